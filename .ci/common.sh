@@ -1,0 +1,107 @@
+# shellcheck shell=bash
+# Installs missing packages and configures build folders, for the project's run scripts to source.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/dyn
+job_count=${DYN_JOBS:-$(getconf _NPROCESSORS_ONLN)}
+export CXX=${CXX:-g++}
+export PYTHONDONTWRITEBYTECODE=1
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+has_command() { command -v "$1" >/dev/null; }
+
+has_header() {
+  # shellcheck disable=SC2086 # CXX and CXXFLAGS may each hold several words.
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | $CXX ${CXXFLAGS:-} -E -xc++ - &>/dev/null
+}
+
+# Looks for what a Debian package provides, so that a copy from anywhere else will do.
+has_package() {
+  case $1 in
+    g++) has_command g++ || has_command "${CXX##* }" ;;
+    ninja-build) has_command ninja ;;
+    libeigen3-dev) pkg-config --exists eigen3 2>/dev/null ;;
+    libboost-dev) has_header boost/hana.hpp ;;
+    doctest-dev) has_header doctest/doctest.h ;;
+    libstb-dev) has_header stb/stb_image.h ;;
+    lib*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
+    *) has_command "$1" ;;
+  esac
+}
+
+# require [PACKAGE...]: installs whichever are missing of these and of what every build needs.
+require() {
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package in g++ meson ninja-build pkg-config libeigen3-dev libboost-dev "$@"; do
+    has_package "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  has_command apt-get || fail "install your system's equivalents of these Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    has_command sudo || fail "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo "${as_root[@]}")
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One unreachable package source need not stop the installation.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
+    fail "could not install ${missing[*]}"
+}
+
+checksum() { printf '%s\n' "$@" | cksum | cut -d' ' -f1; }
+
+quietly() {
+  local output
+  output=$("$@" 2>&1) && return
+  echo "$output" >&2
+  return 1
+}
+
+# configure NAME [MESON_OPTION...]: sets $build to a folder configured with these options, and locks it.
+configure() {
+  local name=$1 parent=${DYN_BUILD_DIR:-$cache/build/$(basename "$root")-$(checksum "$root")}
+  shift
+  # Meson reads the compiler and its flags only once, so each choice of them has its own folder.
+  build=$parent/$name-$(checksum "$root" "$CXX" "${CXXFLAGS:-}" "${LDFLAGS:-}" "$@")
+  mkdir -p "$build" || fail "cannot build in $parent; set DYN_BUILD_DIR to a writable folder"
+  build=$(cd "$build" && pwd -P)
+  exec 9>"$build/lock"
+  if has_command flock && ! flock --nonblock 9; then
+    echo "Waiting for another run in $build" >&2
+    flock 9
+  fi
+  [[ -f $build/build.ninja ]] || quietly meson setup "$build" "$root" -Doptimization=2 -Ddebug=false \
+    -Dtests=disabled -Dexamples=disabled -Dbench=disabled "$@" || fail "Meson could not configure $build"
+}
+
+# compile TARGET...: builds these targets in $build, and unlocks it.
+compile() {
+  ninja -C "$build" -j "$job_count" "$@" >&2 || fail "the build failed"
+  exec 9>&-
+}
+
+# configure_native NAME [MESON_OPTION...]: as configure, for this machine's instruction set.
+configure_native() { configure "$@" "-Dcpp_args=-march=native ${CXXFLAGS:-}"; }
+
+# tally LOG COMMAND...: runs a command that ends with "N passed, N failed", and appends its counts to LOG.
+tally() {
+  local log=$1 output status=0 passed=0 failed=0
+  shift
+  output=$(mktemp)
+  "$@" | tee "$output" || status=$?
+  if [[ $(tail -n 1 "$output") =~ ^([0-9]+)\ passed,\ ([0-9]+)\ failed$ ]]; then
+    passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]}
+  fi
+  if ((failed == 0 && (status != 0 || passed == 0))); then failed=1; fi
+  echo "$passed $failed" >>"$log"
+  rm "$output"
+}
+
+# print_total LOG: prints the sum of the counts in LOG, and fails if any test did.
+print_total() {
+  awk '{ passed += $1; failed += $2 } END { printf "%d passed, %d failed\n", passed, failed; exit failed > 0 }' "$1"
+}

@@ -1,0 +1,37 @@
+# Declares dyn_dep (header-only) and dyn_core_dep (the engine compiled once) for programs that use dyn.
+project(
+  'dyn',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'warning_level=3', 'buildtype=debugoptimized'],
+)
+
+dyn_dep = declare_dependency(
+  include_directories: 'include',
+  dependencies: [
+    dependency('eigen3', version: '>=3.4', include_type: 'system'),
+    dependency('boost', include_type: 'system'),
+    dependency('openmp', required: get_option('openmp')),
+    dependency('threads'),
+  ],
+)
+
+# The core and its users must agree on the instruction set: give -march to the whole build, in cpp_args.
+separate_core = declare_dependency(compile_args: '-DDYN_SEPARATE_CORE', dependencies: dyn_dep)
+dyn_core = static_library(
+  'dyn_core',
+  configure_file(output: 'dyn_core.cpp', command: ['echo', '#include <dyn/core.hpp>'], capture: true),
+  dependencies: separate_core,
+  build_by_default: false,
+)
+dyn_core_dep = declare_dependency(link_with: dyn_core, dependencies: separate_core)
+
+meson.override_dependency('dyn', dyn_dep)
+meson.override_dependency('dyn-core', dyn_core_dep)
+
+foreach part : ['tests', 'examples', 'bench']
+  if get_option(part).disable_auto_if(meson.is_subproject()).allowed()
+    subdir(part)
+  endif
+endforeach

@@ -1,0 +1,34 @@
+"""Lists the tests in the tree for Meson, one a line: its kind, a tab, and its path from tests/."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import doc_blocks
+
+TESTS = Path(__file__).resolve().parents[1]
+
+
+def discover() -> Iterator[tuple[str, Path]]:
+    for path in sorted(TESTS.glob("*/**/*.cpp")):
+        folder = path.relative_to(TESTS).parts[0]
+        if folder == "must_not_compile":
+            yield "must_not_compile", path
+        elif path.name.endswith("_test.cpp"):
+            yield "standalone" if folder == "standalone" else "source", path
+        elif folder != "consumer":
+            sys.exit(f"{path} would never run: end its name with _test.cpp")
+    for path in sorted(TESTS.glob("generated/*.py")):
+        yield "generator", path
+    for page in [*TESTS.parent.glob("README.md"), *sorted(TESTS.parent.glob("docs/*.md"))]:
+        blocks = doc_blocks.read(page)
+        if not all(block.is_program for block in blocks):
+            yield "doc_fragments", page
+        # The page is listed once for each of its programs.
+        yield from (("doc_program", page) for block in blocks if block.is_program)
+
+
+if __name__ == "__main__":
+    for kind, source in discover():
+        print(kind, os.path.relpath(source, TESTS), sep="\t")

@@ -1,0 +1,4 @@
+// The headers that are parsed once for all of the runner's sources.
+#include <doctest/doctest.h>
+
+#include <dyn/dyn.hpp>
