@@ -146,11 +146,16 @@ DYN_INLINE packet<T> divide(packet<T> a, packet<T> b) {
   return through_eigen(DYN_EIGEN(pdiv), a, b);
 }
 
-// Each operator takes two packets, or a packet and a scalar on either side.
+// Each operator takes two packets, or a packet and a scalar on either side. With fewer overloads C++20
+// would pick a reversed `==`, which must return bool.
 #define DYN_OPERATOR(symbol, result, body)                                       \
   template <class T>                                                             \
-  DYN_INLINE result<T> operator symbol(packet<T> a, operand<T> b) {              \
+  DYN_INLINE result<T> operator symbol(packet<T> a, packet<T> b) {               \
     return body;                                                                 \
+  }                                                                              \
+  template <class T>                                                             \
+  DYN_INLINE result<T> operator symbol(packet<T> a, std::type_identity_t<T> b) { \
+    return a symbol packet<T>(b);                                                \
   }                                                                              \
   template <class T>                                                             \
   DYN_INLINE result<T> operator symbol(std::type_identity_t<T> a, packet<T> b) { \
@@ -225,6 +230,16 @@ DYN_INLINE bool any(packet<I> m) {
 #else
   const packet<std::int64_t> halves = bits_as<std::int64_t>(m);
   return (halves[0] | halves[1]) != 0;
+#endif
+}
+
+/// Whether every lane of a mask is set.
+template <std::signed_integral I>
+DYN_INLINE bool all(packet<I> m) {
+#if defined(EIGEN_VECTORIZE_AVX) && !defined(EIGEN_VECTORIZE_AVX512)
+  return _mm256_movemask_ps(reinterpret_cast<__m256>(m.v)) == 0xff;
+#else
+  return !any(~m);
 #endif
 }
 
