@@ -1,0 +1,149 @@
+// The pieces that the math functions share: polynomials, rounding, powers of two and exact arithmetic.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <limits>
+#include <type_traits>
+
+#include "dyn/kernel/packet.hpp"
+
+namespace dyn::detail::simd {
+
+/// The layout of an IEEE 754 number.
+template <std::floating_point T>
+struct ieee {
+  using bits = std::make_unsigned_t<int_like<T>>;
+  static constexpr bool single = sizeof(T) == 4;
+  static constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
+  static constexpr int sign_position = 8 * sizeof(T) - 1;
+  static constexpr int bias = std::numeric_limits<T>::max_exponent - 1;
+  /// From here to twice this, numbers are one apart.
+  static constexpr T first_whole = T(bits{1} << fraction_bits);
+  /// Adding this rounds a number to an integer, which appears in the low bits of the sum.
+  static constexpr T rounder = T(1.5) * first_whole;
+  static constexpr T min_normal = std::numeric_limits<T>::min();
+  static constexpr T max = std::numeric_limits<T>::max();
+  static constexpr T infinity = std::numeric_limits<T>::infinity();
+  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+};
+
+template <class T>
+DYN_INLINE packet<typename ieee<T>::bits> to_bits(packet<T> x) {
+  return bits_as<typename ieee<T>::bits>(x);
+}
+
+/// -0.0 where the sign bit of `x` is set and +0.0 elsewhere, to be combined with `|` or `^`.
+template <class T>
+DYN_INLINE packet<T> sign_bit(packet<T> x) {
+  return x & T{-0.0};
+}
+
+/// `x` in the lanes where `m` is clear and +0.0 in the others: cheaper than `select`.
+template <class T>
+DYN_INLINE packet<T> zero_where(mask<T> m, packet<T> x) {
+  return x & bits_as<T>(~m);
+}
+
+/// `x`, but no less than `low`. NaN passes through.
+template <class T>
+DYN_INLINE packet<T> at_least(packet<T> x, std::type_identity_t<T> low) {
+  return max_or_second(packet<T>(low), x);
+}
+/// `x`, but no more than `high`. NaN passes through.
+template <class T>
+DYN_INLINE packet<T> at_most(packet<T> x, std::type_identity_t<T> high) {
+  return min_or_second(packet<T>(high), x);
+}
+
+/// The terms of a polynomial from `c[First]` on, in groups of four that do not wait for each other.
+template <std::size_t First, class T, std::size_t N>
+DYN_INLINE packet<T> terms_from(packet<T> x, packet<T> x2, packet<T> x4, const T (&c)[N]) {
+  constexpr std::size_t count = N - First;
+  if constexpr (count == 1) {
+    return c[First];
+  } else {
+    const packet<T> pair = fma(x, c[First + 1], c[First]);
+    if constexpr (count == 2) {
+      return pair;
+    } else if constexpr (count <= 8) {
+      return fma(x2, terms_from<First + 2>(x, x2, x4, c), pair);
+    } else {
+      const packet<T> four = fma(x2, fma(x, c[First + 3], c[First + 2]), pair);
+      return fma(x4, terms_from<First + 4>(x, x2, x4, c), four);
+    }
+  }
+}
+
+/// `c[0] + c[1] x + c[2] x^2 + ...`, with well under half the latency of Horner's rule when it is long.
+template <class T, std::size_t N>
+DYN_INLINE packet<T> polynomial(packet<T> x, const T (&c)[N]) {
+  const packet<T> x2 = x * x;
+  return terms_from<0>(x, x2, x2 * x2, c);
+}
+
+/// A small integer in two forms, so that neither needs a conversion.
+template <class T>
+struct whole {
+  packet<T> value;
+  /// The low bits hold the integer plus the offset given to `round_product`.
+  packet<typename ieee<T>::bits> bits;
+};
+
+/// The integer nearest to `x * factor`, which must be below a quarter of `first_whole` to mean anything.
+template <class T>
+DYN_INLINE whole<T> round_product(packet<T> x, std::type_identity_t<T> factor, int offset) {
+  const T rounder = ieee<T>::rounder + T(offset);
+  const packet<T> sum = fma(x, factor, rounder);
+  return {sum - rounder, to_bits(sum)};
+}
+
+/// 2^n, where n was rounded with the offset `bias` and 2^n is a normal number.
+template <class T>
+DYN_INLINE packet<T> power_of_two(whole<T> n) {
+  return bits_as<T>(n.bits << ieee<T>::fraction_bits);
+}
+
+/// `x * 2^n` for `x` near 1, rounded once even if it is subnormal. n was rounded with the offset `2 * bias`.
+template <class T>
+DYN_INLINE packet<T> scale(packet<T> x, whole<T> n) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  if constexpr (ieee<T>::single)
+    return packet<T>(_mm512_maskz_scalef_ps(0xffff, x.v, n.value.v));
+  else
+    return packet<T>(_mm512_maskz_scalef_pd(0xff, x.v, n.value.v));
+#else
+  // 2^n itself may be out of range, but its two halves are not.
+  const auto half = (n.bits << (ieee<T>::fraction_bits - 1)) & to_bits(packet<T>(ieee<T>::infinity));
+  return x * bits_as<T>(half) * bits_as<T>((n.bits << ieee<T>::fraction_bits) - half);
+#endif
+}
+
+/// A number of twice the precision, as a sum that is left unevaluated.
+template <class T>
+struct wide {
+  packet<T> high, low;
+};
+
+/// `a + b` exactly, if `a` is zero or its exponent is no smaller than that of `b` (Dekker, 1971).
+template <class T>
+DYN_INLINE wide<T> two_sum(packet<T> a, packet<T> b) {
+  const packet<T> sum = a + b;
+  return {sum, b - (sum - a)};
+}
+
+/// `a * b` to twice the precision.
+template <class T>
+DYN_INLINE wide<T> two_product(packet<T> a, operand<T> b) {
+  const packet<T> product = a * b;
+  if constexpr (has_fma) {
+    return {product, fma(a, b, -product)};
+  } else {
+    // Splitting by a mask, unlike splitting by a product, cannot overflow.
+    const packet<T> upper = bits_as<T>(mask<T>(-1) << (ieee<T>::fraction_bits / 2 + 1));
+    const packet<T> a1 = a & upper, a2 = a - a1, b1 = b & upper, b2 = b - b1;
+    return {product, a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2};
+  }
+}
+
+}  // namespace dyn::detail::simd

@@ -1,0 +1,48 @@
+// The exponential, as 2^n exp(r) with |r| <= ln(2) / 2.
+#pragma once
+
+#include <concepts>
+#include <numbers>
+
+#include "dyn/kernel/math/blocks.hpp"
+#include "dyn/kernel/math/coefficients.hpp"
+
+namespace dyn::detail::simd {
+
+/// exp overflows above this, and below its negative it is far too small for a subnormal.
+template <class T>
+inline constexpr T exp_limit = ieee<T>::single ? 128 : 800;
+
+template <class T>
+struct exp_argument {
+  whole<T> n;
+  packet<T> r;
+};
+
+/// Writes `x`, which must be within `exp_limit` of zero, as n ln(2) + r, with n ready for `scale`.
+template <class T>
+DYN_INLINE exp_argument<T> reduce_by_ln2(packet<T> x) {
+  const whole<T> n = round_product(x, std::numbers::log2e_v<T>, 2 * ieee<T>::bias);
+  return {n, fma(n.value, -coefficients<T>::ln2[1], fma(n.value, -coefficients<T>::ln2[0], x))};
+}
+
+/// exp(r) for |r| <= ln(2) / 2, within about 2.5 ulp.
+template <class T>
+DYN_INLINE packet<T> exp_near_zero(packet<T> r) {
+  return fma(r, polynomial(r, coefficients<T>::exp), 1);
+}
+
+/// The same within 1 ulp, for callers that add errors of their own.
+template <class T>
+DYN_INLINE packet<T> fine_exp_near_zero(packet<T> r) {
+  return 1 + fma(r * r, polynomial(r, coefficients<T>::exp_fine), r);
+}
+
+/// There is no slow path, because a masked softmax is full of -inf.
+template <std::floating_point T>
+DYN_INLINE packet<T> exp(packet<T> x) {
+  const auto [n, r] = reduce_by_ln2(at_most(at_least(x, -exp_limit<T>), exp_limit<T>));
+  return scale(exp_near_zero(r), n);
+}
+
+}  // namespace dyn::detail::simd

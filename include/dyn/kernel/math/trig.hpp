@@ -1,0 +1,67 @@
+// Sine and cosine, both as plus or minus sin(r) with |r| <= pi / 2, so that each needs one polynomial.
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <numbers>
+
+#include "dyn/kernel/math/blocks.hpp"
+#include "dyn/kernel/math/coefficients.hpp"
+
+namespace dyn::detail::simd {
+
+/// Up to here `reduce_by_pi` is accurate even for the numbers nearest to a multiple of pi / 2.
+template <class T>
+inline constexpr T trig_limit = ieee<T>::single ? (has_fma ? 0x1p17 : 0x1p12) : (has_fma ? 0x1p31 : 0x1p24);
+
+/// `x - n pi`, where 2 n is an integer (Cody and Waite, 1980).
+template <class T>
+DYN_INLINE packet<T> reduce_by_pi(packet<T> x, packet<T> n) {
+  if constexpr (has_fma) {
+    constexpr auto& pi = coefficients<T>::pi;
+    return fma(n, -pi[2], fma(n, -pi[1], fma(n, -pi[0], x)));
+  } else {
+    constexpr auto& pi = coefficients<T>::pi_short;
+    return x - n * pi[0] - n * pi[1] - n * pi[2] - n * pi[3];
+  }
+}
+
+/// (-1)^n sin(r) for |r| <= pi / 2.
+template <class T>
+DYN_INLINE packet<T> signed_sine(packet<T> r, whole<T> n) {
+  const packet<T> z = r * r;
+  // Adding zero makes the cube of -0.0 positive, so that the last sum is -0.0 + -0.0.
+  const packet<T> sine = fma(fma(r, z, 0), polynomial(z, coefficients<T>::sin), r);
+  return sine ^ bits_as<T>(n.bits << ieee<T>::sign_position);
+}
+
+/// Hands the lanes beyond `trig_limit` to the C library, which knows enough digits of pi.
+template <bool Cosine, class T>
+[[gnu::noinline, gnu::cold]] packet<T> redo_huge_angles(packet<T> x, packet<T> result) {
+  for (std::size_t i = 0; i < packet<T>::lanes; ++i)
+    if (std::abs(x[i]) > trig_limit<T>) result.v[i] = Cosine ? std::cos(x[i]) : std::sin(x[i]);
+  return result;
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> sin(packet<T> x) {
+  const whole<T> n = round_product(x, std::numbers::inv_pi_v<T>, 0);
+  const packet<T> result = signed_sine(reduce_by_pi(x, n.value), n);
+  if (any(abs(x) > trig_limit<T>)) [[unlikely]]
+    return redo_huge_angles<false>(x, result);
+  return result;
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> cos(packet<T> x) {
+  // cos(x) = (-1)^n sin(x - (n - 1/2) pi).
+  const packet<T> angle = abs(x);
+  const whole<T> n = round_product(angle + std::numbers::pi_v<T> / 2, std::numbers::inv_pi_v<T>, 0);
+  const packet<T> result = signed_sine(reduce_by_pi(angle, n.value - T{0.5}), n);
+  if (any(angle > trig_limit<T>)) [[unlikely]]
+    return redo_huge_angles<true>(x, result);
+  return result;
+}
+
+}  // namespace dyn::detail::simd
