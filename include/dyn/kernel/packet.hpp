@@ -98,6 +98,23 @@ DYN_INLINE packet<T> through_eigen(F f, packet<T> x, Rest... rest) {
   }
 }
 
+// On x86, returns the named intrinsic if `T` is floating. g++ 12 warns about the unmasked AVX-512 ones.
+#if defined(EIGEN_VECTORIZE_AVX512)
+#define DYN_X86(name, ...)                                                                               \
+  if constexpr (std::same_as<T, float>) return packet<T>(_mm512_maskz_##name##_ps(0xffff, __VA_ARGS__)); \
+  if constexpr (std::same_as<T, double>) return packet<T>(_mm512_maskz_##name##_pd(0xff, __VA_ARGS__))
+#elif defined(EIGEN_VECTORIZE_AVX)
+#define DYN_X86(name, ...)                                                                 \
+  if constexpr (std::same_as<T, float>) return packet<T>(_mm256_##name##_ps(__VA_ARGS__)); \
+  if constexpr (std::same_as<T, double>) return packet<T>(_mm256_##name##_pd(__VA_ARGS__))
+#elif defined(EIGEN_VECTORIZE_SSE2)
+#define DYN_X86(name, ...)                                                              \
+  if constexpr (std::same_as<T, float>) return packet<T>(_mm_##name##_ps(__VA_ARGS__)); \
+  if constexpr (std::same_as<T, double>) return packet<T>(_mm_##name##_pd(__VA_ARGS__))
+#else
+#define DYN_X86(name, ...) static_cast<void>(0)
+#endif
+
 #define DYN_EIGEN(function) \
   [](auto... p) __attribute__((always_inline)) { return Eigen::internal::function(p...); }
 
@@ -215,7 +232,12 @@ DYN_INLINE packet<T> fma(packet<T> a, operand<T> b, operand<T> c) {
 /// `yes` in the lanes where `m` is set, `no` in the others.
 template <class T>
 DYN_INLINE packet<T> select(mask<T> m, packet<T> yes, operand<T> no) {
+#if defined(__SSE2__) && !defined(__SSE4_2__)
+  // There is no blend and no 64-bit comparison, so the portable form would go lane by lane.
+  return no ^ ((yes ^ no) & bits_as<T>(m));
+#else
   return packet<T>(m.v < 0 ? yes.v : no.v);
+#endif
 }
 
 /// Whether any lane of a mask is set.
@@ -254,35 +276,23 @@ DYN_INLINE packet<T> abs(packet<T> x) {
 /// The larger of each pair, or `b` where either is NaN: one instruction on x86.
 template <class T>
 DYN_INLINE packet<T> max_or_second(packet<T> a, operand<T> b) {
+  DYN_X86(max, a.v, b.v);  // g++ 12 makes a comparison and a blend of the portable form.
   return packet<T>(a.v > b.v ? a.v : b.v);
 }
 /// The smaller of each pair, or `b` where either is NaN.
 template <class T>
 DYN_INLINE packet<T> min_or_second(packet<T> a, operand<T> b) {
+  DYN_X86(min, a.v, b.v);
   return packet<T>(a.v < b.v ? a.v : b.v);
 }
 
 /// The correctly rounded square root. Eigen's own is an estimate that is wrong at infinity and on subnormals.
 template <std::floating_point T>
 DYN_INLINE packet<T> sqrt(packet<T> x) {
-  [[maybe_unused]] constexpr bool single = std::same_as<T, float>;
-#if defined(EIGEN_VECTORIZE_AVX512)
-  if constexpr (single)
-    return packet<T>(_mm512_maskz_sqrt_ps(0xffff, x.v));
-  else
-    return packet<T>(_mm512_maskz_sqrt_pd(0xff, x.v));
-#elif defined(EIGEN_VECTORIZE_AVX)
-  if constexpr (single)
-    return packet<T>(_mm256_sqrt_ps(x.v));
-  else
-    return packet<T>(_mm256_sqrt_pd(x.v));
-#elif defined(EIGEN_VECTORIZE_SSE2)
-  if constexpr (single)
-    return packet<T>(_mm_sqrt_ps(x.v));
-  else
-    return packet<T>(_mm_sqrt_pd(x.v));
+#if defined(EIGEN_VECTORIZE_SSE2)
+  DYN_X86(sqrt, x.v);
 #elif defined(EIGEN_VECTORIZE_NEON) && defined(__aarch64__)
-  if constexpr (single)
+  if constexpr (std::same_as<T, float>)
     return packet<T>(vsqrtq_f32(x.v));
   else
     return packet<T>(vsqrtq_f64(x.v));
@@ -294,7 +304,11 @@ DYN_INLINE packet<T> sqrt(packet<T> x) {
 /// Rounds down. Eigen's SSE2 fallback loses the sign of -0.0, so the sign is put back.
 template <std::floating_point T>
 DYN_INLINE packet<T> floor(packet<T> x) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  DYN_X86(roundscale, x.v, _MM_FROUND_FLOOR);
+#else
   return through_eigen(DYN_EIGEN(pfloor), x) | (x & T{-0.0});
+#endif
 }
 
 #undef DYN_BITWISE
@@ -302,5 +316,6 @@ DYN_INLINE packet<T> floor(packet<T> x) {
 #undef DYN_OPERATOR
 #undef DYN_WRAPPING
 #undef DYN_EIGEN
+#undef DYN_X86
 
 }  // namespace dyn::detail::simd
