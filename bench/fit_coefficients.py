@@ -86,6 +86,14 @@ def exp(exact: int, terms: int, bits: int) -> Fit:
     return polynomial(tail, lambda r: (2 if r > 0 else 1) / r**exact, -half, half, terms, bits)
 
 
+def sin(terms: int, bits: int) -> Fit:
+    """The peak is lifted a little, so that cos(0) is not rounded down. The result is clamped to 1."""
+    lift = mp.ldexp(0.4, -bits)
+    # The quotient by pi is rounded, so r can pass pi / 2.
+    reach = mp.pi / 2 * (1.004 if bits == 24 else 1.000001)
+    return odd_tail(lambda r: mp.sin(r) * (1 + lift * (r / reach) ** 2), reach, terms, bits)
+
+
 def log_direct(terms: int, bits: int) -> Fit:
     low, high = mp.sqrt(0.5) - 1, mp.sqrt(2) - 1
     return polynomial(
@@ -95,7 +103,8 @@ def log_direct(terms: int, bits: int) -> Fit:
 
 def erf(limit: int, terms: int, bits: int) -> Fit:
     def unit(x: Real) -> Real:
-        return mp.root(mp.erfc(x), 8) / mp.erfc(x) * mp.erf(x) / x
+        # The fit is held tighter at the limit, where the result must be exactly 1.
+        return mp.root(mp.erfc(x), 8) / mp.erfc(x) * mp.erf(x) / x / (1 + 30 * (x / limit) ** 60)
 
     return polynomial(lambda x: 8 * (1 - mp.root(mp.erfc(x), 8)) / x - 1, unit, mp.mpf(0), limit, terms, bits)
 
@@ -133,8 +142,7 @@ def print_tables(bits: int) -> None:
         table("log", "2 atanh(s) = 2 s + s^3 P(s^2) for |s| <= 3 - sqrt(8).", doubled)
     fit = odd_tail(mp.atanh, ratio, 3 if single else 7, bits, skip=1)
     table("atanh_tail", "atanh(s) = s + s^3 / 3 + s^5 P(s^2) for |s| <= 3 - sqrt(8).", fit)
-    fit = odd_tail(mp.sin, mp.pi / 2 * (1.004 if single else 1.000001), 4 if single else 7, bits)
-    table("sin", "sin(r) = r + r^3 P(r^2) for |r| <= pi / 2.", fit)
+    table("sin", "sin(r) = r + r^3 P(r^2) for |r| <= pi / 2.", sin(4 if single else 8, bits))
     fit = odd_tail(mp.tanh, mp.ln2 / 4 * 1.0001, 2 if single else 6, bits)
     table("tanh", "tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4.", fit)
     limit, terms = (4, 8) if single else (6, 24)

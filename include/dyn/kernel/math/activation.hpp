@@ -30,9 +30,10 @@ template <std::floating_point T>
 DYN_INLINE packet<T> gelu(packet<T> x) {
   // max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2 is the same, and does not cancel for negative x.
   const packet<T> size = abs(x), scaled = size * (std::numbers::sqrt2_v<T> / 2);
-  const mask<T> saturated = scaled > erf_limit<T>;
-  const packet<T> root = fma(erf_before_last_square(zero_where(saturated, scaled)), T{-0.5}, 1);
-  return fma(zero_where(saturated, size) * T{-0.5} * root, root, at_least(x, 0));
+  const packet<T> w = erf_before_last_square(at_most(scaled, erf_limit<T>)) * T{0.5};
+  // erfc is (1 - w)^2. The two factors are rounded differently, or one error would count twice.
+  const packet<T> half = zero_where(scaled > erf_limit<T>, size) * T{-0.5};
+  return fma(fma(-half, w, half), 1 - w, at_least(x, 0));
 }
 
 /// x (1 + tanh(u)) / 2 with u = sqrt(2 / pi) (x + 0.044715 x^3), computed as x / (1 + exp(-2 u)).
@@ -47,7 +48,7 @@ DYN_INLINE packet<T> gelu_tanh(packet<T> x) {
   const whole<T> n = round_product(v, std::numbers::log2e_v<T>, ieee<T>::bias);
   // One term of ln(2) is enough: its error is less than the rounding error of v.
   const packet<T> r = fma(n.value, -std::numbers::ln2_v<T>, v);
-  return zero_where(x < -saturated, x / fma(exp_near_zero(r), power_of_two(n), 1));
+  return zero_where(x < -saturated, x / fma(fine_exp_near_zero(r), power_of_two(n), 1));
 }
 
 }  // namespace dyn::detail::simd

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <numbers>
+#include <type_traits>
 
 #include "dyn/kernel/math/blocks.hpp"
 #include "dyn/kernel/math/coefficients.hpp"
@@ -33,14 +34,19 @@ DYN_INLINE packet<T> signed_sine(packet<T> r, whole<T> n) {
   const packet<T> z = r * r;
   // Adding zero makes the cube of -0.0 positive, so that the last sum is -0.0 + -0.0.
   const packet<T> sine = fma(fma(r, z, 0), polynomial(z, coefficients<T>::sin), r);
-  return sine ^ bits_as<T>(n.bits << ieee<T>::sign_position);
+  // Rounding errors can lift the peak above 1, which would make sqrt(1 - sin^2) NaN.
+  return at_least(at_most(sine, 1), -1) ^ bits_as<T>(n.bits << ieee<T>::sign_position);
 }
 
 /// Hands the lanes beyond `trig_limit` to the C library, which knows enough digits of pi.
 template <bool Cosine, class T>
 [[gnu::noinline, gnu::cold]] packet<T> redo_huge_angles(packet<T> x, packet<T> result) {
-  for (std::size_t i = 0; i < packet<T>::lanes; ++i)
-    if (std::abs(x[i]) > trig_limit<T>) result.v[i] = Cosine ? std::cos(x[i]) : std::sin(x[i]);
+  for (std::size_t i = 0; i < packet<T>::lanes; ++i) {
+    // glibc's double cos is 8 ulp off at the number nearest to a multiple of pi / 2.
+    const std::conditional_t<ieee<T>::single, float, long double> angle = x[i];
+    if (std::abs(angle) > trig_limit<T>)
+      result.v[i] = static_cast<T>(Cosine ? std::cos(angle) : std::sin(angle));
+  }
   return result;
 }
 
