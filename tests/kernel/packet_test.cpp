@@ -19,7 +19,8 @@ using simd::packet;
 
 template <class T>
 bool same(T a, T b) {
-  return std::bit_cast<simd::int_like<T>>(a) == std::bit_cast<simd::int_like<T>>(b) || (a != a && b != b);
+  return std::bit_cast<simd::int_like<T>>(a) == std::bit_cast<simd::int_like<T>>(b) ||
+         (std::isnan(a) && std::isnan(b));
 }
 
 /// The values where an operation is likeliest to go wrong, and some random bit patterns.
