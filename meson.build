@@ -7,12 +7,22 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=3', 'buildtype=debugoptimized'],
 )
 
+# Meson 1.0's own search turns down OpenMP 5.1 and later, which would leave Clang on one thread.
+has_openmp = meson.get_compiler('cpp').links(
+  '#include <omp.h>\nint main() { return omp_get_max_threads(); }',
+  args: '-fopenmp',
+  name: 'OpenMP',
+)
+openmp = get_option('openmp').require(has_openmp, error_message: 'the compiler cannot link with -fopenmp')
+openmp_flags = openmp.allowed() ? ['-fopenmp'] : []
+
 dyn_dep = declare_dependency(
   include_directories: 'include',
+  compile_args: openmp_flags,
+  link_args: openmp_flags,
   dependencies: [
     dependency('eigen3', version: '>=3.4', include_type: 'system'),
     dependency('boost', include_type: 'system'),
-    dependency('openmp', required: get_option('openmp')),
     dependency('threads'),
   ],
 )
