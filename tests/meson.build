@@ -10,8 +10,8 @@ doctest_main = declare_dependency(
   include_directories: '.',
 )
 
-# Compiling the tests takes far longer than running them; the core keeps the build's own optimisation.
-quick_to_compile = {'override_options': ['optimization=0']}
+# Over Eigen's packets, -O1 compiles about as fast as -O0 and runs much faster. The core keeps the build's level.
+quick_to_compile = {'override_options': ['optimization=1']}
 long_enough = {'timeout': 900}
 
 runner_sources = {}
