@@ -1,0 +1,181 @@
+"""Times dyn against its peers in one run and prints the ratios.
+
+To be fair to the peers:
+- Every contender gets the same inputs, cores and thread count (plain Eigen has no threads to use).
+- Results are compared before anything is timed. Rounds are interleaved, and the median counts.
+- PyTorch gets its best of eager, torch.compile, and max-autotune with freezing.
+- conda-forge's pytorch-cpu fails its own SIMD probe and then silently generates scalar code, unless the
+  environment's libsleef is preloaded. It is, and torch_worker.py refuses to run without an instruction set.
+- bench/run raises malloc's thresholds for everyone, or page faults are what would be timed.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from worker import BenchmarkError, Worker
+
+CPP = ["dyn", "dyn-eager", "eigen"]
+TORCH = ["torch-eager", "torch-compile", "torch-autotune"]
+ROUND_SECONDS = 0.05
+# The largest difference from PyTorch eager, as a share of its result's largest magnitude.
+TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    rounds: dict[str, list[float]]
+    first_call: dict[str, float]
+    peak_bytes: int
+    result_bytes: int
+
+    def seconds(self, contender: str) -> float:
+        return statistics.median(self.rounds[contender])
+
+    def speedup(self, peers: list[str]) -> float:
+        """How many times faster dyn is than the fastest of these."""
+        return min(map(self.seconds, peers)) / self.seconds("dyn")
+
+    def noise(self) -> float:
+        """The interquartile range over the median, for the noisier of dyn and PyTorch's best."""
+        quartiles = [statistics.quantiles(self.rounds[c]) for c in ("dyn", min(TORCH, key=self.seconds))]
+        return max((high - low) / median for low, median, high in quartiles)
+
+
+def start_workers(stack: ExitStack, program: str, threads: int) -> dict[str, Worker]:
+    shared = os.environ | {"OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
+    # Compiling in the worker itself leaves no pool of processes running beside the timings.
+    torch = shared | {"LD_PRELOAD": f"{sys.prefix}/lib/libsleef.so.3", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    torch_command = [sys.executable, str(Path(__file__).with_name("torch_worker.py"))]
+    workers = {}
+    for name in CPP + TORCH:
+        worker = (
+            Worker(name, [program, "serve"], shared) if name in CPP else Worker(name, torch_command, torch)
+        )
+        workers[name] = stack.enter_context(closing(worker))
+    return workers
+
+
+def check_results(label: str, results: list[np.ndarray], expected: list[np.ndarray]) -> None:
+    kinds, expected_kinds = ([(a.dtype.name, a.size) for a in arrays] for arrays in (results, expected))
+    if not expected or kinds != expected_kinds:
+        raise BenchmarkError(f"{label} gave the arrays {kinds}, and PyTorch eager {expected_kinds}")
+    for index, (got, want) in enumerate(zip(results, expected, strict=True)):
+        error = np.abs(got.ravel() - want.ravel()).max() / np.abs(want).max()
+        if not error <= TOLERANCE[want.dtype.name]:
+            raise BenchmarkError(f"{label}: result {index} differs from PyTorch eager's by {error:.2g}")
+
+
+def measure(name: str, workers: dict[str, Worker], round_count: int) -> Measurement:
+    first_call, results = {}, {}
+    with tempfile.TemporaryDirectory() as inputs:
+        for contender, worker in workers.items():
+            worker.ask("load", name, inputs)
+            with tempfile.TemporaryDirectory() as folder:
+                first_call[contender] = float(worker.ask("first", folder))
+                results[contender] = [np.load(path) for path in sorted(Path(folder).glob("*.npy"))]
+    for contender, arrays in results.items():
+        check_results(f"{name} in {contender}", arrays, results["torch-eager"])
+
+    calls = {}
+    for contender, worker in workers.items():
+        calls[contender] = 3
+        for _ in range(3):
+            calls[contender] = max(3, int(ROUND_SECONDS / float(worker.ask("time", calls[contender]))))
+
+    rounds: dict[str, list[float]] = {contender: [] for contender in workers}
+    for _ in range(round_count):
+        for contender, worker in workers.items():
+            # The untimed calls wake the contender's threads and bring its data back into the caches.
+            worker.ask("time", max(2, calls[contender] // 4))
+            rounds[contender].append(float(worker.ask("time", calls[contender])))
+    result_bytes = sum(array.nbytes for array in results["dyn"])
+    return Measurement(name, rounds, first_call, int(workers["dyn"].ask("memory")), result_bytes)
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next((s, u) for s, u in [(1, "s"), (1e-3, "ms"), (1e-6, "us"), (0, "ns")] if seconds >= s)
+    value = seconds / (scale or 1e-9)
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def print_row(label: str, cells: list[str]) -> None:
+    print(f"{label:22}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
+
+
+def run_table(title: str, names: list[str], workers: dict[str, Worker], round_count: int) -> None:
+    print()
+    print_row(f"{title}: a warm call", list(workers))
+    rows = []
+    for name in names:
+        rows.append(measure(name, workers, round_count))
+        print_row(name, [duration(rows[-1].seconds(contender)) for contender in workers])
+
+    peers = {
+        "dyn eager": ["dyn-eager"],
+        "plain Eigen": ["eigen"],
+        "torch.compile": TORCH[1:],
+        "best PyTorch": TORCH,
+    }
+    print()
+    print_row("dyn's speed-up over", [*peers, "noise"])
+    for row in rows:
+        print_row(
+            row.name, [*(f"{row.speedup(group):.2f}x" for group in peers.values()), f"{row.noise():.0%}"]
+        )
+    if len(rows) > 1:
+        means = [statistics.geometric_mean(row.speedup(group) for row in rows) for group in peers.values()]
+        print_row("geometric mean", [f"{mean:.2f}x" for mean in means])
+
+    compilers = ["dyn", *TORCH[1:]]
+    print()
+    print_row("the first call", [*compilers, "dyn's peak", "peak / results"])
+    for row in rows:
+        memory = [f"{row.peak_bytes / 1024:,.0f} KiB", f"{row.peak_bytes / row.result_bytes:.2f}x"]
+        print_row(row.name, [*(duration(row.first_call[contender]) for contender in compilers), *memory])
+
+
+def run_workloads(program: str, names: list[str], threads: int, round_count: int) -> None:
+    listing = subprocess.run([program, "list", *names], stdout=subprocess.PIPE, text=True)
+    if listing.returncode != 0:
+        sys.exit(1)
+    tables: dict[str, list[str]] = {}
+    for title, name in map(str.split, listing.stdout.splitlines()):
+        tables.setdefault(title, []).append(name)
+
+    with ExitStack() as stack:
+        workers = start_workers(stack, program, threads)
+        about = {contender: worker.ask("about") for contender, worker in workers.items()}
+        print(f"dyn: {about['dyn']}, {threads} threads\n{about['torch-compile']}")
+        print(f"Medians of {round_count} rounds. First calls use Inductor's cache in", end=" ")
+        print(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+        for title, members in tables.items():
+            run_table(title, members, workers, round_count)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", usage=argparse.SUPPRESS, add_help=False)
+    parser.add_argument("program")
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=15)
+    arguments = parser.parse_intermixed_args()
+    if arguments.threads < 1 or arguments.rounds < 3:
+        parser.error("--threads must be at least 1, and --rounds at least 3")
+    run_workloads(arguments.program, arguments.names, arguments.threads, arguments.rounds)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BenchmarkError as error:
+        sys.exit(f"error: {error}")

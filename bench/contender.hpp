@@ -1,0 +1,62 @@
+// A workload bound to one library and one set of inputs, with its types erased.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace bench {
+
+/// A row-major array that belongs to no contender.
+struct array {
+  std::vector<std::int64_t> shape;
+  std::variant<std::vector<float>, std::vector<double>> values;
+
+  bool operator==(const array&) const = default;
+};
+
+class contender {
+ public:
+  virtual ~contender() = default;
+
+  /// Calls the function this many times, dropping each result as a caller's loop would.
+  virtual void call(int times) = 0;
+  /// Calls the function once and holds on to its result.
+  virtual void call_and_keep() = 0;
+  /// The result that was kept, if the function returns one.
+  virtual std::vector<array> kept() const = 0;
+  /// The inputs as they are now.
+  virtual std::vector<array> inputs() const = 0;
+};
+
+using contender_factory = std::function<std::unique_ptr<contender>(const std::vector<array>& inputs)>;
+
+struct workload {
+  std::string name;
+  std::function<std::vector<array>()> make_inputs;
+  contender_factory compiled, eager, eigen;
+};
+
+struct table {
+  std::string name;
+  std::vector<workload> workloads;
+};
+
+/// Every table linked into the program.
+inline std::vector<table>& tables() {
+  static std::vector<table> all;
+  return all;
+}
+
+/// Defining one of these at namespace scope adds a table to the benchmark.
+struct register_table {
+  register_table(std::string name, std::vector<workload> workloads) {
+    tables().push_back({std::move(name), std::move(workloads)});
+  }
+};
+
+}  // namespace bench

@@ -1,0 +1,6 @@
+# The benchmark's programs. A new table of workloads is one more source file here.
+tables = ['overhead.cpp', 'fusion.cpp']
+executable('worker', tables, 'heap_meter.cpp', 'worker.cpp', dependencies: dyn_core_dep)
+
+executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)
+executable('quickstart_eigen', 'quickstart_eigen.cpp', dependencies: dyn_dep)

@@ -1,0 +1,117 @@
+"""The benchmark's workloads, stated in PyTorch: name -> (function, *inputs).
+
+A workload is timed once a C++ table (overhead.cpp, fusion.cpp) states it under the same name, with the same
+formula and shapes. The values of the inputs come from that table, so that every contender reads the same.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, randn
+
+Table = dict[str, tuple[Any, ...]]
+
+
+def positive(*shape: int) -> Tensor:
+    return torch.rand(*shape) + 0.5
+
+
+def black_scholes(spot: Tensor, strike: Tensor, years: Tensor) -> Tensor:
+    def cdf(d: Tensor) -> Tensor:
+        return 0.5 * (1 + torch.erf(d * 0.70710678))
+
+    spread = 0.2 * years.sqrt()
+    d1 = ((spot / strike).log() + 0.07 * years) / spread
+    return spot * cdf(d1) - strike * (-0.05 * years).exp() * cdf(d1 - spread)
+
+
+def adam(p: Tensor, g: Tensor, m: Tensor, v: Tensor) -> None:
+    m.mul_(0.9).add_(g * 0.1)
+    v.mul_(0.999).add_(g * g * 0.001)
+    p.sub_(1e-3 * m / (v.sqrt() + 1e-8))
+
+
+def heat(u: Tensor) -> Tensor:
+    mid = u[1:-1, 1:-1]
+    return mid + 0.1 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * mid)
+
+
+def nbody(p: Tensor) -> Tensor:
+    d = p[:, :, None] - p[:, None, :]
+    r = ((d * d).sum(0) + 1e-3).rsqrt()
+    return (d * (r * r * r)).sum(2)
+
+
+def standardize_columns(x: Tensor) -> Tensor:
+    centred = x - x.mean(0)
+    return centred * ((centred * centred).mean(0) + 1e-5).rsqrt()
+
+
+def lstm_cell(x: Tensor, h: Tensor, c: Tensor, w: Tensor, u: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    i, f, g, o = (x @ w + h @ u + b).chunk(4, 1)
+    c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+    return o.sigmoid() * c.tanh(), c
+
+
+def encoder_block(x: Tensor, qkv: Tensor, out: Tensor, up: Tensor, down: Tensor) -> Tensor:
+    q, k, v = (F.layer_norm(x, (384,)) @ qkv).view(128, 3, 12, 32).permute(1, 2, 0, 3)
+    mixed = (q @ k.transpose(1, 2) * 0.17).softmax(-1) @ v
+    x = x + mixed.transpose(0, 1).reshape(128, 384) @ out
+    return x + F.gelu(F.layer_norm(x, (384,)) @ up) @ down
+
+
+N = 1 << 20
+
+OVERHEAD: Table = {"sin_cos_16": (lambda x: x.sin() + x.cos(), randn(16))}
+
+FUSION: Table = {
+    "sin_cos": (lambda x: x.sin() + x.cos(), randn(N)),
+    "bias_gelu": (lambda x, b: F.gelu(x + b, approximate="tanh"), randn(1024, 1024), randn(1024)),
+    "softmax": (lambda x: (x * 0.125).softmax(-1), randn(1024, 1024)),
+    "add_layer_norm": (
+        lambda x, r, g, b: F.layer_norm(x + r, (768,), g, b),
+        randn(1024, 768),
+        randn(1024, 768),
+        randn(768),
+        randn(768),
+    ),
+    "black_scholes": (black_scholes, positive(N), positive(N), positive(N)),
+    "black_scholes_double": (black_scholes, *(positive(N).double() for _ in range(3))),
+    "adam": (adam, randn(4 * N), randn(4 * N), randn(4 * N), positive(4 * N)),
+    "heat": (heat, randn(1024, 1024)),
+    "nbody": (nbody, randn(3, 1024)),
+    "standardize_columns": (standardize_columns, randn(8192, 256)),
+    "normalize_points": (lambda p: p * (p * p).sum(1, keepdim=True).rsqrt(), randn(N, 3)),
+}
+
+LAYERS: Table = {
+    "lstm_cell": (
+        lstm_cell,
+        randn(1, 128),
+        randn(1, 128),
+        randn(1, 128),
+        randn(128, 512),
+        randn(128, 512),
+        randn(512),
+    ),
+    "mlp": (
+        lambda x, a, b, c: ((x @ a).relu() @ b).relu() @ c,
+        randn(64, 784),
+        randn(784, 256),
+        randn(256, 128),
+        randn(128, 10),
+    ),
+    "encoder_block": (
+        encoder_block,
+        randn(128, 384),
+        *(0.05 * randn(s) for s in [(384, 1152), (384, 384), (384, 1536), (1536, 384)]),
+    ),
+}
+
+MATMUL: Table = {
+    f"matmul_{m}x{k}x{n}": (torch.mm, randn(m, k), randn(k, n))
+    for m, k, n in [(1, 768, 3072), (64, 784, 256), (128, 384, 1536), (128, 768, 3072), (1024, 1024, 1024)]
+}
+
+ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL
