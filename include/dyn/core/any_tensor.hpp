@@ -1,0 +1,77 @@
+// A tensor whose element type is known only at run time.
+#pragma once
+
+#include <cstdint>
+#include <dyn/core/shape.hpp>
+#include <dyn/core/storage.hpp>
+#include <type_traits>
+
+namespace dyn {
+
+template <class T>
+class tensor;
+
+namespace detail {
+
+template <class T>
+T element_of_base(const tensor<T>*);
+
+/// A `tensor<T>`, or a proxy or expression derived from one.
+template <class X>
+concept tensor_like = requires(std::remove_cvref_t<X>* x) { detail::element_of_base(x); };
+
+template <tensor_like X>
+using element_of = typename std::remove_cvref_t<X>::value_type;
+
+/// The library's way into a handle.
+struct access {
+  template <class Handle>
+  static auto& handle(Handle& t) {
+    return t.data_;
+  }
+  template <class Handle>
+  static tensor_data& data(const Handle& t) {
+    return t.data_ ? *t.data_ : empty_tensor(t.dtype());
+  }
+  template <class Handle>
+  static Handle wrap(ref<tensor_data> data) {
+    Handle t;
+    t.data_ = std::move(data);
+    return t;
+  }
+};
+
+}  // namespace detail
+
+/// Holds a tensor of any element type. By default, an empty one of `float`.
+class any_tensor {
+ public:
+  any_tensor() = default;
+  template <detail::tensor_like X>
+  any_tensor(const X& t)  // NOLINT(google-explicit-constructor)
+      : data_(detail::ref<detail::tensor_data>::share(
+            &detail::access::data(tensor<detail::element_of<X>>(t)))) {}
+
+  dyn::dtype dtype() const { return data_ ? data_->type : dyn::dtype::float32; }
+  dyn::shape shape() const { return detail::access::data(*this).view.sizes; }
+  std::int64_t size(std::int64_t dim) const { return shape()[dim]; }
+  std::int64_t rank() const { return static_cast<std::int64_t>(shape().size()); }
+  std::int64_t numel() const { return detail::product(extents_of(shape())).value(); }
+  bool is_floating_point() const { return detail::is_floating(dtype()); }
+
+  /// The tensor, which must hold `T`. Nothing is converted.
+  template <element T>
+  tensor<T> as() const {
+    if (dtype() != dtype_of<T>) {
+      detail::fail<error>({"any_tensor::as: the tensor holds ", dtype(), ", not ", dtype_of<T>,
+                           "; ask for the type it holds, then use dyn::cast"});
+    }
+    return detail::access::wrap<tensor<T>>(data_);
+  }
+
+ private:
+  friend struct detail::access;
+  detail::ref<detail::tensor_data> data_;
+};
+
+}  // namespace dyn

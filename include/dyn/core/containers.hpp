@@ -1,0 +1,153 @@
+// Three small containers for the engine.
+//
+// The engine keeps dozens of kinds of list. With std::vector and std::unordered_map, their growth code alone
+// adds seconds to each user's build; these share one copy of it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <dyn/core/config.hpp>
+#include <new>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+namespace dyn::detail {
+
+/// At most `max_rank` values, one for each dimension of a tensor or axis of a loop.
+template <class T>
+class per_dim {
+ public:
+  constexpr per_dim() = default;
+  constexpr per_dim(std::size_t count, T value) : size_(count) {
+    for (std::size_t i = 0; i < count; ++i) items_[i] = value;
+  }
+
+  constexpr std::size_t size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr void push_back(T value) { items_[size_++] = value; }
+  constexpr void resize(std::size_t count) { size_ = count; }
+  constexpr T& operator[](std::size_t i) { return items_[i]; }
+  constexpr const T& operator[](std::size_t i) const { return items_[i]; }
+  constexpr T& back() { return items_[size_ - 1]; }
+  constexpr T* begin() { return items_; }
+  constexpr T* end() { return items_ + size_; }
+  constexpr const T* begin() const { return items_; }
+  constexpr const T* end() const { return items_ + size_; }
+
+ private:
+  T items_[max_rank]{};
+  std::size_t size_ = 0;
+};
+
+/// A set of dimensions or axes, one bit each.
+using dim_set = unsigned;
+constexpr dim_set dim_bit(std::size_t dim) { return 1U << dim; }
+constexpr bool has(dim_set set, std::size_t dim) { return (set & dim_bit(dim)) != 0; }
+constexpr dim_set first_dims(std::size_t count) { return dim_bit(count) - 1; }
+
+class untyped_list {
+ protected:
+  void grow(std::size_t count, std::size_t item_size);
+
+  void* data_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+/// A growing array of trivially copyable values. Clearing it keeps its memory.
+template <class T>
+class list : untyped_list {
+ public:
+  list() = default;
+  list(std::size_t count, const T& value) { assign(count, value); }
+  explicit list(std::span<const T> items) { append(items); }
+  list(const list& other) : untyped_list() { append(other); }
+  list(list&& other) noexcept : untyped_list(std::exchange<untyped_list>(other, {})) {}
+  list& operator=(list other) noexcept {
+    std::swap<untyped_list>(*this, other);
+    return *this;
+  }
+  ~list() {
+    static_assert(std::is_trivially_copyable_v<T>);
+    ::operator delete(data_);
+  }
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* data() { return static_cast<T*>(data_); }
+  const T* data() const { return static_cast<const T*>(data_); }
+  T* begin() { return data(); }
+  T* end() { return data() + size_; }
+  const T* begin() const { return data(); }
+  const T* end() const { return data() + size_; }
+  T& operator[](std::size_t i) { return data()[i]; }
+  const T& operator[](std::size_t i) const { return data()[i]; }
+  T& back() { return data()[size_ - 1]; }
+  std::span<const T> view(std::size_t first, std::size_t count) const { return {data() + first, count}; }
+
+  /// After this, `extra` values can be added without an exception.
+  void make_room(std::size_t extra) {
+    if (size_ + extra > capacity_) [[unlikely]]
+      grow(size_ + extra, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+  }
+  bool has_room() const { return size_ < capacity_; }
+  void push_within_room(const T& value) { new (data() + size_++) T(value); }
+  /// Returns the new value's index. `value` is a copy, so it may come from this list.
+  std::uint32_t push_back(T value) {
+    make_room(1);
+    push_within_room(value);
+    return static_cast<std::uint32_t>(size_ - 1);
+  }
+  void append(std::span<const T> items) {
+    make_room(items.size());
+    for (const T& item : items) push_within_room(item);
+  }
+  void assign(std::size_t count, const T& value) {
+    size_ = 0;
+    make_room(count);
+    while (size_ < count) push_within_room(value);
+  }
+  T pop_back() { return data()[--size_]; }
+  void truncate(std::size_t count) { size_ = count; }
+  void clear() { size_ = 0; }
+};
+
+/// An index into a list, or `none`.
+using id = std::uint32_t;
+inline constexpr id none = ~id{0};
+
+constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;  // 2^64 over the golden ratio
+  return hash ^ (hash >> 32);
+}
+
+/// Finds ids by hash. The caller keeps the things themselves and says which are equal.
+class hash_index {
+ public:
+  template <class Matches>
+  id find(std::uint64_t hash, Matches matches) const {
+    if (count_ == 0) return none;
+    const auto tag = static_cast<std::uint32_t>(hash);
+    for (std::size_t at = tag;; ++at) {
+      const slot& candidate = slots_[at & (slots_.size() - 1)];
+      if (candidate.value == none || (candidate.tag == tag && matches(candidate.value)))
+        return candidate.value;
+    }
+  }
+  /// After this, `extra` ids can be inserted without an exception.
+  void make_room(std::size_t extra);
+  void insert(std::uint64_t hash, id value);
+  void clear();
+
+ private:
+  struct slot {
+    std::uint32_t tag = 0;
+    id value = none;
+  };
+  list<slot> slots_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,142 @@
+// Reference-counted buffers, and the record that a tensor handle points to.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <dyn/core/layout.hpp>
+#include <new>
+#include <utility>
+
+namespace dyn::detail {
+
+/// Buffers start on a cache line, which is also the widest packet.
+inline constexpr std::size_t buffer_alignment = 64;
+
+constexpr std::size_t round_up(std::size_t n, std::size_t step) { return (n + step - 1) / step * step; }
+constexpr std::int64_t ceil_div(std::int64_t n, std::int64_t step) { return (n + step - 1) / step; }
+
+/// Owns one reference to a `T` that has an atomic `refs` and a static `destroy`.
+template <class T>
+class ref {
+ public:
+  constexpr ref() = default;
+  /// Takes over a reference that the caller owns.
+  static ref adopt(T* object) {
+    ref result;
+    result.object_ = object;
+    return result;
+  }
+  static ref share(T* object) {
+    if (object != nullptr) object->refs.fetch_add(1, std::memory_order_relaxed);
+    return adopt(object);
+  }
+  ref(const ref& other) : ref(share(other.object_)) {}
+  ref(ref&& other) noexcept : object_(other.release()) {}
+  ref& operator=(ref other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~ref() {
+    if (object_ != nullptr) drop(object_);
+  }
+
+  T* get() const { return object_; }
+  T* operator->() const { return object_; }
+  T& operator*() const { return *object_; }
+  explicit operator bool() const { return object_ != nullptr; }
+  T* release() { return std::exchange(object_, nullptr); }
+
+  // Out of line, because user code holds many handles and each would repeat this.
+  [[gnu::noinline]] static void drop(T* object) {
+    if (holders(*object) == 1 || object->refs.fetch_sub(1, std::memory_order_acq_rel) == 1)
+      T::destroy(object);
+  }
+
+ private:
+  T* object_ = nullptr;
+};
+
+template <class T>
+std::int64_t holders(const T& object) {
+  return object.refs.load(std::memory_order_acquire);
+}
+
+/// A buffer that tensors share.
+struct storage {
+  enum class ownership : std::uint8_t {
+    owned,     // the elements follow this header, and may be overwritten by their only holder
+    borrowed,  // the user's memory, for as long as the user says
+    lent,      // an argument's memory, until the compiled call ends
+    lost,      // was lent, and could not be copied when the call ended
+  };
+
+  std::atomic<std::int64_t> refs{1};
+  std::byte* data = nullptr;
+  std::size_t capacity = 0;
+  ownership kind = ownership::owned;
+  ref<storage> keeper;  // holds the elements of a lent buffer that outlived its call
+
+  static ref<storage> allocate(std::size_t bytes);
+  static ref<storage> wrap(const void* data, ownership kind);
+  static void destroy(storage* buffer);
+};
+
+class tape;
+
+/// What a tensor handle points to. It never changes once its elements exist.
+struct tensor_data {
+  std::atomic<std::int64_t> refs{1};
+  /// The tape that will compute the elements, or null.
+  std::atomic<tape*> pending{nullptr};
+  id node = none;  // its place on that tape
+  dtype type = dtype::float32;
+  bool lost = false;  // the graph that was to compute it failed
+  /// Identifies the C++ type that fixes the sizes, where one does.
+  const void* fixed_sizes = nullptr;
+  layout view;
+  ref<storage> buffer;
+
+  static void destroy(tensor_data* data) { delete data; }
+
+  array_ref elements() const { return locate(buffer ? buffer->data : nullptr, type, view); }
+  std::byte* first_element() const {
+    return buffer && buffer->data != nullptr
+               ? buffer->data + symbol::word(view.offset) * static_cast<std::int64_t>(element_size(type))
+               : nullptr;
+  }
+  bool is_lost() const { return lost || (buffer && buffer->kind == storage::ownership::lost); }
+  bool is_lent() const { return buffer && buffer->kind == storage::ownership::lent; }
+  bool is_foreign() const { return buffer && buffer->kind != storage::ownership::owned; }
+  /// Whether the holder of the one reference may overwrite the elements.
+  bool is_exclusive() const {
+    return holders(*this) == 1 && buffer && holders(*buffer) == 1 &&
+           buffer->kind == storage::ownership::owned;
+  }
+};
+
+ref<tensor_data> make_tensor(dtype type, const layout& view, ref<storage> buffer);
+/// A tensor whose elements are not set yet. `view` must be dense.
+ref<tensor_data> allocate_tensor(dtype type, const layout& view);
+/// What a default-constructed tensor of this type holds: the shape [0].
+tensor_data& empty_tensor(dtype type);
+
+/// Scratch memory that grows on demand and is kept for the next call.
+class workspace {
+ public:
+  /// Earlier contents are lost.
+  std::byte* reserve(std::size_t bytes) {
+    if (bytes == 0) return nullptr;
+    if (!buffer_ || buffer_->capacity < bytes) {
+      buffer_ = {};
+      buffer_ =
+          storage::allocate(bytes + bytes / 8);  // the slack spares a growing size a new buffer each call
+    }
+    return buffer_->data;
+  }
+
+ private:
+  ref<storage> buffer_;
+};
+
+}  // namespace dyn::detail

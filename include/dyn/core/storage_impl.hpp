@@ -1,0 +1,61 @@
+// Allocates and frees buffers. Nothing here has a static destructor, so tensors may outlive main.
+#pragma once
+
+#include <dyn/core/storage.hpp>
+
+namespace dyn::detail {
+
+DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
+  // Aligning by hand is several times faster than the aligned operator new for small buffers.
+  void* block = ::operator new(sizeof(storage) + buffer_alignment - 1 + bytes);
+  auto* buffer = new (block) storage;
+  const auto after_header = reinterpret_cast<std::uintptr_t>(buffer + 1);
+  buffer->data =
+      reinterpret_cast<std::byte*>(buffer + 1) + (round_up(after_header, buffer_alignment) - after_header);
+  buffer->capacity = bytes;
+  return ref<storage>::adopt(buffer);
+}
+
+DYN_CORE ref<storage> storage::wrap(const void* data, ownership kind) {
+  auto* buffer = new (::operator new(sizeof(storage))) storage;
+  buffer->data = static_cast<std::byte*>(const_cast<void*>(data));  // only owned buffers are ever written
+  buffer->kind = kind;
+  return ref<storage>::adopt(buffer);
+}
+
+DYN_CORE void storage::destroy(storage* buffer) {
+  buffer->~storage();
+  ::operator delete(buffer);
+}
+
+DYN_CORE ref<tensor_data> make_tensor(dtype type, const layout& view, ref<storage> buffer) {
+  auto data = ref<tensor_data>::adopt(new tensor_data);
+  data->type = type;
+  data->view = view;
+  data->buffer = std::move(buffer);
+  return data;
+}
+
+DYN_CORE ref<tensor_data> allocate_tensor(dtype type, const layout& view) {
+  return make_tensor(type, view,
+                     storage::allocate(static_cast<std::size_t>(volume(view.sizes)) * element_size(type)));
+}
+
+DYN_CORE tensor_data& empty_tensor(dtype type) {
+  constexpr std::size_t types = static_cast<std::size_t>(dtype::float64) + 1;
+  struct immortals {
+    tensor_data of[types];
+    immortals() {
+      for (std::size_t i = 0; i < types; ++i) {
+        of[i].refs = 2;  // never exclusive, never freed
+        of[i].type = static_cast<dtype>(i);
+        of[i].view.push_back(0, 1);
+      }
+    }
+  };
+  alignas(immortals) static std::byte memory[sizeof(immortals)];
+  static auto* const all = new (memory) immortals;
+  return all->of[static_cast<std::size_t>(type)];
+}
+
+}  // namespace dyn::detail
