@@ -1,0 +1,137 @@
+// A fused loop: what it computes, how it is cut into tiles for given sizes, and how to run it.
+//
+// The loop has up to `max_rank` axes, and each of its values spans some of them. A tile is a box of that
+// space. The ops run in turn on one tile, through buffers small enough to stay in cache.
+#pragma once
+
+#include <dyn/core/containers.hpp>
+#include <dyn/core/storage.hpp>
+#include <dyn/kernel/loop_kernel.hpp>
+
+namespace dyn::detail {
+
+using axis_values = per_dim<std::int64_t>;
+
+/// What a loop computes, whatever the sizes.
+struct loop_body {
+  /// An array in memory. A position stream has none: its elements are their own offsets, as int64.
+  struct stream {
+    std::uint32_t item_size;
+    bool position = false;
+  };
+  /// Names a stream, or the result of an earlier op.
+  struct operand {
+    id index;
+    bool is_stream;
+  };
+  /// Pointwise with a kernel, a reduction with a reducer, and a copy with neither.
+  struct op {
+    const loop_kernel* kernel = nullptr;
+    const reducer* fold = nullptr;
+    id first_operand = 0, operand_count = 0;
+    dim_set axes = 0;     // those it loops over
+    dim_set reduced = 0;  // those of them that its result lacks
+    std::uint32_t item_size = 0;
+    id store = none;    // the stream it is written to; a reduction's is dense
+    bool used = false;  // by a later op
+  };
+
+  list<stream> streams;
+  list<op> ops;
+  list<operand> operands;
+};
+
+/// The sizes of a loop in one call.
+struct loop_sizes {
+  axis_values extents;
+  list<axis_values> strides;  // for each stream, in elements
+};
+
+/// Where a stream starts in one call. For a position stream, only the offset counts.
+struct stream_start {
+  std::byte* data;
+  std::int64_t offset;  // in elements
+};
+
+/// A loop cut into tiles. Axes are renumbered from the one that packets run along.
+struct loop_schedule {
+  enum class region : std::uint8_t { stream, position, tile, accumulator };
+  /// A stream, a tile buffer or the accumulators of a reduction.
+  struct place {
+    region kind;
+    std::uint32_t item_size;
+    axis_values strides;     // in bytes
+    std::size_t bytes = 0;   // of a tile buffer, or of one set of accumulators
+    std::size_t offset = 0;  // in the scratch memory
+    id last_step = 0;
+    id staged = none;  // its latest copy in a tile buffer
+    dim_set axes = 0;  // of a tile buffer
+  };
+  struct operand {
+    id place;
+    std::int64_t strides[max_rank];  // for each of the step's dimensions
+  };
+  enum class action : std::uint8_t { map, copy, count, fold_rows, fold_columns, accumulate };
+  /// One pass over a tile. Its first operand is its result. Each dimension is one axis of the tile, with the
+  /// whole axes inside it merged in as a factor.
+  struct step {
+    action what;
+    bool padded = false;  // every operand has room for a whole last packet
+    std::uint8_t rank = 0;
+    std::uint8_t axis[max_rank]{};
+    std::int64_t factor[max_rank]{};
+    id first_operand = 0, operand_count = 0;
+    dim_set depends = 0;     // it runs again only when the tile moves along one of these axes
+    dim_set first_only = 0;  // it runs only in the first tile along these
+    const loop_kernel* kernel = nullptr;
+    const reducer* fold = nullptr;
+    double divisor = 1;
+  };
+  /// A reduction that spans tiles.
+  struct total {
+    const reducer* fold;
+    id accumulators, stream;
+    double divisor;
+  };
+
+  axis_values extents, tile;
+  per_dim<std::uint8_t> walk;  // the axes cut into several tiles, fastest first
+  /// Tiles that add to the same totals are consecutive, and are dealt into parts by the sizes alone, so that
+  /// the result does not depend on the number of threads.
+  std::int64_t tiles_per_total = 1, tiles_per_part = 1, parts = 1, tasks = 1;
+  std::size_t tile_bytes = 0, accumulator_bytes = 0;
+  double cycles = 0;
+  list<place> places;  // the streams come first
+  list<step> steps;
+  list<operand> operands;
+  list<total> totals;
+  list<id> work;  // scratch for scheduling, kept so that new sizes allocate nothing
+
+  std::size_t scratch_bytes(int threads) const {
+    return accumulator_bytes + tile_bytes * static_cast<std::size_t>(threads);
+  }
+};
+
+/// Chooses the order of the axes and the tile, and lists the steps. It changes `sizes`.
+void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule);
+void run_loop(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch, int threads);
+
+/// Schedules and runs loops that are used once. It keeps its memory, so that a warm one allocates nothing.
+struct loop_runner {
+  loop_body body;
+  loop_sizes sizes;
+  list<stream_start> starts;
+
+  void begin(const axis_values& extents);
+  /// Adds a stream and returns its index.
+  id add_stream(const array_ref& array, bool position = false);
+  void run();
+  /// The arrays have the same sizes and do not overlap.
+  void copy(const array_ref& to, const array_ref& from);
+
+ private:
+  loop_schedule schedule_;
+  workspace scratch_;
+};
+
+}  // namespace dyn::detail

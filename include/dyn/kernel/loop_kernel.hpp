@@ -1,0 +1,69 @@
+// The type-erased kernels that the tile loop calls.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace dyn::detail {
+
+/// The most operands of one kernel. A statement with more runs op by op.
+inline constexpr std::size_t max_kernel_operands = 32;
+
+/// A run of elements. Element `i` is at `i & index_mask`, so a mask of 0 repeats one packet.
+struct kernel_operand {
+  const std::byte* data;
+  std::size_t index_mask;
+};
+
+/// A pointwise kernel. It sees only whole packets of contiguous elements: the tile loop does the rest.
+struct loop_kernel {
+  void (*run)(const kernel_operand* in, std::byte* out, std::size_t count);
+  std::uint32_t lanes;    // `count` is a multiple of this power of two
+  std::uint32_t cost;     // cycles for each packet, roughly
+  std::uint32_t scalars;  // a bit for each operand that is a single element, read once
+};
+
+/// A kernel for a whole statement, and the ops that it computes.
+struct statement {
+  const loop_kernel* kernel;
+  /// The kernel of each op, before those of its operands; null for a leaf.
+  std::span<const loop_kernel* const> pattern;
+};
+
+/// A block of elements whose rows are contiguous, to be folded along one of its two axes.
+struct fold_block {
+  const std::byte* in;
+  std::int64_t row_stride;  // in bytes
+  std::size_t rows, columns;
+  std::byte* out;  // contiguous
+  double divisor;  // of each result, for a mean
+};
+
+/// The kernels of one reduction. A reduction that spans tiles keeps its totals in 8-byte accumulators.
+struct reducer {
+  void (*fold_rows)(const fold_block&);     // a result for each row
+  void (*fold_columns)(const fold_block&);  // a result for each column
+  void (*reset)(std::byte* totals, std::size_t count);
+  void (*accumulate)(std::byte* totals, std::int64_t total_stride, const std::byte* in, std::size_t count);
+  /// Merges `parts` sets of `count` totals, in order.
+  void (*finish)(std::byte* out, const std::byte* totals, std::size_t count, std::size_t parts,
+                 double divisor);
+  bool averages;
+};
+
+inline constexpr std::size_t accumulator_size = 8;
+
+/// An operand of `run_kernel`: `count` elements, or one that is repeated.
+struct run_operand {
+  const std::byte* data;
+  std::uint32_t item_size;
+  bool repeated;
+};
+
+/// Runs a kernel on any number of elements, without touching memory past them. The last elements go through
+/// the same packet code as the rest, so a result never depends on its position.
+void run_kernel(const loop_kernel& kernel, std::span<const run_operand> in, std::byte* out,
+                std::size_t out_item_size, std::size_t count);
+
+}  // namespace dyn::detail

@@ -1,0 +1,62 @@
+// How many threads a piece of work gets, and the one OpenMP region that runs it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <dyn/core/errors.hpp>
+#include <utility>
+
+namespace dyn {
+
+/// The most threads that can be asked for.
+inline constexpr int max_threads = 1024;
+
+namespace detail {
+
+/// This thread's limit, or 0 for OpenMP's own.
+inline constinit thread_local int thread_limit = 0;
+
+inline void check_thread_count(std::string_view what, std::int64_t count) {
+  if (count < 0 || count > max_threads) {
+    fail<error>({what, ": ", count, " threads is out of range; use 1 to ", max_threads,
+                 ", or 0 for OpenMP's default"});
+  }
+}
+
+/// The threads worth starting for `cycles` of work in `tasks` independent pieces. Small work gets one.
+int team_size(double cycles, std::int64_t tasks);
+
+/// Work for one member of a team: the tasks from `first` up to `last`. It must not throw.
+using team_work = void (*)(const void* context, int member, std::int64_t first, std::int64_t last);
+void run_team(int threads, std::int64_t tasks, team_work work, const void* context);
+
+/// Shares the tasks among at most `threads` threads, calling `work(member, first, last)` on each.
+template <class Work>
+void parallel_for(int threads, std::int64_t tasks, const Work& work) {
+  if (threads <= 1) return work(0, std::int64_t{0}, tasks);
+  run_team(
+      threads, tasks,
+      [](const void* context, int member, std::int64_t first, std::int64_t last) {
+        (*static_cast<const Work*>(context))(member, first, last);
+      },
+      &work);
+}
+
+}  // namespace detail
+
+/// While it lives, ops on this thread use at most `count` threads; 0 means OpenMP's default.
+class num_threads {
+ public:
+  [[nodiscard]] explicit num_threads(int count) : outer_(detail::thread_limit) {
+    detail::check_thread_count("num_threads", count);
+    detail::thread_limit = count;
+  }
+  num_threads(const num_threads&) = delete;
+  num_threads& operator=(const num_threads&) = delete;
+  ~num_threads() { detail::thread_limit = outer_; }
+
+ private:
+  int outer_;
+};
+
+}  // namespace dyn

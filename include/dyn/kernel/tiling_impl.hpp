@@ -1,0 +1,191 @@
+// Chooses a loop's axis order and tile from its sizes and strides.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <dyn/kernel/loop.hpp>
+
+namespace dyn::detail {
+
+namespace tiling {
+/// Elements in a tile: a handful of such buffers fit in a 32 KB L1 cache.
+inline constexpr std::int64_t tile_elements = 1024;
+/// The same for a loop of one op, which keeps nothing in cache and only needs to spread the cost of a call.
+inline constexpr std::int64_t lone_op_elements = 8192;
+/// A kernel call costs about as much as this many elements of a cheap op.
+inline constexpr std::int64_t short_run = 128;
+/// Rows shorter than this are reduced with the packets running down the columns.
+inline constexpr std::int64_t narrow_row = 16;
+/// Rows in a tile whose columns are read from memory, or summed: a cache line of floats.
+inline constexpr std::int64_t block_rows = 16;
+/// A reduction that spans tiles is dealt into at most this many parts, for the threads to share.
+inline constexpr std::int64_t max_parts = 64;
+}  // namespace tiling
+
+class tiler {
+ public:
+  tiler(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule)
+      : body_(body), sizes_(sizes), s_(schedule) {}
+
+  [[gnu::cold]] void run() {
+    order_axes();
+    merge_axes();
+    dim_set reduced = 0;
+    for (const loop_body::op& op : body_.ops) reduced |= op.reduced;
+    if (reduced != 0) avoid_narrow_rows();
+    renumber();
+    choose_tile();
+    choose_walk();
+  }
+
+  /// A set of the body's axes, in the schedule's numbering.
+  dim_set translate(dim_set axes) const {
+    dim_set result = 0;
+    for (std::size_t a = 0; a < order_.size(); ++a) result |= has(axes, order_[a]) ? dim_bit(a) : 0;
+    return result;
+  }
+  /// The axes cut into several tiles.
+  dim_set cut() const { return cut_; }
+
+ private:
+  /// Positive if most of the memory touched runs faster along `a` than along `b`.
+  double votes(std::size_t a, std::size_t b) const {
+    double total = 0;
+    for (std::size_t k = 0; k < sizes_.strides.size(); ++k) {
+      const axis_values& strides = sizes_.strides[k];
+      if (strides[a] == 0 || strides[b] == 0 || body_.streams[k].position) continue;
+      double weight = 1;
+      for (std::size_t c = 0; c < strides.size(); ++c)
+        weight *= strides[c] != 0 ? static_cast<double>(sizes_.extents[c]) : 1;
+      total += std::abs(strides[a]) < std::abs(strides[b]) ? weight : -weight;
+    }
+    return total;
+  }
+
+  void order_axes() {
+    for (std::size_t a = sizes_.extents.size(); a-- > 0;) {
+      if (sizes_.extents[a] != 1) order_.push_back(static_cast<std::uint8_t>(a));
+    }
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      for (std::size_t j = i + 1; j < order_.size(); ++j) {
+        if (votes(order_[j], order_[i]) > 0) std::swap(order_[i], order_[j]);
+      }
+    }
+  }
+
+  bool continues(std::size_t inner, std::size_t outer) const {
+    for (const loop_body::op& op : body_.ops) {
+      if (has(op.axes, inner) != has(op.axes, outer) || has(op.reduced, inner) != has(op.reduced, outer))
+        return false;
+    }
+    for (const axis_values& strides : sizes_.strides) {
+      if (strides[outer] != strides[inner] * sizes_.extents[inner]) return false;
+    }
+    return true;
+  }
+
+  void merge_axes() {
+    per_dim<std::uint8_t> merged;
+    for (const std::uint8_t axis : order_) {
+      if (!merged.empty() && continues(merged.back(), axis))
+        sizes_.extents[merged.back()] *= sizes_.extents[axis];
+      else
+        merged.push_back(axis);
+    }
+    order_ = merged;
+  }
+
+  void avoid_narrow_rows() {
+    if (order_.empty() || sizes_.extents[order_[0]] >= tiling::narrow_row) return;
+    for (std::size_t i = 1; i < order_.size(); ++i) {
+      if (sizes_.extents[order_[i]] < 2 * tiling::narrow_row) continue;
+      for (; i > 0; --i) std::swap(order_[i], order_[i - 1]);
+      return;
+    }
+  }
+
+  void renumber() {
+    s_.extents = {};
+    for (const std::uint8_t axis : order_) s_.extents.push_back(sizes_.extents[axis]);
+    s_.places.clear();
+    for (std::size_t k = 0; k < body_.streams.size(); ++k) {
+      const loop_body::stream& stream = body_.streams[k];
+      loop_schedule::place place{
+          stream.position ? loop_schedule::region::position : loop_schedule::region::stream,
+          stream.item_size,
+          {}};
+      for (const std::uint8_t axis : order_)
+        place.strides.push_back(sizes_.strides[k][axis] * stream.item_size);
+      s_.places.push_back(place);
+    }
+  }
+
+  /// The axes, other than the first, that a tile should not cut down to a single row.
+  dim_set blocked_axes() const {
+    dim_set blocked = 0;
+    for (const loop_schedule::place& place : s_.places) {
+      if (place.kind != loop_schedule::region::stream || std::abs(place.strides[0]) <= place.item_size)
+        continue;
+      for (std::size_t a = 1; a < order_.size(); ++a)
+        blocked |= std::abs(place.strides[a]) == place.item_size ? dim_bit(a) : 0;
+    }
+    for (const loop_body::op& op : body_.ops) {
+      const dim_set reduced = translate(op.reduced);
+      if (!has(reduced, 0)) blocked |= reduced & (0 - reduced);
+    }
+    return blocked;
+  }
+
+  void choose_tile() {
+    dim_set whole = 0;  // a value can use a reduction only once all of it is done
+    for (const loop_body::op& op : body_.ops) whole |= op.used ? translate(op.reduced) : 0;
+    const dim_set blocked = blocked_axes();
+    s_.tile = s_.extents;
+    std::int64_t elements = 1;
+    for (std::size_t a = 0; a < order_.size(); ++a) {
+      const std::int64_t least = a == 0 ? tiling::short_run : has(blocked, a) ? tiling::block_rows : 1;
+      s_.tile[a] = std::max<std::int64_t>(1, has(whole, a) ? s_.extents[a] : std::min(s_.extents[a], least));
+      elements *= s_.tile[a];
+    }
+    const std::int64_t target = body_.ops.size() == 1 ? tiling::lone_op_elements
+                                : blocked != 0        ? 4 * tiling::tile_elements
+                                                      : tiling::tile_elements;
+    for (std::size_t a = 0; a < order_.size(); ++a) {
+      if (s_.tile[a] >= s_.extents[a]) continue;
+      elements /= s_.tile[a];
+      const std::int64_t room = std::max(target / elements, s_.tile[a]);
+      s_.tile[a] = s_.extents[a] <= room + room / 2 ? s_.extents[a] : a == 0 ? room / 64 * 64 : room;
+      elements *= s_.tile[a];
+      if (s_.tile[a] < s_.extents[a]) cut_ |= dim_bit(a);
+    }
+  }
+
+  void choose_walk() {
+    dim_set streamed = 0;
+    for (const loop_body::op& op : body_.ops) streamed |= translate(op.reduced) & cut_;
+    s_.walk = {};
+    std::int64_t tiles[2] = {1, 1};
+    for (const bool kept : {false, true}) {
+      for (std::size_t a = 0; a < order_.size(); ++a) {
+        if (!has(cut_, a) || has(streamed, a) == kept) continue;
+        s_.walk.push_back(static_cast<std::uint8_t>(a));
+        tiles[kept ? 1 : 0] *= ceil_div(s_.extents[a], s_.tile[a]);
+      }
+    }
+    // A part has its own accumulators, so it should cover enough tiles to be worth them.
+    const std::int64_t wanted =
+        std::max<std::int64_t>(1, std::min(tiling::max_parts / tiles[1], tiles[0] / 4));
+    s_.tiles_per_total = tiles[0];
+    s_.tiles_per_part = ceil_div(tiles[0], wanted);
+    s_.parts = ceil_div(tiles[0], s_.tiles_per_part);
+    s_.tasks = s_.parts * tiles[1];
+  }
+
+  const loop_body& body_;
+  loop_sizes& sizes_;
+  loop_schedule& s_;
+  per_dim<std::uint8_t> order_;  // the body's axis behind each of the schedule's
+  dim_set cut_ = 0;
+};
+
+}  // namespace dyn::detail
