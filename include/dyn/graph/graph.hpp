@@ -1,0 +1,173 @@
+// The runtime graph: the ops of one stretch of a call, as recorded. It is read-only and cheap to copy.
+#pragma once
+
+#include <dyn/core/symbols.hpp>
+#include <dyn/graph/op_info.hpp>
+#include <iosfwd>
+#include <memory>
+#include <source_location>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace dyn {
+
+namespace detail {
+struct graph_data;
+}
+
+/// The integer arguments of one op, by name: a reduction's "dims" and "keepdim", a reshape's "size".
+class attribute_list {
+ public:
+  attribute_list() = default;
+  attribute_list(std::span<const detail::attribute_spec> specs, detail::attribute_values values)
+      : specs_(specs), values_(values) {}
+
+  std::vector<std::string> names() const;
+  /// One value, or one for each dimension. Throws if the op has no such attribute.
+  std::vector<sym_int> operator[](std::string_view name) const;
+
+  friend detail::attribute_values flat_values(const attribute_list& attributes) { return attributes.values_; }
+
+ private:
+  std::span<const detail::attribute_spec> specs_;
+  detail::attribute_values values_;
+};
+
+/// The numbers behind a graph's symbolic sizes in one call.
+class bound_sizes {
+ public:
+  explicit bound_sizes(detail::list<std::int64_t> values) : values_(std::move(values)) {}
+
+  std::int64_t operator()(sym_int size) const { return detail::size_values{values_.data()}(size); }
+  dyn::shape operator()(const dyn::shape& sizes) const;
+  std::vector<std::int64_t> operator()(const std::vector<sym_int>& sizes) const;
+
+ private:
+  detail::list<std::int64_t> values_;
+};
+
+class graph {
+ public:
+  /// Values are numbered: the inputs first, then the result of each node.
+  using value_id = std::uint32_t;
+
+  /// An op and its result, or an input. An input's `op` is "input" for a tensor, "scalar" for a C++ scalar,
+  /// which arrives as a tensor of rank 0, and "integers" for the int64 vector that `bind` reads.
+  struct node {
+    value_id id = 0;
+    std::string op;
+    std::span<const value_id> inputs;
+    attribute_list attributes;
+    dyn::dtype dtype = dyn::dtype::float32;
+    dyn::shape shape;  // its sizes may be symbolic: read them through `bind`
+    std::source_location where;
+  };
+
+  explicit graph(std::shared_ptr<detail::graph_data> data) : data_(std::move(data)) {}
+
+  std::span<const node> inputs() const;
+  /// The ops, each after those that it reads.
+  std::span<const node> nodes() const;
+  std::span<const value_id> outputs() const;
+  const node& value(value_id id) const;
+
+  /// The name of each op, as recorded.
+  std::vector<std::string> ops() const;
+  /// What a call must satisfy to use this graph.
+  std::vector<std::string> guards() const;
+  /// The sizes in a call with these inputs. Throws `guard_error` if the graph was not built for them.
+  bound_sizes bind(std::span<const any_tensor> inputs) const;
+  /// The graph in Graphviz's DOT language.
+  std::string to_dot() const;
+
+  friend detail::graph_data& data_of(const graph& g) { return *g.data_; }
+
+ private:
+  std::shared_ptr<detail::graph_data> data_;
+};
+
+/// Prints one line for each input and op.
+std::ostream& operator<<(std::ostream& out, const graph& g);
+
+namespace detail {
+
+/// What the library knows of a value beyond its public node.
+struct value_details {
+  const op_info* op = nullptr;       // null for an input
+  const statement* offer = nullptr;  // a kernel for the statement that ends here, if it still matches
+  std::uint32_t modes = 0;
+};
+
+struct tensor_input {
+  layout view;
+  bool fixed_sizes = false;  // its C++ type fixes them, so they are not among the sources
+  int argument = -1;         // its position in the call, or -1 for any other tensor
+};
+
+/// The integers that can differ between calls of one trace are its sources: the attributes that vary, then
+/// each input's sizes and strides. Each source is either fixed at one value or a symbol.
+struct guard_set {
+  list<std::int64_t> sources;  // in the call that was traced
+  list<id> fixed;
+  list<std::uint8_t> changed;  // whether each source has had another value in an earlier call
+  symbol_table symbols;
+
+  /// Whether a call may use the graph. If so, `values` holds its symbols.
+  bool accept(std::span<const std::int64_t> call, list<std::int64_t>& values) const {
+    for (const id position : fixed) {
+      if (call[position] != sources[position]) return false;
+    }
+    return symbols.empty() || symbols.evaluate(call, values) == nullptr;
+  }
+};
+
+struct graph_data {
+  std::vector<graph::node> values;  // tensors, scalars, the integers if there are any, then the ops
+  list<value_details> details;
+  list<tensor_input> tensors;
+  list<std::uint64_t> scalars;  // their bits when traced; in a composite's definition they are constants
+  std::size_t integer_count = 0;
+  list<id> operands;
+  list<sym_int> attributes;
+  list<id> outputs;
+  guard_set guards;
+
+  std::size_t input_count() const { return tensors.size() + scalars.size() + (integer_count != 0 ? 1 : 0); }
+  /// Adds a value. `operands` and `attributes` must have room, since earlier nodes point into them.
+  void add(std::string_view name, dtype type, const extents& sizes, const value_details& about = {},
+           std::span<const id> inputs = {}, attribute_values integers = {}, std::source_location where = {});
+};
+
+/// Appends the sources of one input.
+inline void append_sources(list<std::int64_t>& sources, const layout& view, bool fixed_sizes) {
+  sources.make_room(2 * view.rank());
+  for (std::size_t d = 0; d < view.rank(); ++d) {
+    const std::int64_t size = symbol::word(view.sizes[d]);
+    if (!fixed_sizes) sources.push_within_room(size);
+    sources.push_within_room(size == 1 ? 0 : symbol::word(view.strides[d]));  // a lone element has no stride
+  }
+}
+
+/// The sources of a call, from the inputs that a back end gets. Throws `guard_error` on a wrong count or
+/// type.
+list<std::int64_t> sources_of(const graph& g, std::span<const any_tensor> inputs);
+
+/// When a size becomes a symbol.
+enum class size_policy : std::uint8_t { never, once_changed, always };
+
+/// The same ops for a call with these sources, with guards. `previous` is the last such graph, if there is
+/// one.
+graph generalise(const graph& structure, std::span<const std::int64_t> sources, const guard_set* previous,
+                 size_policy policy);
+
+/// Throws unless every operand comes before its user and every shape follows from its op's rule.
+void verify(const graph& g);
+
+/// "argument 0", or "captured tensor 1" for one that is not an argument.
+std::string input_name(const graph& g, std::size_t tensor);
+/// Why `g` does not accept a call of the same trace: "argument 0: size 1 was 64, now 32".
+std::string describe_failed_guard(const graph& g, std::span<const std::int64_t> sources);
+
+}  // namespace detail
+}  // namespace dyn

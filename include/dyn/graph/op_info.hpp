@@ -1,0 +1,108 @@
+// An op with its C++ types erased: all that the graph, the tracer and the back ends know of it.
+#pragma once
+
+#include <dyn/core/any_tensor.hpp>
+#include <dyn/kernel/loop_kernel.hpp>
+#include <span>
+#include <string_view>
+
+namespace dyn {
+class graph;
+}
+
+namespace dyn::detail {
+
+enum class op_kind : std::uint8_t {
+  pointwise,  // `kernel` on broadcast operands
+  reduction,  // `fold` over the axes in its first attribute; the second is keepdim
+  view,       // `view` of its operand's elements
+  update,     // its first operand, with the elements that `view` picks replaced by its second
+  concat,     // its operands side by side, along the axis in its attribute
+  size,       // its attribute, as an int64 of rank 0
+  composite,  // whatever `define` computes
+  external,   // `run` on whole arrays
+};
+
+enum class attribute_kind : std::uint8_t {
+  fixed,   // part of the graph: another value is another graph
+  axes,    // the same, holding a set of axes as bits
+  size,    // specialised until it changes, like the size of an input
+  offset,  // always an input of the plan
+};
+
+/// An op's attributes are a flat list of integers that goes round its specs, once or once for each dimension.
+struct attribute_spec {
+  std::string_view name;
+  attribute_kind kind;
+};
+
+using attribute_values = std::span<const sym_int>;
+using operand_shapes = std::span<const extents* const>;
+
+/// The most operands that can differ in type. An op with more takes only tensors of one type.
+inline constexpr std::size_t max_typed_operands = 4;
+
+/// One op at one set of element types. Only the fields that its kind names are set.
+struct op_info {
+  std::string_view name;
+  op_kind kind = op_kind::pointwise;
+  dtype result = dtype::float32;
+  std::span<const attribute_spec> attributes = {};
+  /// The result's sizes; it throws if the operands do not fit. Null means that they broadcast.
+  extents (*infer)(const op_info&, operand_shapes, attribute_values) = nullptr;
+
+  /// How each operand that is a C++ scalar is stored.
+  dtype scalar_types[max_typed_operands] = {};
+  /// Casts that come before the op, and one after it from the type `computed`.
+  const op_info* promote[max_typed_operands] = {};
+  const op_info* demote = nullptr;
+  dtype computed = result;
+
+  const loop_kernel* kernel = nullptr;
+  bool takes_position = false;  // the kernel's first operand is each element's row-major position
+  const reducer* fold = nullptr;
+  /// Returns false if no strides describe the result, which never happens on a row-major layout.
+  bool (*view)(layout&, attribute_values) = nullptr;
+  any_tensor (*define)(std::span<const any_tensor>, attribute_values) = nullptr;
+  /// Traces `define` on operands of these types and sizes.
+  graph (*expand)(const op_info&, std::span<const dtype>, operand_shapes, attribute_values) = nullptr;
+  /// Writes a row-major result. It must not throw.
+  void (*run)(const array_ref& out, std::span<const array_ref> in) = nullptr;
+
+  /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.
+  void (*check)(const op_info&, const array_ref&) = nullptr;
+  std::size_t checked = 0;
+
+  attribute_kind kind_of_attribute(std::size_t i) const { return attributes[i % attributes.size()].kind; }
+  /// Whether an attribute's value can differ between two calls of one graph.
+  bool varies(std::size_t i) const { return kind_of_attribute(i) >= attribute_kind::size; }
+  const op_info* promotion(std::size_t operand) const {
+    return operand < max_typed_operands ? promote[operand] : nullptr;
+  }
+};
+
+/// Applies the op's shape rule and checks the limits.
+extents infer_shape(const op_info& op, operand_shapes shapes, attribute_values attributes);
+
+/// The sizes that a reduction leaves, with a 1 for each axis in `reduced`.
+inline extents kept_sizes(extents sizes, dim_set reduced) {
+  for (std::size_t d = 0; d < sizes.size(); ++d) sizes[d] = has(reduced, d) ? 1 : sizes[d];
+  return sizes;
+}
+
+inline layout without_dims(const layout& view, dim_set dropped) {
+  layout result{{}, {}, view.offset};
+  for (std::size_t d = 0; d < view.rank(); ++d) {
+    if (!has(dropped, d)) result.push_back(view.sizes[d], view.strides[d]);
+  }
+  return result;
+}
+
+/// The part of a concatenation that holds `size` elements from `start` along `dim`.
+inline layout part_of(layout whole, std::size_t dim, sym_int start, sym_int size) {
+  whole.sizes[dim] = size;
+  whole.offset = whole.offset + start * whole.strides[dim];
+  return whole;
+}
+
+}  // namespace dyn::detail
