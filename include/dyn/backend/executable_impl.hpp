@@ -1,0 +1,171 @@
+// Adapts a user's executable to a plan, and a built-in plan to an executable.
+#pragma once
+
+#include <cstring>
+#include <dyn/backend/eager.hpp>
+#include <dyn/backend/registry.hpp>
+#include <dyn/core/thread_state.hpp>
+#include <mutex>
+
+namespace dyn::detail {
+
+/// A call's inputs as a back end gets them.
+DYN_COLD std::vector<any_tensor> wrap_inputs(const graph& g, const frame& call) {
+  std::vector<any_tensor> in(g.inputs().size());
+  for (const graph::node& input : g.inputs()) {
+    ref<tensor_data>& data = access::handle(in[input.id]);
+    const std::size_t scalar = input.id - call.inputs.size();
+    if (input.id < call.inputs.size()) {
+      data = ref<tensor_data>::share(call.inputs[input.id]);
+    } else if (scalar < call.scalars.size()) {
+      data = scalar_tensor(input.dtype, call.scalars[scalar]);
+    } else {
+      data = allocate_tensor(dtype::int64, dense(extents_of(input.shape)));
+      std::memcpy(data->buffer->data, call.sources.data(), data_of(g).integer_count * sizeof(std::int64_t));
+    }
+  }
+  return in;
+}
+
+/// Runs a back end's own code. An exception from it comes out as an error that names the back end.
+template <class F>
+void blame_backend(std::string_view name, std::string_view doing, F user_code) {
+  try {
+    user_code();
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const shape_error& e) {
+    fail<shape_error>({"the back end \"", name, "\" failed ", doing, ": ", e.what()});
+  } catch (const index_error& e) {
+    fail<index_error>({"the back end \"", name, "\" failed ", doing, ": ", e.what()});
+  } catch (const std::exception& e) {
+    fail<error>({"the back end \"", name, "\" failed ", doing, ": ", e.what()});
+  } catch (...) {
+    fail<error>(
+        {"the back end \"", name, "\" failed ", doing, ": it threw something that is not a std::exception"});
+  }
+}
+
+class custom_plan final : public plan {
+ public:
+  custom_plan(std::string name, graph g, executable code)
+      : name_(std::move(name)), graph_(std::move(g)), code_(std::move(code)) {}
+
+  [[gnu::cold]] void run(frame& call, std::unique_ptr<plan_state>& /*state*/) const override {
+    const std::vector<any_tensor> in = wrap_inputs(graph_, call);
+    std::vector<any_tensor> out(call.outputs.size());
+    blame_backend(name_, "to run its graph", [&] { code_(in, out); });
+    for (std::size_t k = 0; k < out.size(); ++k) {
+      const tensor_data& expected = *call.outputs[k].result;
+      const tensor_data& actual = access::data(out[k]);
+      if (!access::handle(out[k]) && volume(expected.view.sizes) != 0) {
+        fail<error>({"the back end \"", name_, "\" did not set output ", k, " of ", out.size(),
+                     "; assign each element of `out`"});
+      }
+      if (actual.type != expected.type || !same(actual.view.sizes, expected.view.sizes)) {
+        fail<error>({"the back end \"", name_, "\" gave ", actual.type, actual.view.sizes, " for output ", k,
+                     ", which must be ", expected.type, expected.view.sizes});
+      }
+      if (actual.pending != nullptr || actual.is_lost()) {
+        fail<error>({"the back end \"", name_, "\" gave a tensor that is not computed for output ", k});
+      }
+      // Memory that the back end only borrows could change with its next call.
+      if (actual.is_foreign() && !actual.is_lent()) access::handle(out[k]) = copy_of(actual);
+    }
+    for (std::size_t k = 0; k < out.size(); ++k)
+      adopt_elements(*call.outputs[k].result, access::data(out[k]));
+  }
+
+ private:
+  std::string name_;
+  graph graph_;
+  executable code_;
+};
+
+DYN_COLD std::unique_ptr<plan> make_custom_plan(const resolved_backend& chosen, const graph& g,
+                                                const frame& example, const options& settings) {
+  const std::vector<any_tensor> in = wrap_inputs(g, example);
+  executable code;
+  blame_backend(chosen.name, "to compile a graph", [&] { code = chosen.custom(g, {in, settings}); });
+  if (!code) fail<error>({"the back end \"", chosen.name, "\" returned an empty executable"});
+  return std::make_unique<custom_plan>(chosen.name, g, std::move(code));
+}
+
+/// A user's back end may hand on inputs with other strides, and a plan has guards of its own, so this keeps a
+/// few plans of the one graph.
+class planned_executable {
+  struct variant {
+    graph guarded;
+    std::unique_ptr<plan> code;
+    std::shared_ptr<const variant> older;
+    std::size_t depth;
+  };
+  static constexpr std::size_t most_variants = 16;
+
+ public:
+  planned_executable(planner built_in, graph g, size_policy policy)
+      : built_in_(built_in), graph_(std::move(g)), policy_(policy) {}
+
+  [[gnu::cold]] void run(std::span<const any_tensor> in, std::span<any_tensor> out) {
+    const graph_data& data = data_of(graph_);
+    if (out.size() != data.outputs.size())
+      fail<guard_error>({"the graph has ", data.outputs.size(), " outputs, not ", out.size()});
+    const list<std::int64_t> sources = sources_of(graph_, in);
+    graph_.bind(in);
+    list<std::int64_t> values;
+    const std::shared_ptr<const variant> chosen = choose(sources, values);
+
+    // The caller keeps its inputs, so the frame's own references stop the plan from overwriting them.
+    const std::vector<any_tensor> held(in.begin(), in.end());
+    list<tensor_data*> tensors;
+    list<std::uint64_t> scalars(data.scalars.size(), 0);
+    for (std::size_t i = 0; i < data.tensors.size(); ++i) tensors.push_back(&access::data(in[i]));
+    for (std::size_t i = 0; i < scalars.size(); ++i) {
+      const tensor_data& scalar = access::data(in[tensors.size() + i]);
+      std::memcpy(&scalars[i], scalar.first_element(), element_size(scalar.type));
+    }
+    std::vector<any_tensor> results(out.size());
+    list<frame_output> outputs;
+    for (std::size_t k = 0; k < out.size(); ++k) {
+      const graph::node& node = chosen->guarded.value(data.outputs[k]);
+      access::handle(results[k]) =
+          make_tensor(node.dtype, dense(extents_of(bound_sizes(values)(node.shape))), {});
+      outputs.push_back({&access::data(results[k])});
+    }
+    workspace memory;
+    frame call{tensors, scalars, sources, outputs, {values.data()}, &memory};
+    std::unique_ptr<plan_state> state;
+    const not_recording at_once;
+    chosen->code->run(call, state);
+    std::move(results.begin(), results.end(), out.begin());
+  }
+
+ private:
+  [[gnu::cold]] std::shared_ptr<const variant> choose(std::span<const std::int64_t> sources,
+                                                      list<std::int64_t>& values) {
+    const std::lock_guard lock(mutex_);
+    for (std::shared_ptr<const variant> at = latest_; at; at = at->older) {
+      if (data_of(at->guarded).guards.accept(sources, values)) return at;
+    }
+    const graph guarded =
+        generalise(graph_, sources, &data_of(latest_ ? latest_->guarded : graph_).guards, policy_);
+    if (latest_ && latest_->depth == most_variants) latest_ = nullptr;
+    latest_ = std::shared_ptr<const variant>(
+        new variant{guarded, built_in_(guarded), latest_, latest_ ? latest_->depth + 1 : 1});
+    data_of(guarded).guards.accept(sources, values);
+    return latest_;
+  }
+
+  planner built_in_;
+  graph graph_;
+  size_policy policy_;
+  std::mutex mutex_;
+  std::shared_ptr<const variant> latest_;
+};
+
+DYN_COLD executable make_executable(planner built_in, const graph& g, const options& settings) {
+  return [plans = std::make_shared<planned_executable>(built_in, g, policy_of(settings))](
+             std::span<const any_tensor> in, std::span<any_tensor> out) { plans->run(in, out); };
+}
+
+}  // namespace dyn::detail

@@ -1,0 +1,240 @@
+// The fused back end: its pipeline of passes, and how a call runs the result.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <dyn/backend/fused_plan.hpp>
+#include <dyn/core/thread_state.hpp>
+#include <dyn/kernel/parallel.hpp>
+
+namespace dyn::detail {
+
+class fused_plan final : public plan {
+  using place = plan_buffer::place;
+  using role = instruction::role;
+
+  /// The plan, bound to the sizes of the caller's latest call.
+  struct binding final : plan_state {
+    bool valid = false;
+    list<std::int64_t> watched;
+    std::vector<loop_schedule> schedules;
+    list<std::size_t> slot_offsets;  // and the total after them
+    loop_sizes sizes;
+    list<std::byte*> addresses;
+    list<std::int64_t> cells;  // the values of size buffers
+    list<int> threads;
+    list<stream_start> starts;
+    list<storage*> homes;  // of output buffers during a call; each is a reference
+    list<std::uint8_t> taken;
+  };
+
+ public:
+  [[gnu::cold]] explicit fused_plan(const graph& g) {
+    const program code = push_views(lower(g));
+    grouping groups = make_groups(code);
+    use_statement_kernels(code, groups);
+    plan_ = lay_out(g, code, groups);
+    plan_memory(plan_);
+
+    const auto watch = [&](sym_int size) {
+      if (size.is_symbolic()) watched_.push_back(size);
+    };
+    for (const plan_buffer& buffer : plan_.buffers) watch(buffer.elements);
+    for (const plan_step& step : plan_.steps) {
+      for (const sym_int size : step.axes) watch(size);
+      for (const plan_array& array : step.arrays) {
+        for (const sym_int stride : array.view.strides) watch(stride);
+      }
+    }
+    for (const tensor_input& input : data_of(g).tensors)
+      dense_inputs_.push_back(is_dense(input.view) ? 1 : 0);
+  }
+
+  void run(frame& call, std::unique_ptr<plan_state>& state) const override {
+    if (!state) state = std::make_unique<binding>();
+    auto& bound = static_cast<binding&>(*state);
+    for (std::size_t i = 0; i < watched_.size() && bound.valid; ++i)
+      bound.valid = bound.watched[i] == call.value_of(watched_[i]);
+    if (!bound.valid) bind(call.value_of, bound);
+
+    // Everything that can fail to allocate comes before the first write.
+    std::size_t scratch_bytes = 0;
+    for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
+      const loop_schedule& schedule = bound.schedules[s];
+      bound.threads[s] = team_size(schedule.cycles, schedule.tasks);
+      scratch_bytes = std::max(scratch_bytes, schedule.scratch_bytes(bound.threads[s]));
+    }
+    const std::size_t slot_bytes = bound.slot_offsets[plan_.slot_count];
+    std::byte* const memory = call.memory->reserve(slot_bytes + scratch_bytes);
+    struct release_homes {
+      list<storage*>& homes;
+      ~release_homes() {
+        for (storage*& home : homes) {
+          if (home != nullptr) ref<storage>::drop(std::exchange(home, nullptr));
+        }
+      }
+    } const cleanup{bound.homes};
+    find_addresses(call, bound, memory);
+
+    for (std::size_t s = 0; s < plan_.steps.size(); ++s)
+      run_step(s, call.value_of, bound, memory + slot_bytes);
+
+    for (std::size_t k = 0; k < plan_.outputs.size(); ++k) {
+      const plan_array& output = plan_.outputs[k];
+      const bool is_input = output.buffer < call.inputs.size();
+      storage* home = is_input ? call.inputs[output.buffer]->buffer.get() : bound.homes[output.buffer];
+      tensor_data& result = *call.outputs[k].result;
+      result.buffer = ref<storage>::share(home);
+      result.view.strides.resize(output.view.rank());
+      for (std::size_t d = 0; d < output.view.rank(); ++d)
+        result.view.strides[d] = call.value_of(output.view.strides[d]);
+      const std::int64_t start = home != nullptr ? bound.addresses[output.buffer] - home->data : 0;
+      result.view.offset = call.value_of(output.view.offset) +
+                           (start == 0 ? 0 : start / static_cast<std::int64_t>(element_size(result.type)));
+    }
+  }
+
+  [[gnu::cold]] std::vector<kernel_info> kernels() const override {
+    std::vector<kernel_info> all;
+    for (const plan_step& step : plan_.steps) {
+      if (step.what == role::map || step.what == role::external) all.push_back(step.info);
+    }
+    return all;
+  }
+
+ private:
+  static std::size_t bytes(const plan_buffer& buffer, size_values value_of) {
+    return static_cast<std::size_t>(value_of(buffer.elements)) * element_size(buffer.type);
+  }
+
+  [[gnu::cold]] void bind(size_values value_of, binding& bound) const {
+    bound.schedules.resize(plan_.steps.size());
+    bound.threads.assign(plan_.steps.size(), 1);
+    bound.addresses.assign(plan_.buffers.size(), nullptr);
+    bound.cells.assign(plan_.buffers.size(), 0);
+    bound.homes.assign(plan_.buffers.size(), nullptr);
+    bound.taken.assign(dense_inputs_.size(), 0);
+    bound.starts.clear();
+    for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
+      const plan_step& step = plan_.steps[s];
+      if (step.what != role::map) continue;
+      bound.sizes.strides.clear();
+      for (const plan_array& array : step.arrays) {
+        const array_ref stream =
+            locate(nullptr, dtype::uint8, {array.view.sizes, array.view.strides, 0}, value_of);
+        bound.sizes.extents = stream.sizes;
+        bound.sizes.strides.push_back(stream.strides);
+      }
+      bound.starts.make_room(step.arrays.size());
+      schedule_loop(step.body, bound.sizes, bound.schedules[s]);
+    }
+    bound.slot_offsets.assign(plan_.slot_count + 1, 0);
+    for (const plan_buffer& buffer : plan_.buffers) {
+      if (buffer.where != place::temporary) continue;
+      std::size_t& size = bound.slot_offsets[buffer.index + 1];
+      size = std::max(size, round_up(bytes(buffer, value_of), buffer_alignment));
+    }
+    for (std::size_t slot = 0; slot < plan_.slot_count; ++slot)
+      bound.slot_offsets[slot + 1] += bound.slot_offsets[slot];
+    bound.watched.clear();
+    for (const sym_int size : watched_) bound.watched.push_back(value_of(size));
+    bound.valid = true;
+  }
+
+  void find_addresses(frame& call, binding& bound, std::byte* memory) const {
+    const auto bytes_of = [](const void* value) { return static_cast<std::byte*>(const_cast<void*>(value)); };
+    for (id index = 0; index < plan_.buffers.size(); ++index) {
+      const plan_buffer& buffer = plan_.buffers[index];
+      std::byte*& address = bound.addresses[index];
+      switch (buffer.where) {
+        case place::input:
+          address = call.inputs[index]->first_element();
+          bound.taken[index] = 0;
+          break;
+        case place::scalar: address = bytes_of(&call.scalars[buffer.index]); break;
+        case place::constant: address = bytes_of(&buffer.bits); break;
+        case place::size: address = bytes_of(&(bound.cells[index] = call.value_of(buffer.elements))); break;
+        case place::position: break;
+        case place::temporary: address = memory + bound.slot_offsets[buffer.index]; break;
+        case place::output: address = place_output(index, call, bound); break;
+      }
+    }
+  }
+
+  std::byte* place_output(id index, frame& call, binding& bound) const {
+    const plan_buffer& buffer = plan_.buffers[index];
+    const frame_output* output = buffer.index != none ? &call.outputs[buffer.index] : nullptr;
+    if (output != nullptr && output->target != nullptr && can_write(*output->target, buffer, call, bound))
+      return output->target->data;
+    for (const id input : plan_.donors.view(buffer.first_donor, buffer.donor_count)) {
+      if (bound.taken[input] != 0 || dense_inputs_[input] == 0 || !call.inputs[input]->is_exclusive())
+        continue;
+      bound.taken[input] = 1;
+      bound.homes[index] = ref(call.inputs[input]->buffer).release();
+      return bound.addresses[input];
+    }
+    const std::size_t needed = bytes(buffer, call.value_of);
+    ref<storage>* spare = output != nullptr ? output->spare : nullptr;
+    const bool reuses = spare != nullptr && *spare && holders(**spare) == 1 && (*spare)->capacity >= needed;
+    ref<storage> home = reuses ? *spare : storage::allocate(needed);
+    if (spare != nullptr) *spare = home;
+    return (bound.homes[index] = home.release())->data;
+  }
+
+  /// Whether the target lies as the buffer does, and writing it cannot change an input that is still needed.
+  bool can_write(const array_ref& target, const plan_buffer& buffer, const frame& call,
+                 const binding& bound) const {
+    if (buffer.first_step < plan_.first_safe_step) return false;
+    const layout& view = plan_.outputs[buffer.index].view;
+    for (std::size_t d = 0; d < view.rank(); ++d) {
+      if (target.sizes[d] != 1 && target.strides[d] != call.value_of(view.strides[d])) return false;
+    }
+    const std::span<const id> donors = plan_.donors.view(buffer.first_donor, buffer.donor_count);
+    for (id input = 0; input < call.inputs.size(); ++input) {
+      const tensor_data& tensor = *call.inputs[input];
+      if (!tensor.is_foreign() || !may_overlap(tensor.elements(), target)) continue;
+      const bool in_place = bound.addresses[input] == target.data &&
+                            std::find(donors.begin(), donors.end(), input) != donors.end();
+      const bool done_with = plan_.buffers[input].last_step < buffer.first_step;
+      if (!tensor.is_lent() || !(in_place || done_with)) return false;
+    }
+    return true;
+  }
+
+  void run_step(std::size_t s, size_values value_of, binding& bound, std::byte* scratch) const {
+    const plan_step& step = plan_.steps[s];
+    if (step.what != role::map) return run_alone(step, value_of, bound);
+    bound.starts.clear();
+    for (const plan_array& array : step.arrays)
+      bound.starts.push_within_room({bound.addresses[array.buffer], value_of(array.view.offset)});
+    ++this_thread.launches;
+    run_loop(bound.schedules[s], bound.starts.data(), scratch, bound.threads[s]);
+  }
+
+  void run_alone(const plan_step& step, size_values value_of, const binding& bound) const {
+    array_ref arrays[max_typed_operands + 1];
+    for (std::size_t k = 0; k < step.arrays.size(); ++k) {
+      const plan_array& array = step.arrays[k];
+      arrays[k] =
+          locate(bound.addresses[array.buffer], plan_.buffers[array.buffer].type, array.view, value_of);
+    }
+    const std::size_t last = step.arrays.size() - 1;
+    if (step.what == role::check) return step.op->check(*step.op, arrays[0]);
+    if (step.what == role::external) {
+      ++this_thread.launches;
+      return step.op->run(arrays[last], {arrays, last});
+    }
+    const std::size_t size = bytes(plan_.buffers[step.arrays[last].buffer], value_of);
+    const bool copies = arrays[last].data != arrays[0].data && size != 0;
+    if (copies) std::memcpy(arrays[last].data, arrays[0].data, size);
+    if (copies || step.copies_callers_data) this_thread.bytes_copied += size;
+  }
+
+  fused_layout plan_;
+  list<sym_int> watched_;  // a change in any of these needs new schedules
+  list<std::uint8_t> dense_inputs_;
+};
+
+DYN_COLD std::unique_ptr<plan> make_fused_plan(const graph& g) { return std::make_unique<fused_plan>(g); }
+
+}  // namespace dyn::detail

@@ -1,0 +1,61 @@
+// A fused plan as data: its steps, and where each value lives. Sizes are symbolic until a call binds them.
+#pragma once
+
+#include <dyn/backend/grouping.hpp>
+#include <dyn/backend/plan.hpp>
+#include <dyn/kernel/loop.hpp>
+
+namespace dyn::detail {
+
+struct plan_buffer {
+  enum class place : std::uint8_t {
+    input,      // number `index` of the call
+    scalar,     // likewise
+    constant,   // `bits`
+    size,       // the value of `elements`
+    position,   // no memory
+    temporary,  // slot `index` of the workspace
+    output,     // memory of its own, or of an input that nobody else holds
+  };
+  place where;
+  dtype type;
+  id index = none;  // for an output buffer, its output if that is the only one and covers it
+  std::uint64_t bits = 0;
+  sym_int elements = 0;
+  id first_step = none, last_step = 0;
+  /// Inputs whose memory it can take: they lie as it does, and each element is read before it is written.
+  id first_donor = 0, donor_count = 0;
+};
+
+/// Part of a buffer. In a loop, its dimensions are the loop's axes.
+struct plan_array {
+  id buffer;
+  layout view;
+};
+
+struct plan_step {
+  instruction::role what;  // `map` for a loop
+  const op_info* op = nullptr;
+  loop_body body = {};
+  extents axes = {};
+  list<plan_array> arrays = {};  // a loop's streams; otherwise the operands and then the result
+  bool copies_callers_data = false;
+  kernel_info info = {};
+};
+
+struct fused_layout {
+  std::vector<plan_step> steps;
+  list<plan_buffer> buffers;  // the inputs come first
+  list<plan_array> outputs;
+  list<id> donors;
+  std::size_t slot_count = 0;
+  id first_safe_step = 0;  // no step from here on can throw
+};
+
+/// Writes each group as a step, and decides where the stored values live.
+fused_layout lay_out(const graph& g, const program& p, const grouping& groups);
+
+/// Shares workspace slots among temporaries, and finds the inputs that each output may overwrite.
+void plan_memory(fused_layout& plan);
+
+}  // namespace dyn::detail

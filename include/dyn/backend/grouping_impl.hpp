@@ -1,0 +1,298 @@
+// Forms loops from the outputs backwards: an instruction joins the first loop that reads it, if it can.
+//
+// A new group always runs before all those made so far, so no order of groups can have a cycle.
+#pragma once
+
+#include <algorithm>
+#include <dyn/backend/grouping.hpp>
+
+namespace dyn::detail {
+
+namespace fusion {
+/// The largest tile that may be kept for the sake of reading a reduction in its own loop.
+inline constexpr std::int64_t most_tile_elements = std::int64_t{1} << 17;
+/// The narrowest strip of columns worth reading from memory.
+inline constexpr std::int64_t least_columns = 64;
+/// A value costing at most this many cycles for each packet may be computed again rather than stored.
+inline constexpr std::uint32_t cheap_cycles = 8;
+/// The most times that one value is computed.
+inline constexpr std::size_t most_copies = 8;
+/// A broadcast row up to this long fits in one tile, and is computed only once.
+inline constexpr std::int64_t hoisted_elements = 1024;
+/// How many recent loops are tried for an instruction that no loop can take from the tile, and how big they
+/// get.
+inline constexpr id sibling_window = 8;
+inline constexpr std::uint32_t most_siblings = 256;
+}  // namespace fusion
+
+class grouper {
+  using role = instruction::role;
+  struct use {
+    id operand;  // among the members' operands
+    id next;
+  };
+  struct facts {
+    id uses = none;
+    bool is_output = false;
+    std::uint32_t reader_count = 0;
+    id not_before = 0;   // its readers need at least this group, as a later instruction overwrites it
+    id piece_group = 0;  // its pieces need at least this group, to run before its readers
+    std::uint32_t cycles = 0, full_reads = 0;  // of computing it again, from memory
+  };
+  struct placement {
+    id group;
+    axis_map axes;
+  };
+
+ public:
+  explicit grouper(const program& p) : p_(p), facts_(p.code.size(), {}) {}
+
+  [[gnu::cold]] grouping run() && {
+    for (const reading& output : p_.outputs) facts_[output.source].is_output = true;
+    for (id index = 0; index < p_.code.size(); ++index) estimate(index);
+    for (id index = static_cast<id>(p_.code.size()); index-- > 0;) {
+      const instruction& i = p_.code[index];
+      const facts& about = facts_[i.what == role::piece ? i.target : index];
+      if (i.is_leaf() || (about.uses == none && !about.is_output && i.what != role::check)) continue;
+      if (i.what == role::piece)
+        place_piece(index);
+      else if (i.is_in_loop())
+        place_in_loop(index);
+      else
+        place_alone(index);
+    }
+    return std::move(g_);
+  }
+
+ private:
+  [[gnu::cold]] void estimate(id index) {
+    const instruction& i = p_.code[index];
+    facts& about = facts_[index];
+    about.cycles = i.kernel() != nullptr ? i.kernel()->cost
+                   : i.what == role::map ? 0
+                                         : fusion::cheap_cycles + 1;
+    id previous = none;
+    for (const reading& read : p_.operands_of(i)) {
+      facts& source = facts_[read.source];
+      ++source.reader_count;
+      if (std::exchange(previous, read.source) == read.source || footprint(read.view) < volume(i.domain))
+        continue;
+      axis_map axes;
+      const bool recomputed = source.cycles <= fusion::cheap_cycles && p_.match_axes(read, axes);
+      about.cycles += recomputed ? source.cycles : 0;
+      about.full_reads += recomputed ? source.full_reads : 1;
+    }
+  }
+
+  /// The first group in which `index` can run without reading something that is overwritten by then.
+  id first_allowed(id index) const {
+    id first = 0;
+    for (const reading& read : p_.operands_of(p_.code[index]))
+      first = std::max(first, facts_[read.source].not_before);
+    return first;
+  }
+
+  /// Where `index` would have to be for this reader to take it from the tile. Returns why it cannot, or null.
+  [[gnu::cold]] const char* wanted_by(const member_operand& operand, placement& wanted) const {
+    const member& reader = g_.members[operand.reader];
+    const instruction& i = p_.code[reader.instruction];
+    wanted.group = reader.group;
+    if (!i.is_in_loop()) return "its reader needs the whole array in memory";
+    if (i.what == role::piece && p_.code[i.target].operand_count != 0 &&
+        facts_[p_.operands[p_.code[i.target].first_operand].source].reader_count > 1) {
+      return "it is written into a tensor that is still being read";
+    }
+    if (!p_.match_axes(p_.operands[operand.reading], wanted.axes))
+      return "it is read through a slice, flip or reshape";
+    for (std::uint8_t& axis : wanted.axes) axis = axis == no_axis ? no_axis : reader.axes[axis];
+    return nullptr;
+  }
+
+  [[gnu::cold]] void place_in_loop(id index) {
+    const instruction& i = p_.code[index];
+    const facts& about = facts_[index];
+    placement wishes[fusion::most_copies + 1];
+    std::size_t count = 0;
+    id first_reader = none;          // the group
+    placement leader{};              // what it wants
+    const char* obstacle = nullptr;  // to joining it
+    bool from_tiles = !about.is_output;
+    for (id at = about.uses; at != none; at = uses_[at].next) {
+      placement wish;
+      const char* problem = wanted_by(g_.operands[uses_[at].operand], wish);
+      if (first_reader == none || wish.group > first_reader) {
+        first_reader = wish.group;
+        obstacle = nullptr;
+        leader = wish;
+      }
+      if (wish.group == first_reader && obstacle == nullptr) {
+        obstacle = problem != nullptr || equal(wish, leader) ? problem
+                                                             : "it is read with its dimensions in two orders";
+      }
+      from_tiles = from_tiles && problem == nullptr && wish.group >= first_allowed(index);
+      if (count <= fusion::most_copies &&
+          std::none_of(wishes, wishes + count, [&](const placement& w) { return equal(w, wish); })) {
+        wishes[count++] = wish;
+      }
+    }
+    // Storing a value and reading it back moves it through memory twice, and once more for each reader.
+    if (from_tiles && count > 1 && count <= fusion::most_copies && about.cycles <= fusion::cheap_cycles &&
+        about.full_reads * count <= about.full_reads + 2 + count) {
+      for (std::size_t k = 0; k < count; ++k) connect(add_member(index, wishes[k]), wishes[k]);
+      return;
+    }
+    placement place = leader;
+    if (first_reader != none && obstacle == nullptr) {
+      obstacle = first_reader < first_allowed(index)
+                     ? "it reads a tensor that is overwritten before its reader runs"
+                 : i.what == role::reduce ? admit_reduction(i, place)
+                                          : admit_map(index, place);
+    }
+    const bool joins = first_reader != none && obstacle == nullptr;
+    const id added = add_member(index, joins ? place : sibling_or_new(index, first_reader + 1));
+    const bool all_connected = joins && connect(added, leader);
+    g_.members[added].stored = about.is_output || !all_connected;
+    if (first_reader != none && !all_connected) {
+      g_.members[added].why_stored =
+          joins ? "several kernels read it, and it costs too much to compute again" : obstacle;
+    }
+  }
+
+  static bool equal(const placement& a, const placement& b) {
+    return a.group == b.group && std::equal(a.axes.begin(), a.axes.end(), b.axes.begin(), b.axes.end());
+  }
+
+  /// Hands a member's result to the readers that want it at `place`. Returns whether those were all of them.
+  [[gnu::cold]] bool connect(id producer, const placement& place) {
+    bool all = true;
+    for (id at = facts_[g_.members[producer].instruction].uses; at != none; at = uses_[at].next) {
+      member_operand& operand = g_.operands[uses_[at].operand];
+      placement wish;
+      if (wanted_by(operand, wish) == nullptr && equal(wish, place)) {
+        operand.producer = producer;
+        ++g_.members[producer].readers;
+      } else {
+        all = false;
+      }
+    }
+    return all;
+  }
+
+  static dim_set span_of(const axis_map& axes) {
+    dim_set set = 0;
+    for (const std::uint8_t axis : axes) set |= axis == no_axis ? 0 : dim_bit(axis);
+    return set;
+  }
+
+  [[gnu::cold]] const char* admit_map(id index, const placement& place) const {
+    const group& loop = g_.groups[place.group];
+    const dim_set spans = span_of(place.axes);
+    const bool repeats = (first_dims(loop.axes.size()) & ~spans & ~loop.whole) != 0 &&
+                         loop.inner != no_axis && has(spans & ~loop.whole, loop.inner) &&
+                         volume(p_.code[index].domain) > fusion::hoisted_elements;
+    return repeats && facts_[index].cycles > fusion::cheap_cycles
+               ? "it is broadcast, and would be computed many times"
+               : nullptr;
+  }
+
+  /// Gives the reduced dimensions axes of the group, which every tile must then cover.
+  [[gnu::cold]] const char* admit_reduction(const instruction& i, placement& place) {
+    group loop = g_.groups[place.group];
+    const dim_set kept = span_of(place.axes);
+    for (std::size_t d = 0; d < i.domain.size(); ++d) {
+      if (!has(i.reduced, d) || same(i.domain[d], 1)) continue;
+      std::size_t axis = 0;
+      while (axis < loop.axes.size() &&
+             (has(span_of(place.axes), axis) || !same(loop.axes[axis], i.domain[d])))
+        ++axis;
+      if (axis == max_rank) return "the loop would have too many axes";
+      if (axis == loop.axes.size()) loop.axes.push_back(i.domain[d]);
+      place.axes[d] = static_cast<std::uint8_t>(axis);
+    }
+    loop.whole |= first_dims(loop.axes.size()) & ~kept;  // or it would be computed again in each tile
+    const std::uint8_t inner = inner_axis(p_.operands[i.first_operand].view, place.axes);
+    if (inner != no_axis) loop.inner = inner;
+    sym_int tile = 1;
+    for (std::size_t axis = 0; axis < loop.axes.size(); ++axis) {
+      const sym_int size = min_of(loop.axes[axis], has(loop.whole, axis) ? fusion::most_tile_elements + 1
+                                                   : axis == inner       ? fusion::least_columns
+                                                                         : 1);
+      tile = min_of(tile * size, fusion::most_tile_elements + 1);
+    }
+    if (tile > fusion::most_tile_elements) return "it reduces more elements than stay in cache";
+    g_.groups[place.group] = loop;
+    return nullptr;
+  }
+
+  static std::uint8_t inner_axis(const layout& view, const axis_map& axes) {
+    std::uint8_t inner = no_axis;
+    for (const std::uint8_t d : memory_order(view))
+      inner = axes[d] != no_axis && !same(view.strides[d], 0) ? axes[d] : inner;
+    return inner;
+  }
+
+  /// A recent loop of the same sizes and order, at `first` or after it, or else a new one.
+  [[gnu::cold]] placement sibling_or_new(id index, id first) {
+    const instruction& i = p_.code[index];
+    group fresh;
+    placement place{static_cast<id>(g_.groups.size()), {}};
+    for (const sym_int size : i.domain) {
+      place.axes.push_back(same(size, 1) ? no_axis : static_cast<std::uint8_t>(fresh.axes.size()));
+      if (!same(size, 1)) fresh.axes.push_back(size);
+    }
+    fresh.inner = inner_axis(i.what == role::reduce ? p_.operands[i.first_operand].view : i.home, place.axes);
+    first =
+        std::max({first, first_allowed(index), place.group - std::min(place.group, fusion::sibling_window)});
+    for (id at = first; at < place.group; ++at) {
+      const group& loop = g_.groups[at];
+      if (loop.is_loop && loop.size < fusion::most_siblings && loop.inner == fresh.inner &&
+          same(loop.axes, fresh.axes)) {
+        return {at, place.axes};
+      }
+    }
+    g_.groups.push_back(fresh);
+    return place;
+  }
+
+  [[gnu::cold]] void place_piece(id index) {
+    facts& whole = facts_[p_.code[index].target];
+    for (id at = whole.piece_group == 0 ? whole.uses : none; at != none; at = uses_[at].next) {
+      whole.piece_group =
+          std::max(whole.piece_group, g_.members[g_.operands[uses_[at].operand].reader].group + 1);
+    }
+    g_.members[add_member(index, sibling_or_new(index, whole.piece_group))].stored = true;
+  }
+
+  [[gnu::cold]] void place_alone(id index) {
+    const instruction& i = p_.code[index];
+    if (i.what == role::assemble && i.operand_count == 0) return;  // its pieces do all the work
+    const id alone = g_.groups.push_back({.axes = {}, .is_loop = false});
+    g_.members[add_member(index, {alone, {}})].stored = i.what != role::check;
+    // Earlier readers of the old elements must run before they are overwritten.
+    if (i.what == role::assemble) facts_[p_.operands[i.first_operand].source].not_before = alone + 1;
+  }
+
+  [[gnu::cold]] id add_member(id index, const placement& place) {
+    const instruction& i = p_.code[index];
+    group& loop = g_.groups[place.group];
+    const id added =
+        g_.members.push_back({index, place.group, place.axes, span_of(place.axes),
+                              static_cast<id>(g_.operands.size()), i.operand_count, loop.first, i.kernel()});
+    loop.first = added;
+    ++loop.size;
+    for (id read = i.first_operand; read < i.first_operand + i.operand_count; ++read) {
+      id& uses = facts_[p_.operands[read].source].uses;
+      uses = uses_.push_back({g_.operands.push_back({read, added}), uses});
+    }
+    return added;
+  }
+
+  const program& p_;
+  grouping g_;
+  list<facts> facts_;
+  list<use> uses_;
+};
+
+DYN_COLD grouping make_groups(const program& p) { return grouper(p).run(); }
+
+}  // namespace dyn::detail

@@ -1,0 +1,183 @@
+// Translates a graph into a program, one node at a time.
+#pragma once
+
+#include <dyn/backend/program.hpp>
+
+namespace dyn::detail {
+
+class lowering {
+  using role = instruction::role;
+
+ public:
+  [[gnu::cold]] program run(const graph& g) && {
+    const graph_data& data = data_of(g);
+    list<reading> values;
+    for (const graph::node& input : g.inputs()) {
+      const bool is_tensor = input.id < data.tensors.size();
+      values.push_back(leaf({.what = is_tensor ? role::input : role::scalar,
+                             .type = input.dtype,
+                             .bits = is_tensor ? input.id : input.id - data.tensors.size(),
+                             .home = is_tensor ? data.tensors[input.id].view : layout{}}));
+    }
+    lower_nodes(g, values, none);
+    for (const id output : g.outputs()) {
+      reading result = values[output];
+      node_ = output;
+      // Only a view may come back with repeated elements, as it does when it runs at once.
+      const instruction& source = p_.code[result.source];
+      const bool is_view = data.details[output].op->kind == op_kind::view;
+      if ((source.is_leaf() && source.what != role::input) || (!is_view && !is_dense(result.view)))
+        result = dense_copy(result);
+      p_.outputs.push_back(result);
+    }
+    return std::move(p_);
+  }
+
+ private:
+  [[gnu::cold]] void lower_nodes(const graph& g, list<reading>& values, id composite) {
+    list<reading> operands;
+    for (const graph::node& node : g.nodes()) {
+      node_ = composite != none ? composite : node.id;
+      operands.clear();
+      for (const id operand : node.inputs) operands.push_back(values[operand]);
+      const value_details& details = data_of(g).details[node.id];
+      values.push_back(lower_op(*details.op, operands, flat_values(node.attributes), extents_of(node.shape),
+                                details.offer));
+    }
+  }
+
+  reading leaf(const instruction& i) { return p_.whole(p_.add(i, {})); }
+
+  reading dense_copy(const reading& from) {
+    return p_.add_copy(from, dense(from.view.sizes, memory_order(from.view)), node_);
+  }
+
+  reading cast(const op_info* conversion, reading from) {
+    if (conversion == nullptr) return from;
+    return p_.add_map(
+        {.type = conversion->result, .op = conversion, .node = node_, .domain = from.view.sizes}, {&from, 1});
+  }
+
+  [[gnu::cold]] reading lower_op(const op_info& op, std::span<reading> in, attribute_values attributes,
+                                 const extents& sizes, const statement* offer) {
+    if (op.check != nullptr)
+      p_.add({.what = role::check, .op = &op, .node = node_}, in.subspan(op.checked, 1));
+    for (std::size_t k = 0; k < in.size(); ++k) in[k] = cast(op.promotion(k), in[k]);
+    instruction i{.type = op.computed, .op = &op, .offer = offer, .node = node_, .domain = sizes};
+    switch (op.kind) {
+      case op_kind::pointwise: return cast(op.demote, pointwise(i, in));
+      case op_kind::reduction: return cast(op.demote, reduce(i, in[0], attributes));
+      case op_kind::view: return view(op, in[0], attributes);
+      case op_kind::update: return update(op, in[0], in[1], attributes);
+      case op_kind::concat: return concat(i, in, static_cast<std::size_t>(attributes[0]));
+      case op_kind::composite: return composite(op, in, attributes);
+      case op_kind::size: {
+        const id size =
+            p_.add({.what = role::size, .type = dtype::int64, .home = {{}, {}, attributes[0]}}, {});
+        return {size, {}};
+      }
+      default:
+        i.what = role::external;
+        i.home = dense(sizes);
+        return cast(op.demote, p_.whole(p_.add(i, in)));
+    }
+  }
+
+  [[gnu::cold]] reading pointwise(const instruction& i, std::span<const reading> in) {
+    reading reads[max_typed_operands + 1];
+    std::size_t count = 0;
+    if (i.op->takes_position)
+      reads[count++] = leaf({.what = role::position, .type = dtype::int64, .home = dense(i.domain)});
+    for (const reading& read : in) reads[count++] = p_.broadcast(read, i.domain);
+    return p_.add_map(i, {reads, count});
+  }
+
+  [[gnu::cold]] reading reduce(instruction i, const reading& from, attribute_values attributes) {
+    i.what = role::reduce;
+    i.reduced = static_cast<dim_set>(attributes[0]);
+    i.domain = from.view.sizes;
+    i.home = dense(kept_sizes(i.domain, i.reduced), memory_order(from.view));
+    reading result = p_.whole(p_.add(i, {&from, 1}));
+    if (attributes[1] == 0)
+      result.view = without_dims(result.view, i.reduced);  // chains start only from maps
+    return result;
+  }
+
+  [[gnu::cold]] reading view(const op_info& op, reading value, attribute_values attributes) {
+    if (p_.apply_view(value, &op, attributes)) return value;
+    value = p_.add_copy(value, dense(value.view.sizes), node_);
+    p_.apply_view(value, &op, attributes);
+    return value;
+  }
+
+  void add_piece(id whole, const layout& part, const reading& from) {
+    const reading read = p_.broadcast(from, part.sizes);
+    p_.add({.what = role::piece,
+            .type = p_.code[whole].type,
+            .target = whole,
+            .node = node_,
+            .domain = part.sizes,
+            .home = part},
+           {&read, 1});
+  }
+
+  [[gnu::cold]] reading update(const op_info& op, reading base, reading value, attribute_values attributes) {
+    if (value.source == base.source) value = dense_copy(value);  // cheaper than copying all of the base
+    const instruction source = p_.code[base.source];
+    axis_map axes;
+    const bool is_whole_buffer =
+        (!source.is_leaf() || source.what == role::input) && is_dense(base.view) && p_.match_axes(base, axes);
+    if (!is_whole_buffer) base = dense_copy(base);
+    // `bits` says that the caller's elements are copied whether or not the buffer is shared.
+    const id whole = p_.add({.what = role::assemble,
+                             .type = op.computed,
+                             .bits = !is_whole_buffer && source.what == role::input ? 1U : 0U,
+                             .node = node_,
+                             .home = base.view},
+                            {&base, 1});
+    layout part = base.view;
+    op.view(part, attributes);
+    add_piece(whole, part, value);
+    return p_.whole(whole);
+  }
+
+  [[gnu::cold]] reading concat(const instruction& i, std::span<const reading> parts, std::size_t dim) {
+    const layout home = dense(i.domain);
+    const id whole = p_.add({.what = role::assemble, .type = i.type, .node = node_, .home = home}, {});
+    sym_int start = 0;
+    for (const reading& part : parts) {
+      if (part.view.rank() != home.rank()) continue;  // the shape [0] goes with any rank
+      add_piece(whole, part_of(home, dim, start, part.view.sizes[dim]), part);
+      start = start + part.view.sizes[dim];
+    }
+    return p_.whole(whole);
+  }
+
+  [[gnu::cold]] reading composite(const op_info& op, std::span<const reading> in,
+                                  attribute_values attributes) {
+    dtype types[max_typed_operands];
+    const extents* shapes[max_typed_operands];
+    for (std::size_t k = 0; k < in.size(); ++k) {
+      types[k] = p_.code[in[k].source].type;
+      shapes[k] = &in[k].view.sizes;
+    }
+    const graph definition = op.expand(op, {types, in.size()}, {shapes, in.size()}, attributes);
+    const graph_data& data = data_of(definition);
+    list<reading> values(in);
+    for (const graph::node& input : definition.inputs().subspan(in.size())) {
+      const std::size_t scalar = input.id - in.size();
+      values.push_back(leaf({.what = role::constant,
+                             .type = input.dtype,
+                             .bits = scalar < data.scalars.size() ? data.scalars[scalar] : 0}));
+    }
+    lower_nodes(definition, values, node_);
+    return values[definition.outputs()[0]];
+  }
+
+  program p_;
+  id node_ = none;  // the graph's value being lowered
+};
+
+DYN_COLD program lower(const graph& g) { return lowering().run(g); }
+
+}  // namespace dyn::detail

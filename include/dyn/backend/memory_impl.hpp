@@ -1,0 +1,152 @@
+// The memory plan: which temporaries share a slot, and which inputs an output may overwrite.
+#pragma once
+
+#include <algorithm>
+#include <dyn/backend/fused_plan.hpp>
+
+namespace dyn::detail {
+
+class memory_planner {
+  using place = plan_buffer::place;
+  using role = instruction::role;
+  /// How many of the latest free slots or dead inputs are tried, which keeps planning linear.
+  static constexpr std::size_t search_depth = 32;
+  static constexpr id most_donors = 6;
+
+  /// How a loop reads one input.
+  struct input_use {
+    id step = none, stream = none, last_op = 0;
+    bool one_way = true;
+  };
+
+ public:
+  explicit memory_planner(fused_layout& plan) : plan_(plan), uses_(plan.buffers.size(), {}) {}
+
+  [[gnu::cold]] void run() {
+    for (id k = 0; k < plan_.outputs.size(); ++k) {
+      const plan_array& output = plan_.outputs[k];
+      plan_buffer& buffer = plan_.buffers[output.buffer];
+      const bool first = buffer.last_step != none;
+      buffer.last_step = none;
+      if (buffer.where == place::input) continue;
+      buffer.where = place::output;
+      const bool covers = same(output.view.offset, 0) && is_dense(output.view) &&
+                          same(product(output.view.sizes), buffer.elements);
+      buffer.index = first && covers ? k : none;
+    }
+    for (id step = 0; step < plan_.steps.size(); ++step) {
+      const plan_step& next = plan_.steps[step];
+      for (const plan_array& array : next.arrays) take_slot(plan_.buffers[array.buffer]);
+      if (step >= plan_.first_safe_step) find_donors(step);
+      for (const plan_array& array : next.arrays) release(array.buffer, step);
+    }
+  }
+
+ private:
+  static std::int64_t bytes(const plan_buffer& buffer) {
+    return hint(buffer.elements) * static_cast<std::int64_t>(element_size(buffer.type));
+  }
+
+  /// The smallest free slot that is big enough, or else the biggest.
+  [[gnu::cold]] void take_slot(plan_buffer& buffer) {
+    if (buffer.where != place::temporary || buffer.index != none) return;
+    const std::int64_t needed = bytes(buffer);
+    const auto badness = [&](id slot) {
+      return slot_bytes_[slot] >= needed ? slot_bytes_[slot] - needed : max_elements * 16 - slot_bytes_[slot];
+    };
+    if (free_slots_.empty()) free_slots_.push_back(slot_bytes_.push_back(0));
+    id* best = std::min_element(free_slots_.end() - std::min(free_slots_.size(), search_depth),
+                                free_slots_.end(), [&](id a, id b) { return badness(a) < badness(b); });
+    std::swap(*best, free_slots_.back());
+    buffer.index = free_slots_.pop_back();
+    slot_bytes_[buffer.index] = std::max(slot_bytes_[buffer.index], needed);
+    plan_.slot_count = slot_bytes_.size();
+  }
+
+  void release(id index, id step) {
+    const plan_buffer& buffer = plan_.buffers[index];
+    if (buffer.last_step != step || std::exchange(released_[index], 1) != 0) return;
+    if (buffer.where == place::temporary) free_slots_.push_back(buffer.index);
+    if (buffer.where == place::input) dead_inputs_.push_back(index);
+  }
+
+  bool is_new_output(id buffer, id step) const {
+    const plan_buffer& written = plan_.buffers[buffer];
+    return written.where == place::output && written.first_step == step && written.donor_count == 0;
+  }
+  bool dies_in(id buffer, id step) const {
+    return plan_.buffers[buffer].where == place::input && plan_.buffers[buffer].last_step == step;
+  }
+
+  /// Lists the donors of an output: `in_step`, the latest first, and then inputs that earlier steps finished
+  /// with.
+  template <class Fits>
+  void list_donors(id output, const list<id>& in_step, Fits fits) {
+    plan_buffer& buffer = plan_.buffers[output];
+    buffer.first_donor = static_cast<id>(plan_.donors.size());
+    for (const list<id>* candidates : {&in_step, static_cast<const list<id>*>(&dead_inputs_)}) {
+      const std::size_t stop = candidates->size() - std::min(candidates->size(), search_depth);
+      for (std::size_t k = candidates->size(); k-- > stop && buffer.donor_count < most_donors;) {
+        const id input = (*candidates)[k];
+        const plan_buffer& donor = plan_.buffers[input];
+        if (donor.type != buffer.type || !same(donor.elements, buffer.elements) ||
+            (candidates == &in_step && !fits(input)))
+          continue;
+        plan_.donors.push_back(input);
+        ++buffer.donor_count;
+      }
+    }
+  }
+
+  [[gnu::cold]] void find_donors(id step) {
+    const plan_step& next = plan_.steps[step];
+    const loop_body& body = next.body;
+    list<id> finished;  // inputs that the step has read for the last time
+    if (next.what != role::map) {
+      const id result = next.arrays[next.arrays.size() - 1].buffer;
+      if (next.what == role::assemble && dies_in(next.arrays[0].buffer, step))
+        finished.push_back(next.arrays[0].buffer);
+      if (is_new_output(result, step)) list_donors(result, finished, [](id) { return true; });
+      return;
+    }
+    const auto for_each_stream = [&](id op, auto visit) {
+      for (const loop_body::operand& operand :
+           body.operands.view(body.ops[op].first_operand, body.ops[op].operand_count)) {
+        if (operand.is_stream) visit(operand.index, next.arrays[operand.index].buffer);
+      }
+    };
+    for (id op = 0; op < body.ops.size(); ++op) {
+      for_each_stream(op, [&](id stream, id buffer) {
+        input_use& use = uses_[buffer];
+        use = {step, stream, op, use.step != step || (use.one_way && use.stream == stream)};
+      });
+    }
+    for (id op = 0; op < body.ops.size(); ++op) {
+      for_each_stream(op, [&](id /*stream*/, id buffer) {
+        input_use& use = uses_[buffer];
+        if (dies_in(buffer, step) && use.last_op == op && std::exchange(use.one_way, false))
+          finished.push_back(buffer);
+      });
+      const loop_body::op& writer = body.ops[op];
+      if (writer.store == none || !is_new_output(next.arrays[writer.store].buffer, step)) continue;
+      const plan_array& written = next.arrays[writer.store];
+      // A piece leaves the rest of its buffer to other ops, which would write it at other times.
+      const bool in_place = writer.kernel != nullptr && writer.axes == first_dims(next.axes.size()) &&
+                            same(product(next.axes), plan_.buffers[written.buffer].elements);
+      list_donors(written.buffer, finished, [&](id input) {
+        return in_place && same(next.arrays[uses_[input].stream].view, written.view);
+      });
+    }
+  }
+
+  fused_layout& plan_;
+  list<input_use> uses_;
+  list<std::uint8_t> released_ = list<std::uint8_t>(plan_.buffers.size(), 0);
+  list<id> free_slots_;
+  list<std::int64_t> slot_bytes_;
+  list<id> dead_inputs_;
+};
+
+DYN_COLD void plan_memory(fused_layout& plan) { memory_planner(plan).run(); }
+
+}  // namespace dyn::detail

@@ -1,0 +1,82 @@
+// The options of `compile`, and the interface that a back end has.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <dyn/graph/graph.hpp>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace dyn {
+
+/// A set of ops, as `dyn::ops<...>` makes it.
+class op_set {
+ public:
+  constexpr op_set() = default;
+  /// `names` must outlive the set.
+  constexpr explicit op_set(std::span<const std::string_view> names) : names_(names) {}
+
+  constexpr bool contains(std::string_view name) const {
+    return std::find(names_.begin(), names_.end(), name) != names_.end();
+  }
+  constexpr bool empty() const { return names_.empty(); }
+  constexpr auto begin() const { return names_.begin(); }
+  constexpr auto end() const { return names_.end(); }
+
+ private:
+  std::span<const std::string_view> names_;
+};
+
+struct backend_args;
+
+/// Runs a graph: reads one tensor for each of its inputs, and assigns one to each of its outputs.
+using executable = std::function<void(std::span<const any_tensor> in, std::span<any_tensor> out)>;
+
+/// Turns a graph into something that runs it.
+using backend = std::function<executable(const graph&, const backend_args&)>;
+
+/// The name of a back end, or a callable that is one.
+class backend_choice {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  backend_choice(std::string name) : name_(std::move(name)) {}
+  backend_choice(std::string_view name) : name_(name) {}
+  backend_choice(const char* name) : name_(name != nullptr ? name : "") {}
+  template <class F>
+    requires(!std::same_as<F, backend_choice> && std::convertible_to<F, backend>)
+  backend_choice(F callable) : name_("custom"), callable_(std::move(callable)), is_callable_(true) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// "custom" for a callable.
+  const std::string& name() const { return name_; }
+  /// Null for a name.
+  const backend* callable() const { return is_callable_ ? &callable_ : nullptr; }
+
+ private:
+  std::string name_;
+  backend callable_;
+  bool is_callable_ = false;
+};
+
+struct options {
+  /// A graph break throws `graph_break_error`.
+  bool fullgraph = false;
+  /// True: sizes are symbolic from the first call. False: never. Unset: once a size has changed.
+  std::optional<bool> dynamic = std::nullopt;
+  backend_choice backend = "fused";
+  /// Ops that break the graph and run at once.
+  op_set disallow = {};
+  /// The most threads that a call uses; 0 leaves the limit as it is.
+  int threads = 0;
+};
+
+struct backend_args {
+  /// The inputs of the call that is being compiled.
+  std::span<const any_tensor> example_inputs;
+  dyn::options options;
+};
+
+}  // namespace dyn

@@ -1,0 +1,85 @@
+// What a back end makes of a graph, and what it is given on each call.
+#pragma once
+
+#include <dyn/graph/graph.hpp>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace dyn {
+
+/// One kernel of a plan, as `explain` shows it.
+struct kernel_info {
+  std::vector<graph::value_id> nodes;  // the ops that it computes, wholly or in part
+  dyn::shape sizes;                    // of its loop
+  std::size_t steps = 0;               // passes over each tile; a matched statement is one
+  /// For each result that a later kernel reads from memory, why the two did not fuse.
+  std::vector<std::string> not_fused;
+};
+
+namespace detail {
+
+/// A result that a plan must give its elements. Its type and sizes are already set.
+struct frame_output {
+  tensor_data* result;
+  /// Where the caller will copy it. The plan may write there itself, and then gives the result no elements.
+  const array_ref* target = nullptr;
+  /// A buffer to use, and to keep the new one in, when the result is only on its way to a target.
+  ref<storage>* spare = nullptr;
+};
+
+/// One call of a plan. It holds one reference to each input, so an exclusive input may be overwritten.
+struct frame {
+  std::span<tensor_data* const> inputs;
+  std::span<const std::uint64_t> scalars;
+  std::span<const std::int64_t> sources;
+  std::span<frame_output> outputs;
+  size_values value_of;
+  workspace* memory;
+};
+
+/// What one caller keeps between its calls of one plan.
+struct plan_state {
+  virtual ~plan_state() = default;
+};
+
+/// It may be shared by threads. If `run` throws, no input and no target has been written.
+class plan {
+ public:
+  virtual ~plan() = default;
+  virtual void run(frame& call, std::unique_ptr<plan_state>& state) const = 0;
+  virtual std::vector<kernel_info> kernels() const { return {}; }
+};
+
+/// Planning may add guards to the graph.
+std::unique_ptr<plan> make_fused_plan(const graph& g);
+std::unique_ptr<plan> make_eager_plan(const graph& g);
+
+/// Runs a graph's ops one at a time.
+class interpreter {
+ public:
+  interpreter(const graph& g, const frame& call);
+
+  /// If an op throws, the values before it remain.
+  void run();
+  /// Null if the value is not computed, or was freed after its last reader.
+  const ref<tensor_data>& value(id index) const { return values_[index]; }
+  /// Keeps a value that is not an output.
+  void keep(id index) { last_reader_[index] = none; }
+
+ private:
+  const graph& graph_;
+  const frame& call_;
+  std::vector<ref<tensor_data>> values_;
+  list<id> last_reader_;
+};
+
+/// Gives `result` the elements of `computed`.
+inline void adopt_elements(tensor_data& result, const tensor_data& computed) {
+  result.view.strides = computed.view.strides;
+  result.view.offset = computed.view.offset;
+  result.buffer = computed.buffer;
+}
+
+}  // namespace detail
+}  // namespace dyn

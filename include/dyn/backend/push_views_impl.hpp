@@ -1,0 +1,151 @@
+// The pass that moves a view from a pointwise result to that op's operands, so that the two can fuse.
+#pragma once
+
+#include <algorithm>
+#include <dyn/backend/program.hpp>
+
+namespace dyn::detail {
+
+class view_pusher {
+  using role = instruction::role;
+  /// The most ops that are copied for one view, which keeps the pass linear.
+  static constexpr std::uint32_t most_ops = 64;
+  /// Cycles for each packet that are worth repeating to save a trip through memory.
+  static constexpr double most_repeated_cycles = 24;
+
+  struct usage {
+    bool live = false;
+    bool in_memory = false;  // some reader needs it there in any case
+    double reads = 0;        // how many times each element is read, on average
+  };
+  /// A map of the new program, with the maps below it that would be copied along with it.
+  struct subtree {
+    bool movable = false;
+    std::uint32_t ops = 0;
+    double cycles = 0;
+  };
+
+ public:
+  explicit view_pusher(program& before) : old_(before) {}
+
+  [[gnu::cold]] program run() && {
+    if (!count_uses()) return std::move(old_);
+    new_.steps = old_.steps;
+    new_.step_attributes = old_.step_attributes;
+    list<id> moved(old_.code.size(), none);
+    list<reading> reads;
+    for (id index = 0; index < old_.code.size(); ++index) {
+      if (!uses_[index].live) continue;
+      instruction i = old_.code[index];
+      reads.clear();
+      for (reading read : old_.operands_of(i)) {
+        read.source = moved[read.source];
+        reads.push_back(i.is_in_loop() ? pushed(read) : read);
+      }
+      if (i.target != none) i.target = moved[i.target];
+      moved[index] = new_.add(i, reads);
+      measure(uses_[index], moved[index]);
+    }
+    for (reading output : old_.outputs) {
+      const bool shrinks = is_part(output);
+      output.source = moved[output.source];
+      const reading direct = shrinks ? pushed(output) : output;
+      new_.outputs.push_back(new_.code[direct.source].is_leaf() ? output : direct);
+    }
+    return std::move(new_);
+  }
+
+ private:
+  bool is_part(const reading& read) const {
+    return footprint(read.view) < volume(old_.code[read.source].home.sizes);
+  }
+
+  /// Returns whether there is a view to move.
+  [[gnu::cold]] bool count_uses() {
+    uses_.assign(old_.code.size(), {});
+    bool found = false;
+    const auto note = [&](const reading& read, bool needs_memory) {
+      usage& use = uses_[read.source];
+      const instruction& source = old_.code[read.source];
+      use.live = true;
+      use.in_memory = use.in_memory || needs_memory;
+      use.reads += static_cast<double>(footprint(read.view)) /
+                   static_cast<double>(std::max<std::int64_t>(volume(source.home.sizes), 1));
+      axis_map axes;
+      found = found || (source.what == role::map && !needs_memory && !old_.match_axes(read, axes));
+    };
+    for (const reading& output : old_.outputs) note(output, !is_part(output));
+    for (std::size_t index = old_.code.size(); index-- > 0;) {
+      const instruction& i = old_.code[index];
+      if (i.what == role::check || (i.what == role::piece && uses_[i.target].live)) uses_[index].live = true;
+      if (!uses_[index].live) continue;
+      const std::span<const reading> reads = old_.operands_of(i);
+      for (std::size_t k = 0; k < reads.size(); ++k) {
+        const bool repeats =
+            k > 0 && reads[k].source == reads[k - 1].source && same(reads[k].view, reads[k - 1].view);
+        if (!repeats) note(reads[k], !i.is_in_loop());
+      }
+    }
+    return found;
+  }
+
+  /// Sizes up the instructions added since the last call. Copies have one reader; `original` has `use`.
+  [[gnu::cold]] void measure(const usage& use, id original) {
+    while (trees_.size() < new_.code.size()) {
+      const instruction& i = new_.code[trees_.size()];
+      subtree tree{i.what == role::map, 1, i.kernel() != nullptr ? static_cast<double>(i.kernel()->cost) : 0};
+      for (const reading& read : new_.operands_of(i)) {
+        axis_map axes;
+        const bool follows = tree.movable && trees_[read.source].movable && new_.match_axes(read, axes);
+        tree.ops += follows ? trees_[read.source].ops : 0;
+        tree.cycles += follows ? trees_[read.source].cycles : footprint(read.view) > 1 ? 1 : 0;
+      }
+      tree.movable = tree.movable && tree.ops <= most_ops;
+      if (trees_.size() == original) {
+        tree.movable =
+            tree.movable && !use.in_memory && tree.cycles * (use.reads - 1) <= most_repeated_cycles;
+      }
+      trees_.push_back(tree);
+    }
+  }
+
+  [[gnu::cold]] reading pushed(const reading& read) {
+    axis_map axes;
+    measure({}, none);
+    if (!trees_[read.source].movable || new_.match_axes(read, axes)) return read;
+    reading result = new_.whole(read.source);
+    return copy_under(result, read) ? result : read;
+  }
+
+  /// `value` has the sizes of the result that `view` looks at. Replaces it with the same view of itself.
+  [[gnu::cold]] bool copy_under(reading& value, const reading& view) {
+    axis_map axes;
+    if (!trees_[value.source].movable || !new_.match_axes(value, axes)) {
+      if (!new_.replay(view.chain, value.view)) return false;
+      value.view.sizes = view.view.sizes;  // the reader may have dropped dimensions in which nothing varies
+      return true;
+    }
+    instruction i = new_.code[value.source];
+    reading reads[max_typed_operands + 1];
+    for (id k = 0; k < i.operand_count; ++k) {
+      const reading operand = new_.operands[i.first_operand + k];
+      reads[k] = {operand.source, {value.view.sizes, extents(value.view.rank(), 0), operand.view.offset}};
+      for (std::size_t d = 0; d < axes.size(); ++d) {
+        if (axes[d] != no_axis) reads[k].view.strides[axes[d]] = operand.view.strides[d];
+      }
+      if (!copy_under(reads[k], view)) return false;
+    }
+    i.domain = view.view.sizes;
+    value = i.kernel() != nullptr ? new_.add_map(i, {reads, i.operand_count}) : reads[0];
+    return true;
+  }
+
+  program& old_;
+  program new_;
+  list<usage> uses_;
+  list<subtree> trees_;
+};
+
+DYN_COLD program push_views(program before) { return view_pusher(before).run(); }
+
+}  // namespace dyn::detail
