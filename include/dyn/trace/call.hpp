@@ -1,0 +1,38 @@
+// The scope of one call of a compiled function, which is all that `compile`'s templates see of the tracer.
+#pragma once
+
+#include <dyn/kernel/parallel.hpp>
+#include <dyn/trace/call_context.hpp>
+
+namespace dyn::detail {
+
+/// Starts a trace, or joins the one in progress.
+class call_scope {
+ public:
+  explicit call_scope(function_state& function, call_observer* observer = nullptr);
+  call_scope(const call_scope&) = delete;
+  call_scope& operator=(const call_scope&) = delete;
+  ~call_scope();
+
+  /// The proxy for an array argument.
+  ref<tensor_data> lend(std::size_t position, const array_ref& array, const void* fixed_sizes);
+  void name_argument(std::size_t position, const tensor_data* tensor) {
+    if (is_outermost_) context_->name_argument(position, tensor);
+  }
+
+  /// Ends the call, whether the body returned or threw. Only the first call of it does anything.
+  void finish(std::span<delivery> deliveries = {});
+
+ private:
+  active_function active_;
+  bool is_outermost_;
+  bool finished_ = false;
+  call_context* context_;
+  int outer_thread_limit_;
+  std::uint64_t bytes_copied_before_;
+};
+
+/// A tensor that reads the user's memory in place.
+ref<tensor_data> view_of(const array_ref& array);
+
+}  // namespace dyn::detail

@@ -1,0 +1,101 @@
+// One compiled call in progress. A context is kept for the next call, so that a warm call allocates nothing.
+#pragma once
+
+#include <dyn/kernel/loop.hpp>
+#include <dyn/trace/dispatch.hpp>
+#include <dyn/trace/function_state.hpp>
+
+namespace dyn::detail {
+
+/// Hears of each graph and break of a call, for `explain`.
+class call_observer {
+ public:
+  virtual ~call_observer() = default;
+  /// `code` is null for a graph that ran without a plan.
+  virtual void on_graph(const graph& g, const plan* code) = 0;
+  virtual void on_kernels(std::uint64_t launched) = 0;
+  virtual void on_break(std::string reason, std::source_location where) = 0;
+};
+
+/// The compiled functions that are running, the innermost first. Each one's options apply while it runs.
+struct active_function {
+  function_state* state;
+  const active_function* outer;
+};
+
+/// Where `into` writes one result.
+struct delivery {
+  ref<tensor_data> result;
+  array_ref target;  // with the result's sizes
+};
+
+class call_context {
+ public:
+  explicit call_context(function_state& function) : function_(function) {}
+  call_context(const call_context&) = delete;
+  call_context& operator=(const call_context&) = delete;
+  ~call_context();
+
+  void begin(call_observer* observer);
+  void enter(active_function& function);
+  void leave(const active_function& function);
+
+  /// A proxy that reads the caller's memory until the call ends.
+  ref<tensor_data> lend(const array_ref& array, const void* fixed_sizes);
+  void name_argument(std::size_t position, const tensor_data* tensor);
+
+  ref<tensor_data> apply(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+                         std::source_location where);
+  void break_graph(text reason, std::source_location where);
+
+  /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
+  void finish(std::span<delivery> deliveries);
+
+  tape& recording() { return tape_; }
+
+ private:
+  struct known_plan {
+    std::uint64_t hash;
+    std::shared_ptr<compiled_trace> trace;
+    std::unique_ptr<plan_state> state;
+  };
+  /// The array as it was lent: its proxy may be given a copy.
+  struct loan {
+    tensor_data* proxy;  // a reference
+    array_ref array;
+  };
+
+  bool is_disallowed(std::string_view op) const;
+  void cut_if_due();
+  void flush(std::span<delivery> deliveries = {}, bool is_last = false);
+  void run_tape(std::span<delivery> deliveries);
+  known_plan* find_plan(const frame& call);
+  void recover();
+  bool loans_are_private() const;
+  void end_loans();
+  void prepare(delivery& item, std::span<const delivery> all, ref<storage>& spare, array_ref& from);
+
+  function_state& function_;
+  tape tape_{this};
+  const active_function* active_ = nullptr;
+  bool has_disallowed_ops_ = false;
+  call_observer* observer_ = nullptr;
+  std::source_location last_where_;
+  std::uint64_t cut_place_ = 0;
+
+  std::vector<known_plan> plans_;
+  std::int64_t hits_ = 0;
+  list<std::int64_t> values_;
+  list<frame_output> outputs_;
+  workspace memory_;
+
+  list<const tensor_data*> arguments_;
+  list<loan> loans_;
+  list<tensor_data*> idle_proxies_;  // each with its own lent storage
+  list<tensor_data*> results_;       // references to what the last graph computed
+  std::vector<ref<storage>> spares_;
+  list<array_ref> sources_of_deliveries_;
+  loop_runner copier_;
+};
+
+}  // namespace dyn::detail

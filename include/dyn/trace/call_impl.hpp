@@ -1,0 +1,68 @@
+// Begins and ends a compiled call.
+#pragma once
+
+#include <dyn/trace/call.hpp>
+
+namespace dyn::detail {
+
+[[gnu::noinline]] DYN_CORE call_scope::call_scope(function_state& function, call_observer* observer)
+    : active_{&function, nullptr},
+      is_outermost_(this_thread.recording == nullptr),
+      context_(is_outermost_ ? function.acquire() : this_thread.recording->context),
+      outer_thread_limit_(thread_limit),
+      bytes_copied_before_(this_thread.bytes_copied) {
+  function.calls.fetch_add(1, std::memory_order_relaxed);
+  if (is_outermost_) {
+    context_->begin(observer);
+    this_thread.recording = &context_->recording();
+    if (function.settings.threads != 0) thread_limit = function.settings.threads;
+  }
+  context_->enter(active_);
+}
+
+[[gnu::noinline]] DYN_CORE call_scope::~call_scope() {
+  context_->leave(active_);
+  if (!is_outermost_) return;
+  this_thread.recording = nullptr;
+  thread_limit = outer_thread_limit_;
+  if (this_thread.bytes_copied != bytes_copied_before_) {
+    active_.state->bytes_copied += static_cast<std::int64_t>(this_thread.bytes_copied - bytes_copied_before_);
+  }
+  active_.state->release(context_);
+}
+
+DYN_CORE ref<tensor_data> view_of(const array_ref& array) {
+  layout view;
+  for (std::size_t d = 0; d < array.sizes.size(); ++d) view.push_back(array.sizes[d], array.strides[d]);
+  return make_tensor(array.type, view, storage::wrap(array.data, storage::ownership::borrowed));
+}
+
+[[gnu::noinline]] DYN_CORE ref<tensor_data> call_scope::lend(std::size_t position, const array_ref& array,
+                                                             const void* fixed_sizes) {
+  if (is_outermost_) {
+    ref<tensor_data> proxy = context_->lend(array, fixed_sizes);
+    context_->name_argument(position, proxy.get());
+    return proxy;
+  }
+  // The outer body may change or free the array before the graph runs.
+  ref<tensor_data> copy = copy_of(*view_of(array));
+  copy->fixed_sizes = fixed_sizes;
+  this_thread.bytes_copied += copy->buffer->capacity;
+  return copy;
+}
+
+[[gnu::noinline]] DYN_CORE void call_scope::finish(std::span<delivery> deliveries) {
+  if (std::exchange(finished_, true)) return;
+  if (is_outermost_) return context_->finish(deliveries);
+  if (deliveries.empty()) return;
+  // The inner function is whole, so its own fullgraph does not forbid this break.
+  context_->leave(active_);
+  break_graph({"into writes the caller's memory"}, {});
+  for (delivery& item : deliveries) {
+    require_elements("into", *item.result);
+    if (item.result->is_foreign()) item.result = copy_of(*item.result);
+  }
+  for (const delivery& item : deliveries) loop_runner().copy(item.target, item.result->elements());
+}
+
+}  // namespace dyn::detail

@@ -1,0 +1,38 @@
+// The entry points that tensors and ops use: apply an op, assign a handle, read data.
+#pragma once
+
+#include <dyn/backend/eager.hpp>
+#include <dyn/core/thread_state.hpp>
+#include <source_location>
+
+namespace dyn::detail {
+
+/// Records the op in a compiled call, and runs it at once otherwise. `where` is empty for an operator.
+ref<tensor_data> dispatch(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+                          std::source_location where);
+
+/// Offers the kernel of the statement whose value is `result`.
+void offer(const tensor_data* result, const statement& kernel);
+
+/// Changes a handle. If the new value's graph fails, the handle gets its old value back.
+void assign(ref<tensor_data>& handle, ref<tensor_data> value);
+
+/// In a compiled call, computes all that is recorded, or throws under `fullgraph`.
+void break_graph(text reason, std::source_location where);
+
+/// Throws unless the tensor's elements exist.
+void require_elements(std::string_view op, const tensor_data& tensor);
+
+/// Breaks the graph so that `op` can read the tensor's elements.
+inline const tensor_data& read_elements(std::string_view op, const tensor_data& tensor,
+                                        std::source_location where) {
+  if (this_thread.recording != nullptr) break_graph({op, " needs the elements of a tensor"}, where);
+  require_elements(op, tensor);
+  return tensor;
+}
+
+/// Traces a composite's definition on symbolic operands.
+graph trace_definition(const op_info& op, std::span<const dtype> types, operand_shapes shapes,
+                       attribute_values attributes);
+
+}  // namespace dyn::detail

@@ -1,0 +1,63 @@
+// Sends each op to the tape or to the eager back end.
+#pragma once
+
+#include <dyn/trace/call_context_impl.hpp>
+
+namespace dyn::detail {
+
+[[gnu::noinline]] DYN_CORE ref<tensor_data> dispatch(const op_info& op, std::span<const operand> operands,
+                                                     attribute_values attributes,
+                                                     std::source_location where) {
+  tape* recording = this_thread.recording;
+  ref<tensor_data> result = recording == nullptr ? run_checked(op, operands, attributes)
+                            : recording->context != nullptr
+                                ? recording->context->apply(op, operands, attributes, where)
+                                : recording->record(op, operands, attributes, where);
+  // A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
+  for (const operand& in : operands) {
+    if (in.tensor != nullptr && in.consumed != nullptr) *in.consumed = {};
+  }
+  return result;
+}
+
+[[gnu::noinline]] DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
+  tape* recording = this_thread.recording;
+  if (recording == nullptr || result == nullptr ||
+      result->pending.load(std::memory_order_acquire) != recording)
+    return;
+  // The first offer comes from the statement itself. A later one may come from a variable whose type lies.
+  const statement*& known = recording->nodes[result->node].offer;
+  if (known == nullptr) known = &kernel;
+}
+
+[[gnu::noinline]] DYN_CORE void assign(ref<tensor_data>& handle, ref<tensor_data> value) {
+  tape* recording = this_thread.recording;
+  if (recording != nullptr && handle && value && handle.get() != value.get() &&
+      value->pending.load(std::memory_order_acquire) == recording) {
+    value = recording->note_assignment(*handle, std::move(value));
+  }
+  handle = std::move(value);
+}
+
+DYN_CORE void break_graph(text reason, std::source_location where) {
+  tape* recording = this_thread.recording;
+  if (recording == nullptr) return;
+  if (recording->context == nullptr)
+    fail<error>({"the definition of a composite op cannot break the graph: ", join(reason)});
+  recording->context->break_graph(reason, where);
+}
+
+DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {
+  if (tensor.pending.load(std::memory_order_acquire) != nullptr) {
+    fail<error>({op,
+                 ": the tensor is not computed yet, and belongs to a compiled call on another thread; "
+                 "call dyn::eval on it there first"});
+  }
+  if (tensor.is_lost()) {
+    fail<error>({op,
+                 ": the tensor was never computed, because the compiled call that made it failed; assign it "
+                 "a new value"});
+  }
+}
+
+}  // namespace dyn::detail

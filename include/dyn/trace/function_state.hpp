@@ -1,0 +1,105 @@
+// What the copies of one compiled function share: its options, its plans and its counts.
+#pragma once
+
+#include <atomic>
+#include <dyn/backend/registry.hpp>
+#include <dyn/trace/tape.hpp>
+#include <mutex>
+
+namespace dyn {
+
+/// What a compiled function has done since it was made.
+struct statistics {
+  std::int64_t calls = 0;
+  std::int64_t compiles = 0;  // graphs given to the back end
+  std::int64_t graph_breaks = 0;
+  std::int64_t bytes_copied = 0;  // because a buffer was shared or borrowed
+};
+
+namespace detail {
+
+namespace budget {
+/// The plans of one function, and the ops in them. Past either, the plan that has gone unused longest goes.
+inline constexpr std::size_t plans = 256;
+inline constexpr std::size_t nodes = std::size_t{1} << 18;
+/// A function may compile this many graphs in a row. After that a new graph runs eagerly, unless it keeps
+/// coming back; each `hits_per_compile` runs of a plan earn one more compile.
+inline constexpr std::int64_t compiles = 64;
+inline constexpr std::int64_t hits_per_compile = 16;
+inline constexpr std::uint32_t misses_to_compile = 16;
+/// A trace is cut at a place that repeats once it has this many ops, and anywhere at twice as many.
+inline constexpr std::size_t trace_length = 32768;
+}  // namespace budget
+
+/// A plan with what it was made for. It holds no tensor.
+struct compiled_trace {
+  list<std::uint64_t> key;
+  std::uint64_t hash;
+  graph guarded;
+  std::unique_ptr<plan> code;
+  std::atomic<bool> evicted{false};
+  std::atomic<bool> used{true};  // since the eviction last looked
+
+  bool has_key(const tape& recorded) const;
+  bool accepts(const tape& recorded, list<std::int64_t>& values) const {
+    return has_key(recorded) && data_of(guarded).guards.accept(recorded.sources, values);
+  }
+};
+
+/// A sealed tape that no plan of the caller's accepts.
+struct plan_request {
+  const tape& recorded;
+  std::uint64_t hash;
+  std::span<const tensor_data* const> arguments;
+  const frame& example;
+  list<std::int64_t>& values;  // receives the symbols of the plan that is returned
+  std::int64_t hits;           // runs of plans since the caller last asked
+};
+
+class function_state {
+ public:
+  /// Throws on an unknown back end or a bad option. `by_trait` holds the ops that `disallow` is true for.
+  function_state(options chosen, op_set by_trait, std::source_location compiled_at);
+  function_state(const function_state&) = delete;
+  function_state& operator=(const function_state&) = delete;
+  ~function_state();
+
+  /// A plan that another caller made, or a new one. Null if the function has run out of compiles.
+  std::shared_ptr<compiled_trace> plan_for(const plan_request& request);
+
+  /// A context for one call. Without a lock, and without allocating unless calls overlap.
+  call_context* acquire();
+  void release(call_context* context);
+
+  statistics stats() const { return {calls, compiles, graph_breaks, bytes_copied}; }
+
+  const options settings;
+  const op_set disallowed_by_trait;
+  const std::source_location where;
+  std::atomic<std::int64_t> calls{0}, compiles{0}, graph_breaks{0}, bytes_copied{0};
+
+ private:
+  static constexpr std::size_t most_idle_contexts = 64;
+  struct recent_miss {
+    std::uint64_t hash = 0;
+    std::uint32_t count = 0;
+  };
+
+  bool may_compile(const plan_request& request);
+  void insert(std::shared_ptr<compiled_trace> fresh, std::vector<std::shared_ptr<compiled_trace>>& evicted);
+
+  const resolved_backend backend_;
+  std::atomic<call_context*> idle_[most_idle_contexts]{};
+  std::mutex mutex_;                                    // for all below
+  std::vector<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
+  std::size_t node_count_ = 0;
+  std::int64_t credit_ = budget::compiles * budget::hits_per_compile;
+  list<recent_miss> misses_;
+};
+
+std::shared_ptr<function_state> make_function_state(options settings, op_set by_trait,
+                                                    std::source_location where);
+[[noreturn]] void refuse_empty_function();
+
+}  // namespace detail
+}  // namespace dyn

@@ -1,0 +1,80 @@
+// The ops recorded since the last break.
+//
+// The tape's key is the path that the call has taken: each op, the wiring of its operands and its fixed
+// attributes. Equal keys mean equal graphs, so a lookup of the key is the guard on everything the body did.
+#pragma once
+
+#include <dyn/backend/eager.hpp>
+#include <dyn/graph/graph.hpp>
+#include <source_location>
+
+namespace dyn::detail {
+
+class call_context;
+
+class tape {
+ public:
+  /// A tensor that the tape will compute. The tape holds one reference to it.
+  struct promise {
+    tensor_data* result;
+    /// What its variable held before it was assigned, if that is known.
+    const tensor_data* replaces = nullptr;
+  };
+  struct node : promise {
+    const statement* offer = nullptr;
+    std::source_location where;
+  };
+
+  explicit tape(call_context* owner) : context(owner) {}
+  tape(const tape&) = delete;
+  tape& operator=(const tape&) = delete;
+  ~tape();
+
+  /// Throws on a shape error, and then records nothing.
+  ref<tensor_data> record(const op_info& op, std::span<const operand> operands, attribute_values integers,
+                          std::source_location where);
+  id find_input(const tensor_data* tensor) const;
+  id add_input(tensor_data* tensor);
+  /// Notes that a variable which held `old` is about to hold `value`, and returns what it should hold.
+  ref<tensor_data> note_assignment(tensor_data& old, ref<tensor_data> value);
+
+  /// Completes the key and the sources with the inputs, and with the nodes that someone still holds.
+  void seal();
+  /// `arguments` holds the tensor behind each argument of the call, or null.
+  graph to_graph(std::span<const tensor_data* const> arguments) const;
+  /// A hash of the latest ops, which finds the same place in each turn of a loop.
+  std::uint64_t recent_ops() const;
+
+  /// Lets go of everything. Results that were not given elements must have been marked lost.
+  void clear();
+  /// Drops a reference, and keeps the record for reuse if that was the last.
+  void recycle(tensor_data* tensor);
+
+  call_context* const context;  // null while a composite is traced
+  list<node> nodes;
+  list<promise> aliases;      // further handles of nodes, each for one assigned variable
+  list<tensor_data*> inputs;  // each is a reference
+  list<std::uint64_t> scalars;
+  list<std::uint64_t> key;
+  list<std::int64_t> sources;
+  list<id> outputs;       // among the nodes
+  bool can_fail = false;  // an op's check had to wait for its operand
+
+ private:
+  /// An operand's word in the key: its kind, and its index among that kind.
+  enum operand_kind : std::uint64_t { node_operand, input_operand, scalar_operand };
+  static constexpr std::size_t few_inputs = 8;  // searching these is faster than hashing
+
+  const extents& infer_sizes(const op_info& op, std::span<const operand> operands, attribute_values integers);
+  tensor_data* new_result(dtype type);
+
+  list<const op_info*> ops_;
+  list<sym_int> attributes_;
+  list<tensor_data*> kept_;  // old values that are not inputs; each is a reference
+  list<tensor_data*> pool_;
+  list<const extents*> shapes_;
+  extents inferred_;
+  hash_index input_index_;
+};
+
+}  // namespace dyn::detail
