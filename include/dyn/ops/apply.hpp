@@ -1,0 +1,281 @@
+// From an op's definition and its operands' C++ types to an `op_info`, a dispatch and an expression.
+#pragma once
+
+#include <cstring>
+#include <dyn/ops/promotion.hpp>
+#include <dyn/tensor/expr.hpp>
+
+namespace dyn {
+namespace op {
+struct cast {
+  static constexpr std::string_view name = "cast";
+};
+}  // namespace op
+
+namespace detail {
+
+using location = std::source_location;
+
+template <class To, class From>
+inline constexpr op_info cast_info{.name = op::cast::name,
+                                   .result = dtype_of<To>,
+                                   .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
+
+/// The cast that an op needs before or after it, or null.
+template <class To, class From>
+constexpr const op_info* cast_between() {
+  if constexpr (std::same_as<To, From>)
+    return nullptr;
+  else
+    return &cast_info<To, From>;
+}
+
+template <class T>
+operand scalar_operand(T value) {
+  operand scalar;
+  std::memcpy(&scalar.bits, &value, sizeof value);
+  return scalar;
+}
+
+/// A temporary is consumed, and its buffer may be reused. Unless the op's own kernel will absorb its
+/// statement, that statement ends here.
+template <bool Absorbs = false, tensor_like X>
+operand tensor_operand(X&& x) {
+  constexpr bool is_temporary = !std::is_lvalue_reference_v<X> && !std::is_const_v<X>;
+  if constexpr (!Absorbs || std::is_lvalue_reference_v<X>) statement_kernel<std::remove_cvref_t<X>>::offer(x);
+  operand tensor{&access::data(x), {}, is_temporary};
+  if constexpr (is_temporary)
+    tensor.consumed = &access::handle(x);
+  else
+    tensor.consumed = nullptr;
+  return tensor;
+}
+
+template <class Result>
+Result apply_op(const op_info& info, std::initializer_list<operand> operands, attribute_values attributes,
+                location where) {
+  return access::wrap<Result>(dispatch(info, {operands.begin(), operands.size()}, attributes, where));
+}
+
+inline attribute_values as_attributes(const extents& values) { return {values.begin(), values.size()}; }
+
+// The bases of op definitions have a namespace to themselves. Argument-dependent lookup searches it for every
+// call on an expression, and must find none of the library's internal functions.
+namespace families {
+
+/// A pointwise op defines `name` and `apply`, a function of packets. It may override any of these.
+struct pointwise {
+  /// Cycles for each packet, roughly. It decides what is worth computing twice, and worth a second thread.
+  static constexpr std::uint32_t cost = 1;
+  /// A bit for each operand that is a condition: it is cast to bool, and takes no part in promotion.
+  static constexpr unsigned conditions = 0;
+  /// Whether `apply` takes bools as masks. Otherwise it sees 0 and 1.
+  static constexpr bool takes_masks = false;
+  /// Whether a scalar keeps the precision of a lane, as 0.1 does when it multiplies a half.
+  static constexpr bool wide_scalars = false;
+  /// The type that operands of the common type `T` are cast to, and the result's type after that.
+  template <class T>
+  using computes_in = T;
+  template <class T>
+  using result = T;
+  template <class T>
+  static constexpr bool accepts = true;
+};
+
+/// Has no meaning for bools.
+struct numeric : pointwise {
+  template <class T>
+  static constexpr bool accepts = !std::same_as<T, bool>;
+};
+
+/// Turns integers into `float`.
+struct real : pointwise {
+  template <class T>
+  using computes_in = float_if_integral<T>;
+};
+
+struct comparison : pointwise {
+  template <class T>
+  using result = bool;
+};
+
+struct logical : pointwise {
+  static constexpr bool takes_masks = true;
+  template <class T>
+  using computes_in = bool;
+};
+
+}  // namespace families
+
+template <class X>
+struct leaf_kind {
+  using type = X;
+};
+template <tensor_like X>
+struct leaf_kind<X> {
+  using type = tensor<element_of<X>>;
+};
+
+/// A pointwise op at the types of its operands: tensors, expressions or scalars.
+template <class Op, class Slots, class... Args>
+struct pointwise_signature;
+
+template <class Op, std::size_t... Slots, class... Args>
+struct pointwise_signature<Op, std::index_sequence<Slots...>, Args...> {
+  using compute = typename Op::template computes_in<
+      type_named<common_type({type_of_operand<Args>()...}, Op::conditions)>>;
+  using result = typename Op::template result<compute>;
+
+  template <std::size_t Slot>
+  using slot_type = std::conditional_t<has(Op::conditions, Slot), bool, compute>;
+  /// A scalar is stored as a lane, so that a kernel only has to repeat it.
+  template <std::size_t Slot>
+  using stored =
+      std::conditional_t<std::same_as<slot_type<Slot>, bool>, bool, simd::lane_of<slot_type<Slot>>>;
+
+  template <std::size_t Slot, class Arg>
+  static constexpr auto operand_term() {
+    if constexpr (!tensor_like<Arg>)
+      return scalar_term<stored<Slot>>{};
+    else if constexpr (std::same_as<element_of<Arg>, slot_type<Slot>>)
+      return typename term_of<Arg>::type{};
+    else
+      return term<slot_type<Slot>, conversion, typename term_of<Arg>::type>{};
+  }
+  using tree = term<result, Op, decltype(operand_term<Slots, Args>())...>;
+
+  template <std::size_t Slot, class Arg>
+  static constexpr const op_info* promotion() {
+    if constexpr (tensor_like<Arg>)
+      return cast_between<slot_type<Slot>, element_of<Arg>>();
+    else
+      return nullptr;
+  }
+
+  static constexpr op_info describe() {
+    op_info info{
+        .name = Op::name,
+        .result = dtype_of<result>,
+        .scalar_types = {dtype_of<stored<Slots>>...},
+        .promote = {promotion<Slots, Args>()...},
+        .kernel =
+            &kernel_of<term<result, Op, typename as_leaf<decltype(operand_term<Slots, Args>())>::type...>>};
+    if constexpr (requires { Op::template amend<compute>(info); }) Op::template amend<compute>(info);
+    return info;
+  }
+
+  template <std::size_t Slot, class X>
+  static operand make_operand(X&& x) {
+    if constexpr (tensor_like<X>) {
+      // A cast between lane widths cannot be part of a kernel, so the statement so far gets its own.
+      return tensor_operand<facts_of<tree>.fits_one_kernel()>(std::forward<X>(x));
+    } else if constexpr (Op::wide_scalars || (std::same_as<result, bool> && std::integral<slot_type<Slot>>)) {
+      return scalar_operand(convert_scalar<stored<Slot>>(Op::name, x));
+    } else {
+      return scalar_operand(static_cast<stored<Slot>>(convert_scalar<slot_type<Slot>>(Op::name, x)));
+    }
+  }
+};
+
+template <class Op, class... Args>
+struct signature : pointwise_signature<Op, std::index_sequence_for<Args...>, Args...> {};
+
+template <class Op, class... Leaves>
+inline constexpr op_info pointwise_info = signature<Op, Leaves...>::describe();
+
+// A statement that is too wide for one kernel becomes a leaf, and the kernel of the rest starts from it.
+template <class T, std::derived_from<families::pointwise> Op, class... Args>
+struct term_of<expr<T, Op, Args...>> {
+  using whole = typename signature<Op, Args...>::tree;
+  using type = std::conditional_t<facts_of<whole>.fits_one_kernel(), whole, stream_term<T>>;
+};
+
+template <class T, class Arg>
+  requires(!std::same_as<T, element_of<Arg>>)
+struct term_of<expr<T, op::cast, Arg>> {
+  using whole = term<T, conversion, typename term_of<Arg>::type>;
+  using type = std::conditional_t<facts_of<whole>.fits_one_kernel(), whole, stream_term<T>>;
+};
+
+template <class T, class Op, class... Args>
+  requires std::derived_from<Op, families::pointwise> || std::same_as<Op, op::cast>
+inline constexpr static_shape static_shape_of<expr<T, Op, Args...>> =
+    (static_shape{.exact = true} | ... | static_shape_of<Args>);
+
+template <class Op, class... X>
+struct pointwise_type {
+  using type = expr<typename signature<Op, absorbed<X>...>::result, Op, absorbed<X>...>;
+};
+template <class Op, class... X>
+using pointwise_expr = typename pointwise_type<Op, X...>::type;
+
+/// Operands of a pointwise op, at least one of them a tensor.
+template <class... X>
+concept operands = (operand_like<X> && ...) && (tensor_like<X> || ...);
+
+/// With `Updates`, the first operand is a variable that is about to be assigned the result.
+template <class Op, bool Updates = false, class... X>
+pointwise_expr<Op, X...> apply_pointwise(location where, X&&... x) {
+  using types = signature<Op, absorbed<X>...>;
+  static_assert(Op::template accepts<typename types::compute>,
+                "dyn: this op does not take tensors of this element type; convert them with dyn::cast, "
+                "or use the logical ops for bool");
+  static_assert(
+      !(static_shape{} | ... | static_shape_of<absorbed<X>>).clashes,
+      "dyn: the sizes that these operands' types fix do not broadcast; each pair must be equal or hold a 1");
+  return [&]<std::size_t... Slots>(std::index_sequence<Slots...>) {
+    operand operands[] = {types::template make_operand<Slots>(std::forward<X>(x))...};
+    if constexpr (Updates) operands[0].expiring = true;
+    return access::wrap<pointwise_expr<Op, X...>>(dispatch(
+        pointwise_info<Op, typename leaf_kind<std::remove_cvref_t<X>>::type...>, operands, {}, where));
+  }(std::index_sequence_for<X...>{});
+}
+
+}  // namespace detail
+
+/// The elements as another type. A floating value that an integer cannot hold, or NaN, gives the lowest
+/// integer.
+template <element To, detail::tensor_like X>
+expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
+                                             std::source_location where = std::source_location::current()) {
+  using from = detail::element_of<X>;
+  using result = expr<To, op::cast, detail::absorbed<X>>;
+  if constexpr (std::same_as<To, from>) {
+    static constexpr detail::op_info unchanged{
+        .name = op::cast::name,
+        .kind = detail::op_kind::view,
+        .result = dtype_of<To>,
+        .view = [](detail::layout&, detail::attribute_values) { return true; }};
+    return detail::apply_op<result>(unchanged, {detail::tensor_operand(std::forward<X>(x))}, {}, where);
+  } else {
+    constexpr bool absorbs = detail::facts_of<typename detail::term_of<result>::whole>.fits_one_kernel();
+    return detail::apply_op<result>(detail::cast_info<To, from>,
+                                    {detail::tensor_operand<absorbs>(std::forward<X>(x))}, {}, where);
+  }
+}
+
+}  // namespace dyn
+
+/// The free function of a pointwise op, which has the op's name.
+#define DYN_UNARY_FUNCTION(name)                                                                           \
+  template <detail::tensor_like X>                                                                         \
+  detail::pointwise_expr<op::name, X> name(X&& x,                                                          \
+                                           std::source_location where = std::source_location::current()) { \
+    return detail::apply_pointwise<op::name>(where, std::forward<X>(x));                                   \
+  }
+
+#define DYN_BINARY_FUNCTION(name)                                                            \
+  template <class A, class B>                                                                \
+    requires detail::operands<A, B>                                                          \
+  detail::pointwise_expr<op::name, A, B> name(                                               \
+      A&& a, B&& b, std::source_location where = std::source_location::current()) {          \
+    return detail::apply_pointwise<op::name>(where, std::forward<A>(a), std::forward<B>(b)); \
+  }
+
+#define DYN_BINARY_OPERATOR(symbol, name)                                                 \
+  DYN_BINARY_FUNCTION(name)                                                               \
+  template <class A, class B>                                                             \
+    requires detail::operands<A, B>                                                       \
+  detail::pointwise_expr<op::name, A, B> operator symbol(A && a, B && b) {                \
+    return detail::apply_pointwise<op::name>({}, std::forward<A>(a), std::forward<B>(b)); \
+  }

@@ -1,0 +1,158 @@
+// Comparisons, logic, and the ops that choose between values. A NaN is never dropped.
+#pragma once
+
+#include <dyn/ops/apply.hpp>
+#include <limits>
+#include <optional>
+
+namespace dyn {
+
+namespace op {
+
+struct eq : detail::families::comparison {
+  static constexpr std::string_view name = "eq";
+  DYN_INLINE static auto apply(auto a, auto b) { return a == b; }
+};
+struct ne : detail::families::comparison {
+  static constexpr std::string_view name = "ne";
+  DYN_INLINE static auto apply(auto a, auto b) { return a != b; }
+};
+struct lt : detail::families::comparison {
+  static constexpr std::string_view name = "lt";
+  DYN_INLINE static auto apply(auto a, auto b) { return a < b; }
+};
+struct le : detail::families::comparison {
+  static constexpr std::string_view name = "le";
+  DYN_INLINE static auto apply(auto a, auto b) { return a <= b; }
+};
+struct gt : detail::families::comparison {
+  static constexpr std::string_view name = "gt";
+  DYN_INLINE static auto apply(auto a, auto b) { return a > b; }
+};
+struct ge : detail::families::comparison {
+  static constexpr std::string_view name = "ge";
+  DYN_INLINE static auto apply(auto a, auto b) { return a >= b; }
+};
+
+struct logical_and : detail::families::logical {
+  static constexpr std::string_view name = "logical_and";
+  DYN_INLINE static auto apply(auto a, auto b) { return a & b; }
+};
+struct logical_or : detail::families::logical {
+  static constexpr std::string_view name = "logical_or";
+  DYN_INLINE static auto apply(auto a, auto b) { return a | b; }
+};
+struct logical_not : detail::families::logical {
+  static constexpr std::string_view name = "logical_not";
+  DYN_INLINE static auto apply(auto x) { return ~x; }
+};
+
+struct where : detail::families::pointwise {
+  static constexpr std::string_view name = "where";
+  static constexpr unsigned conditions = 0b001;
+  static constexpr bool takes_masks = true;
+  DYN_INLINE static auto apply(auto condition, auto a, auto b) {
+    return detail::simd::select(condition, a, b);
+  }
+};
+
+struct maximum : detail::families::pointwise {
+  static constexpr std::string_view name = "maximum";
+  DYN_INLINE static auto apply(auto a, auto b) {
+    return detail::simd::select(a != a, a, detail::simd::max_or_second(a, b));
+  }
+};
+
+struct minimum : detail::families::pointwise {
+  static constexpr std::string_view name = "minimum";
+  DYN_INLINE static auto apply(auto a, auto b) {
+    return detail::simd::select(a != a, a, detail::simd::min_or_second(a, b));
+  }
+};
+
+struct clamp : detail::families::numeric {
+  static constexpr std::string_view name = "clamp";
+  static constexpr std::uint32_t cost = 2;
+  // With the bounds first, their tests for NaN leave the loop when they are scalars.
+  DYN_INLINE static auto apply(auto x, auto low, auto high) {
+    return minimum::apply(high, maximum::apply(low, x));
+  }
+};
+
+}  // namespace op
+
+DYN_BINARY_OPERATOR(==, eq)
+DYN_BINARY_OPERATOR(!=, ne)
+DYN_BINARY_OPERATOR(<, lt)
+DYN_BINARY_OPERATOR(<=, le)
+DYN_BINARY_OPERATOR(>, gt)
+DYN_BINARY_OPERATOR(>=, ge)
+DYN_BINARY_FUNCTION(logical_and)
+DYN_BINARY_FUNCTION(logical_or)
+DYN_UNARY_FUNCTION(logical_not)
+DYN_BINARY_FUNCTION(maximum)
+DYN_BINARY_FUNCTION(minimum)
+
+/// `a` where the condition holds, `b` elsewhere.
+template <detail::tensor_like C, detail::operand_like A, detail::operand_like B>
+detail::pointwise_expr<op::where, C, A, B> where(C&& condition, A&& a, B&& b,
+                                                 std::source_location at = std::source_location::current()) {
+  static_assert(std::same_as<detail::element_of<C>, bool>,
+                "dyn::where: the condition must be a tensor of bool, such as x > 0");
+  return detail::apply_pointwise<op::where>(at, std::forward<C>(condition), std::forward<A>(a),
+                                            std::forward<B>(b));
+}
+
+namespace detail {
+
+template <class X>
+concept no_bound = std::same_as<std::remove_cvref_t<X>, std::nullopt_t>;
+template <class X>
+concept optional_scalar =
+    std::same_as<std::remove_cvref_t<X>, std::optional<typename std::remove_cvref_t<X>::value_type>> &&
+    number<typename std::remove_cvref_t<X>::value_type>;
+template <class X>
+concept bound_like = operand_like<X> || no_bound<X> || optional_scalar<X>;
+
+template <class X>
+constexpr operand_type type_of_bound() {
+  if constexpr (no_bound<X>)
+    return {dtype::boolean, true};
+  else if constexpr (optional_scalar<X>)
+    return type_of_operand<typename std::remove_cvref_t<X>::value_type>();
+  else
+    return type_of_operand<std::remove_cvref_t<X>>();
+}
+
+/// A bound of `clamp` on elements of `T`. An absent one is as far out as `T` goes.
+template <class T, bool Upper, class X>
+decltype(auto) bound_or_limit(X&& bound) {
+  using limits = std::numeric_limits<widened<T>>;
+  [[maybe_unused]] constexpr widened<T> limit = floating<T>
+                                                    ? (Upper ? limits::infinity() : -limits::infinity())
+                                                    : (Upper ? limits::max() : limits::lowest());
+  if constexpr (no_bound<X>)
+    return widened<T>{limit};
+  else if constexpr (optional_scalar<X>)
+    return widened<T>{bound ? convert_scalar<widened<T>>("clamp", *bound) : limit};
+  else
+    return std::forward<X>(bound);
+}
+
+}  // namespace detail
+
+/// `minimum(maximum(x, low), high)`. Either bound may be `std::nullopt`. Write `dyn::clamp`, or `std::clamp`
+/// may be chosen.
+template <detail::tensor_like X, detail::bound_like Low, detail::bound_like High = const std::nullopt_t&>
+detail::tensor_like auto clamp(X&& x, Low&& low, High&& high = std::nullopt,
+                               std::source_location where = std::source_location::current()) {
+  static_assert(!detail::no_bound<Low> || !detail::no_bound<High>,
+                "dyn::clamp: give at least one of the two bounds");
+  using T = detail::type_named<detail::common_type(
+      {detail::type_of_bound<X>(), detail::type_of_bound<Low>(), detail::type_of_bound<High>()})>;
+  return detail::apply_pointwise<op::clamp>(where, std::forward<X>(x),
+                                            detail::bound_or_limit<T, false>(std::forward<Low>(low)),
+                                            detail::bound_or_limit<T, true>(std::forward<High>(high)));
+}
+
+}  // namespace dyn

@@ -1,0 +1,202 @@
+// Picking part of a tensor, replacing part of one, and joining several.
+#pragma once
+
+#include <dyn/ops/views.hpp>
+#include <iterator>
+
+namespace dyn {
+
+namespace op {
+
+/// For each of the first dimensions: whether it is kept whole, sliced or dropped, and the slice, in bounds.
+struct index {
+  static constexpr std::string_view name = "index";
+  enum mode : std::uint8_t { whole, sliced, dropped };
+  static constexpr detail::attribute_spec attributes[] = {{"mode", detail::attribute_kind::fixed},
+                                                          {"start", detail::attribute_kind::offset},
+                                                          {"size", detail::attribute_kind::size},
+                                                          {"step", detail::attribute_kind::size}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    detail::dim_set gone = 0;
+    for (std::size_t d = 0; !values.empty(); ++d, values = values.subspan(std::size(attributes))) {
+      if (values[0] == std::int64_t{whole}) continue;
+      gone |= values[0] == std::int64_t{dropped} ? detail::dim_bit(d) : 0;
+      view = detail::part_of(view, d, values[1], values[2]);
+      view.strides[d] = view.strides[d] * values[3];
+    }
+    view = detail::without_dims(view, gone);
+    return true;
+  }
+};
+
+/// Its attributes are those of `index`.
+struct set {
+  static constexpr std::string_view name = "set";
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents part = detail::viewed_sizes(op, shapes, values);
+    if (!detail::broadcasts_to(*shapes[1], part)) {
+      detail::fail<shape_error>(
+          {"set: a value of the shape ", *shapes[1], " does not broadcast to the part picked, ", part});
+    }
+    return *shapes[0];
+  }
+};
+
+struct cat {
+  static constexpr std::string_view name = "cat";
+  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const auto dim = static_cast<std::size_t>(values[0]);
+    const detail::extents& first = **std::max_element(shapes.begin(), shapes.end(),
+                                                      [](auto* a, auto* b) { return a->size() < b->size(); });
+    detail::extents sizes = first;
+    sizes[dim] = 0;
+    for (const detail::extents* part : shapes) {
+      // As in PyTorch, the shape [0] goes with any other, so that a loop can start from an empty tensor.
+      if (part->size() == 1 && sizes.size() > 1 && (*part)[0] == 0) continue;
+      bool fits = part->size() == sizes.size();
+      for (std::size_t d = 0; fits && d < sizes.size(); ++d) fits = d == dim || (*part)[d] == sizes[d];
+      if (!fits)
+        detail::fail<shape_error>(
+            {"cat: the shapes ", first, " and ", *part, " must be equal except along axis ", dim});
+      sizes[dim] = sizes[dim] + (*part)[dim];
+    }
+    return sizes;
+  }
+};
+
+}  // namespace op
+
+namespace detail {
+
+/// Index items, checked against a shape and put as the attributes of `op::index`.
+class index_attributes {
+ public:
+  index_attributes(std::string_view op, const extents& sizes, std::span<const index_item> items) {
+    if (items.size() > sizes.size())
+      fail<index_error>({op, ": ", items.size(), " indices are too many for the shape ", sizes});
+    for (std::size_t d = 0; d < items.size(); ++d) {
+      const sym_int size = sizes[d];
+      if (const std::optional<sym_int>& position = items[d].position) {
+        if (*position < -size || *position >= size) {
+          fail<index_error>(
+              {op, ": the index ", *position, " is out of range for axis ", d, " of the shape ", sizes});
+        }
+        add(op::index::dropped, *position < 0 ? *position + size : *position, 1, 1);
+      } else {
+        add_slice(op, items[d].range, size);
+      }
+    }
+  }
+
+  attribute_values values() const { return {values_, count_}; }
+
+ private:
+  void add(op::index::mode mode, sym_int start, sym_int size, sym_int step) {
+    for (const sym_int value : {sym_int(std::int64_t{mode}), start, size, step}) values_[count_++] = value;
+  }
+
+  void add_slice(std::string_view op, const slice& range, sym_int size) {
+    if (range.step == 0) fail<index_error>({op, ": a slice's step is 0; use a positive or a negative one"});
+    if (!range.start.value && !range.stop.value && range.step == 1) return add(op::index::whole, 0, 1, 1);
+    const bool forwards = range.step > 0;
+    const sym_int lowest = forwards ? 0 : -1;
+    const auto within = [&](const slice::bound& bound, bool is_high) {
+      if (!bound.value) return is_high ? lowest + size : lowest;
+      return min_of(max_of(*bound.value < 0 ? *bound.value + size : *bound.value, lowest), lowest + size);
+    };
+    const sym_int start = within(range.start, !forwards);
+    const sym_int stop = within(range.stop, forwards);
+    const sym_int span = forwards ? stop - start : start - stop;
+    if (span <= 0) return add(op::index::sliced, 0, 0, 1);
+    const sym_int count = (span - 1) / (forwards ? range.step : -range.step) + 1;
+    add(op::index::sliced, start, count,
+        count == 1 ? 1 : range.step);  // a lone element's step could overflow a stride
+  }
+
+  sym_int values_[std::size(op::index::attributes) * max_rank];
+  std::size_t count_ = 0;
+};
+
+template <class T, class Value>
+inline constexpr op_info set_info{.name = op::set::name,
+                                  .kind = op_kind::update,
+                                  .result = dtype_of<T>,
+                                  .attributes = op::index::attributes,
+                                  .infer = &op::set::infer,
+                                  .scalar_types = {dtype_of<T>, dtype_of<T>},
+                                  .promote = {nullptr, cast_between<T, Value>()},
+                                  .view = &op::index::view};
+
+template <class T>
+inline constexpr op_info cat_info{.name = op::cat::name,
+                                  .kind = op_kind::concat,
+                                  .result = dtype_of<T>,
+                                  .attributes = op::cat::attributes,
+                                  .infer = &op::cat::infer};
+
+template <class T, class Range>
+tensor<T> concatenate(const Range& parts, std::int64_t dim, location where) {
+  constexpr std::size_t few = 32;  // these need no allocation
+  const std::size_t count = std::size(parts);
+  operand on_stack[few];
+  list<operand> on_heap(count > few ? count : 0, {});
+  operand* const operands = count > few ? on_heap.data() : on_stack;
+  std::size_t rank = 0;
+  for (std::size_t k = 0; const auto& part : parts) {
+    operands[k++] = tensor_operand(part);
+    rank = std::max(rank, sizes_of(part).size());
+  }
+  if (rank == 0)
+    fail<shape_error>({"cat: ", count == 0 ? "there are no tensors to join"
+                                           : "tensors of rank 0 have no axis; unsqueeze them first"});
+  const sym_int attributes[] = {wrap_dim("cat", dim, rank)};
+  return access::wrap<tensor<T>>(dispatch(cat_info<T>, {operands, count}, attributes, where));
+}
+
+}  // namespace detail
+
+template <class T>
+tensor<T> tensor<T>::index(std::span<const index_item> items, std::source_location where) const {
+  return detail::apply_view<op::index>(*this, detail::index_attributes("index", sizes(), items).values(),
+                                       where);
+}
+
+template <class T>
+template <detail::operand_like X>
+tensor<T>& tensor<T>::set(std::span<const index_item> items, X&& value, std::source_location where) & {
+  const detail::index_attributes part("set", sizes(), items);
+  detail::operand base = detail::tensor_operand(*this);
+  base.expiring = true;
+  if constexpr (detail::tensor_like<X>) {
+    return *this = detail::apply_op<tensor>(detail::set_info<T, detail::element_of<X>>,
+                                            {base, detail::tensor_operand(std::forward<X>(value))},
+                                            part.values(), where);
+  } else {
+    return *this = detail::apply_op<tensor>(
+               detail::set_info<T, T>,
+               {base, detail::scalar_operand(detail::convert_scalar<T>("set", value))}, part.values(), where);
+  }
+}
+
+/// Joins tensors of one element type along `dim`.
+template <element T>
+tensor<T> cat(std::initializer_list<tensor<T>> parts, std::int64_t dim = 0,
+              std::source_location where = std::source_location::current()) {
+  return detail::concatenate<T>(parts, dim, where);
+}
+
+/// The same for a vector, array or span of them.
+template <class Range, class Part = decltype(*std::begin(std::declval<const Range&>()))>
+  requires detail::tensor_like<Part> && std::is_lvalue_reference_v<Part>
+tensor<detail::element_of<Part>> cat(const Range& parts, std::int64_t dim = 0,
+                                     std::source_location where = std::source_location::current()) {
+  return detail::concatenate<detail::element_of<Part>>(parts, dim, where);
+}
+
+}  // namespace dyn

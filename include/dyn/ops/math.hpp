@@ -1,0 +1,191 @@
+// Mathematical functions of each element. docs/accuracy.md has their measured errors.
+#pragma once
+
+#include <dyn/kernel/math/activation.hpp>
+#include <dyn/kernel/math/erf.hpp>
+#include <dyn/kernel/math/exp.hpp>
+#include <dyn/kernel/math/log.hpp>
+#include <dyn/kernel/math/pow.hpp>
+#include <dyn/kernel/math/tanh.hpp>
+#include <dyn/kernel/math/trig.hpp>
+#include <dyn/ops/apply.hpp>
+
+namespace dyn {
+
+namespace op {
+
+struct sqrt : detail::families::real {
+  static constexpr std::string_view name = "sqrt";
+  static constexpr std::uint32_t cost = 5;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::sqrt(x); }
+};
+struct rsqrt : detail::families::real {
+  static constexpr std::string_view name = "rsqrt";
+  static constexpr std::uint32_t cost = 9;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::rsqrt(x); }
+};
+struct exp : detail::families::real {
+  static constexpr std::string_view name = "exp";
+  static constexpr std::uint32_t cost = 9;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::exp(x); }
+};
+struct log : detail::families::real {
+  static constexpr std::string_view name = "log";
+  static constexpr std::uint32_t cost = 11;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::log(x); }
+};
+struct sin : detail::families::real {
+  static constexpr std::string_view name = "sin";
+  static constexpr std::uint32_t cost = 10;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::sin(x); }
+};
+struct cos : detail::families::real {
+  static constexpr std::string_view name = "cos";
+  static constexpr std::uint32_t cost = 11;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::cos(x); }
+};
+struct tanh : detail::families::real {
+  static constexpr std::string_view name = "tanh";
+  static constexpr std::uint32_t cost = 9;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::tanh(x); }
+};
+struct erf : detail::families::real {
+  static constexpr std::string_view name = "erf";
+  static constexpr std::uint32_t cost = 10;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::erf(x); }
+};
+struct sigmoid : detail::families::real {
+  static constexpr std::string_view name = "sigmoid";
+  static constexpr std::uint32_t cost = 13;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::sigmoid(x); }
+};
+
+struct abs : detail::families::numeric {
+  static constexpr std::string_view name = "abs";
+  DYN_INLINE static auto apply(auto x) { return detail::simd::abs(x); }
+};
+
+struct floor : detail::families::numeric {
+  static constexpr std::string_view name = "floor";
+  template <class T>
+  DYN_INLINE static detail::simd::packet<T> apply(detail::simd::packet<T> x) {
+    if constexpr (std::integral<T>)
+      return x;
+    else
+      return detail::simd::floor(x);
+  }
+};
+
+struct relu : detail::families::numeric {
+  static constexpr std::string_view name = "relu";
+  template <class T>
+  DYN_INLINE static detail::simd::packet<T> apply(detail::simd::packet<T> x) {
+    return detail::simd::max_or_second(detail::simd::packet<T>(T{0}), x);  // x comes second, so a NaN stays
+  }
+};
+
+struct gelu : detail::families::pointwise {
+  static constexpr std::string_view name = "gelu";
+  static constexpr std::uint32_t cost = 13;
+  static constexpr unsigned conditions = 0b10;
+  template <class T>
+  static constexpr bool accepts = detail::floating<T>;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::gelu(x); }
+  DYN_INLINE static auto apply(auto x, auto by_tanh) {
+    return by_tanh[0] != 0 ? detail::simd::gelu_tanh(x) : detail::simd::gelu(x);
+  }
+};
+
+struct pow : detail::families::numeric {
+  static constexpr std::string_view name = "pow";
+  static constexpr bool wide_scalars = true;
+  static constexpr std::uint32_t cost = 60;
+
+  template <std::floating_point T>
+  [[gnu::noinline]] static detail::simd::packet<T> apply(detail::simd::packet<T> x,
+                                                         detail::simd::packet<T> y) {
+    return detail::simd::pow(x, y);
+  }
+  /// By squaring. A negative power is 0 unless the base is 1 or -1, as in PyTorch.
+  template <std::integral T>
+  [[gnu::noinline]] static detail::simd::packet<T> apply(detail::simd::packet<T> x,
+                                                         detail::simd::packet<T> y) {
+    using detail::simd::select;
+    detail::simd::packet<T> result =
+        select((y < T{0}) & (detail::simd::abs(x) != T{1}), detail::simd::packet<T>(T{0}), T{1});
+    for (y = select(y < T{0}, y & T{1}, y); detail::simd::any(y != T{0}); y = y >> 1, x = x * x) {
+      result = select((y & T{1}) != T{0}, result * x, result);
+    }
+    return result;
+  }
+};
+
+}  // namespace op
+
+namespace detail::families {
+/// `pow` with one exponent for every element. The common ones are arithmetic, as in PyTorch, which also makes
+/// `pow(x, 0.5)` exactly `sqrt(x)`.
+struct uniform_pow : numeric {
+  static constexpr std::string_view name = op::pow::name;
+  static constexpr bool wide_scalars = true;
+  static constexpr std::uint32_t cost = 9;
+
+  template <class T>
+  DYN_INLINE static simd::packet<T> apply(simd::packet<T> x, simd::packet<T> y) {
+    if (y[0] == 2) [[likely]]
+      return x * x;
+    if (y[0] == 3) return x * x * x;
+    if (y[0] == 1) return x;
+    if constexpr (std::floating_point<T>) {
+      if (y[0] == T{0.5}) return simd::sqrt(x);
+      if (y[0] == T{-0.5}) return simd::rsqrt(x);
+      if (y[0] == -1) return T{1} / x;
+    }
+    return op::pow::apply(x, y);
+  }
+};
+}  // namespace detail::families
+
+DYN_UNARY_FUNCTION(sqrt)
+DYN_UNARY_FUNCTION(rsqrt)
+DYN_UNARY_FUNCTION(exp)
+DYN_UNARY_FUNCTION(log)
+DYN_UNARY_FUNCTION(sin)
+DYN_UNARY_FUNCTION(cos)
+DYN_UNARY_FUNCTION(tanh)
+DYN_UNARY_FUNCTION(erf)
+DYN_UNARY_FUNCTION(sigmoid)
+DYN_UNARY_FUNCTION(abs)
+DYN_UNARY_FUNCTION(floor)
+DYN_UNARY_FUNCTION(relu)
+DYN_UNARY_FUNCTION(gelu)
+
+/// `approximate` is "none" or "tanh".
+template <detail::tensor_like X>
+detail::pointwise_expr<op::gelu, X, bool> gelu(X&& x, std::string_view approximate,
+                                               std::source_location where = std::source_location::current()) {
+  if (approximate != "none" && approximate != "tanh") {
+    detail::fail<error>({"gelu: there is no approximation \"", approximate, "\"; use \"none\" or \"tanh\""});
+  }
+  return detail::apply_pointwise<op::gelu>(where, std::forward<X>(x), approximate == "tanh");
+}
+
+template <detail::operand_like A, detail::tensor_like B>
+detail::pointwise_expr<op::pow, A, B> pow(A&& base, B&& exponent,
+                                          std::source_location where = std::source_location::current()) {
+  return detail::apply_pointwise<op::pow>(where, std::forward<A>(base), std::forward<B>(exponent));
+}
+
+template <detail::tensor_like A, detail::scalar_like B>
+detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
+    A&& base, B exponent, std::source_location where = std::source_location::current()) {
+  if constexpr (!detail::floating<detail::element_of<A>> && !detail::floating<B>) {
+    if (detail::convert_scalar<std::int64_t>("pow", exponent) < 0) {
+      detail::fail<error>(
+          {"pow: integers cannot take the negative power ", exponent, "; use a floating exponent"});
+    }
+  }
+  return detail::apply_pointwise<detail::families::uniform_pow>(where, std::forward<A>(base), exponent);
+}
+
+}  // namespace dyn

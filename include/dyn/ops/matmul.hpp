@@ -1,0 +1,89 @@
+// The matrix product, with PyTorch's rules for vectors and batches.
+#pragma once
+
+#include <dyn/kernel/matmul.hpp>
+#include <dyn/ops/apply.hpp>
+
+namespace dyn {
+
+namespace op {
+
+struct matmul {
+  static constexpr std::string_view name = "matmul";
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values /*none*/) {
+    const detail::extents& a = *shapes[0];
+    const detail::extents& b = *shapes[1];
+    const auto refuse = [&](const char* problem) {
+      detail::fail<shape_error>({"matmul: the shapes ", a, " and ", b, " do not fit: ", problem});
+    };
+    if (a.empty() || b.empty()) refuse("each needs at least one dimension; use * for a scalar");
+    if (a[a.size() - 1] != b[b.size() - std::min<std::size_t>(b.size(), 2)])
+      refuse("the columns of the first must equal the rows of the second");
+    const auto batch = [](detail::extents sizes) {
+      sizes.resize(sizes.size() - std::min<std::size_t>(sizes.size(), 2));
+      return sizes;
+    };
+    detail::extents sizes = batch(a);
+    if (!detail::broadcast_with(sizes, batch(b))) refuse("the dimensions before the last two must broadcast");
+    if (a.size() > 1) sizes.push_back(a[a.size() - 2]);
+    if (b.size() > 1) sizes.push_back(b[b.size() - 1]);
+    return sizes;
+  }
+
+  template <class T>
+  static void run(const detail::array_ref& out, std::span<const detail::array_ref> in) {
+    const bool has_rows = in[0].sizes.size() > 1;
+    const bool has_columns = in[1].sizes.size() > 1;
+    const std::size_t batch_rank = out.sizes.size() - (has_rows ? 1 : 0) - (has_columns ? 1 : 0);
+    // Gives an array the whole batch and two more dimensions, with a 1 where a vector has none.
+    const auto as_matrices = [&](const detail::array_ref& array, bool rows, bool columns) {
+      detail::array_ref full{array.data, array.type, {batch_rank + 2, 1}, {batch_rank + 2, 0}};
+      std::size_t from = array.sizes.size();
+      for (std::size_t d = batch_rank + 2; d-- > 0;) {
+        const bool present = from > 0 && (d < batch_rank || (d == batch_rank ? rows : columns));
+        if (present) full.sizes[d] = array.sizes[--from];
+        if (full.sizes[d] != 1) full.strides[d] = array.strides[from];
+        if (d < batch_rank) full.sizes[d] = out.sizes[d];
+      }
+      return full;
+    };
+    detail::matmul_kernel<T>::run(as_matrices(out, has_rows, has_columns), as_matrices(in[0], has_rows, true),
+                                  as_matrices(in[1], true, has_columns));
+  }
+};
+
+}  // namespace op
+
+namespace detail {
+template <class T, class Compute = simd::lane_of<T>>
+inline constexpr op_info matmul_info{.name = op::matmul::name,
+                                     .kind = op_kind::external,
+                                     .result = dtype_of<T>,
+                                     .infer = &op::matmul::infer,
+                                     .promote = {cast_between<Compute, T>(), cast_between<Compute, T>()},
+                                     .demote = cast_between<T, Compute>(),
+                                     .computed = dtype_of<Compute>,
+                                     .run = &op::matmul::run<Compute>};
+}  // namespace detail
+
+/// The matrix product. A vector counts as a row on the left and a column on the right, and dimensions before
+/// the last two broadcast. `*` is elementwise.
+template <detail::tensor_like A, detail::tensor_like B>
+expr<detail::element_of<A>, op::matmul, detail::absorbed<A>, detail::absorbed<B>> matmul(
+    A&& a, B&& b, std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<A>;
+  static_assert(std::same_as<T, detail::element_of<B>> && !std::same_as<T, bool>,
+                "dyn::matmul needs two tensors of one numeric element type; convert one with dyn::cast");
+  constexpr detail::static_shape left = detail::static_shape_of<detail::absorbed<A>>;
+  constexpr detail::static_shape right = detail::static_shape_of<detail::absorbed<B>>;
+  static_assert(
+      !left.exact || !right.exact || left.from_right(1) == right.from_right(right.sizes.size() > 1 ? 2 : 1),
+      "dyn::matmul: by their types, the columns of the first operand do not equal the rows of the second");
+  return detail::apply_op<expr<T, op::matmul, detail::absorbed<A>, detail::absorbed<B>>>(
+      detail::matmul_info<T>,
+      {detail::tensor_operand(std::forward<A>(a)), detail::tensor_operand(std::forward<B>(b))}, {}, where);
+}
+
+}  // namespace dyn

@@ -1,0 +1,161 @@
+// Reductions along any axes.
+#pragma once
+
+#include <dyn/kernel/fold.hpp>
+#include <dyn/ops/compare.hpp>
+#include <limits>
+
+namespace dyn {
+
+namespace detail::families {
+/// A reduction defines `name`, and an associative `combine` on packets with its `identity`.
+struct reduction {
+  static constexpr bool averages = false;
+  static constexpr bool allows_empty = true;
+  template <class T>
+  using result = T;
+  template <class T>
+  using computes_in = T;
+};
+}  // namespace detail::families
+
+namespace op {
+
+struct sum : detail::families::reduction {
+  static constexpr std::string_view name = "sum";
+  template <class T>
+  using result = std::conditional_t<detail::floating<T>, T, std::int64_t>;
+  template <class T>
+  using computes_in = detail::widened<result<T>>;
+  template <class T>
+  using kernels = sum;
+  template <class Lane>
+  static constexpr Lane identity = 0;
+  DYN_INLINE static auto combine(auto a, auto b) { return a + b; }
+};
+
+struct mean : sum {
+  static constexpr std::string_view name = "mean";
+  static constexpr bool averages = true;
+};
+
+struct any : detail::families::reduction {
+  static constexpr std::string_view name = "any";
+  template <class T>
+  using result = bool;
+  template <class T>
+  using computes_in = bool;
+  template <class T>
+  using kernels = any;
+  template <class Lane>
+  static constexpr Lane identity = 0;
+  DYN_INLINE static auto combine(auto a, auto b) { return a | b; }
+};
+
+struct all : any {
+  static constexpr std::string_view name = "all";
+  template <class T>
+  using kernels = all;
+  template <class Lane>
+  static constexpr Lane identity = -1;
+  DYN_INLINE static auto combine(auto a, auto b) { return a & b; }
+};
+
+struct amax : detail::families::reduction {
+  static constexpr std::string_view name = "amax";
+  static constexpr bool allows_empty = false;
+  template <class T>
+  using kernels = std::conditional_t<std::same_as<T, bool>, any, amax>;
+  template <class Lane>
+  static constexpr Lane identity =
+      std::integral<Lane> ? std::numeric_limits<Lane>::lowest() : -std::numeric_limits<Lane>::infinity();
+  DYN_INLINE static auto combine(auto a, auto b) { return maximum::apply(b, a); }
+};
+
+struct amin : detail::families::reduction {
+  static constexpr std::string_view name = "amin";
+  static constexpr bool allows_empty = false;
+  template <class T>
+  using kernels = std::conditional_t<std::same_as<T, bool>, all, amin>;
+  template <class Lane>
+  static constexpr Lane identity =
+      std::integral<Lane> ? std::numeric_limits<Lane>::max() : std::numeric_limits<Lane>::infinity();
+  DYN_INLINE static auto combine(auto a, auto b) { return minimum::apply(b, a); }
+};
+
+}  // namespace op
+
+namespace detail {
+
+inline constexpr attribute_spec reduction_attributes[] = {{"dims", attribute_kind::axes},
+                                                          {"keepdim", attribute_kind::fixed}};
+
+template <bool AllowsEmpty>
+extents reduced_sizes(const op_info& op, operand_shapes shapes, attribute_values attributes) {
+  const extents& sizes = *shapes[0];
+  const auto reduced = static_cast<dim_set>(attributes[0]);
+  extents result;
+  for (std::size_t d = 0; d < sizes.size(); ++d) {
+    if (!AllowsEmpty && has(reduced, d) && sizes[d] == 0) {
+      fail<shape_error>(
+          {op.name, ": axis ", d, " of the shape ", sizes, " is empty, so there is no element to pick"});
+    }
+    if (!has(reduced, d))
+      result.push_back(sizes[d]);
+    else if (attributes[1] != 0)
+      result.push_back(1);
+  }
+  return result;
+}
+
+template <class Op, class T, class Compute = typename Op::template computes_in<T>,
+          class Result = typename Op::template result<T>>
+inline constexpr op_info reduction_info{
+    .name = Op::name,
+    .kind = op_kind::reduction,
+    .result = dtype_of<Result>,
+    .attributes = reduction_attributes,
+    .infer = &reduced_sizes<Op::allows_empty>,
+    .promote = {cast_between<Compute, T>()},
+    .demote = cast_between<Result, Compute>(),
+    .computed = dtype_of<Compute>,
+    .fold = &reducer_of<typename Op::template kernels<Compute>, Compute, Op::averages>};
+
+/// No axes means all of them.
+inline dim_set reduced_axes(std::string_view op, const dims& axes, std::size_t rank) {
+  return axes.empty() ? first_dims(rank) : to_set(op, axes, rank);
+}
+
+template <class Op, class X>
+using reduction_expr = expr<typename Op::template result<element_of<X>>, Op, absorbed<X>>;
+
+template <class Op, class X>
+reduction_expr<Op, X> apply_reduction(X&& x, const dims& axes, bool keepdim, location where) {
+  static_assert(!Op::averages || floating<element_of<X>>,
+                "dyn::mean needs a floating tensor; convert it with dyn::cast<float>");
+  const sym_int attributes[] = {reduced_axes(Op::name, axes, access::data(x).view.rank()), keepdim};
+  return apply_op<reduction_expr<Op, X>>(reduction_info<Op, element_of<X>>,
+                                         {tensor_operand(std::forward<X>(x))}, attributes, where);
+}
+
+}  // namespace detail
+
+#define DYN_REDUCTION(name)                                                                                \
+  template <detail::tensor_like X>                                                                         \
+  detail::reduction_expr<op::name, X> name(X&& x, const dims& dim = {}, bool keepdim = false,              \
+                                           std::source_location where = std::source_location::current()) { \
+    return detail::apply_reduction<op::name>(std::forward<X>(x), dim, keepdim, where);                     \
+  }
+
+/// Each takes `(x, dim = all, keepdim = false)`. A sum of integers or bools is int64. Write `dyn::any` and
+/// `dyn::all`, since `std::any` and `Eigen::all` may be in scope.
+DYN_REDUCTION(sum)
+DYN_REDUCTION(mean)
+DYN_REDUCTION(amax)
+DYN_REDUCTION(amin)
+DYN_REDUCTION(all)
+DYN_REDUCTION(any)
+
+#undef DYN_REDUCTION
+
+}  // namespace dyn

@@ -1,0 +1,124 @@
+// The type of an op's result: a tensor that remembers the statement it came from.
+#pragma once
+
+#include <boost/hana/basic_tuple.hpp>
+#include <boost/hana/fold_left.hpp>
+#include <boost/hana/type.hpp>
+#include <dyn/kernel/term.hpp>
+#include <dyn/tensor/fixed.hpp>
+#include <dyn/tensor/tensor.hpp>
+
+namespace dyn {
+
+/// The result of `Op` on `Args`, each a temporary's `expr`, a `tensor` for a named value, or a scalar's type.
+///
+/// It is a `tensor<T>` and holds no reference to anything, so `auto` is safe. When it is converted, assigned,
+/// returned or used as a named operand, the kernel for its type is offered to the graph.
+template <class T, class Op, class... Args>
+class expr : public tensor<T> {
+ public:
+  expr(const expr&) = default;
+  expr(expr&&) noexcept = default;
+  ~expr() = default;
+
+  // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment,performance-noexcept-move-constructor)
+  expr& operator=(const expr& other) & { return operator= <const expr&>(other); }
+  expr& operator=(expr&& other) & { return operator= <expr>(std::move(other)); }
+  // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment,performance-noexcept-move-constructor)
+  template <detail::tensor_of<T> X = tensor<T>>
+  expr& operator=(X&& x) & {
+    tensor<T>::operator=(std::forward<X>(x));
+    return *this;
+  }
+
+  // These end a statement too.
+  std::vector<T> to_vector(std::source_location where = std::source_location::current()) const {
+    return settled().to_vector(where);
+  }
+  tensor<T> operator[](const index_item& item) const { return settled()[item]; }
+  using tensor<T>::index;
+  tensor<T> index(std::initializer_list<index_item> items,
+                  std::source_location where = std::source_location::current()) const {
+    return settled().index(items, where);
+  }
+
+  /// Public so that containers can hold expressions: an empty tensor.
+  expr() = default;
+
+ private:
+  const tensor<T>& settled() const {
+    detail::statement_kernel<expr>::offer(*this);
+    return *this;
+  }
+};
+
+namespace detail {
+
+template <class X>
+inline constexpr bool is_expr = false;
+template <class T, class Op, class... Args>
+inline constexpr bool is_expr<expr<T, Op, Args...>> = true;
+
+template <class X>
+inline constexpr bool is_fixed = false;
+template <class T, std::int64_t... Sizes>
+inline constexpr bool is_fixed<fixed_tensor<T, Sizes...>> = true;
+
+template <class X>
+struct absorbed_type {
+  using type = std::remove_cvref_t<X>;
+};
+template <tensor_like X>
+  requires(!is_fixed<std::remove_cvref_t<X>> && !is_expr<std::remove_cv_t<X>>)
+struct absorbed_type<X> {
+  using type = tensor<element_of<X>>;
+};
+/// How an operand appears in an expression's type. A named expression is a leaf, so that types end with their
+/// statement and a shared value is computed once.
+template <class X>
+using absorbed = typename absorbed_type<X>::type;
+
+/// The tree of the kernel that computes an operand. Specialised for pointwise expressions.
+template <class X>
+struct term_of {
+  using type = stream_term<element_of<X>>;
+};
+
+template <class T, class Op, class... Args>
+struct statement_kernel<expr<T, Op, Args...>> {
+  static void offer([[maybe_unused]] const tensor<T>& value) {
+    using tree = typename term_of<expr<T, Op, Args...>>::type;
+    if constexpr (facts_of<tree>.ops > 1 && facts_of<tree>.fits_one_kernel())
+      detail::offer(access::handle(value).get(), statement_of<tree>);
+  }
+};
+
+/// Counts the ops in a type that `Counts` accepts.
+template <class X, class Counts>
+constexpr std::size_t count_ops(boost::hana::basic_type<X> /*leaf*/, Counts /*counts*/) {
+  return 0;
+}
+template <class T, class Op, class... Args, class Counts>
+constexpr std::size_t count_ops(boost::hana::basic_type<expr<T, Op, Args...>> /*tree*/, Counts counts) {
+  return boost::hana::fold_left(
+      boost::hana::make_basic_tuple(boost::hana::basic_type<Args>{}...),
+      std::size_t{counts(Op::name) ? 1U : 0U},
+      [counts](std::size_t total, auto operand) { return total + count_ops(operand, counts); });
+}
+
+}  // namespace detail
+
+/// The compile-time graph of a statement: `static_graph<decltype(sin(x) + cos(y))>::size` is 3.
+template <class Expression>
+struct static_graph {
+ private:
+  static constexpr boost::hana::basic_type<std::remove_cvref_t<Expression>> tree{};
+
+ public:
+  static constexpr std::size_t size = detail::count_ops(tree, [](std::string_view) { return true; });
+  template <class Op>
+  static constexpr bool contains =
+      detail::count_ops(tree, [](std::string_view name) { return name == Op::name; }) != 0;
+};
+
+}  // namespace dyn

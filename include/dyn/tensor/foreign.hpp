@@ -1,0 +1,92 @@
+// Makes tensors from other libraries' arrays, and Eigen maps from tensors.
+#pragma once
+
+#include <Eigen/Core>
+#include <dyn/tensor/tensor.hpp>
+#include <dyn/tensor/traits.hpp>
+#include <dyn/trace/call.hpp>
+
+namespace dyn {
+
+/// A copy of any array with traits, or the value of an Eigen expression.
+template <class X>
+  requires detail::foreign_array<X> || detail::eigen_lazy<X>
+detail::tensor_like auto from(const X& array) {
+  if constexpr (detail::eigen_lazy<X>) {
+    using T = typename X::Scalar;
+    using plain = typename X::PlainObject;
+    const dyn::shape sizes =
+        X::IsVectorAtCompileTime ? dyn::shape{array.size()} : dyn::shape{array.rows(), array.cols()};
+    detail::check_sizes("from", extents_of(sizes));
+    detail::dim_order order = detail::row_major(sizes.size());
+    if (!plain::IsRowMajor) std::reverse(order.begin(), order.end());
+    auto data = detail::allocate_tensor(dtype_of<T>, detail::dense(extents_of(sizes), order));
+    Eigen::Map<plain>(reinterpret_cast<T*>(data->first_element()), array.rows(), array.cols()) = array;
+    return detail::access::wrap<tensor<T>>(std::move(data));
+  } else {
+    return detail::access::wrap<tensor<detail::foreign_element<X>>>(
+        detail::copy_of(*detail::view_of(detail::elements_of(array))));
+  }
+}
+
+/// A copy of the bits of a `std::vector<bool>`.
+inline tensor<bool> from(const std::vector<bool>& bits) {
+  auto data = detail::allocate_tensor(dtype::boolean, detail::dense(detail::extents(1, bits.size())));
+  std::copy(bits.begin(), bits.end(), reinterpret_cast<bool*>(data->first_element()));
+  return detail::access::wrap<tensor<bool>>(std::move(data));
+}
+
+/// A tensor that reads the array in place, and is valid for as long as the array is. In a compiled body it
+/// copies.
+template <detail::foreign_array X>
+tensor<detail::foreign_element<X>> borrow(X&& array) {
+  static_assert(
+      std::is_lvalue_reference_v<X> || requires { requires detail::traits_of<X>::is_view; },
+      "dyn::borrow: this temporary owns its elements and would free them; name it first, or copy it with "
+      "dyn::from");
+  auto data = detail::view_of(detail::elements_of(array));
+  if (detail::this_thread.recording != nullptr) {
+    data = detail::copy_of(*data);
+    detail::this_thread.bytes_copied += data->buffer->capacity;
+  }
+  return detail::access::wrap<tensor<detail::foreign_element<X>>>(std::move(data));
+}
+
+/// A read-only Eigen matrix over a tensor's elements, which it keeps alive and unchanged.
+template <element T>
+class eigen_view : public Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>, Eigen::Unaligned,
+                                     Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>> {
+ public:
+  /// `matrix` has rank 2 and positive strides.
+  eigen_view(tensor<T> owner, const detail::array_ref& matrix)
+      : eigen_view::Map(reinterpret_cast<const T*>(matrix.data), matrix.sizes[0], matrix.sizes[1],
+                        {matrix.strides[1], matrix.strides[0]}),
+        owner_(std::move(owner)) {}
+
+ private:
+  tensor<T> owner_;
+};
+
+/// The tensor as an Eigen matrix; a rank of 1 gives a column. Breaks a graph.
+template <detail::tensor_like X>
+eigen_view<detail::element_of<X>> to_eigen(const X& t,
+                                           std::source_location where = std::source_location::current()) {
+  if (t.rank() > 2) {
+    detail::fail<shape_error>({"to_eigen: the shape ", extents_of(t.shape()),
+                               " has more than 2 dimensions; reshape or index it first"});
+  }
+  tensor<detail::element_of<X>> owner = t;
+  const detail::tensor_data& data = detail::read_elements("to_eigen", detail::access::data(owner), where);
+  // An argument's memory is gone after the call, and Eigen does not expect a stride below 1.
+  bool needs_copy = data.is_lent();
+  for (std::size_t d = 0; d < data.view.rank(); ++d)
+    needs_copy = needs_copy || (data.view.sizes[d] > 1 && data.view.strides[d] < 1);
+  if (needs_copy) detail::access::handle(owner) = detail::copy_of(data);
+  detail::array_ref matrix = detail::access::data(owner).elements();
+  for (std::size_t d = matrix.sizes.size(); d < 2; ++d) matrix.sizes.push_back(1);
+  for (std::size_t d = 0; d < 2; ++d)
+    matrix.strides[d] = matrix.sizes[d] > 1 ? std::max<std::int64_t>(matrix.strides[d], 1) : 1;
+  return {std::move(owner), matrix};
+}
+
+}  // namespace dyn

@@ -1,0 +1,169 @@
+// The tensor: a value, whose copies and views share elements until one of them is changed.
+#pragma once
+
+#include <dyn/core/any_tensor.hpp>
+#include <dyn/tensor/host.hpp>
+#include <dyn/tensor/slice.hpp>
+#include <dyn/trace/dispatch.hpp>
+#include <initializer_list>
+#include <source_location>
+#include <span>
+#include <vector>
+
+namespace dyn {
+
+namespace detail {
+
+template <class X>
+concept scalar_like = number<std::remove_cvref_t<X>> || std::same_as<std::remove_cvref_t<X>, sym_int>;
+
+/// What an op can take.
+template <class X>
+concept operand_like = tensor_like<X> || scalar_like<X>;
+
+template <class X, class T>
+concept tensor_of = tensor_like<X> && std::same_as<element_of<X>, T>;
+
+/// Offers the kernel of the statement that `X` is the type of. Specialised for expressions.
+template <class X>
+struct statement_kernel {
+  static void offer(const X& /*plain*/) {}
+};
+
+/// Ends a statement: its value becomes a plain handle.
+template <tensor_like X>
+ref<tensor_data> settle(X&& x) {
+  statement_kernel<std::remove_cvref_t<X>>::offer(x);
+  return std::forward<X>(x).data_;
+}
+
+}  // namespace detail
+
+/// An array of `T` with up to `max_rank` dimensions. Copying, slicing and transposing it take constant time,
+/// and changing one tensor never changes another.
+template <class T>
+class tensor {
+  static_assert(
+      element<T>,
+      "dyn::tensor holds bool, uint8_t, int32_t, int64_t, float, double, dyn::half or dyn::bfloat16");
+
+ public:
+  using value_type = T;
+
+  /// An empty tensor, of the shape [0]. A tensor that was moved from is one too.
+  tensor() = default;
+  /// From nested braces: `{{1, 2}, {3, 4}}`.
+  tensor(std::initializer_list<detail::nested_list<T>> rows) : data_(detail::from_nested_list<T>(rows)) {}
+  tensor(const tensor&) = default;
+  tensor(tensor&&) noexcept = default;
+  template <detail::tensor_of<T> X>
+    requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
+  tensor(X&& x) : data_(detail::settle(std::forward<X>(x))) {}  // NOLINT(google-explicit-constructor)
+  ~tensor() = default;
+
+  // Only a variable can be assigned. To change part of one, write t.set({0}, row), not t[0] = row.
+  tensor& operator=(const tensor& other) & { return assign(other.data_); }
+  tensor& operator=(tensor&& other) & {
+    return assign(std::move(other.data_));
+  }  // NOLINT(performance-noexcept-move-constructor)
+  template <detail::tensor_of<T> X>
+    requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
+  tensor& operator=(X&& x) & {
+    return assign(detail::settle(std::forward<X>(x)));
+  }
+  template <class X>
+  void operator=(X&&) && = delete;  // t[0] = row would change a temporary: write t.set({0}, row)
+
+  // None of these breaks a graph.
+  dyn::shape shape() const { return sizes(); }
+  std::int64_t size(std::int64_t dim) const { return shape()[dim]; }
+  std::int64_t rank() const { return static_cast<std::int64_t>(sizes().size()); }
+  std::int64_t numel() const { return detail::product(sizes()).value(); }
+  static constexpr dyn::dtype dtype() { return dtype_of<T>; }
+  static constexpr bool is_floating_point() { return detail::floating<T>; }
+
+  /// The only element. Breaks a graph.
+  T item(std::source_location where = std::source_location::current()) const {
+    return detail::only_element<T>("item", detail::access::data(*this), where);
+  }
+  /// Whether the only element is not zero. Breaks a graph.
+  explicit operator bool() const {
+    return detail::only_element<T>("a branch", detail::access::data(*this), {}) != T(0);
+  }
+  /// The elements, with the last dimension running fastest. Breaks a graph.
+  std::vector<T> to_vector(std::source_location where = std::source_location::current()) const {
+    return detail::all_elements<T>(detail::read_elements("to_vector", detail::access::data(*this), where));
+  }
+
+  /// One position or a slice of the first dimension.
+  tensor operator[](const index_item& item) const { return index({item}, {}); }
+  /// A position or a slice for each of the first dimensions.
+  tensor index(std::initializer_list<index_item> items,
+               std::source_location where = std::source_location::current()) const {
+    return index(std::span(items.begin(), items.size()), where);
+  }
+  tensor index(std::span<const index_item> items,
+               std::source_location where = std::source_location::current()) const;
+
+  /// Replaces what `index(items)` picks with `value`, a tensor that broadcasts to it or a scalar.
+  template <detail::operand_like X>
+  tensor& set(std::initializer_list<index_item> items, X&& value,
+              std::source_location where = std::source_location::current()) & {
+    return set(std::span(items.begin(), items.size()), std::forward<X>(value), where);
+  }
+  template <detail::operand_like X>
+  tensor& set(std::span<const index_item> items, X&& value,
+              std::source_location where = std::source_location::current()) &;
+
+  /// These keep the tensor's shape and type, and reuse its buffer if nobody else holds it.
+  template <detail::operand_like X>
+  tensor& operator+=(X&& x) &;
+  template <detail::operand_like X>
+  tensor& operator-=(X&& x) &;
+  template <detail::operand_like X>
+  tensor& operator*=(X&& x) &;
+  template <detail::operand_like X>
+  tensor& operator/=(X&& x) &;
+
+ private:
+  friend struct detail::access;
+  template <detail::tensor_like X>
+  friend detail::ref<detail::tensor_data> detail::settle(X&& x);
+
+  const detail::extents& sizes() const { return detail::access::data(*this).view.sizes; }
+  tensor& assign(detail::ref<detail::tensor_data> value) {
+    detail::assign(data_, std::move(value));
+    return *this;
+  }
+
+  detail::ref<detail::tensor_data> data_;
+};
+
+/// A size that stays symbolic where the graph's sizes are. Any size or scalar slot takes it.
+template <detail::tensor_like X>
+sym_int size_of(const X& t, std::int64_t dim) {
+  return t.shape().symbolic(dim);
+}
+
+/// Exchanges two variables, whatever expressions they were made from.
+template <detail::tensor_like A, detail::tensor_of<detail::element_of<A>> B>
+void swap(A& a, B& b) {
+  const tensor<detail::element_of<A>> first = a;
+  a = b;
+  b = first;
+}
+
+/// Breaks the graph here.
+inline void graph_break(std::source_location where = std::source_location::current()) {
+  detail::break_graph({"graph_break() was called"}, where);
+}
+
+/// Computes the tensors now, which breaks the graph. After this, other threads can use them.
+template <detail::tensor_like... X>
+void eval(const X&... tensors) {
+  (detail::statement_kernel<X>::offer(tensors), ...);
+  detail::break_graph({"eval was called"}, {});
+  (detail::require_elements("eval", detail::access::data(tensors)), ...);
+}
+
+}  // namespace dyn
