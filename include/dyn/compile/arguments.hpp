@@ -1,0 +1,101 @@
+// What a compiled body gets for each argument, decided by the argument's type and its traits.
+#pragma once
+
+#include <dyn/tensor/expr.hpp>
+#include <dyn/tensor/foreign.hpp>
+#include <dyn/trace/call.hpp>
+#include <functional>
+#include <tuple>
+
+namespace dyn::detail {
+
+template <class T, auto Extents, std::size_t... D>
+fixed_tensor<T, Extents[D]...> fixed_proxy(std::index_sequence<D...>);
+
+template <class T, class Traits>
+constexpr auto proxy_type() {
+  if constexpr (requires { Traits::extents; }) {
+    return std::type_identity<decltype(fixed_proxy<T, Traits::extents>(
+        std::make_index_sequence<Traits::extents.size()>{}))>{};
+  } else {
+    return std::type_identity<tensor<T>>{};
+  }
+}
+
+/// Stands for a proxy type's fixed sizes in a trace's key, or is null.
+template <class Proxy>
+inline constexpr const void* fixed_sizes_tag = is_fixed<Proxy> ? &static_shape_of<Proxy> : nullptr;
+
+/// An argument of the type `X`, which is a reference type for an lvalue. By default it is passed on
+/// untouched.
+template <class X, class Bare = std::remove_cvref_t<X>>
+struct argument {
+  using type = X&&;
+  static type pass([[maybe_unused]] call_scope& call, [[maybe_unused]] std::size_t position, X&& x) {
+    if constexpr (tensor_like<X>) call.name_argument(position, access::handle(x).get());
+    return std::forward<X>(x);
+  }
+};
+
+template <class X, foreign_array Bare>
+struct argument<X, Bare> {
+  using type = typename decltype(proxy_type<foreign_element<X>, traits_of<X>>())::type;
+  static type pass(call_scope& call, std::size_t position, const Bare& array) {
+    return access::wrap<type>(call.lend(position, elements_of(array), fixed_sizes_tag<type>));
+  }
+};
+
+template <class X, eigen_lazy Bare>
+struct argument<X, Bare> {
+  using type = typename decltype(proxy_type<typename Bare::Scalar, eigen_extents<Bare>>())::type;
+  static type pass(call_scope& call, std::size_t position, const Bare& expression) {
+    ref<tensor_data> value = settle(dyn::from(expression));
+    value->fixed_sizes = fixed_sizes_tag<type>;
+    call.name_argument(position, value.get());
+    return access::wrap<type>(std::move(value));
+  }
+};
+
+template <class X, class Array>
+  requires foreign_array<Array>
+struct argument<X, std::reference_wrapper<Array>> {
+  using type = Array&;
+  static type pass(call_scope& /*call*/, std::size_t /*position*/, std::reference_wrapper<Array> array) {
+    return array.get();
+  }
+};
+
+template <class X>
+using passed = typename argument<X>::type;
+
+template <class X>
+concept becomes_proxy = foreign_array<X> || eigen_lazy<X>;
+
+template <class X>
+concept tuple_like = !foreign_array<X> && requires {
+  std::tuple_size<std::remove_cvref_t<X>>::value;
+  std::get<0>(std::declval<X&>());
+};
+
+/// What a call returns when its body returns `R`. An expression becomes a plain tensor, and so does a
+/// reference to a tensor if it could be a reference to a proxy, which ends with the call.
+template <class R, bool HasProxies, class Bare = std::remove_cvref_t<R>>
+constexpr auto returned_type() {
+  if constexpr (std::is_lvalue_reference_v<R> && !(HasProxies && tensor_like<R>))
+    return std::type_identity<R>{};
+  else if constexpr (is_expr<Bare> || is_fixed<Bare>)
+    return std::type_identity<tensor<element_of<R>>>{};
+  else
+    return std::type_identity<Bare>{};
+}
+
+/// Ends the statements in a tuple that the body returns.
+template <class R>
+void offer_results([[maybe_unused]] const R& result) {
+  if constexpr (tensor_like<R>)
+    statement_kernel<R>::offer(result);
+  else if constexpr (tuple_like<R>)
+    std::apply([](const auto&... each) { (offer_results(each), ...); }, result);
+}
+
+}  // namespace dyn::detail

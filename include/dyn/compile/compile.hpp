@@ -1,0 +1,157 @@
+// `compile`, and the function object that it returns.
+#pragma once
+
+#include <dyn/compile/disallow.hpp>
+#include <dyn/compile/into.hpp>
+#include <exception>
+#include <functional>
+#include <memory>
+
+namespace dyn {
+
+namespace detail {
+
+/// Calls `fn` on the proxies of `args`.
+template <class Fn, class... Args>
+decltype(auto) call_body(call_scope& call, Fn& fn, Args&&... args) {
+  return [&]<std::size_t... K>(std::index_sequence<K...>) -> decltype(auto) {
+    using result = typename decltype(returned_type<std::invoke_result_t<Fn&, passed<Args>...>,
+                                                   (becomes_proxy<Args> || ...)>())::type;
+    return static_cast<result>(std::invoke(fn, argument<Args>::pass(call, K, std::forward<Args>(args))...));
+  }(std::index_sequence_for<Args...>{});
+}
+
+template <class Fn, class... Args>
+constexpr bool check_callable() {
+  static_assert(
+      std::is_invocable_v<Fn&, passed<Args>...>,
+      "dyn: the compiled function cannot take these arguments. An array arrives as a temporary dyn::tensor, "
+      "so take it by value or const reference; pass std::ref(array) to get the array itself");
+  return std::is_invocable_v<Fn&, passed<Args>...>;
+}
+
+/// Runs `body` and then ends the call. If the body throws, what it assigned is still computed.
+template <class Body>
+decltype(auto) run_call(call_scope& call, Body body) {
+  using result = decltype(body());
+  try {
+    if constexpr (std::is_reference_v<result> || std::is_move_constructible_v<result>) {
+      result value = body();
+      offer_results(value);
+      call.finish();
+      return value;
+    } else {
+      // The result cannot be held while the call ends, so the call ends as it is returned.
+      struct finisher {
+        call_scope& call;
+        int exceptions = std::uncaught_exceptions();
+        ~finisher() noexcept(false) {
+          if (std::uncaught_exceptions() == exceptions) call.finish();
+        }
+      } const at_return{call};
+      return body();
+    }
+  } catch (...) {
+    call.finish();
+    throw;
+  }
+}
+
+struct function_access {
+  template <class F>
+  static const std::shared_ptr<function_state>& state(const F& f) {
+    return f.state_;
+  }
+  template <class F>
+  static auto& body(const F& f) {
+    return f.fn_;
+  }
+};
+
+}  // namespace detail
+
+/// What `compile` returns. Its copies share their plans and counts, and many threads can call it at once.
+template <class Fn>
+class compiled_function {
+ public:
+  compiled_function(Fn fn, std::shared_ptr<detail::function_state> state)
+      : fn_(std::move(fn)), state_(std::move(state)) {}
+
+  /// Does what `fn` does. Arrays reach it as tensors, without a copy.
+  template <class... Args>
+  decltype(auto) operator()(Args&&... args) const {
+    if constexpr (detail::check_callable<Fn, Args...>()) {
+      detail::call_scope call(state());
+      return detail::run_call(call, [&]() -> decltype(auto) {
+        return detail::call_body(call, fn_, std::forward<Args>(args)...);
+      });
+    }
+  }
+
+  /// Writes the result into an array, or several results into `std::tie(...)` of arrays. A target may be an
+  /// argument too. It must have its result's shape, or be empty and resizable.
+  template <class Targets, class... Args>
+  void into(Targets&& out, Args&&... args) const {
+    static_assert(
+        std::is_lvalue_reference_v<Targets> || detail::tuple_like<Targets> || requires {
+          requires detail::traits_of<Targets>::is_view;
+        }, "dyn: into would write to a temporary that owns its elements; name the target first");
+    if constexpr (detail::check_callable<Fn, Args...>()) {
+      detail::call_scope call(state());
+      detail::run_call(call, [&] {
+        auto results = detail::deliveries(out, detail::call_body(call, fn_, std::forward<Args>(args)...));
+        call.finish(results);
+      });
+    }
+  }
+
+  statistics stats() const { return state().stats(); }
+
+ protected:
+  compiled_function() = default;
+
+ private:
+  friend struct detail::function_access;
+
+  detail::function_state& state() const {
+    if (!state_) detail::refuse_empty_function();
+    return *state_;
+  }
+
+  mutable Fn fn_;  // as in std::function, a mutable lambda can be called through a const object
+  std::shared_ptr<detail::function_state> state_;
+};
+
+/// Wraps any callable. Its body runs on every call, and its tensor ops run as fused kernels.
+template <class Fn>
+  requires(!std::same_as<std::decay_t<Fn>, options>)
+compiled_function<std::decay_t<Fn>> compile(Fn&& fn, options settings = {},
+                                            std::source_location where = std::source_location::current()) {
+  return {
+      std::forward<Fn>(fn),
+      detail::make_function_state(std::move(settings), op_set(detail::names_disallowed_by_trait<Fn>), where)};
+}
+
+template <class Signature>
+class compiled;
+
+namespace detail {
+/// A parameter of a type-erased body: an array has become a plain tensor by then.
+template <class X>
+using erased_parameter = std::conditional_t<becomes_proxy<X>, std::remove_reference_t<passed<X>>, X>;
+}  // namespace detail
+
+/// Holds any compiled function of this signature, and shares its plans. By default it is empty.
+template <class R, class... Args>
+class compiled<R(Args...)> : public compiled_function<std::function<R(detail::erased_parameter<Args>...)>> {
+ public:
+  compiled() = default;
+  template <class Fn>
+    requires std::is_invocable_r_v<R, Fn&, detail::erased_parameter<Args>...>
+  compiled(const compiled_function<Fn>& f)  // NOLINT(google-explicit-constructor)
+      : compiled::compiled_function(detail::function_access::body(f), detail::function_access::state(f)) {}
+
+  explicit operator bool() const { return detail::function_access::state(*this) != nullptr; }
+};
+
+}  // namespace dyn

@@ -1,0 +1,48 @@
+// Runs a function once, and reports its graphs, kernels and breaks.
+#pragma once
+
+#include <dyn/compile/compile.hpp>
+#include <dyn/compile/report.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+template <class Fn>
+Fn* body_type(const compiled_function<Fn>*);
+
+template <class F>
+concept is_compiled = requires(std::remove_cvref_t<F>* f) { detail::body_type(f); };
+
+template <class Fn, class... Args>
+report explain_body(Fn& fn, const options& settings, std::source_location where, Args&&... args) {
+  report_writer writer;
+  if constexpr (check_callable<Fn, Args...>()) {
+    break_graph({"explain runs its function alone"}, {});
+    const not_recording alone;
+    const std::shared_ptr<function_state> fresh =
+        make_function_state(settings, op_set(names_disallowed_by_trait<Fn>), where);
+    call_scope call(*fresh, &writer);
+    static_cast<void>(
+        run_call(call, [&]() -> decltype(auto) { return call_body(call, fn, std::forward<Args>(args)...); }));
+  }
+  return std::move(writer.found);
+}
+
+}  // namespace detail
+
+/// Calls `fn`, compiled or not, on `args`. A compiled function keeps its options, except that a break is
+/// reported rather than thrown, and its own plans and counts are left as they are.
+template <class Fn, class... Args>
+report explain(Fn&& fn, Args&&... args) {
+  if constexpr (detail::is_compiled<Fn>) {
+    const std::shared_ptr<detail::function_state>& state = detail::function_access::state(fn);
+    if (!state) detail::refuse_empty_function();
+    return detail::explain_body(detail::function_access::body(fn), state->settings, state->where,
+                                std::forward<Args>(args)...);
+  } else {
+    return detail::explain_body(fn, {}, std::source_location::current(), std::forward<Args>(args)...);
+  }
+}
+
+}  // namespace dyn

@@ -1,0 +1,83 @@
+// Matches the results of a call with the arrays that `into` writes them to.
+#pragma once
+
+#include <array>
+#include <dyn/compile/arguments.hpp>
+
+namespace dyn::detail {
+
+/// The target with the result's sizes. Sizes of 1 may differ, and a target of rank 1 takes any shape of as
+/// many elements, in row-major order.
+inline array_ref fit_target(const array_ref& target, const extents& sizes, std::size_t position) {
+  array_ref fitted{target.data, target.type, {}, {sizes.size(), 0}};
+  for (const sym_int size : sizes) fitted.sizes.push_back(size.value());
+  bool fits = true;
+  if (target.sizes.size() == 1) {
+    std::int64_t count = 1;
+    for (std::size_t d = sizes.size(); d-- > 0; count *= fitted.sizes[d])
+      fitted.strides[d] = count * target.strides[0];
+    fits = count == target.sizes[0];
+  } else {
+    std::size_t at = 0;
+    for (std::size_t d = 0; d <= sizes.size() && fits; ++d) {
+      if (d < sizes.size() && fitted.sizes[d] == 1) continue;
+      while (at < target.sizes.size() && target.sizes[at] == 1) ++at;
+      fits = d == sizes.size() ? at == target.sizes.size()
+                               : at < target.sizes.size() && target.sizes[at] == fitted.sizes[d];
+      if (fits && d < sizes.size()) fitted.strides[d] = target.strides[at++];
+    }
+  }
+  if (!fits) {
+    fail<shape_error>({"into: result ", position, " has the shape ", sizes, ", but its target has ",
+                       extents_of(shape(target.sizes)), "; resize the target, or pass an empty one"});
+  }
+  for (std::size_t d = 0; d < sizes.size(); ++d) {
+    if (fitted.sizes[d] > 1 && fitted.strides[d] == 0 && volume(sizes) != 0) {
+      fail<shape_error>({"into: target ", position, " repeats its elements along axis ", d,
+                         ", so it cannot hold the result"});
+    }
+  }
+  return fitted;
+}
+
+template <class Target, class Result>
+delivery deliver_one(Target& target, Result&& result, std::size_t position) {
+  static_assert(
+      tensor_like<Result>,
+      "dyn: into needs a body that returns a tensor, or a tuple of them for std::tie(...) of targets");
+  static_assert(
+      requires { *traits_of<Target>::data(target) = foreign_element<Target>{}; } &&
+          !(std::is_const_v<Target> && eigen_dense<Target>),
+      "dyn: into writes to a non-const Eigen array, std::vector, std::span or type with tensor_traits; "
+      "to fill a dyn::tensor, assign it the result of the call");
+  static_assert(std::same_as<foreign_element<Target>, element_of<Result>>,
+                "dyn: into needs a target of the result's element type; convert the result with dyn::cast");
+  const shape sizes = result.shape();
+  if constexpr (requires { traits_of<Target>::resize(target, sizes); }) {
+    if (volume(extents_of(traits_of<Target>::shape(target))) == 0) traits_of<Target>::resize(target, sizes);
+  }
+  delivery item{{}, fit_target(elements_of(target), extents_of(sizes), position)};
+  item.result = settle(std::forward<Result>(result));
+  if (!item.result) item.result = ref<tensor_data>::share(&empty_tensor(item.target.type));
+  return item;
+}
+
+template <class Targets, class Results>
+auto deliveries(Targets& targets, Results&& results) {
+  if constexpr (!tuple_like<Targets>) {
+    return std::array{deliver_one(targets, std::forward<Results>(results), 0)};
+  } else {
+    constexpr std::size_t count = std::tuple_size_v<std::remove_cv_t<Targets>>;
+    static_assert(
+        requires { requires std::tuple_size<std::remove_cvref_t<Results>>::value == count; },
+        "dyn: into needs a body that returns a tuple with one tensor for each target");
+    return [&]<std::size_t... K>(std::index_sequence<K...>) {
+      static_assert(((std::is_reference_v<std::tuple_element_t<K, Targets>> || requires {
+                       requires traits_of<std::tuple_element_t<K, Targets>>::is_view;
+                     }) && ...), "dyn: into would write to copies of these targets; list them with std::tie");
+      return std::array{deliver_one(std::get<K>(targets), std::get<K>(std::forward<Results>(results)), K)...};
+    }(std::make_index_sequence<count>{});
+  }
+}
+
+}  // namespace dyn::detail

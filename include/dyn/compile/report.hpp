@@ -1,0 +1,42 @@
+// What `explain` finds out about one call.
+#pragma once
+
+#include <dyn/trace/call_context.hpp>
+#include <iosfwd>
+
+namespace dyn {
+
+struct break_info {
+  std::string reason;
+  /// An operator has no source location, so for `if (t)` this is the last op that had one, or the `compile`
+  /// call.
+  std::source_location where;
+};
+
+struct report {
+  /// Each graph that ran, in order. A break ends one.
+  std::vector<graph> graphs;
+  /// The kernels of each graph, if its back end describes them.
+  std::vector<std::vector<kernel_info>> plans;
+  std::vector<break_info> breaks;
+  /// Fused loops and matrix products launched for the graphs.
+  std::int64_t kernels = 0;
+};
+
+std::ostream& operator<<(std::ostream& out, const report& found);
+
+namespace detail {
+
+class report_writer final : public call_observer {
+ public:
+  void on_graph(const graph& g, const plan* code) override;
+  void on_kernels(std::uint64_t launched) override { found.kernels += static_cast<std::int64_t>(launched); }
+  void on_break(std::string reason, std::source_location where) override {
+    found.breaks.push_back({std::move(reason), where});
+  }
+
+  report found;
+};
+
+}  // namespace detail
+}  // namespace dyn

@@ -1,0 +1,46 @@
+// Collects and prints a report.
+#pragma once
+
+#include <algorithm>
+#include <dyn/compile/report.hpp>
+#include <ostream>
+
+namespace dyn {
+
+DYN_COLD void detail::report_writer::on_graph(const graph& g, const plan* code) {
+  found.graphs.push_back(g);
+  found.plans.push_back(code != nullptr ? code->kernels() : std::vector<kernel_info>());
+}
+
+DYN_COLD std::ostream& operator<<(std::ostream& out, const report& found) {
+  using detail::join;
+  const auto counted = [](std::size_t count, const char* noun) {
+    return join({count, " ", noun, count == 1 ? "" : "s"});
+  };
+  out << join({counted(found.graphs.size(), "graph"), ", ", counted(found.breaks.size(), "break"), ", ",
+               counted(static_cast<std::size_t>(found.kernels), "kernel"), "\n"});
+  for (std::size_t i = 0; i < found.graphs.size(); ++i) {
+    const graph& g = found.graphs[i];
+    out << join({"graph ", i, ":\n"}) << g;
+    std::string text;
+    for (const std::string& guard : g.guards()) detail::append(text, {"  guard: ", guard, "\n"});
+    for (std::size_t k = 0; i < found.plans.size() && k < found.plans[i].size(); ++k) {
+      const kernel_info& kernel = found.plans[i][k];
+      detail::append(text, {"  kernel ", k, " over ", extents_of(kernel.sizes), ":"});
+      for (const graph::value_id node : kernel.nodes) detail::append(text, {" ", g.value(node).op});
+      detail::append(
+          text,
+          {kernel.steps != 0 ? join({" (", counted(kernel.steps, "step"), " on each tile)"}).c_str() : "",
+           "\n"});
+      for (const std::string& reason : kernel.not_fused) detail::append(text, {"    ", reason, "\n"});
+    }
+    out << text;
+  }
+  for (std::size_t i = 0; i < found.breaks.size(); ++i) {
+    const break_info& at = found.breaks[i];
+    out << join({"break ", i, " at ", at.where.file_name(), ":", at.where.line(), ": ", at.reason, "\n"});
+  }
+  return out;
+}
+
+}  // namespace dyn

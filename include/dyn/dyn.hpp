@@ -1,0 +1,12 @@
+// dyn: torch.compile for C++. This header gives everything that needs only Eigen and Boost.Hana.
+#pragma once
+
+#include <dyn/compile/compile.hpp>
+#include <dyn/compile/explain.hpp>
+#include <dyn/ops/list.hpp>
+#include <dyn/tensor/foreign.hpp>
+#include <dyn/tensor/print.hpp>
+
+#ifndef DYN_SEPARATE_CORE
+#include <dyn/core.hpp>
+#endif
