@@ -15,4 +15,13 @@ TEST_CASE("a reshape that no strides describe copies the elements in their own o
   CHECK(flatten(dyn::expand(tensor{1, 2}, {2, 2})).to_vector() == floats{1, 2, 1, 2});
 }
 
+TEST_CASE("a sum over two axes that do not merge counts every tile") {
+  const tensor rows = dyn::reshape(dyn::arange<float>(2 * 4097), {2, 4097});
+  const auto total = [](const tensor& x, const tensor& y) -> tensor {
+    return dyn::sum(dyn::floor(x / 4000) + y);
+  };
+  // 4000 ones and 194 twos from the rows, and 4097 ones from the column.
+  CHECK(dyn::compile(total)(rows, tensor{{0}, {1}}).item() == 4000 + 2 * 194 + 4097);
+}
+
 }  // namespace

@@ -207,7 +207,11 @@ class step_writer {
     const dim_set reduced = tiles_.translate(op.reduced);
     const double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
     if (reduced == 0) return write_copy(op, axes, from);
+    from = fold_once(op, axes, reduced, from);
+    const std::size_t later = s_.steps.size();
     while ((axes & reduced) != 0) from = fold_once(op, axes, reduced, from);
+    // A partial result lacks the axes folded so far, yet it changes from tile to tile along them.
+    for (std::size_t k = later; k < s_.steps.size(); ++k) s_.steps[k].depends |= reduced;
     if ((reduced & tiles_.cut()) == 0) {
       s_.steps.back().divisor = divisor;
       return write_copy(op, axes, from);
