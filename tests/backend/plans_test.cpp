@@ -24,4 +24,13 @@ TEST_CASE("a sum over two axes that do not merge counts every tile") {
   CHECK(dyn::compile(total)(rows, tensor{{0}, {1}}).item() == 4000 + 2 * 194 + 4097);
 }
 
+TEST_CASE("an op on an empty tensor reads nothing, even along a repeated axis") {
+  const float* const nowhere = nullptr;
+  const Eigen::Map<const Eigen::ArrayXXf, 0, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>> empty(
+      nowhere, 0, 300, {2, 0});
+  const auto twice = [](const tensor& x) -> tensor { return x + x; };
+  CHECK(twice(dyn::borrow(empty)).shape() == dyn::shape{0, 300});
+  CHECK(dyn::compile(twice)(empty).shape() == dyn::shape{0, 300});
+}
+
 }  // namespace

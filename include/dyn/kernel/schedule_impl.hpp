@@ -58,6 +58,8 @@ class step_writer {
     return axes;
   }
 
+  bool is_empty(dim_set axes) const { return count(axes, s_.extents) == 0; }
+
   [[gnu::cold]] id new_buffer(dim_set axes, std::uint32_t item_size) {
     place buffer{region::tile, item_size, axis_values(rank(), 0)};
     std::int64_t stride = item_size;
@@ -153,7 +155,8 @@ class step_writer {
       const bool repeated = (varying(operand) & run) == 0 && at(operand).kind != region::position;
       if (!repeated && !is_contiguous(operand, run)) {
         // After a short run, the step should merge its other axes too, so the copy spans them all.
-        operand = stage(operand, std::has_single_bit(run) ? varying(operand) | run : axes);
+        // So does that of an empty op, whose operand may have no element to repeat.
+        operand = stage(operand, std::has_single_bit(run) && !is_empty(axes) ? varying(operand) | run : axes);
       }
       padded = padded && (repeated || at(operand).kind == region::tile);
     }
