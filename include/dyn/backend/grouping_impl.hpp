@@ -19,6 +19,8 @@ inline constexpr std::uint32_t cheap_cycles = 8;
 inline constexpr std::size_t most_copies = 8;
 /// A broadcast row up to this long fits in one tile, and is computed only once.
 inline constexpr std::int64_t hoisted_elements = 1024;
+/// With more rows than this in a tile, reading them in strips is slower than a second loop.
+inline constexpr std::int64_t most_covered_rows = 64;
 /// How many recent loops are tried for an instruction that no loop can take from the tile, and how big they
 /// get.
 inline constexpr id sibling_window = 8;
@@ -38,6 +40,7 @@ class grouper {
     id not_before = 0;   // its readers need at least this group, as a later instruction overwrites it
     id piece_group = 0;  // its pieces need at least this group, to run before its readers
     std::uint32_t cycles = 0, full_reads = 0;  // of computing it again, from memory
+    std::int64_t folded = 1;  // elements for each of its own, in a reduction that it can share a tile with
   };
   struct placement {
     id group;
@@ -71,6 +74,8 @@ class grouper {
     about.cycles = i.kernel() != nullptr ? i.kernel()->cost
                    : i.what == role::map ? 0
                                          : fusion::cheap_cycles + 1;
+    for (std::size_t d = 0; d < i.domain.size(); ++d)
+      about.folded *= has(i.reduced, d) ? hint(i.domain[d]) : 1;
     id previous = none;
     for (const reading& read : p_.operands_of(i)) {
       facts& source = facts_[read.source];
@@ -78,7 +83,9 @@ class grouper {
       if (std::exchange(previous, read.source) == read.source || footprint(read.view) < volume(i.domain))
         continue;
       axis_map axes;
-      const bool recomputed = source.cycles <= fusion::cheap_cycles && p_.match_axes(read, axes);
+      const bool aligned = p_.match_axes(read, axes);
+      if (aligned && i.what == role::map) about.folded = std::max(about.folded, source.folded);
+      const bool recomputed = aligned && source.cycles <= fusion::cheap_cycles;
       about.cycles += recomputed ? source.cycles : 0;
       about.full_reads += recomputed ? source.full_reads : 1;
     }
@@ -190,7 +197,12 @@ class grouper {
     const bool repeats = (first_dims(loop.axes.size()) & ~spans & ~loop.whole) != 0 &&
                          loop.inner != no_axis && has(spans & ~loop.whole, loop.inner) &&
                          volume(p_.code[index].domain) > fusion::hoisted_elements;
-    return repeats && facts_[index].cycles > fusion::cheap_cycles
+    // The reduction that it comes from is about to make every tile cover the axes that it lacks.
+    std::int64_t copies = 1;
+    for (std::size_t axis = 0; axis < loop.axes.size(); ++axis)
+      copies *= has(spans, axis) ? 1 : hint(loop.axes[axis]);
+    const bool covered = copies == facts_[index].folded && copies <= fusion::most_covered_rows;
+    return repeats && !covered && facts_[index].cycles > fusion::cheap_cycles
                ? "it is broadcast, and would be computed many times"
                : nullptr;
   }
