@@ -141,7 +141,9 @@ def case(dice: random.Random, number: int) -> str:
         result = Term(f"dyn::maximum({cast(result, u.type).text}, std::move(w))", u.type)
         lines += ["auto w = u + u * u;", f"w = {cast(writer.leaf(), u.type).text};"]
     body = "".join(f"    {line}\n" for line in [*lines, f"return {result.text};"])
-    parameters = ", ".join(f"[[maybe_unused]] const dyn::tensor<{n.type}>& {n.text}" for n in writer.names[:3])
+    parameters = ", ".join(
+        f"[[maybe_unused]] const dyn::tensor<{n.type}>& {n.text}" for n in writer.names[:3]
+    )
     title = "is one pass over a tile" if is_one_kernel else "mixes types and reassigns variables"
     return (
         f'\nTEST_CASE("generated statement {number} {title}") {{\n'
