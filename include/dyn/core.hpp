@@ -4,6 +4,7 @@
 // file.
 #pragma once
 
+#include <dyn/backend/accuracy_impl.hpp>
 #include <dyn/backend/eager_impl.hpp>
 #include <dyn/backend/executable_impl.hpp>
 #include <dyn/backend/fused_impl.hpp>
@@ -36,5 +37,9 @@
 #include <dyn/trace/call_impl.hpp>
 #include <dyn/trace/dispatch_impl.hpp>
 #include <dyn/trace/function_state_impl.hpp>
+#include <dyn/trace/journal_impl.hpp>
 #include <dyn/trace/loans_impl.hpp>
+#include <dyn/trace/profile_output_impl.hpp>
+#include <dyn/trace/profiler_impl.hpp>
+#include <dyn/trace/recover_impl.hpp>
 #include <dyn/trace/tape_impl.hpp>

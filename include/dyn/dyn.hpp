@@ -2,6 +2,8 @@
 #pragma once
 
 #include <dyn/compile/compile.hpp>
+#include <dyn/compile/constant_result.hpp>
+#include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
 #include <dyn/ops/list.hpp>
 #include <dyn/tensor/foreign.hpp>

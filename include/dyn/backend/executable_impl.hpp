@@ -82,13 +82,13 @@ class custom_plan final : public plan {
   executable code_;
 };
 
-DYN_COLD std::unique_ptr<plan> make_custom_plan(const resolved_backend& chosen, const graph& g,
-                                                const frame& example, const options& settings) {
+DYN_COLD std::unique_ptr<plan> make_custom_plan(const backend& custom, const graph& g, const frame& example,
+                                                const options& settings) {
   const std::vector<any_tensor> in = wrap_inputs(g, example);
   executable code;
-  blame_backend(chosen.name, "to compile a graph", [&] { code = chosen.custom(g, {in, settings}); });
-  if (!code) fail<error>({"the back end \"", chosen.name, "\" returned an empty executable"});
-  return std::make_unique<custom_plan>(chosen.name, g, std::move(code));
+  blame_backend(settings.backend.name(), "to compile a graph", [&] { code = custom(g, {in, settings}); });
+  if (!code) fail<error>({"the back end \"", settings.backend.name(), "\" returned an empty executable"});
+  return std::make_unique<custom_plan>(settings.backend.name(), g, std::move(code));
 }
 
 /// A user's back end may hand on inputs with other strides, and a plan has guards of its own, so this keeps a

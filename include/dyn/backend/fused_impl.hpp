@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <dyn/backend/fused_plan.hpp>
-#include <dyn/core/thread_state.hpp>
+#include <dyn/backend/listener.hpp>
 #include <dyn/kernel/parallel.hpp>
 
 namespace dyn::detail {
@@ -17,19 +17,20 @@ class fused_plan final : public plan {
   struct binding final : plan_state {
     bool valid = false;
     list<std::int64_t> watched;
-    std::vector<loop_schedule> schedules;
+    std::unique_ptr<loop_schedule[]> schedules;
     list<std::size_t> slot_offsets;  // and the total after them
     loop_sizes sizes;
     list<std::byte*> addresses;
     list<std::int64_t> cells;  // the values of size buffers
     list<int> threads;
     list<stream_start> starts;
+    list<array_ref> arrays;
     list<storage*> homes;  // of output buffers during a call; each is a reference
     list<std::uint8_t> taken;
   };
 
  public:
-  [[gnu::cold]] explicit fused_plan(const graph& g) {
+  [[gnu::cold]] explicit fused_plan(const graph& g) : graph_(g) {
     const program code = push_views(lower(g));
     grouping groups = make_groups(code);
     use_statement_kernels(code, groups);
@@ -76,8 +77,11 @@ class fused_plan final : public plan {
     } const cleanup{bound.homes};
     find_addresses(call, bound, memory);
 
-    for (std::size_t s = 0; s < plan_.steps.size(); ++s)
+    for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
+      const std::int64_t start = this_thread.listener != nullptr ? now() : 0;
       run_step(s, call.value_of, bound, memory + slot_bytes);
+      if (start != 0) report_step(plan_.steps[s], call.value_of, start);
+    }
 
     for (std::size_t k = 0; k < plan_.outputs.size(); ++k) {
       const plan_array& output = plan_.outputs[k];
@@ -97,27 +101,51 @@ class fused_plan final : public plan {
   [[gnu::cold]] std::vector<kernel_info> kernels() const override {
     std::vector<kernel_info> all;
     for (const plan_step& step : plan_.steps) {
-      if (step.what == role::map || step.what == role::external) all.push_back(step.info);
+      if (is_kernel(step)) all.push_back(step.info);
     }
     return all;
   }
+  bool reports_kernels() const override { return true; }
 
  private:
   static std::size_t bytes(const plan_buffer& buffer, size_values value_of) {
     return static_cast<std::size_t>(value_of(buffer.elements)) * element_size(buffer.type);
   }
 
+  static bool is_kernel(const plan_step& step) {
+    return step.what == role::map || step.what == role::external;
+  }
+
+  [[gnu::cold, gnu::noinline]] void report_step(const plan_step& step, size_values value_of,
+                                                std::int64_t start) const {
+    if (!is_kernel(step) || this_thread.listener == nullptr) return;
+    kernel_run run{start, now(), 0, &graph_, step.info.nodes, {}};
+    for (const plan_array& array : step.arrays) {
+      const plan_buffer& buffer = plan_.buffers[array.buffer];
+      if (buffer.where != place::input && buffer.where < place::temporary) continue;
+      auto size = static_cast<std::int64_t>(element_size(buffer.type));
+      for (std::size_t d = 0; d < array.view.rank(); ++d)
+        size *= value_of(array.view.strides[d]) != 0 ? value_of(array.view.sizes[d]) : 1;
+      run.bytes += size;
+    }
+    this_thread.listener->on_kernel(run);
+  }
+
   [[gnu::cold]] void bind(size_values value_of, binding& bound) const {
-    bound.schedules.resize(plan_.steps.size());
+    if (!bound.schedules) bound.schedules = std::make_unique<loop_schedule[]>(plan_.steps.size());
     bound.threads.assign(plan_.steps.size(), 1);
     bound.addresses.assign(plan_.buffers.size(), nullptr);
     bound.cells.assign(plan_.buffers.size(), 0);
     bound.homes.assign(plan_.buffers.size(), nullptr);
     bound.taken.assign(dense_inputs_.size(), 0);
     bound.starts.clear();
+    bound.arrays.clear();
     for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
       const plan_step& step = plan_.steps[s];
-      if (step.what != role::map) continue;
+      if (step.what != role::map) {
+        bound.arrays.make_room(step.arrays.size());
+        continue;
+      }
       bound.sizes.strides.clear();
       for (const plan_array& array : step.arrays) {
         const array_ref stream =
@@ -182,8 +210,8 @@ class fused_plan final : public plan {
   }
 
   /// Whether the target lies as the buffer does, and writing it cannot change an input that is still needed.
-  bool can_write(const array_ref& target, const plan_buffer& buffer, const frame& call,
-                 const binding& bound) const {
+  [[gnu::noinline]] bool can_write(const array_ref& target, const plan_buffer& buffer, const frame& call,
+                                   const binding& bound) const {
     if (buffer.first_step < plan_.first_safe_step) return false;
     const layout& view = plan_.outputs[buffer.index].view;
     for (std::size_t d = 0; d < view.rank(); ++d) {
@@ -211,18 +239,18 @@ class fused_plan final : public plan {
     run_loop(bound.schedules[s], bound.starts.data(), scratch, bound.threads[s]);
   }
 
-  void run_alone(const plan_step& step, size_values value_of, const binding& bound) const {
-    array_ref arrays[max_typed_operands + 1];
-    for (std::size_t k = 0; k < step.arrays.size(); ++k) {
-      const plan_array& array = step.arrays[k];
-      arrays[k] =
-          locate(bound.addresses[array.buffer], plan_.buffers[array.buffer].type, array.view, value_of);
+  [[gnu::noinline]] void run_alone(const plan_step& step, size_values value_of, binding& bound) const {
+    list<array_ref>& arrays = bound.arrays;
+    arrays.clear();
+    for (const plan_array& array : step.arrays) {
+      arrays.push_within_room(
+          locate(bound.addresses[array.buffer], plan_.buffers[array.buffer].type, array.view, value_of));
     }
     const std::size_t last = step.arrays.size() - 1;
     if (step.what == role::check) return step.op->check(*step.op, arrays[0]);
     if (step.what == role::external) {
       ++this_thread.launches;
-      return step.op->run(arrays[last], {arrays, last});
+      return step.op->run(arrays[last], arrays.view(0, last));
     }
     const std::size_t size = bytes(plan_.buffers[step.arrays[last].buffer], value_of);
     const bool copies = arrays[last].data != arrays[0].data && size != 0;
@@ -230,10 +258,24 @@ class fused_plan final : public plan {
     if (copies || step.copies_callers_data) this_thread.bytes_copied += size;
   }
 
+  graph graph_;
   fused_layout plan_;
   list<sym_int> watched_;  // a change in any of these needs new schedules
   list<std::uint8_t> dense_inputs_;
 };
+
+DYN_COLD std::string kernels_text(const graph& g, std::span<const kernel_info> kernels) {
+  std::string out;
+  for (const kernel_info& kernel : kernels) {
+    append(out, {"  kernel ", &kernel - kernels.data(), " over ", extents_of(kernel.sizes), ":"});
+    for (const graph::value_id node : kernel.nodes) append(out, {" ", one_line(g.value(node).op)});
+    if (kernel.steps != 0)
+      append(out, {" (", kernel.steps, kernel.steps == 1 ? " step" : " steps", " on each tile)"});
+    out += '\n';
+    for (const std::string& reason : kernel.not_fused) append(out, {"    ", one_line(reason), "\n"});
+  }
+  return out;
+}
 
 DYN_COLD std::unique_ptr<plan> make_fused_plan(const graph& g) { return std::make_unique<fused_plan>(g); }
 

@@ -38,27 +38,44 @@ using executable = std::function<void(std::span<const any_tensor> in, std::span<
 /// Turns a graph into something that runs it.
 using backend = std::function<executable(const graph&, const backend_args&)>;
 
-/// The name of a back end, or a callable that is one.
+class backend_choice;
+
+namespace detail {
+struct resolved_backend;
+resolved_backend resolve_backend(const backend_choice& choice);
+}  // namespace detail
+
+/// The name of a back end, or a callable that is one. The default is "fused".
 class backend_choice {
  public:
+  backend_choice() = default;
   // NOLINTBEGIN(google-explicit-constructor)
-  backend_choice(std::string name) : name_(std::move(name)) {}
-  backend_choice(std::string_view name) : name_(name) {}
-  backend_choice(const char* name) : name_(name != nullptr ? name : "") {}
+  backend_choice(std::string name) : name_(std::move(name)), resolve_(&detail::resolve_backend) {}
+  backend_choice(std::string_view name) : backend_choice(std::string(name)) {}
+  backend_choice(const char* name) : backend_choice(std::string(name != nullptr ? name : "")) {}
   template <class F>
     requires(!std::same_as<F, backend_choice> && std::convertible_to<F, backend>)
-  backend_choice(F callable) : name_("custom"), callable_(std::move(callable)), is_callable_(true) {}
+  backend_choice(F callable)
+      : name_("custom"),
+        callable_(std::move(callable)),
+        is_callable_(true),
+        resolve_(&detail::resolve_backend) {}
   // NOLINTEND(google-explicit-constructor)
 
   /// "custom" for a callable.
   const std::string& name() const { return name_; }
   /// Null for a name.
   const backend* callable() const { return is_callable_ ? &callable_ : nullptr; }
+  bool is_default() const { return resolve_ == nullptr; }
+
+  friend auto resolver_of(const backend_choice& choice) { return choice.resolve_; }
 
  private:
-  std::string name_;
+  std::string name_ = "fused";
   backend callable_;
   bool is_callable_ = false;
+  // A program that never chooses a back end does not pay to compile the others.
+  detail::resolved_backend (*resolve_)(const backend_choice&) = nullptr;
 };
 
 struct options {
@@ -66,7 +83,7 @@ struct options {
   bool fullgraph = false;
   /// True: sizes are symbolic from the first call. False: never. Unset: once a size has changed.
   std::optional<bool> dynamic = std::nullopt;
-  backend_choice backend = "fused";
+  backend_choice backend = {};
   /// Ops that break the graph and run at once.
   op_set disallow = {};
   /// The most threads that a call uses; 0 leaves the limit as it is.

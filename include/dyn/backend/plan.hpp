@@ -49,11 +49,16 @@ class plan {
   virtual ~plan() = default;
   virtual void run(frame& call, std::unique_ptr<plan_state>& state) const = 0;
   virtual std::vector<kernel_info> kernels() const { return {}; }
+  /// Whether it tells a profiler of each kernel. Otherwise the whole graph is timed as one.
+  virtual bool reports_kernels() const { return false; }
 };
 
 /// Planning may add guards to the graph.
 std::unique_ptr<plan> make_fused_plan(const graph& g);
 std::unique_ptr<plan> make_eager_plan(const graph& g);
+
+/// A line for each kernel, with its ops, and one for each reason that it did not fuse with a later one.
+std::string kernels_text(const graph& g, std::span<const kernel_info> kernels);
 
 /// Runs a graph's ops one at a time.
 class interpreter {

@@ -6,24 +6,32 @@
 
 namespace dyn {
 
+/// Makes a back end known by name. Throws if the name is taken.
+void register_backend(std::string name, backend implementation);
+/// The names of all back ends, in alphabetical order.
+std::vector<std::string> list_backends();
 /// The back end with this name. Throws if there is none, and lists those there are.
 backend lookup_backend(std::string_view name);
+
+/// A back end that runs each graph with `candidate` and op by op, and throws an error that names the first
+/// node at which they differ. The back end called "accuracy" is this for "fused".
+backend accuracy_backend(backend candidate);
 
 namespace detail {
 
 /// A built-in back end: it plans without calling user code, and runs without wrapping its inputs.
 using planner = std::unique_ptr<plan> (*)(const graph&);
 
+/// Either `built_in` is set, or the other two are.
 struct resolved_backend {
-  std::string name;
   planner built_in = nullptr;
-  backend custom;
+  backend custom = {};
+  /// Gives the graph to `custom`. The plan checks whatever that returns.
+  std::unique_ptr<plan> (*adapt)(const backend& custom, const graph& g, const frame& example,
+                                 const options& settings) = nullptr;
 };
 
-resolved_backend resolve_backend(const backend_choice& choice);
-
-/// Gives the graph to a user's back end. The plan checks whatever that returns.
-std::unique_ptr<plan> make_custom_plan(const resolved_backend& chosen, const graph& g, const frame& example,
+std::unique_ptr<plan> make_custom_plan(const backend& custom, const graph& g, const frame& example,
                                        const options& settings);
 
 /// A built-in back end in the public form.

@@ -1,8 +1,8 @@
 // `compile`, and the function object that it returns.
 #pragma once
 
-#include <dyn/compile/disallow.hpp>
 #include <dyn/compile/into.hpp>
+#include <dyn/compile/rules.hpp>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -62,10 +62,6 @@ struct function_access {
   static const std::shared_ptr<function_state>& state(const F& f) {
     return f.state_;
   }
-  template <class F>
-  static auto& body(const F& f) {
-    return f.fn_;
-  }
 };
 
 }  // namespace detail
@@ -105,7 +101,13 @@ class compiled_function {
     }
   }
 
-  statistics stats() const { return state().stats(); }
+  statistics stats() const { return state().record.stats(); }
+  /// Why its latest calls could not use its plans, the oldest first.
+  std::vector<guard_failure> guard_failures() const { return state().record.latest_failures(); }
+  /// Drops its plans, guard failures and counts, for every copy of it.
+  void reset() const { state().reset(); }
+  /// The wrapped callable.
+  Fn& original() const { return fn_; }
 
  protected:
   compiled_function() = default;
@@ -127,15 +129,20 @@ template <class Fn>
   requires(!std::same_as<std::decay_t<Fn>, options>)
 compiled_function<std::decay_t<Fn>> compile(Fn&& fn, options settings = {},
                                             std::source_location where = std::source_location::current()) {
-  return {
-      std::forward<Fn>(fn),
-      detail::make_function_state(std::move(settings), op_set(detail::names_disallowed_by_trait<Fn>), where)};
+  return {std::forward<Fn>(fn),
+          detail::make_function_state(std::move(settings), op_set(detail::breaking_ops<Fn>), where)};
 }
 
 template <class Signature>
 class compiled;
 
 namespace detail {
+template <class Fn>
+Fn* body_type(const compiled_function<Fn>*);
+
+template <class F>
+concept is_compiled = requires(std::remove_cvref_t<F>* f) { detail::body_type(f); };
+
 /// A parameter of a type-erased body: an array has become a plain tensor by then.
 template <class X>
 using erased_parameter = std::conditional_t<becomes_proxy<X>, std::remove_reference_t<passed<X>>, X>;
@@ -149,7 +156,7 @@ class compiled<R(Args...)> : public compiled_function<std::function<R(detail::er
   template <class Fn>
     requires std::is_invocable_r_v<R, Fn&, detail::erased_parameter<Args>...>
   compiled(const compiled_function<Fn>& f)  // NOLINT(google-explicit-constructor)
-      : compiled::compiled_function(detail::function_access::body(f), detail::function_access::state(f)) {}
+      : compiled::compiled_function(f.original(), detail::function_access::state(f)) {}
 
   explicit operator bool() const { return detail::function_access::state(*this) != nullptr; }
 };

@@ -8,12 +8,6 @@ namespace dyn {
 
 namespace detail {
 
-template <class Fn>
-Fn* body_type(const compiled_function<Fn>*);
-
-template <class F>
-concept is_compiled = requires(std::remove_cvref_t<F>* f) { detail::body_type(f); };
-
 template <class Fn, class... Args>
 report explain_body(Fn& fn, const options& settings, std::source_location where, Args&&... args) {
   report_writer writer;
@@ -21,7 +15,7 @@ report explain_body(Fn& fn, const options& settings, std::source_location where,
     break_graph({"explain runs its function alone"}, {});
     const not_recording alone;
     const std::shared_ptr<function_state> fresh =
-        make_function_state(settings, op_set(names_disallowed_by_trait<Fn>), where);
+        make_function_state(settings, op_set(breaking_ops<Fn>), where);
     call_scope call(*fresh, &writer);
     static_cast<void>(
         run_call(call, [&]() -> decltype(auto) { return call_body(call, fn, std::forward<Args>(args)...); }));
@@ -38,8 +32,7 @@ report explain(Fn&& fn, Args&&... args) {
   if constexpr (detail::is_compiled<Fn>) {
     const std::shared_ptr<detail::function_state>& state = detail::function_access::state(fn);
     if (!state) detail::refuse_empty_function();
-    return detail::explain_body(detail::function_access::body(fn), state->settings, state->where,
-                                std::forward<Args>(args)...);
+    return detail::explain_body(fn.original(), state->settings, state->where, std::forward<Args>(args)...);
   } else {
     return detail::explain_body(fn, {}, std::source_location::current(), std::forward<Args>(args)...);
   }

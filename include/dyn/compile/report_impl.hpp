@@ -21,20 +21,8 @@ DYN_COLD std::ostream& operator<<(std::ostream& out, const report& found) {
                counted(static_cast<std::size_t>(found.kernels), "kernel"), "\n"});
   for (std::size_t i = 0; i < found.graphs.size(); ++i) {
     const graph& g = found.graphs[i];
-    out << join({"graph ", i, ":\n"}) << g;
-    std::string text;
-    for (const std::string& guard : g.guards()) detail::append(text, {"  guard: ", guard, "\n"});
-    for (std::size_t k = 0; i < found.plans.size() && k < found.plans[i].size(); ++k) {
-      const kernel_info& kernel = found.plans[i][k];
-      detail::append(text, {"  kernel ", k, " over ", extents_of(kernel.sizes), ":"});
-      for (const graph::value_id node : kernel.nodes) detail::append(text, {" ", g.value(node).op});
-      detail::append(
-          text,
-          {kernel.steps != 0 ? join({" (", counted(kernel.steps, "step"), " on each tile)"}).c_str() : "",
-           "\n"});
-      for (const std::string& reason : kernel.not_fused) detail::append(text, {"    ", reason, "\n"});
-    }
-    out << text;
+    out << join({"graph ", i, ":\n", detail::graph_text(g), detail::guards_text(g)});
+    if (i < found.plans.size()) out << detail::kernels_text(g, found.plans[i]);
   }
   for (std::size_t i = 0; i < found.breaks.size(); ++i) {
     const break_info& at = found.breaks[i];

@@ -1,18 +1,20 @@
 // Build switches and the attributes that the whole library shares.
 #pragma once
 
+#include <cstddef>
+
 // The engine's non-template code lives in the *_impl.hpp files. By default they are inline and every program
 // includes them. With DYN_SEPARATE_CORE, one source file includes <dyn/core.hpp> and the others only link.
 #ifdef DYN_SEPARATE_CORE
-#define DYN_CORE
+#define DYN_HOT
 #else
-#define DYN_CORE inline
+#define DYN_HOT inline
 #endif
 
-// Planning and reporting run once for each plan. Optimising them for size shortens every user's build.
+// Only the path of a warm call is worth inlining. Keeping the rest out of line, and optimising planning and
+// reporting for size, shortens every user's build.
+#define DYN_CORE [[gnu::noinline]] DYN_HOT
 #define DYN_COLD [[gnu::cold]] DYN_CORE
-
-#include <cstddef>
 
 namespace dyn {
 

@@ -45,7 +45,7 @@ DYN_COLD sym_int combine_symbols(arithmetic how, sym_int a, sym_int b) {
   return symbol::of(a.is_symbolic() ? a : b).table->intern(how, a, b, now);
 }
 
-[[gnu::noinline]] DYN_CORE sym_int combine(arithmetic how, sym_int a, sym_int b) {
+DYN_CORE sym_int combine(arithmetic how, sym_int a, sym_int b) {
   if (a.is_symbolic() || b.is_symbolic()) return combine_symbols(how, a, b);
   std::int64_t result = 0;
   if (!calculate(how, hint(a), hint(b), result)) {

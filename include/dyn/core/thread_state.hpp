@@ -7,12 +7,29 @@
 namespace dyn::detail {
 
 class tape;
+class kernel_listener;
+class cast_cache;
+
+/// The modes that an op is recorded under. They are part of a trace's key, which makes them guards.
+namespace mode {
+inline constexpr std::uint32_t no_grad = 1;
+inline constexpr std::uint32_t inference = 2;
+inline constexpr std::uint32_t autocast_half = 4;
+inline constexpr std::uint32_t autocast_bfloat16 = 8;
+inline constexpr std::uint32_t autocast = autocast_half | autocast_bfloat16;
+}  // namespace mode
 
 struct thread_state {
   tape* recording = nullptr;  // where ops go, or null to run them at once
+  tape* paused = nullptr;     // a trace that runs its graph if one of its values is needed
   std::uint32_t modes = 0;
-  std::uint64_t launches = 0;      // kernels run so far, for `explain`
-  std::uint64_t bytes_copied = 0;  // so far, because a buffer was shared or borrowed
+  bool compiling_disabled = false;  // compiled functions run as plain ones
+  bool no_new_plans = false;
+  bool overrides_disabled = false;
+  kernel_listener* listener = nullptr;  // the innermost profiler
+  cast_cache* casts = nullptr;          // of the autocast scope, if it caches
+  std::uint64_t launches = 0;           // kernels run so far, for `explain`
+  std::uint64_t bytes_copied = 0;       // so far, because a buffer was shared or borrowed
 };
 
 inline constinit thread_local thread_state this_thread;

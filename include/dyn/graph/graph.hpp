@@ -164,6 +164,12 @@ graph generalise(const graph& structure, std::span<const std::int64_t> sources, 
 /// Throws unless every operand comes before its user and every shape follows from its op's rule.
 void verify(const graph& g);
 
+/// A line for each input and op, and one for each guard.
+std::string graph_text(const graph& g);
+std::string guards_text(const graph& g);
+/// A user's label with its line breaks and other control characters escaped.
+std::string one_line(std::string_view label);
+
 /// "argument 0", or "captured tensor 1" for one that is not an argument.
 std::string input_name(const graph& g, std::size_t tensor);
 /// Why `g` does not accept a call of the same trace: "argument 0: size 1 was 64, now 32".

@@ -1,6 +1,7 @@
 // Puts a graph and its guards into words, and into Graphviz's DOT.
 #pragma once
 
+#include <dyn/core/thread_state.hpp>
 #include <dyn/graph/graph.hpp>
 #include <ostream>
 
@@ -102,6 +103,35 @@ DYN_COLD std::string dot_escaped(std::string_view label) {
   return out;
 }
 
+DYN_COLD std::string one_line(std::string_view label) {
+  std::string out;
+  for (const char c : label) {
+    if (c == '\n')
+      out += "\\n";
+    else
+      out += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+  }
+  return out;
+}
+
+DYN_COLD std::string graph_text(const graph& g) {
+  std::string out;
+  for (const graph::node& value : data_of(g).values) {
+    append(out, {"  %", value.id, ": ", value.dtype, extents_of(value.shape), " = ",
+                 one_line(call_text(g, value, true)), "\n"});
+  }
+  out += "  return";
+  for (const graph::value_id& output : g.outputs())
+    append(out, {&output == g.outputs().data() ? " %" : ", %", output});
+  return out += '\n';
+}
+
+DYN_COLD std::string guards_text(const graph& g) {
+  std::string out;
+  for (const std::string& guard : g.guards()) append(out, {"  guard: ", guard, "\n"});
+  return out;
+}
+
 }  // namespace detail
 
 DYN_COLD std::vector<std::string> graph::guards() const {
@@ -112,6 +142,12 @@ DYN_COLD std::vector<std::string> graph::guards() const {
                                   tensor.fixed_sizes ? " (fixed by its type)" : "", " with strides ",
                                   tensor.view.strides}));
   }
+  std::uint32_t modes = 0;
+  for (const detail::value_details& value : data_->details) modes |= value.modes;
+  if ((modes & detail::mode::no_grad) != 0) lines.push_back("grad mode is off");
+  if ((modes & detail::mode::inference) != 0) lines.push_back("inference mode is on");
+  if ((modes & detail::mode::autocast_half) != 0) lines.push_back("autocast is half");
+  if ((modes & detail::mode::autocast_bfloat16) != 0) lines.push_back("autocast is bfloat16");
   for (const detail::symbol_table::guard& fact : data_->guards.symbols.guards()) {
     // The guards on strides are products that must be 0, and the lines above already state them.
     const bool on_stride = fact.a.is_symbolic() &&
@@ -136,15 +172,6 @@ DYN_COLD std::string graph::to_dot() const {
   return out += "}\n";
 }
 
-DYN_COLD std::ostream& operator<<(std::ostream& out, const graph& g) {
-  for (const graph::node& value : data_of(g).values) {
-    out << detail::join({"  %", value.id, ": ", value.dtype, extents_of(value.shape), " = ",
-                         detail::call_text(g, value, true), "\n"});
-  }
-  std::string results;
-  for (const graph::value_id output : g.outputs())
-    detail::append(results, {results.empty() ? " %" : ", %", output});
-  return out << "  return" << results << '\n';
-}
+DYN_COLD std::ostream& operator<<(std::ostream& out, const graph& g) { return out << detail::graph_text(g); }
 
 }  // namespace dyn

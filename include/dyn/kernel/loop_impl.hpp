@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <dyn/kernel/copy.hpp>
 #include <dyn/kernel/loop.hpp>
+#include <dyn/kernel/loop_kernel_impl.hpp>
 #include <dyn/kernel/parallel.hpp>
 
 namespace dyn::detail {
@@ -77,15 +78,45 @@ class tile_walker {
     for (const std::uint8_t axis : s_.walk) at += origin_[axis] * place.strides[axis];
     return at;
   }
-  static std::byte* pointer(std::intptr_t at) {
-    return reinterpret_cast<std::byte*>(at);
-  }  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  static std::byte* pointer(std::intptr_t at) { return reinterpret_cast<std::byte*>(at); }
 
+  /// Most steps are one or a few runs of whole packets, and need none of the general machinery.
   void run_step(const step& pass) {
+    if (pass.what != action::map || pass.rank > 2) return run_any_step(pass);
+    const loop_kernel& kernel = *pass.kernel;
+    const std::size_t spare = kernel.lanes - 1;
+    auto count = static_cast<std::size_t>(pass.rank == 0 ? 1 : size_[pass.axis[0]] * pass.factor[0]);
+    if ((count & spare) != 0 && !pass.padded) return run_any_step(pass);
+    if (count == 0) return;
+    count = (count + spare) & ~spare;
+
+    const loop_schedule::operand* operands = &s_.operands[pass.first_operand];
+    const id inputs = pass.operand_count - 1;
+    std::intptr_t at[max_kernel_operands + 1];
+    kernel_operand in[max_kernel_operands];
+    simd::packet<std::int64_t> repeats[max_kernel_operands];
+    const std::int64_t rows = pass.rank < 2 ? 1 : size_[pass.axis[1]] * pass.factor[1];
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (id k = 0; k <= inputs; ++k) {
+        at[k] = row == 0 ? address(operands[k].place) : at[k] + operands[k].strides[1];
+        if (k == 0) continue;
+        const bool repeated = operands[k].strides[0] == 0;
+        in[k - 1] = {pointer(at[k]), repeated ? 0 : ~std::size_t{0}};
+        if (!repeated || (kernel.scalars >> (k - 1) & 1) != 0) continue;
+        repeats[k - 1] = repeat_element(pointer(at[k]), s_.places[operands[k].place].item_size);
+        in[k - 1].data = reinterpret_cast<const std::byte*>(&repeats[k - 1]);
+      }
+      kernel.run(in, pointer(at[0]), count);
+    }
+  }
+
+  [[gnu::noinline]] void run_any_step(const step& pass) {
     const loop_schedule::operand* operands = &s_.operands[pass.first_operand];
     std::intptr_t at[max_kernel_operands + 1];
     for (id k = 0; k < pass.operand_count; ++k) at[k] = address(operands[k].place);
-    std::int64_t sizes[max_rank] = {1, 1};
+    std::int64_t sizes[max_rank];
+    sizes[0] = sizes[1] = 1;
     for (std::size_t d = 0; d < pass.rank; ++d) sizes[d] = size_[pass.axis[d]] * pass.factor[d];
 
     const bool one_dim =

@@ -20,7 +20,7 @@ namespace dyn::detail {
 inline constinit bool in_forked_child = false;
 inline const int fork_handler_status = pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
 
-DYN_CORE int team_size(double cycles, std::int64_t tasks) {
+DYN_HOT int team_size(double cycles, std::int64_t tasks) {
   // Starting a team and moving its data between caches costs a few microseconds.
   constexpr double min_cycles_per_thread = 16384;
   if (cycles < 2 * min_cycles_per_thread || tasks < 2 || in_forked_child || fork_handler_status != 0)

@@ -3,6 +3,7 @@
 
 #include <dyn/kernel/matmul.hpp>
 #include <dyn/ops/apply.hpp>
+#include <dyn/trace/contexts.hpp>
 
 namespace dyn {
 
@@ -66,6 +67,54 @@ inline constexpr op_info matmul_info{.name = op::matmul::name,
                                      .demote = cast_between<T, Compute>(),
                                      .computed = dtype_of<Compute>,
                                      .run = &op::matmul::run<Compute>};
+
+/// Rounds to `Narrow`, and keeps the result as `float`.
+template <class Narrow, class T>
+inline constexpr op_info rounding_info{
+    .name = op::cast::name,
+    .result = dtype::float32,
+    .kernel = &kernel_of<term<float, conversion, term<Narrow, conversion, stream_term<T>>>>};
+
+/// The product under autocast, indexed by a bit for each operand that is rounded already.
+template <class Narrow, class T>
+inline constexpr auto autocast_matmul_infos = [] {
+  std::array<op_info, 4> infos{};
+  for (dim_set rounded = 0; rounded < infos.size(); ++rounded) {
+    infos[rounded] = matmul_info<T>;
+    for (std::size_t k = 0; k < 2; ++k)
+      infos[rounded].promote[k] = has(rounded, k) ? nullptr : &rounding_info<Narrow, T>;
+  }
+  return infos;
+}();
+
+template <class Narrow, class T>
+ref<tensor_data> autocast_matmul(std::array<operand, 2> operands, location where) {
+  ref<tensor_data> cached[2];
+  dim_set rounded = 0;
+  for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
+    tensor_data& tensor = *operands[k].tensor;
+    // Borrowed memory can change behind the cache's back, and a temporary will not be used again.
+    if (operands[k].expiring || tensor.pending != nullptr || tensor.is_foreign() || tensor.is_lost())
+      continue;
+    cached[k] = this_thread.casts->find_or(tensor, this_thread.modes & mode::autocast, [&] {
+      const not_recording at_once;
+      return dispatch(rounding_info<Narrow, T>, {&operands[k], 1}, {}, where);
+    });
+    operands[k].tensor = cached[k].get();
+    rounded |= dim_bit(k);
+  }
+  return dispatch(autocast_matmul_infos<Narrow, T>[rounded], operands, {}, where);
+}
+
+template <class T>
+ref<tensor_data> multiply(const std::array<operand, 2>& operands, location where) {
+  if constexpr (floating<T> && !std::same_as<T, double>) {
+    if ((this_thread.modes & mode::autocast_half) != 0) return autocast_matmul<half, T>(operands, where);
+    if ((this_thread.modes & mode::autocast_bfloat16) != 0)
+      return autocast_matmul<bfloat16, T>(operands, where);
+  }
+  return dispatch(matmul_info<T>, operands, {}, where);
+}
 }  // namespace detail
 
 /// The matrix product. A vector counts as a row on the left and a column on the right, and dimensions before
@@ -81,9 +130,9 @@ expr<detail::element_of<A>, op::matmul, detail::absorbed<A>, detail::absorbed<B>
   static_assert(
       !left.exact || !right.exact || left.from_right(1) == right.from_right(right.sizes.size() > 1 ? 2 : 1),
       "dyn::matmul: by their types, the columns of the first operand do not equal the rows of the second");
-  return detail::apply_op<expr<T, op::matmul, detail::absorbed<A>, detail::absorbed<B>>>(
-      detail::matmul_info<T>,
-      {detail::tensor_operand(std::forward<A>(a)), detail::tensor_operand(std::forward<B>(b))}, {}, where);
+  return detail::access::wrap<expr<T, op::matmul, detail::absorbed<A>, detail::absorbed<B>>>(
+      detail::multiply<T>(
+          {detail::tensor_operand(std::forward<A>(a)), detail::tensor_operand(std::forward<B>(b))}, where));
 }
 
 }  // namespace dyn

@@ -6,7 +6,7 @@
 
 namespace dyn::detail {
 
-/// Starts a trace, or joins the one in progress.
+/// Starts a trace, or joins the one in progress. Under `disable` it does neither.
 class call_scope {
  public:
   explicit call_scope(function_state& function, call_observer* observer = nullptr);
@@ -24,10 +24,12 @@ class call_scope {
   void finish(std::span<delivery> deliveries = {});
 
  private:
+  void deliver_now(std::span<delivery> deliveries);
+
   active_function active_;
   bool is_outermost_;
   bool finished_ = false;
-  call_context* context_;
+  call_context* context_;  // null under `disable`
   int outer_thread_limit_;
   std::uint64_t bytes_copied_before_;
 };

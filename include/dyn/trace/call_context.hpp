@@ -51,6 +51,9 @@ class call_context {
   /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
   void finish(std::span<delivery> deliveries);
 
+  /// Runs what is recorded, without that being a break.
+  void cut() { flush(); }
+
   tape& recording() { return tape_; }
 
  private:
@@ -69,7 +72,10 @@ class call_context {
   void cut_if_due();
   void flush(std::span<delivery> deliveries = {}, bool is_last = false);
   void run_tape(std::span<delivery> deliveries);
+  void aim_at(std::span<delivery> deliveries);
+  void run_observed(const graph& g, const plan* code, frame& call, std::unique_ptr<plan_state>& state);
   known_plan* find_plan(const frame& call);
+  known_plan* fetch_plan(const frame& call, std::uint64_t hash);
   void recover();
   bool loans_are_private() const;
   void end_loans();
@@ -82,6 +88,7 @@ class call_context {
   call_observer* observer_ = nullptr;
   std::source_location last_where_;
   std::uint64_t cut_place_ = 0;
+  std::size_t segment_ = 0;
 
   std::vector<known_plan> plans_;
   std::int64_t hits_ = 0;

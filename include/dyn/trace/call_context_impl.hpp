@@ -2,51 +2,70 @@
 #pragma once
 
 #include <algorithm>
+#include <dyn/backend/listener.hpp>
 #include <dyn/trace/call_context.hpp>
+#include <dyn/trace/op_rules.hpp>
 
 namespace dyn::detail {
 
-DYN_CORE void call_context::begin(call_observer* observer) {
+DYN_HOT void call_context::begin(call_observer* observer) {
   observer_ = observer;
   last_where_ = function_.where;
   cut_place_ = 0;
+  segment_ = 0;
   has_disallowed_ops_ = false;
   arguments_.clear();
 }
 
-DYN_CORE void call_context::enter(active_function& function) {
-  function.outer = std::exchange(active_, &function);
+DYN_HOT void call_context::enter(active_function& function) {
+  function.outer = active_;
+  if (active_ == nullptr || active_->state != function.state)
+    active_ = &function;  // deep recursion adds no links
   has_disallowed_ops_ = has_disallowed_ops_ || !function.state->settings.disallow.empty() ||
                         !function.state->disallowed_by_trait.empty();
 }
 
-DYN_CORE void call_context::leave(const active_function& function) { active_ = function.outer; }
+DYN_HOT void call_context::leave(const active_function& function) { active_ = function.outer; }
 
-DYN_CORE void call_context::name_argument(std::size_t position, const tensor_data* tensor) {
+DYN_HOT void call_context::name_argument(std::size_t position, const tensor_data* tensor) {
   while (arguments_.size() <= position) arguments_.push_back(nullptr);
   arguments_[position] = tensor;
 }
 
 DYN_CORE bool call_context::is_disallowed(std::string_view op) const {
+  const std::optional<bool> allowed = run_time_rules.find(op);
   for (const active_function* function = active_; function != nullptr; function = function->outer) {
-    if (function->state->settings.disallow.contains(op) || function->state->disallowed_by_trait.contains(op))
+    const function_state& state = *function->state;
+    if (state.settings.disallow.contains(op) || (!allowed && state.disallowed_by_trait.contains(op)))
       return true;
   }
-  return false;
+  return !allowed.value_or(true);
 }
 
-[[gnu::noinline]] DYN_CORE ref<tensor_data> run_checked(const op_info& op, std::span<const operand> operands,
-                                                        attribute_values attributes) {
+DYN_CORE ref<tensor_data> run_checked(const op_info& op, std::span<const operand> operands,
+                                      attribute_values attributes) {
   for (const operand& in : operands) {
     if (in.tensor != nullptr) require_elements(op.name, *in.tensor);
   }
-  return run_eager(op, operands, attributes);
+  if (this_thread.listener == nullptr || op.kind == op_kind::view) return run_eager(op, operands, attributes);
+  kernel_run run{now(), 0, 0, nullptr, {}, op.name};
+  ref<tensor_data> result;
+  {
+    const scoped_value<kernel_listener*> as_one(this_thread.listener,
+                                                nullptr);  // a composite's ops are part of it
+    result = run_eager(op, operands, attributes);
+  }
+  run.finish = now();
+  run.bytes = bytes_of(*result);
+  for (const operand& in : operands) run.bytes += in.tensor != nullptr ? bytes_of(*in.tensor) : 0;
+  this_thread.listener->on_kernel(run);
+  return result;
 }
 
-DYN_CORE ref<tensor_data> call_context::apply(const op_info& op, std::span<const operand> operands,
-                                              attribute_values attributes, std::source_location where) {
+DYN_HOT ref<tensor_data> call_context::apply(const op_info& op, std::span<const operand> operands,
+                                             attribute_values attributes, std::source_location where) {
   if (where.line() != 0) last_where_ = where;
-  if (has_disallowed_ops_ && is_disallowed(op.name)) [[unlikely]] {
+  if ((has_disallowed_ops_ || !run_time_rules.empty()) && is_disallowed(op.name)) [[unlikely]] {
     break_graph({op.name, " is disallowed in graphs"}, where);
     return run_checked(op, operands, attributes);
   }
@@ -74,8 +93,9 @@ DYN_CORE void call_context::break_graph(text reason, std::source_location where)
     bool counted = false;  // a recursive function is active several times
     for (const active_function* inner = active_; inner != function && !counted; inner = inner->outer)
       counted = inner->state == function->state;
-    if (!counted) function->state->graph_breaks.fetch_add(1, std::memory_order_relaxed);
+    if (!counted) function->state->record.graph_breaks.fetch_add(1, std::memory_order_relaxed);
   }
+  if (function_.logs(log_topic::graph_breaks)) write_log("graph_breaks", where, reason);
   flush();
   if (observer_ != nullptr) observer_->on_break(join(reason), where);
 }
@@ -83,7 +103,14 @@ DYN_CORE void call_context::break_graph(text reason, std::source_location where)
 DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) {
   if (tape_.nodes.empty()) return;
   const not_recording at_once;
+  const scoped_value<tape*> running(this_thread.paused, nullptr);
   const std::uint64_t launches = this_thread.launches;
+  struct tell_profiler {
+    const tape& recorded;
+    ~tell_profiler() {
+      if (this_thread.listener != nullptr) this_thread.listener->after_graph(recorded);
+    }
+  } const at_end{tape_};
   try {
     tape_.seal();
     if (is_last) results_.make_room(tape_.outputs.size());
@@ -105,12 +132,10 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
   tape_.clear();
 }
 
-DYN_CORE void call_context::run_tape(std::span<delivery> deliveries) {
-  outputs_.clear();
-  for (const id output : tape_.outputs) outputs_.push_back({tape_.nodes[output].result});
-  const bool may_write_targets = !deliveries.empty() && tape_.aliases.empty() && loans_are_private() &&
-                                 std::none_of(deliveries.begin(), deliveries.end(),
-                                              [](const delivery& item) { return item.result->is_foreign(); });
+/// Tells the plan where the results are going.
+DYN_CORE void call_context::aim_at(std::span<delivery> deliveries) {
+  bool may_write_targets = tape_.aliases.empty() && loans_are_private();
+  for (const delivery& item : deliveries) may_write_targets = may_write_targets && !item.result->is_foreign();
   for (std::size_t k = 0; k < deliveries.size(); ++k) {
     for (frame_output& output : outputs_) {
       if (output.result != deliveries[k].result.get() || holders(*output.result) != 2) continue;
@@ -118,22 +143,56 @@ DYN_CORE void call_context::run_tape(std::span<delivery> deliveries) {
       output.spare = &spares_[k];
     }
   }
-  frame call{tape_.inputs, tape_.scalars, tape_.sources, outputs_, {}, &memory_};
-  known_plan* known = find_plan(call);
-  call.value_of = {values_.data()};
-  if (known != nullptr) {
-    if (observer_ != nullptr) observer_->on_graph(known->trace->guarded, known->trace->code.get());
-    return known->trace->code->run(call, known->state);
-  }
-  const graph g = tape_.to_graph(arguments_);
-  if (observer_ != nullptr) observer_->on_graph(g, nullptr);
-  std::unique_ptr<plan_state> no_state;
-  make_eager_plan(g)->run(call, no_state);
 }
 
-DYN_CORE call_context::known_plan* call_context::find_plan(const frame& call) {
-  std::uint64_t hash = 0;
-  for (const std::uint64_t word : tape_.key) hash = (hash + word) * 0x9e3779b97f4a7c15ULL;
+DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {
+  outputs_.clear();
+  for (const id output : tape_.outputs) outputs_.push_back({tape_.nodes[output].result});
+  if (!deliveries.empty()) aim_at(deliveries);
+  frame call{tape_.inputs, tape_.scalars, tape_.sources, outputs_, {}, &memory_};
+  known_plan* known = find_plan(call);
+  ++segment_;
+  call.value_of = {values_.data()};
+  if (known == nullptr) {
+    std::unique_ptr<plan_state> no_state;
+    ++function_.record.eager_graphs;
+    run_observed(tape_.to_graph(arguments_), nullptr, call, no_state);
+  } else if (observer_ != nullptr || this_thread.listener != nullptr) {
+    run_observed(known->trace->guarded, known->trace->code.get(), call, known->state);
+  } else {
+    known->trace->code->run(call, known->state);
+  }
+}
+
+/// Runs a graph for `explain` or a profiler to see, or op by op if it has no plan.
+DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame& call,
+                                         std::unique_ptr<plan_state>& state) {
+  if (observer_ != nullptr) observer_->on_graph(g, code);
+  const std::unique_ptr<plan> eager = code == nullptr ? make_eager_plan(g) : nullptr;
+  if (code == nullptr) code = eager.get();
+  kernel_listener* const listener = this_thread.listener;
+  if (listener != nullptr) listener->before_graph(tape_);
+  if (listener == nullptr || code->reports_kernels()) return code->run(call, state);
+
+  const std::string name = join({"graph of ", g.nodes().size(), " ops on \"",
+                                 eager ? "eager" : function_.settings.backend.name().c_str(), "\""});
+  kernel_run run{now(), 0, 0, &g, {}, name};
+  {
+    const scoped_value<kernel_listener*> as_one(this_thread.listener, nullptr);
+    code->run(call, state);
+  }
+  run.finish = now();
+  for (const tensor_data* input : call.inputs) run.bytes += bytes_of(*input);
+  for (const frame_output& output : call.outputs) run.bytes += bytes_of(*output.result);
+  listener->on_kernel(run);
+}
+
+DYN_HOT call_context::known_plan* call_context::find_plan(const frame& call) {
+  // Two sums make each word count by its place, without a chain of multiplications.
+  std::uint64_t sum = 0;
+  std::uint64_t weighted = 0;
+  for (const std::uint64_t word : tape_.key) weighted += sum += word;
+  const std::uint64_t hash = mix(sum, weighted << 7);
   for (known_plan& known : plans_) {
     if (known.hash != hash) continue;
     compiled_trace& trace = *known.trace;
@@ -142,68 +201,19 @@ DYN_CORE call_context::known_plan* call_context::find_plan(const frame& call) {
     ++hits_;
     return &known;
   }
-  std::shared_ptr<compiled_trace> trace =
-      function_.plan_for({tape_, hash, arguments_, call, values_, std::exchange(hits_, 0)});
-  if (!trace) return nullptr;
-  std::erase_if(plans_, [](const known_plan& known) { return known.trace->evicted.load(); });
-  return &plans_.emplace_back(known_plan{hash, std::move(trace), nullptr});
+  return fetch_plan(call, hash);
 }
 
-/// After a graph has failed, runs its ops one by one for as long as they succeed, as the plain function did.
-/// A variable that was assigned a later value gets its old one back.
-DYN_COLD void call_context::recover() {
-  const auto old_value = [&](const tensor_data* tensor) {
-    for (const tape::promise& alias : tape_.aliases) {
-      if (alias.result == tensor) return alias.replaces;
-    }
-    return tape_.nodes[tensor->node].replaces;
-  };
-  const auto for_each_promise = [&](auto visit) {
-    for (const tape::node& op : tape_.nodes) visit(*op.result);
-    for (const tape::promise& alias : tape_.aliases) visit(*alias.result);
-  };
-  for_each_promise([](tensor_data& result) {
-    result.buffer = {};
-    result.lost = true;
-  });
-  try {
-    const graph g = tape_.to_graph({});
-    const frame call{tape_.inputs, tape_.scalars, tape_.sources, {}, {}, nullptr};
-    const auto first = static_cast<id>(g.inputs().size());
-    interpreter ops(g, call);
-    for_each_promise([&](const tensor_data& result) {
-      if (holders(result) > 1) ops.keep(first + result.node);
-    });
-    for (const tape::node& op : tape_.nodes) {
-      if (tape_.can_fail && op.replaces != nullptr && op.replaces->pending == &tape_)
-        ops.keep(first + op.replaces->node);
-    }
-    for (const tape::promise& alias : tape_.aliases) {
-      if (alias.replaces->pending == &tape_) ops.keep(first + alias.replaces->node);
-    }
-    try {
-      ops.run();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the caller rethrows the graph's own error
-    }
-    for_each_promise([&](tensor_data& result) {
-      if (!ops.value(first + result.node)) return;
-      adopt_elements(result, *ops.value(first + result.node));
-      result.lost = false;
-    });
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): then nothing was computed
+DYN_COLD call_context::known_plan* call_context::fetch_plan(const frame& call, std::uint64_t hash) {
+  std::shared_ptr<compiled_trace> trace =
+      function_.plan_for({tape_, hash, segment_, arguments_, call, values_, std::exchange(hits_, 0)});
+  if (!trace) return nullptr;
+  for (std::size_t k = plans_.size(); k-- > 0;) {
+    if (!plans_[k].trace->evicted) continue;
+    std::swap(plans_[k], plans_.back());
+    plans_.pop_back();
   }
-  // Values are restored from the last to the first, so that none is read after it has itself been restored.
-  const auto restore = [&](tensor_data& result) {
-    if (!result.lost || holders(result) == 1) return;
-    const tensor_data* old = old_value(&result);
-    while (old != nullptr && old->pending == &tape_ && old->lost) old = old_value(old);
-    if (old == nullptr) return;
-    result.view = old->view;
-    result.buffer = old->buffer;
-    result.lost = old->lost;
-  };
-  for (std::size_t k = tape_.aliases.size(); k-- > 0;) restore(*tape_.aliases[k].result);
-  for (std::size_t n = tape_.nodes.size(); n-- > 0;) restore(*tape_.nodes[n].result);
+  return &plans_.emplace_back(known_plan{hash, std::move(trace), nullptr});
 }
 
 }  // namespace dyn::detail

@@ -5,28 +5,31 @@
 
 namespace dyn::detail {
 
-[[gnu::noinline]] DYN_CORE call_scope::call_scope(function_state& function, call_observer* observer)
+DYN_CORE call_scope::call_scope(function_state& function, call_observer* observer)
     : active_{&function, nullptr},
-      is_outermost_(this_thread.recording == nullptr),
-      context_(is_outermost_ ? function.acquire() : this_thread.recording->context),
+      is_outermost_(this_thread.recording == nullptr && !this_thread.compiling_disabled),
+      context_(is_outermost_                      ? function.acquire()
+               : this_thread.recording != nullptr ? this_thread.recording->context
+                                                  : nullptr),
       outer_thread_limit_(thread_limit),
       bytes_copied_before_(this_thread.bytes_copied) {
-  function.calls.fetch_add(1, std::memory_order_relaxed);
+  function.record.calls.fetch_add(1, std::memory_order_relaxed);
   if (is_outermost_) {
     context_->begin(observer);
     this_thread.recording = &context_->recording();
-    if (function.settings.threads != 0) thread_limit = function.settings.threads;
   }
-  context_->enter(active_);
+  if (function.settings.threads != 0) thread_limit = function.settings.threads;
+  if (context_ != nullptr) context_->enter(active_);
 }
 
-[[gnu::noinline]] DYN_CORE call_scope::~call_scope() {
-  context_->leave(active_);
+DYN_CORE call_scope::~call_scope() {
+  if (context_ != nullptr) context_->leave(active_);
+  thread_limit = outer_thread_limit_;
   if (!is_outermost_) return;
   this_thread.recording = nullptr;
-  thread_limit = outer_thread_limit_;
   if (this_thread.bytes_copied != bytes_copied_before_) {
-    active_.state->bytes_copied += static_cast<std::int64_t>(this_thread.bytes_copied - bytes_copied_before_);
+    active_.state->record.bytes_copied +=
+        static_cast<std::int64_t>(this_thread.bytes_copied - bytes_copied_before_);
   }
   active_.state->release(context_);
 }
@@ -37,8 +40,8 @@ DYN_CORE ref<tensor_data> view_of(const array_ref& array) {
   return make_tensor(array.type, view, storage::wrap(array.data, storage::ownership::borrowed));
 }
 
-[[gnu::noinline]] DYN_CORE ref<tensor_data> call_scope::lend(std::size_t position, const array_ref& array,
-                                                             const void* fixed_sizes) {
+DYN_CORE ref<tensor_data> call_scope::lend(std::size_t position, const array_ref& array,
+                                           const void* fixed_sizes) {
   if (is_outermost_) {
     ref<tensor_data> proxy = context_->lend(array, fixed_sizes);
     context_->name_argument(position, proxy.get());
@@ -51,12 +54,17 @@ DYN_CORE ref<tensor_data> view_of(const array_ref& array) {
   return copy;
 }
 
-[[gnu::noinline]] DYN_CORE void call_scope::finish(std::span<delivery> deliveries) {
+DYN_CORE void call_scope::finish(std::span<delivery> deliveries) {
   if (std::exchange(finished_, true)) return;
-  if (is_outermost_) return context_->finish(deliveries);
-  if (deliveries.empty()) return;
+  if (is_outermost_)
+    context_->finish(deliveries);
+  else if (!deliveries.empty())
+    deliver_now(deliveries);
+}
+
+DYN_COLD void call_scope::deliver_now(std::span<delivery> deliveries) {
   // The inner function is whole, so its own fullgraph does not forbid this break.
-  context_->leave(active_);
+  if (context_ != nullptr) context_->leave(active_);
   break_graph({"into writes the caller's memory"}, {});
   for (delivery& item : deliveries) {
     require_elements("into", *item.result);

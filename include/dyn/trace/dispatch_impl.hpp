@@ -5,9 +5,8 @@
 
 namespace dyn::detail {
 
-[[gnu::noinline]] DYN_CORE ref<tensor_data> dispatch(const op_info& op, std::span<const operand> operands,
-                                                     attribute_values attributes,
-                                                     std::source_location where) {
+DYN_CORE ref<tensor_data> dispatch(const op_info& op, std::span<const operand> operands,
+                                   attribute_values attributes, std::source_location where) {
   tape* recording = this_thread.recording;
   ref<tensor_data> result = recording == nullptr ? run_checked(op, operands, attributes)
                             : recording->context != nullptr
@@ -20,7 +19,7 @@ namespace dyn::detail {
   return result;
 }
 
-[[gnu::noinline]] DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
+DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
   tape* recording = this_thread.recording;
   if (recording == nullptr || result == nullptr ||
       result->pending.load(std::memory_order_acquire) != recording)
@@ -30,7 +29,7 @@ namespace dyn::detail {
   if (known == nullptr) known = &kernel;
 }
 
-[[gnu::noinline]] DYN_CORE void assign(ref<tensor_data>& handle, ref<tensor_data> value) {
+DYN_CORE void assign(ref<tensor_data>& handle, ref<tensor_data> value) {
   tape* recording = this_thread.recording;
   if (recording != nullptr && handle && value && handle.get() != value.get() &&
       value->pending.load(std::memory_order_acquire) == recording) {
@@ -48,10 +47,14 @@ DYN_CORE void break_graph(text reason, std::source_location where) {
 }
 
 DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {
+  if (tape* owner = tensor.pending.load(std::memory_order_acquire);
+      owner != nullptr && owner == this_thread.paused)
+    owner->context->cut();
   if (tensor.pending.load(std::memory_order_acquire) != nullptr) {
     fail<error>({op,
-                 ": the tensor is not computed yet, and belongs to a compiled call on another thread; "
-                 "call dyn::eval on it there first"});
+                 ": the tensor is not computed yet: it belongs to a compiled call on another thread, or to "
+                 "the graph that is "
+                 "running this code; call dyn::eval on it first"});
   }
   if (tensor.is_lost()) {
     fail<error>({op,

@@ -3,20 +3,11 @@
 
 #include <atomic>
 #include <dyn/backend/registry.hpp>
+#include <dyn/trace/journal.hpp>
 #include <dyn/trace/tape.hpp>
 #include <mutex>
 
-namespace dyn {
-
-/// What a compiled function has done since it was made.
-struct statistics {
-  std::int64_t calls = 0;
-  std::int64_t compiles = 0;  // graphs given to the back end
-  std::int64_t graph_breaks = 0;
-  std::int64_t bytes_copied = 0;  // because a buffer was shared or borrowed
-};
-
-namespace detail {
+namespace dyn::detail {
 
 namespace budget {
 /// The plans of one function, and the ops in them. Past either, the plan that has gone unused longest goes.
@@ -31,10 +22,14 @@ inline constexpr std::uint32_t misses_to_compile = 16;
 inline constexpr std::size_t trace_length = 32768;
 }  // namespace budget
 
+/// How often `dyn::reset` has been called, for caches that the journal does not know.
+inline constinit std::atomic<std::uint64_t> reset_count{0};
+
 /// A plan with what it was made for. It holds no tensor.
 struct compiled_trace {
   list<std::uint64_t> key;
   std::uint64_t hash;
+  std::size_t segment;  // how many graphs had run before it, in the call that made it
   graph guarded;
   std::unique_ptr<plan> code;
   std::atomic<bool> evicted{false};
@@ -50,6 +45,7 @@ struct compiled_trace {
 struct plan_request {
   const tape& recorded;
   std::uint64_t hash;
+  std::size_t segment;
   std::span<const tensor_data* const> arguments;
   const frame& example;
   list<std::int64_t>& values;  // receives the symbols of the plan that is returned
@@ -58,7 +54,7 @@ struct plan_request {
 
 class function_state {
  public:
-  /// Throws on an unknown back end or a bad option. `by_trait` holds the ops that `disallow` is true for.
+  /// Throws on an unknown back end or a bad option. `by_trait` holds the ops that the rule map keeps out.
   function_state(options chosen, op_set by_trait, std::source_location compiled_at);
   function_state(const function_state&) = delete;
   function_state& operator=(const function_state&) = delete;
@@ -71,12 +67,20 @@ class function_state {
   call_context* acquire();
   void release(call_context* context);
 
-  statistics stats() const { return {calls, compiles, graph_breaks, bytes_copied}; }
+  /// Drops the plans, the guard failures and the counts.
+  void reset();
+  bool logs(log_topic topic) const { return has(log_topics_, static_cast<std::size_t>(topic)); }
 
   const options settings;
   const op_set disallowed_by_trait;
   const std::source_location where;
-  std::atomic<std::int64_t> calls{0}, compiles{0}, graph_breaks{0}, bytes_copied{0};
+
+ private:
+  const resolved_backend backend_;
+  const unsigned log_topics_;
+
+ public:
+  function_record& record;  // last, so that nothing can throw once it is open
 
  private:
   static constexpr std::size_t most_idle_contexts = 64;
@@ -86,20 +90,25 @@ class function_state {
   };
 
   bool may_compile(const plan_request& request);
+  std::shared_ptr<compiled_trace> compile(const plan_request& request, const graph& traced,
+                                          const compiled_trace* same_trace);
+  void log_plan(const compiled_trace& fresh) const;
   void insert(std::shared_ptr<compiled_trace> fresh, std::vector<std::shared_ptr<compiled_trace>>& evicted);
 
-  const resolved_backend backend_;
   std::atomic<call_context*> idle_[most_idle_contexts]{};
   std::mutex mutex_;                                    // for all below
   std::vector<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
   std::size_t node_count_ = 0;
   std::int64_t credit_ = budget::compiles * budget::hits_per_compile;
   list<recent_miss> misses_;
+  bool has_warned_ = false;
 };
+
+/// Throws on an unknown back end or a bad option.
+resolved_backend check_options(const options& settings);
 
 std::shared_ptr<function_state> make_function_state(options settings, op_set by_trait,
                                                     std::source_location where);
 [[noreturn]] void refuse_empty_function();
 
-}  // namespace detail
-}  // namespace dyn
+}  // namespace dyn::detail

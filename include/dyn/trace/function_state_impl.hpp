@@ -2,27 +2,39 @@
 #pragma once
 
 #include <algorithm>
+#include <dyn/backend/listener.hpp>
 #include <dyn/kernel/parallel.hpp>
 #include <dyn/trace/call_context.hpp>
 
 namespace dyn::detail {
 
-DYN_CORE bool compiled_trace::has_key(const tape& recorded) const {
+DYN_HOT bool compiled_trace::has_key(const tape& recorded) const {
   return key.size() == recorded.key.size() &&
          std::memcmp(key.data(), recorded.key.data(), key.size() * sizeof key[0]) == 0;
+}
+
+DYN_COLD call_context* new_context(function_state& function) { return new call_context(function); }
+DYN_COLD void delete_context(const call_context* context) { delete context; }
+
+DYN_COLD resolved_backend check_options(const options& settings) {
+  check_thread_count("compile", settings.threads);
+  return settings.backend.is_default() ? resolved_backend{&make_fused_plan}
+                                       : resolver_of(settings.backend)(settings.backend);
 }
 
 DYN_COLD function_state::function_state(options chosen, op_set by_trait, std::source_location compiled_at)
     : settings(std::move(chosen)),
       disallowed_by_trait(by_trait),
       where(compiled_at),
-      backend_(resolve_backend(settings.backend)) {
-  check_thread_count("compile", settings.threads);
-}
+      backend_(check_options(settings)),
+      log_topics_(read_log_topics()),
+      record(open_record(where)) {}
 
 DYN_COLD std::shared_ptr<function_state> make_function_state(options settings, op_set by_trait,
                                                              std::source_location where) {
-  return std::make_shared<function_state>(std::move(settings), by_trait, where);
+  std::shared_ptr<function_state> state(new function_state(std::move(settings), by_trait, where));
+  attach_record(state->record, state);
+  return state;
 }
 
 DYN_COLD void refuse_empty_function() {
@@ -30,24 +42,25 @@ DYN_COLD void refuse_empty_function() {
 }
 
 DYN_COLD function_state::~function_state() {
-  for (const std::atomic<call_context*>& slot : idle_) delete slot.load();
+  for (const std::atomic<call_context*>& slot : idle_) delete_context(slot.load());
+  close_record(record);
 }
 
-DYN_CORE call_context* function_state::acquire() {
+DYN_HOT call_context* function_state::acquire() {
   for (std::atomic<call_context*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
     if (call_context* idle = slot.exchange(nullptr, std::memory_order_acquire)) return idle;
   }
-  return new call_context(*this);
+  return new_context(*this);
 }
 
-DYN_CORE void function_state::release(call_context* context) {
+DYN_HOT void function_state::release(call_context* context) {
   for (std::atomic<call_context*>& slot : idle_) {
     call_context* empty = nullptr;
     if (slot.compare_exchange_strong(empty, context, std::memory_order_release, std::memory_order_relaxed))
       return;
   }
-  delete context;
+  delete_context(context);
 }
 
 DYN_COLD bool function_state::may_compile(const plan_request& request) {
@@ -67,33 +80,108 @@ DYN_COLD bool function_state::may_compile(const plan_request& request) {
   return miss.count % budget::misses_to_compile == 0;
 }
 
+DYN_COLD void function_state::reset() {
+  std::vector<std::shared_ptr<compiled_trace>> dropped;  // a user's executable is destroyed outside the lock
+  {
+    const std::lock_guard lock(mutex_);
+    dropped.swap(plans_);
+    for (const std::shared_ptr<compiled_trace>& plan : dropped) plan->evicted = true;
+    node_count_ = 0;
+    credit_ = budget::compiles * budget::hits_per_compile;
+    misses_.clear();
+    has_warned_ = false;
+  }
+  for (std::atomic<call_context*>& slot : idle_) delete_context(slot.exchange(nullptr));
+  record.clear();
+}
+
+/// Adds its lifetime to one phase of a function's metrics.
+class phase_timer {
+ public:
+  phase_timer(function_record& record, function_record::phase phase) : record_(record), phase_(phase) {}
+  phase_timer(const phase_timer&) = delete;
+  phase_timer& operator=(const phase_timer&) = delete;
+  [[gnu::cold]] ~phase_timer() {
+    ++record_.phase_runs[phase_];
+    record_.phase_nanoseconds[phase_] += now() - start_;
+  }
+
+ private:
+  function_record& record_;
+  function_record::phase phase_;
+  std::int64_t start_ = now();
+};
+
 DYN_COLD std::shared_ptr<compiled_trace> function_state::plan_for(const plan_request& request) {
   const tape& recorded = request.recorded;
   std::vector<std::shared_ptr<compiled_trace>> evicted;  // a user's executable is destroyed outside the lock
-  std::shared_ptr<compiled_trace> previous;
+  std::shared_ptr<compiled_trace> same_trace;            // the latest of each kind
+  std::shared_ptr<compiled_trace> same_segment;
   std::unique_lock lock(mutex_);
   for (const std::shared_ptr<compiled_trace>& known : plans_) {
+    if (known->segment == request.segment) same_segment = known;
     if (known->hash != request.hash || !known->has_key(recorded)) continue;
     if (known->accepts(recorded, request.values)) return known;
-    previous = known;
+    same_trace = known;
   }
-  if (!may_compile(request)) return nullptr;
-
-  const graph guarded =
-      generalise(recorded.to_graph(request.arguments), recorded.sources,
-                 previous ? &data_of(previous->guarded).guards : nullptr, policy_of(settings));
+  if (this_thread.no_new_plans) return nullptr;
+  const bool compiles = may_compile(request);
+  const bool warns = !compiles && !std::exchange(has_warned_, true);
+  if (!compiles && !warns) return nullptr;
   // Threads that miss together wait for one built-in compile. A user's back end runs with no lock held.
-  if (backend_.built_in == nullptr) lock.unlock();
-  ++compiles;
-  std::shared_ptr<compiled_trace> fresh(new compiled_trace{
-      recorded.key, request.hash, guarded,
-      backend_.built_in != nullptr ? backend_.built_in(guarded)
-                                   : make_custom_plan(backend_, guarded, request.example, settings)});
-  data_of(guarded).guards.symbols.freeze();
-  fresh->accepts(recorded, request.values);
+  if (backend_.built_in == nullptr || warns) lock.unlock();
+
+  const graph traced = [&] {
+    const phase_timer timer(record, function_record::capture);
+    return recorded.to_graph(request.arguments);
+  }();
+  const std::string reason = same_trace     ? describe_failed_guard(same_trace->guarded, recorded.sources)
+                             : same_segment ? describe_other_trace(same_segment->guarded, traced)
+                                            : std::string();
+  if (!reason.empty()) record.note_failure(reason);
+  if (warns) {
+    write_log(
+        "warning", where,
+        {"this function keeps needing new plans, so graphs without one now run eagerly. The last reason: ",
+         reason.empty() ? "it has many different graphs" : reason.c_str(),
+         ". See guard_failures(), or set DYN_LOGS=recompiles"});
+    return nullptr;
+  }
+  const std::shared_ptr<compiled_trace> fresh = compile(request, traced, same_trace.get());
   if (!lock.owns_lock()) lock.lock();
   insert(fresh, evicted);
+  lock.unlock();
+  if (!reason.empty() && logs(log_topic::recompiles)) write_log("recompiles", where, {reason});
+  log_plan(*fresh);
   return fresh;
+}
+
+DYN_COLD std::shared_ptr<compiled_trace> function_state::compile(const plan_request& request,
+                                                                 const graph& traced,
+                                                                 const compiled_trace* same_trace) {
+  const graph guarded = [&] {
+    const phase_timer timer(record, function_record::guards);
+    return generalise(traced, request.recorded.sources,
+                      same_trace != nullptr ? &data_of(same_trace->guarded).guards : nullptr,
+                      policy_of(settings));
+  }();
+  const phase_timer timer(record, function_record::backend);
+  ++record.compiles;
+  std::unique_ptr<plan> code = backend_.built_in != nullptr
+                                   ? backend_.built_in(guarded)
+                                   : backend_.adapt(backend_.custom, guarded, request.example, settings);
+  std::shared_ptr<compiled_trace> fresh(
+      new compiled_trace{request.recorded.key, request.hash, request.segment, guarded, std::move(code)});
+  data_of(guarded).guards.symbols.freeze();
+  fresh->accepts(request.recorded, request.values);
+  return fresh;
+}
+
+DYN_COLD void function_state::log_plan(const compiled_trace& fresh) const {
+  if (logs(log_topic::graph)) write_log("graph", where, {"\n", graph_text(fresh.guarded)});
+  if (logs(log_topic::guards)) write_log("guards", where, {"\n", guards_text(fresh.guarded)});
+  if (logs(log_topic::kernels))
+    write_log("kernels", where, {"\n", kernels_text(fresh.guarded, fresh.code->kernels())});
 }
 
 DYN_COLD void function_state::insert(std::shared_ptr<compiled_trace> fresh,
@@ -110,6 +198,7 @@ DYN_COLD void function_state::insert(std::shared_ptr<compiled_trace> fresh,
     }
     evicted.push_back(plans_.back());
     oldest.evicted = true;
+    ++record.evictions;
     node_count_ -= oldest.guarded.nodes().size();
     plans_.pop_back();
   }

@@ -11,6 +11,7 @@
 namespace dyn::detail {
 
 class call_context;
+class deferred_call;
 
 class tape {
  public:
@@ -55,10 +56,11 @@ class tape {
   list<promise> aliases;      // further handles of nodes, each for one assigned variable
   list<tensor_data*> inputs;  // each is a reference
   list<std::uint64_t> scalars;
+  list<deferred_call*> calls;  // owned; their addresses are among the scalars
   list<std::uint64_t> key;
   list<std::int64_t> sources;
   list<id> outputs;       // among the nodes
-  bool can_fail = false;  // an op's check had to wait for its operand
+  bool can_fail = false;  // an op is opaque, or its check had to wait for its operand
 
  private:
   /// An operand's word in the key: its kind, and its index among that kind.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <dyn/trace/dispatch.hpp>
+#include <dyn/trace/opaque.hpp>
 #include <dyn/trace/tape.hpp>
 
 namespace dyn::detail {
@@ -18,9 +19,8 @@ inline bool same_words(const extents& a, const extents& b) {
   return equal;
 }
 
-[[gnu::noinline]] DYN_CORE const extents& tape::infer_sizes(const op_info& op,
-                                                            std::span<const operand> operands,
-                                                            attribute_values integers) {
+DYN_CORE const extents& tape::infer_sizes(const op_info& op, std::span<const operand> operands,
+                                          attribute_values integers) {
   static constexpr extents no_dims;
   shapes_.clear();
   for (const operand& in : operands)
@@ -28,7 +28,7 @@ inline bool same_words(const extents& a, const extents& b) {
   return inferred_ = infer_shape(op, shapes_, integers);
 }
 
-DYN_CORE tensor_data* tape::new_result(dtype type) {
+DYN_HOT tensor_data* tape::new_result(dtype type) {
   if (pool_.empty()) pool_.make_room(nodes.size() + aliases.size() + 1);  // so that recycling cannot fail
   tensor_data* result = pool_.empty() ? new tensor_data : pool_.pop_back();
   result->refs.store(2, std::memory_order_relaxed);  // the tape's, and the caller's
@@ -37,7 +37,7 @@ DYN_CORE tensor_data* tape::new_result(dtype type) {
   return result;
 }
 
-DYN_CORE id tape::find_input(const tensor_data* tensor) const {
+DYN_HOT id tape::find_input(const tensor_data* tensor) const {
   for (id i = 0; i < std::min(inputs.size(), few_inputs); ++i) {
     if (inputs[i] == tensor) return i;
   }
@@ -45,7 +45,7 @@ DYN_CORE id tape::find_input(const tensor_data* tensor) const {
                            [&](id i) { return inputs[i] == tensor; });
 }
 
-DYN_CORE id tape::add_input(tensor_data* tensor) {
+DYN_HOT id tape::add_input(tensor_data* tensor) {
   const id index = inputs.push_back(tensor);
   tensor->refs.fetch_add(1, std::memory_order_relaxed);
   if (index >= few_inputs) input_index_.insert(mix(0, reinterpret_cast<std::uintptr_t>(tensor)), index);
@@ -133,7 +133,7 @@ DYN_CORE ref<tensor_data> tape::note_assignment(tensor_data& old, ref<tensor_dat
   return ref<tensor_data>::adopt(alias);
 }
 
-DYN_CORE void tape::seal() {
+DYN_HOT void tape::seal() {
   // An input is held once for the plan, which may overwrite it if that is the only reference.
   for (std::size_t k = 0; k < kept_.size();) {
     if (find_input(kept_[k]) == none) {
@@ -218,7 +218,7 @@ DYN_CORE std::uint64_t tape::recent_ops() const {
   return hash | 1;
 }
 
-DYN_CORE void tape::recycle(tensor_data* tensor) {
+DYN_HOT void tape::recycle(tensor_data* tensor) {
   if (holders(*tensor) != 1 || !pool_.has_room()) return ref<tensor_data>::drop(tensor);
   tensor->buffer = {};
   tensor->lost = false;
@@ -247,6 +247,7 @@ DYN_CORE void tape::clear() {
   attributes_.clear();
   kept_.clear();
   can_fail = false;
+  while (!calls.empty()) delete calls.pop_back();
 }
 
 DYN_COLD graph trace_definition(const op_info& op, std::span<const dtype> types, operand_shapes shapes,

@@ -1,0 +1,31 @@
+// A user's callable as one node of a graph. The graph holds only its name: the call itself is an input.
+#pragma once
+
+#include <dyn/trace/dispatch.hpp>
+#include <exception>
+#include <memory>
+
+namespace dyn::detail {
+
+/// One call that waits for its graph to run. The tape owns it.
+class deferred_call {
+ public:
+  virtual ~deferred_call() = default;
+
+  /// Calls the user's code the first time. A graph that fails is run again op by op, and the code must not
+  /// be.
+  void run(const array_ref& out, std::span<const array_ref> in);
+
+ private:
+  virtual any_tensor call(std::span<const any_tensor> in) = 0;
+
+  any_tensor result_;
+  std::exception_ptr failure_;
+};
+
+/// The first of `operands` is left free for the call.
+ref<tensor_data> record_opaque(std::string_view name, dtype type, const extents& sizes,
+                               std::unique_ptr<deferred_call> call, std::span<operand> operands,
+                               std::source_location where);
+
+}  // namespace dyn::detail
