@@ -126,6 +126,7 @@ struct body {
 /// One call of one program. It throws if anything is wrong.
 struct trial {
   std::vector<float> buffers[input_count];
+  int homes[input_count] = {0, 1, 2, 3};  // the buffer of each input; the first two may overlap
   naive::view views[input_count];
   std::vector<step> steps;
   arrays inputs, expected;
@@ -134,6 +135,7 @@ struct trial {
   void prepare(std::uint64_t seed, dice& call, const ints& sizes) {
     dice program{~seed};
     const int rank = 1 + program.below(3);
+    if (call.one_in(4)) homes[1] = 0;
     for (int k = 0; k < input_count; ++k) {
       ints shape(sizes.end() - (k < 2 ? rank : 4 - k), sizes.end());
       if (k == 1 && program.one_in(3)) shape[program.below(rank)] = 1;
@@ -141,9 +143,9 @@ struct trial {
       const dice usual{program.next()};
       views[k] = k == 3 ? naive::row_major(shape)
                         : some_layout(call.one_in(4) ? dice{call.next()} : usual, call, shape, k < 2, k < 2);
-      make_room(buffers[k], views[k], call);
-      inputs[k] = read(buffers[k], views[k]);
-      eager[k] = owned(buffers[k], views[k]);
+      make_room(buffers[homes[k]], views[k], call);
+      inputs[k] = read(buffers[homes[k]], views[k]);
+      eager[k] = owned(buffers[homes[k]], views[k]);
     }
     writer written(seed, call.next(), inputs);
     steps = std::move(written.steps);
@@ -159,7 +161,7 @@ struct trial {
 
   void pass_tensors(const dyn::compiled_function<body>& f, bool holds) const {
     tensors r;
-    for (int k = 0; k < input_count; ++k) r[k] = owned(buffers[k], views[k]);
+    for (int k = 0; k < input_count; ++k) r[k] = owned(buffers[homes[k]], views[k]);
     const tensors held = holds ? r : tensors{};
     f(steps, r);
     for (int k = 0; k < register_count; ++k) check(r[k], k);
@@ -168,18 +170,19 @@ struct trial {
 
   void pass_arrays(const dyn::compiled_function<body>& f, dice& call, bool into) {
     // Each target lies over an argument: just where that has its elements, or anywhere.
-    const int under[] = {call.below(2), 2 + call.below(2)};
+    const int covered[] = {call.below(2), 2 + call.below(2)};
+    const int under[] = {homes[covered[0]], homes[covered[1]]};
     naive::view targets[2];
     for (int t = 0; into && t < 2; ++t) {
       const ints& sizes = expected[first_result + t].sizes;
-      const naive::view& input = views[under[t]];
+      const naive::view& input = views[covered[t]];
       const bool aligned =
           sizes == input.sizes && std::ranges::count(input.strides, 0) == 0 && !call.one_in(4);
       targets[t] = aligned ? input : some_layout({call.next()}, call, sizes, true, false);
       make_room(buffers[under[t]], targets[t], call);
     }
     std::vector<std::vector<float>> before(std::begin(buffers), std::end(buffers));
-    const strided a{buffers[0].data(), views[0]}, b{buffers[1].data(), views[1]};
+    const strided a{buffers[0].data(), views[0]}, b{buffers[homes[1]].data(), views[1]};
     const Eigen::Map<const Eigen::ArrayXXf, 0, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>> matrix(
         buffers[2].data() + views[2].offset, views[2].sizes[0], views[2].sizes[1],
         {views[2].strides[1], views[2].strides[0]});
