@@ -72,6 +72,7 @@ class call_context {
   void cut_if_due();
   void flush(std::span<delivery> deliveries = {}, bool is_last = false);
   void run_tape(std::span<delivery> deliveries);
+  void retire_old_values();
   void aim_at(std::span<delivery> deliveries);
   void run_observed(const graph& g, const plan* code, frame& call, std::unique_ptr<plan_state>& state);
   known_plan* find_plan(const frame& call);
@@ -98,9 +99,10 @@ class call_context {
 
   list<const tensor_data*> arguments_;
   list<loan> loans_;
-  list<tensor_data*> idle_proxies_;  // each with its own lent storage
-  list<tensor_data*> results_;       // references to what the last graph computed
-  std::vector<ref<storage>> spares_;
+  list<tensor_data*> idle_proxies_;    // each with its own lent storage
+  list<tensor_data*> results_;         // references to what the last graph computed
+  std::vector<ref<storage>> spares_;   // for each delivery
+  std::vector<ref<storage>> retired_;  // for each output, the buffer that its variable held before
   list<array_ref> sources_of_deliveries_;
   loop_runner copier_;
 };

@@ -120,6 +120,7 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
     tape_.clear();
     throw;
   }
+  if (!deliveries.empty()) retire_old_values();
   if (observer_ != nullptr) observer_->on_kernels(this_thread.launches - launches);
   for (const tape::promise& alias : tape_.aliases)
     adopt_elements(*alias.result, *tape_.nodes[alias.result->node].result);
@@ -130,19 +131,6 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
       results_.push_within_room(ref<tensor_data>::share(result).release());
   }
   tape_.clear();
-}
-
-/// Tells the plan where the results are going.
-DYN_CORE void call_context::aim_at(std::span<delivery> deliveries) {
-  bool may_write_targets = tape_.aliases.empty() && loans_are_private();
-  for (const delivery& item : deliveries) may_write_targets = may_write_targets && !item.result->is_foreign();
-  for (std::size_t k = 0; k < deliveries.size(); ++k) {
-    for (frame_output& output : outputs_) {
-      if (output.result != deliveries[k].result.get() || holders(*output.result) != 2) continue;
-      output.target = may_write_targets ? &deliveries[k].target : nullptr;
-      output.spare = &spares_[k];
-    }
-  }
 }
 
 DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {

@@ -40,6 +40,30 @@ DYN_CORE bool call_context::loans_are_private() const {
   return true;
 }
 
+/// A variable that cannot be updated in place alternates between two buffers, so that `into` allocates none.
+DYN_CORE void call_context::retire_old_values() {
+  for (std::size_t k = 0; k < tape_.outputs.size(); ++k) {
+    const tensor_data* old = tape_.nodes[tape_.outputs[k]].replaces;
+    while (old != nullptr && old->pending == &tape_) old = tape_.nodes[old->node].replaces;
+    retired_[k] = old != nullptr && old->is_exclusive() ? old->buffer : ref<storage>();
+  }
+}
+
+/// Tells the plan where the results are going.
+DYN_CORE void call_context::aim_at(std::span<delivery> deliveries) {
+  if (retired_.size() < outputs_.size()) retired_.resize(outputs_.size());
+  for (std::size_t k = 0; k < outputs_.size(); ++k) outputs_[k].spare = &retired_[k];
+  bool may_write_targets = tape_.aliases.empty() && loans_are_private();
+  for (const delivery& item : deliveries) may_write_targets = may_write_targets && !item.result->is_foreign();
+  for (std::size_t k = 0; k < deliveries.size(); ++k) {
+    for (frame_output& output : outputs_) {
+      if (output.result != deliveries[k].result.get() || holders(*output.result) != 2) continue;
+      output.target = may_write_targets ? &deliveries[k].target : nullptr;
+      output.spare = &spares_[k];
+    }
+  }
+}
+
 /// Gives a tensor that reads an argument its own elements.
 DYN_COLD void take_own_copy(tensor_data& tensor) {
   try {
