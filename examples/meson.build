@@ -1,5 +1,6 @@
 # The examples, header-only as a new user would build them.
 executable('quickstart', 'quickstart.cpp', dependencies: dyn_dep)
+executable('backend', 'backend.cpp', dependencies: dyn_dep)
 
 if meson.get_compiler('cpp').has_header('stb/stb_image.h', required: get_option('examples'))
   subdir('edges')

@@ -56,6 +56,12 @@ def assert_refused(arguments: list[str], message: str) -> None:
     assert not Path("out.png").exists()
 
 
+def test_the_custom_back_end_agrees_with_the_plain_function() -> None:
+    result = run("backend")
+    assert result.returncode == 0, result.stderr
+    assert "2 calls, 1 compile" in result.stdout
+
+
 def test_quickstart_shows_the_graph_and_the_speed_up() -> None:
     result = run()
     assert result.returncode == 0, result.stderr
