@@ -34,7 +34,7 @@ report explain(Fn&& fn, Args&&... args) {
     if (!state) detail::refuse_empty_function();
     return detail::explain_body(fn.original(), state->settings, state->where, std::forward<Args>(args)...);
   } else {
-    return detail::explain_body(fn, {}, std::source_location::current(), std::forward<Args>(args)...);
+    return detail::explain_body(fn, {}, {}, std::forward<Args>(args)...);
   }
 }
 

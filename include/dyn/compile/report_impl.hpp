@@ -26,7 +26,9 @@ DYN_COLD std::ostream& operator<<(std::ostream& out, const report& found) {
   }
   for (std::size_t i = 0; i < found.breaks.size(); ++i) {
     const break_info& at = found.breaks[i];
-    out << join({"break ", i, " at ", at.where.file_name(), ":", at.where.line(), ": ", at.reason, "\n"});
+    const std::string place =
+        at.where.line() == 0 ? "" : join({" at ", at.where.file_name(), ":", at.where.line()});
+    out << join({"break ", i, place, ": ", at.reason, "\n"});
   }
   return out;
 }

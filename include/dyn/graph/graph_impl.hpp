@@ -133,17 +133,26 @@ DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tenso
 
 DYN_COLD void verify(const graph& g) {
   const graph_data& data = data_of(g);
+  // The rules run on the traced numbers: on symbols they could add guards, which a planned graph refuses.
+  list<extents> traced;
+  for (const graph::node& value : data.values) {
+    traced.push_back(extents_of(value.shape));
+    for (sym_int& size : traced.back()) size = hint(size);
+  }
   list<const extents*> shapes;
+  list<sym_int> attributes;
   for (const graph::node& node : g.nodes()) {
     const op_info& op = *data.details[node.id].op;
     shapes.clear();
+    attributes.clear();
+    for (const sym_int value : flat_values(node.attributes)) attributes.push_back(hint(value));
     for (const id operand : node.inputs) {
       if (operand >= node.id)
         fail<error>({"invalid graph: value ", node.id, " reads the later value ", operand});
-      shapes.push_back(&extents_of(data.values[operand].shape));
+      shapes.push_back(&traced[operand]);
     }
-    const extents sizes = infer_shape(op, shapes, flat_values(node.attributes));
-    if (node.dtype != op.result || !same(sizes, extents_of(node.shape))) {
+    const extents sizes = infer_shape(op, shapes, attributes);
+    if (node.dtype != op.result || !same(sizes, traced[node.id])) {
       fail<error>({"invalid graph: value ", node.id, " is ", node.dtype, extents_of(node.shape), ", but ",
                    op.name, " gives ", op.result, sizes});
     }

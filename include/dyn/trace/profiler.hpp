@@ -62,9 +62,15 @@ class profiler final : detail::kernel_listener {
     std::size_t first_op, end_op;
   };
 
-  void on_kernel(const detail::kernel_run& run) noexcept override;
-  void before_graph(const detail::tape& recorded) noexcept override;
-  void after_graph(const detail::tape& recorded) noexcept override;
+  // Defined here, since a virtual function defined elsewhere would put the class into every program.
+  void on_kernel(const detail::kernel_run& run) noexcept override { add_kernel(run); }
+  void before_graph(const detail::tape& recorded) noexcept override {
+    for (profiler* each = this; each != nullptr; each = each->outer_) each->running_ = &recorded;
+  }
+  void after_graph(const detail::tape& recorded) noexcept override { end_graph(recorded); }
+
+  void add_kernel(const detail::kernel_run& run) noexcept;
+  void end_graph(const detail::tape& recorded) noexcept;
   void open_region(const void* scope, std::string_view label);
   void close_region(const void* scope) noexcept;
   /// Adds a call to its row. Returns the row, and the event if there is room for one.

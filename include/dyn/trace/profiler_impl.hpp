@@ -45,8 +45,8 @@ DYN_COLD void profiler::charge(detail::id row, detail::id index, double seconds,
   events_[index].bytes += bytes;
 }
 
-DYN_COLD void profiler::on_kernel(const detail::kernel_run& run) noexcept {
-  if (outer_ != nullptr) outer_->on_kernel(run);
+DYN_COLD void profiler::add_kernel(const detail::kernel_run& run) noexcept {
+  if (outer_ != nullptr) outer_->add_kernel(run);
   const double seconds = static_cast<double>(run.finish - run.start) * 1e-9;
   try {
     constexpr std::size_t most_names = 12;
@@ -75,13 +75,8 @@ DYN_COLD void profiler::on_kernel(const detail::kernel_run& run) noexcept {
   }
 }
 
-DYN_COLD void profiler::before_graph(const detail::tape& recorded) noexcept {
-  if (outer_ != nullptr) outer_->before_graph(recorded);
-  running_ = &recorded;
-}
-
-DYN_COLD void profiler::after_graph(const detail::tape& recorded) noexcept {
-  if (outer_ != nullptr) outer_->after_graph(recorded);
+DYN_COLD void profiler::end_graph(const detail::tape& recorded) noexcept {
+  if (outer_ != nullptr) outer_->end_graph(recorded);
   running_ = nullptr;
   std::size_t count = 0;
   for (region labelled : regions_) {
