@@ -1,0 +1,118 @@
+// What a call allocates, counted by replacing operator new.
+#include <doctest/doctest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <dyn/dyn.hpp>
+
+namespace {
+
+using floats = dyn::tensor<float>;
+
+constexpr std::int64_t side = 1024;
+constexpr std::size_t large = side * side * sizeof(float) / 8;
+std::atomic<long> allocations, large_allocations, blocks_alive;
+
+void* counted(void* block, std::size_t bytes) {
+  if (block == nullptr) throw std::bad_alloc();
+  ++allocations;
+  ++blocks_alive;
+  if (bytes >= large) ++large_allocations;
+  return block;
+}
+
+[[gnu::noinline]] void release(void* block) {
+  if (block != nullptr) --blocks_alive;
+  std::free(block);
+}
+
+long growth(const std::atomic<long>& counter, const std::function<void()>& action) {
+  const long before = counter;
+  action();
+  return counter - before;
+}
+
+floats chain(const floats& x) {
+  const floats a = x * 2 + 1;
+  const floats b = a * a;
+  return b - x;
+}
+
+}  // namespace
+
+void* operator new(std::size_t bytes) { return counted(std::malloc(bytes + 1), bytes); }
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  const auto step = static_cast<std::size_t>(alignment);
+  return counted(std::aligned_alloc(step, (bytes / step + 1) * step), bytes);
+}
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return operator new(bytes); }
+void operator delete(void* block) noexcept { release(block); }
+void operator delete(void* block, std::size_t /*bytes*/) noexcept { release(block); }
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { release(block); }
+void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  release(block);
+}
+
+TEST_CASE("a warm into allocates nothing") {
+  floats state{0};
+  const std::function<floats(const floats&)> bodies[] = {
+      chain,
+      [](const floats& x) { return x; },
+      [](const floats& x) { return flip(x, 0) * 2; },
+      [](const floats& x) { return softmax(reshape(x, {8, -1}), 0); },
+      [](const floats& x) { return x - sum(x) * 0; },
+      [](const floats& x) { return matmul(reshape(x, {-1, 8}), reshape(x, {-1, 8})[dyn::slice(0, 8)]); },
+      [](const floats& x) { return dyn::cat({x[dyn::slice(1, dyn::end)] * 2, x[dyn::slice(0, 1)]}); },
+      [](floats x) { return x.set({0}, 1); },
+      [&](const floats& x) { return x + (state += 1); }};
+  for (const auto& fn : bodies) {
+    for (const std::size_t length : {64, 1 << 16}) {
+      INFO("body ", &fn - bodies, " on ", length, " elements");
+      const auto f = dyn::compile(fn, {.threads = 1});
+      std::vector<float> in(length, 0.5F);
+      std::vector<float> out(length);
+      const std::function<void()> apart = [&] { f.into(out, in); };
+      const std::function<void()> in_place = [&] { f.into(in, in); };
+      CHECK(growth(allocations, apart) > 0);
+      CHECK(growth(allocations, apart) == 0);
+      in_place();
+      CHECK(growth(allocations, in_place) == 0);
+    }
+  }
+}
+
+TEST_CASE("a fused chain allocates nothing of full size but its output") {
+  const std::vector<float> in(side * side, 1);
+  std::vector<float> out(in.size());
+  CHECK(growth(large_allocations, [&] { chain(dyn::borrow(in)); }) > 1);
+  const auto f = dyn::compile(chain);
+  CHECK(growth(large_allocations, [&] { CHECK(f(in)[-1].item() == 8); }) == 1);
+  CHECK(growth(large_allocations, [&] { dyn::compile(chain).into(out, in); }) == 0);
+  CHECK(out.back() == 8);
+  const auto total = dyn::compile([](const floats& x) { return sum(chain(x)); });
+  CHECK(growth(large_allocations, [&] { CHECK(total(in).item() == 8 * side * side); }) == 0);
+}
+
+TEST_CASE("copies and views move no elements, and a sole owner is updated in place") {
+  floats x = dyn::from(std::vector<float>(side * side, 1), {side, side});
+  const auto views = [&] {
+    const floats copy = x;
+    CHECK(flip(transpose(reshape(copy, {side / 2, -1}), 0, 1), 0)[dyn::slice(1, -1)].size(1) == side / 2);
+    CHECK(expand(unsqueeze(copy, 0), {3, -1, -1}).size(0) == 3);
+  };
+  CHECK(growth(large_allocations, views) == 0);
+  CHECK(growth(large_allocations, [&] { (x += 1).set({0}, 5); }) == 0);
+  CHECK(growth(large_allocations, [&] { dyn::compile([&] { x = x * 2 + 1; })(); }) == 0);
+  CHECK(x[0][0].item() == 11);
+  CHECK(x[1][0].item() == 5);
+}
+
+TEST_CASE("memory stays flat over calls that each have a new scalar, index and length") {
+  const std::vector<float> in(10002, 1);
+  const auto f = dyn::compile([](const floats& x, int i) { return x * i + x[i]; }, {.threads = 1});
+  const auto call = [&](int first, int last) {
+    for (int i = first; i < last; ++i) f(std::span(in).first(i + 2), i);
+  };
+  call(0, 100);
+  CHECK(growth(blocks_alive, [&] { call(100, 10000); }) < 20);
+}
