@@ -62,6 +62,9 @@ delivery deliver_one(Target& target, Result&& result, std::size_t position) {
   return item;
 }
 
+template <class Target>
+concept writes_through = std::is_reference_v<Target> || requires { requires traits_of<Target>::is_view; };
+
 template <class Targets, class Results>
 auto deliveries(Targets& targets, Results&& results) {
   if constexpr (!tuple_like<Targets>) {
@@ -72,9 +75,8 @@ auto deliveries(Targets& targets, Results&& results) {
         requires { requires std::tuple_size<std::remove_cvref_t<Results>>::value == count; },
         "dyn: into needs a body that returns a tuple with one tensor for each target");
     return [&]<std::size_t... K>(std::index_sequence<K...>) {
-      static_assert(((std::is_reference_v<std::tuple_element_t<K, Targets>> || requires {
-                       requires traits_of<std::tuple_element_t<K, Targets>>::is_view;
-                     }) && ...), "dyn: into would write to copies of these targets; list them with std::tie");
+      static_assert((writes_through<std::tuple_element_t<K, Targets>> && ...),
+                    "dyn: into would write to copies of these targets; list them with std::tie");
       return std::array{deliver_one(std::get<K>(targets), std::get<K>(std::forward<Results>(results)), K)...};
     }(std::make_index_sequence<count>{});
   }
