@@ -24,22 +24,28 @@ struct reshape {
     return sizes;
   }
 
-  /// Each new dimension must lie within a run of old ones that are evenly spaced.
+  /// Each new dimension must lie within a run of old ones that are evenly spaced. If one does not, `view` is
+  /// left as it was, for the caller to copy.
   static bool view(detail::layout& view, detail::attribute_values values) {
-    const detail::layout from = view;
-    detail::layout packed = detail::dense(from.sizes);
-    packed.offset = from.offset;
-    view = detail::dense(extents_of(shape(values)));
-    view.offset = from.offset;
-    if (detail::same(from, packed) || detail::product(from.sizes) == 0) return true;
+    detail::layout packed = detail::dense(view.sizes);
+    detail::layout result = detail::dense(extents_of(shape(values)));
+    packed.offset = result.offset = view.offset;
+    if (!detail::same(view, packed) && detail::product(view.sizes) != 0 && !find_strides(view, result))
+      return false;
+    view = result;
+    return true;
+  }
+
+ private:
+  static bool find_strides(const detail::layout& from, detail::layout& to) {
     std::size_t old_dim = from.rank();
     sym_int run = 1;    // elements in the current run
     sym_int taken = 1;  // of them, by the new dimensions so far
     sym_int stride = 1;
-    for (std::size_t d = view.rank(); d-- > 0;) {
-      if (view.sizes[d] == 1) continue;
+    for (std::size_t d = to.rank(); d-- > 0;) {
+      if (to.sizes[d] == 1) continue;
       if (taken == run) run = taken = 1;
-      while (run < taken * view.sizes[d]) {
+      while (run < taken * to.sizes[d]) {
         if (from.sizes[--old_dim] == 1) continue;
         if (detail::same(run, 1))
           stride = from.strides[old_dim];
@@ -47,8 +53,8 @@ struct reshape {
           return false;
         run = run * from.sizes[old_dim];
       }
-      view.strides[d] = stride * taken;
-      taken = taken * view.sizes[d];
+      to.strides[d] = stride * taken;
+      taken = taken * to.sizes[d];
     }
     return true;
   }
