@@ -44,7 +44,11 @@ sym_int product(const extents& sizes);
 std::int64_t volume(const extents& sizes);
 /// Throws unless the sizes are non-negative and within `max_elements`.
 void check_sizes(std::string_view op, const extents& sizes);
-void check_rank(std::string_view op, std::size_t rank);
+[[noreturn]] void refuse_rank(std::string_view op, std::size_t rank);
+/// Inline, so that the compiler sees the bound and does not warn of an overflow in the loops that follow.
+inline void check_rank(std::string_view op, std::size_t rank) {
+  if (rank > max_rank) refuse_rank(op, rank);
+}
 /// Turns a negative axis into a position. A rank-0 tensor has the axes 0 and -1, as in PyTorch.
 std::size_t wrap_dim(std::string_view op, std::int64_t dim, std::size_t rank);
 

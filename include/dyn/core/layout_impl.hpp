@@ -31,11 +31,9 @@ DYN_CORE void check_sizes(std::string_view op, const extents& sizes) {
   }
 }
 
-DYN_CORE void check_rank(std::string_view op, std::size_t rank) {
-  if (rank > max_rank) {
-    fail<shape_error>(
-        {op, ": ", rank, " dimensions are more than the limit of ", max_rank, "; merge some with reshape"});
-  }
+DYN_COLD void refuse_rank(std::string_view op, std::size_t rank) {
+  fail<shape_error>(
+      {op, ": ", rank, " dimensions are more than the limit of ", max_rank, "; merge some with reshape"});
 }
 
 DYN_CORE std::size_t wrap_dim(std::string_view op, std::int64_t dim, std::size_t rank) {
