@@ -110,9 +110,8 @@ TEST_CASE("a result is changed by nothing that happens later") {
   CHECK(first.item() == 2);
 
   Eigen::ArrayXf x{{1, 2}};
-  const auto [same, product, view] = dyn::compile([](const floats& a) {
-    return std::tuple<floats, floats, floats>(a, a * 1, flip(a, 0));
-  })(x);
+  const auto [same, product, view] = dyn::compile(
+      [](const floats& a) { return std::tuple<floats, floats, floats>(a, a * 1, flip(a, 0)); })(x);
   x.setZero();
   CHECK(holds(same, {1, 2}));
   CHECK(holds(product, {1, 2}));
@@ -121,8 +120,9 @@ TEST_CASE("a result is changed by nothing that happens later") {
 
 TEST_CASE("other arguments and results pass through untouched") {
   std::vector<std::int32_t> ids{4};
-  const auto append = dyn::compile(
-      [](std::vector<std::int32_t>& list, std::unique_ptr<int> next) -> auto& { return list.emplace_back(*next); });
+  const auto append = dyn::compile([](std::vector<std::int32_t>& list, std::unique_ptr<int> next) -> auto& {
+    return list.emplace_back(*next);
+  });
   const std::int32_t& added = append(std::ref(ids), std::make_unique<int>(5));
   CHECK(&added == &ids.at(1));
   CHECK(added == 5);
@@ -131,9 +131,8 @@ TEST_CASE("other arguments and results pass through untouched") {
     std::vector<floats> parts;
     std::unique_ptr<floats> owned;
   };
-  const outcome made = dyn::compile([](const floats& x) {
-    return outcome{{x + 1, x * 2}, std::make_unique<floats>(-x)};
-  })(floats{3});
+  const outcome made = dyn::compile(
+      [](const floats& x) { return outcome{{x + 1, x * 2}, std::make_unique<floats>(-x)}; })(floats{3});
   CHECK(made.parts.at(0).item() == 4);
   CHECK(made.parts.at(1).item() == 6);
   CHECK(made.owned->item() == -3);

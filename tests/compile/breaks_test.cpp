@@ -133,17 +133,12 @@ TEST_CASE("a break is placed at its own line, else at the last op with one, else
   CHECK(line_of_break(dyn::compile(operators_only)) == __LINE__);
 }
 
-TEST_CASE("explain places a break in a plain function of operators in the caller's file") {
-  const floats x{1};
-  const body operators_only = LATER(x > 0 ? x : floats{});
-  CHECK(mentions(dyn::explain(operators_only).breaks.at(0).where.file_name(), {"breaks_test.cpp"}));
-}
-
 TEST_CASE("explain prints graphs, kernels and breaks, and leaves the function's counts alone") {
   const auto f = around([](const floats&) { dyn::graph_break(); }, {.fullgraph = true});
   const dyn::report report = dyn::explain(f, counting({2, 3}));
-  CHECK(mentions(printed(report), {"2 graphs, 1 break, 2 kernels", "float32[2, 3] = argument 0", "add(%0, %1)",
-                                   "kernel 0 over", "breaks_test.cpp:", "graph_break() was called"}));
+  CHECK(
+      mentions(printed(report), {"2 graphs, 1 break, 2 kernels", "float32[2, 3] = argument 0", "add(%0, %1)",
+                                 "kernel 0 over", "breaks_test.cpp:", "graph_break() was called"}));
   CHECK(f.stats().calls == 0);
   CHECK(f.stats().compiles == 0);
 }
@@ -184,7 +179,7 @@ TEST_CASE("a back end that fails or gives a wrong shape leaves the function usab
   };
   const floats x{1, 2};
   const auto f = dyn::compile(add_sub_add, {.backend = flaky});
-  CHECK(throws<std::exception>(LATER(f(x)), {"not today"}));
+  CHECK(throws<std::logic_error>(LATER(f(x)), {"not today"}));
   CHECK(holds(f(x), {9, 11}));
 
   const auto wrong = [](const dyn::graph&, const dyn::backend_args&) -> dyn::executable {

@@ -14,13 +14,13 @@ struct row {
   real (*reference)(real x, real y);
 };
 
-#define ROW(call, ...)                                                                                        \
-  row<T> {                                                                                                    \
-    #call,                                                                                                    \
-        [](const dyn::tensor<T>& x, [[maybe_unused]] const dyn::tensor<T>& y) -> dyn::any_tensor {            \
-          return call;                                                                                        \
-        },                                                                                                    \
-        [](real x, [[maybe_unused]] real y) -> real { return __VA_ARGS__; }                                   \
+#define ROW(call, ...)                                                                             \
+  row<T> {                                                                                         \
+    #call,                                                                                         \
+        [](const dyn::tensor<T>& x, [[maybe_unused]] const dyn::tensor<T>& y) -> dyn::any_tensor { \
+          return call;                                                                             \
+        },                                                                                         \
+        [](real x, [[maybe_unused]] real y) -> real { return __VA_ARGS__; }                        \
   }
 
 /// The length is no multiple of a packet. The operands have both signs, zeros in `x`, and equal pairs.
@@ -85,19 +85,21 @@ TEST_CASE_TEMPLATE("mathematical functions are right to a few ulp", T, float, do
   check_rows<T>({ROW(sqrt(x), std::sqrt(x)), ROW(rsqrt(x), 1 / std::sqrt(x)), ROW(exp(x), std::exp(x)),
                  ROW(log(x), std::log(x)), ROW(sin(x), std::sin(x)), ROW(cos(x), std::cos(x)),
                  ROW(tanh(x), std::tanh(x)), ROW(erf(x), std::erf(x)), ROW(pow(x, y), std::pow(x, y)),
-                 ROW(pow(x, 2), x * x), ROW(pow(x, 3), x * x * x), ROW(pow(x, -1), 1 / x),
-                 ROW(pow(x, 0.5), std::sqrt(x)), ROW(pow(x, 1.75), std::pow(x, 1.75L)),
-                 ROW(sigmoid(x), 1 / (1 + std::exp(-x)))},
+                 ROW(pow(2, x), std::exp2(x)), ROW(pow(x, 2), x * x), ROW(pow(x, 3), x * x * x),
+                 ROW(pow(x, -1), 1 / x), ROW(pow(x, 0.5), std::sqrt(x)),
+                 ROW(pow(x, 1.75), std::pow(x, 1.75L)), ROW(sigmoid(x), 1 / (1 + std::exp(-x)))},
                 4 * ulp);
   constexpr real root_of_2_over_pi = 0.797884560802865355879892119868763737L;
-  check_rows<T>({ROW(gelu(x), x * std::erfc(-x / std::sqrt(2.0L)) / 2),
-                 ROW(gelu(x, "tanh"), x / (1 + std::exp(-2 * root_of_2_over_pi * (x + 0.044715L * x * x * x))))},
-                64 * ulp);
+  check_rows<T>(
+      {ROW(gelu(x), x * std::erfc(-x / std::sqrt(2.0L)) / 2),
+       ROW(gelu(x, "tanh"), x / (1 + std::exp(-2 * root_of_2_over_pi * (x + 0.044715L * x * x * x))))},
+      64 * ulp);
 }
 
 TEST_CASE_TEMPLATE("integer ops are exact", T, std::int32_t, std::int64_t) {
   check_rows<T>({ROW(x * y - x, x * y - x), ROW(dyn::div(x, y, "floor"), std::floor(x / y)),
-                 ROW(dyn::div(x, y, "trunc"), std::trunc(x / y)), ROW(pow(x, 5), x * x * x * x * x),
+                 ROW(dyn::div(x, y, "trunc"), std::trunc(x / y)),
+                 ROW(pow(y, abs(y) > 2), std::abs(y) > 2 ? y : 1), ROW(pow(x, 5), x * x * x * x * x),
                  ROW(maximum(abs(x), y), std::max(std::abs(x), y)), ROW(x <= y, x <= y)},
                 0);
 }

@@ -113,7 +113,7 @@ TEST_CASE("no result depends on the thread count") {
   std::vector<float> values(std::size_t{601} * 997);
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i)) * 3;
   const floats x = dyn::from(values, {601, 997});
-  const body cases[] = {LATER(sum(x * x)),    LATER(sum(x, 0)),     LATER(mean(x, 1)),
+  const body cases[] = {LATER(sum(x * x)),    LATER(sum(x, 0)),      LATER(mean(x, 1)),
                         LATER(softmax(x, 0)), LATER(var(x, {0, 1})), LATER(matmul(x, transpose(x, 0, 1)))};
   for (const body& plain : cases) {
     for (const body& fn : {plain, body(dyn::compile(plain))}) {

@@ -50,7 +50,8 @@ inline numbers values_of(const dyn::any_tensor& t) {
 inline verdict holds(const dyn::any_tensor& t, const dyn::shape& sizes, const numbers& wanted,
                      double tolerance = 0) {
   using dyn::detail::join;
-  if (t.shape() != sizes) return {join({"the shape is ", extents_of(t.shape()), ", not ", extents_of(sizes)})};
+  if (t.shape() != sizes)
+    return {join({"the shape is ", extents_of(t.shape()), ", not ", extents_of(sizes)})};
   const numbers found = values_of(t);
   if (found.size() != wanted.size()) return {"the expected values do not fill the expected shape"};
   for (std::size_t i = 0; i < found.size(); ++i) {
