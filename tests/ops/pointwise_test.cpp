@@ -99,8 +99,9 @@ TEST_CASE_TEMPLATE("mathematical functions are right to a few ulp", T, float, do
 TEST_CASE_TEMPLATE("integer ops are exact", T, std::int32_t, std::int64_t) {
   check_rows<T>({ROW(x * y - x, x * y - x), ROW(dyn::div(x, y, "floor"), std::floor(x / y)),
                  ROW(dyn::div(x, y, "trunc"), std::trunc(x / y)),
-                 ROW(pow(y, abs(y) > 2), std::abs(y) > 2 ? y : 1), ROW(pow(x, 5), x * x * x * x * x),
-                 ROW(maximum(abs(x), y), std::max(std::abs(x), y)), ROW(x <= y, x <= y)},
+                 ROW(pow(x, minimum(abs(y), 5)), std::round(std::pow(x, std::min(std::abs(y), 5.0L)))),
+                 ROW(pow(x, 5), x * x * x * x * x), ROW(maximum(abs(x), y), std::max(std::abs(x), y)),
+                 ROW(x <= y, x <= y)},
                 0);
 }
 
