@@ -179,7 +179,7 @@ TEST_CASE("a back end that fails or gives a wrong shape leaves the function usab
   };
   const floats x{1, 2};
   const auto f = dyn::compile(add_sub_add, {.backend = flaky});
-  CHECK(throws<std::logic_error>(LATER(f(x)), {"not today"}));
+  CHECK(throws(LATER(f(x)), {"back end", "not today"}));
   CHECK(holds(f(x), {9, 11}));
 
   const auto wrong = [](const dyn::graph&, const dyn::backend_args&) -> dyn::executable {
