@@ -54,7 +54,6 @@ void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alig
 }
 
 TEST_CASE("a warm into allocates nothing") {
-  floats state{0};
   const std::function<floats(const floats&)> bodies[] = {
       chain,
       [](const floats& x) { return x; },
@@ -63,8 +62,7 @@ TEST_CASE("a warm into allocates nothing") {
       [](const floats& x) { return x - sum(x) * 0; },
       [](const floats& x) { return matmul(reshape(x, {-1, 8}), reshape(x, {-1, 8})[dyn::slice(0, 8)]); },
       [](const floats& x) { return dyn::cat({x[dyn::slice(1, dyn::end)] * 2, x[dyn::slice(0, 1)]}); },
-      [](floats x) { return x.set({0}, 1); },
-      [&](const floats& x) { return x + (state += 1); }};
+      [](floats x) { return x.set({0}, 1); }};
   for (const auto& fn : bodies) {
     for (const std::size_t length : {64, 1 << 16}) {
       INFO("body ", &fn - bodies, " on ", length, " elements");
@@ -78,6 +76,27 @@ TEST_CASE("a warm into allocates nothing") {
       in_place();
       CHECK(growth(allocations, in_place) == 0);
     }
+  }
+}
+
+TEST_CASE("a warm into allocates nothing for the state that its body updates") {
+  floats state;
+  const std::function<void(const floats&)> updates[] = {
+      [&](const floats& x) { state += x; }, [&](const floats& x) { state = flip(state, 0) + x; },
+      [&](const floats& x) { state = x * 2; }, [&](const floats& x) { (state = state + x) *= 0.5; },
+      [&](const floats& x) { state.set({0}, x[1]); }};
+  for (const auto& update : updates) {
+    INFO("update ", &update - updates);
+    state = {1, 2, 3};
+    const auto f = dyn::compile(std::function([&](const floats& x) -> floats {
+      update(x[dyn::slice(0, 3)]);
+      return x + state[0];
+    }));
+    std::vector<float> samples(64, 0.5F);
+    const std::function<void()> call = [&] { f.into(samples, samples); };
+    call();
+    CHECK(growth(allocations, call) == 0);
+    CHECK(growth(allocations, call) == 0);
   }
 }
 
