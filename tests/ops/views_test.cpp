@@ -82,6 +82,9 @@ TEST_CASE("set replaces a part with a value that broadcasts to it") {
   CHECK(gives(LATER((t = x).set({0, slice()}, floats{7, 8, 9})), {2, 3}, {7, 8, 9, 3, 4, 5}));
   CHECK(gives(LATER((t = x).set({slice(), -1}, 9)), {2, 3}, {0, 1, 9, 3, 4, 9}));
   CHECK(gives(LATER((t = x).set({slice(), slice(2, dyn::end, -2)}, ints{7, 8})), {2, 3}, {8, 1, 7, 8, 4, 7}));
+  CHECK(gives(LATER((t = x).set({0}, sum(x, 0, true))), {2, 3}, {3, 5, 7, 3, 4, 5}));
+  CHECK(gives(LATER((t = x).set({0, 0}, floats{9})), {2, 3}, {9, 1, 2, 3, 4, 5}));
+  CHECK(refuses<dyn::shape_error>(LATER((t = x).set({0}, x)), {"set", "[2, 3]", "[3]"}));
   CHECK(gives(LATER((t = x).set({slice(1, 1)}, 9)), {2, 3}, {0, 1, 2, 3, 4, 5}));
   CHECK(gives(LATER((t = x * 1).set({}, flip(t, 1))), {2, 3}, {2, 1, 0, 5, 4, 3}));
 }

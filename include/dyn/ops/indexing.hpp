@@ -77,7 +77,8 @@ namespace detail {
 /// Index items, checked against a shape and put as the attributes of `op::index`.
 class index_attributes {
  public:
-  index_attributes(std::string_view op, const extents& sizes, std::span<const index_item> items) {
+  index_attributes(std::string_view op, const extents& sizes, std::span<const index_item> items)
+      : rank_(sizes.size()) {
     if (items.size() > sizes.size())
       fail<index_error>({op, ": ", items.size(), " indices are too many for the shape ", sizes});
     for (std::size_t d = 0; d < items.size(); ++d) {
@@ -88,6 +89,7 @@ class index_attributes {
               {op, ": the index ", *position, " is out of range for axis ", d, " of the shape ", sizes});
         }
         add(op::index::dropped, *position < 0 ? *position + size : *position, 1, 1);
+        --rank_;
       } else {
         add_slice(op, items[d].range, size);
       }
@@ -95,6 +97,8 @@ class index_attributes {
   }
 
   attribute_values values() const { return {values_, count_}; }
+  /// The rank of the part picked.
+  std::size_t rank() const { return rank_; }
 
  private:
   void add(op::index::mode mode, sym_int start, sym_int size, sym_int step) {
@@ -121,6 +125,7 @@ class index_attributes {
 
   sym_int values_[std::size(op::index::attributes) * max_rank];
   std::size_t count_ = 0;
+  std::size_t rank_;
 };
 
 template <class T, class Value>
@@ -171,6 +176,18 @@ template <class T>
 template <detail::operand_like X>
 tensor<T>& tensor<T>::set(std::span<const index_item> items, X&& value, std::source_location where) & {
   const detail::index_attributes part("set", sizes(), items);
+  if constexpr (detail::tensor_like<X>) {
+    // As in PyTorch, a value may have more dimensions than the part if the extra ones have the size 1.
+    const detail::extents& given = detail::sizes_of(value);
+    const detail::dim_set extra = detail::first_dims(given.size() - std::min(given.size(), part.rank()));
+    if (extra != 0 && detail::unit_dims(given, extra) == extra) {
+      using plain = tensor<detail::element_of<X>>;
+      const sym_int attributes[] = {extra};
+      return set(items,
+                 plain(detail::apply_view<op::squeeze>(plain(std::forward<X>(value)), attributes, where)),
+                 where);
+    }
+  }
   detail::operand base = detail::tensor_operand(*this);
   base.expiring = true;
   if constexpr (detail::tensor_like<X>) {
