@@ -8,25 +8,6 @@
 
 namespace dyn::detail {
 
-namespace fusion {
-/// The largest tile that may be kept for the sake of reading a reduction in its own loop.
-inline constexpr std::int64_t most_tile_elements = std::int64_t{1} << 17;
-/// The narrowest strip of columns worth reading from memory.
-inline constexpr std::int64_t least_columns = 64;
-/// A value costing at most this many cycles for each packet may be computed again rather than stored.
-inline constexpr std::uint32_t cheap_cycles = 8;
-/// The most times that one value is computed.
-inline constexpr std::size_t most_copies = 8;
-/// A broadcast row up to this long fits in one tile, and is computed only once.
-inline constexpr std::int64_t hoisted_elements = 1024;
-/// With more rows than this in a tile, reading them in strips is slower than a second loop.
-inline constexpr std::int64_t most_covered_rows = 64;
-/// How many recent loops are tried for an instruction that no loop can take from the tile, and how big they
-/// get.
-inline constexpr id sibling_window = 8;
-inline constexpr std::uint32_t most_siblings = 256;
-}  // namespace fusion
-
 class grouper {
   using role = instruction::role;
   struct use {
