@@ -7,6 +7,14 @@
 #include <dyn/kernel/loop_kernel.hpp>
 #include <utility>
 
+// Clang 19 turns a recursive maximum of integer vectors into a loop with a malformed initial
+// value.
+#ifdef __clang__
+#define DYN_RECURSIVE [[clang::disable_tail_calls]]
+#else
+#define DYN_RECURSIVE
+#endif
+
 namespace dyn::detail {
 
 template <class Op, class T>
@@ -54,7 +62,7 @@ class fold_kernels {
   }
 
   /// Folds `count` packets of a row into one.
-  static packet fold_packets(const std::byte* row, std::size_t count) {
+  DYN_RECURSIVE static packet fold_packets(const std::byte* row, std::size_t count) {
     if (count > chain * strip) {
       const std::size_t half = (count / strip + 1) / 2 * strip;
       return Op::combine(fold_packets(row, half), fold_packets(row + half * lanes * sizeof(T), count - half));
@@ -93,8 +101,8 @@ class fold_kernels {
     result[0] = a, result[1] = b, result[2] = c, result[3] = d;
   }
 
-  static packet fold_narrow(const std::byte* in, std::int64_t row_stride, std::size_t rows,
-                            std::size_t columns) {
+  DYN_RECURSIVE static packet fold_narrow(const std::byte* in, std::int64_t row_stride, std::size_t rows,
+                                          std::size_t columns) {
     if (rows <= 1) return rows == 0 ? identity() : Op::combine(identity(), load_short(in, columns));
     return Op::combine(fold_narrow(in, row_stride, rows / 2, columns),
                        fold_narrow(in + static_cast<std::int64_t>(rows / 2) * row_stride, row_stride,
@@ -182,3 +190,5 @@ inline constexpr reducer reducer_of{&fold_kernels<Op, T>::fold_rows, &fold_kerne
                                     &fold_kernels<Op, T>::finish,    Averages};
 
 }  // namespace dyn::detail
+
+#undef DYN_RECURSIVE
