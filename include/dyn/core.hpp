@@ -39,6 +39,7 @@
 #include <dyn/trace/function_state_impl.hpp>
 #include <dyn/trace/journal_impl.hpp>
 #include <dyn/trace/loans_impl.hpp>
+#include <dyn/trace/opaque_impl.hpp>
 #include <dyn/trace/profile_output_impl.hpp>
 #include <dyn/trace/profiler_impl.hpp>
 #include <dyn/trace/recover_impl.hpp>

@@ -1,11 +1,13 @@
 // dyn: torch.compile for C++. This header gives everything that needs only Eigen and Boost.Hana.
 #pragma once
 
+#include <dyn/compile/allow_in_graph.hpp>
 #include <dyn/compile/compile.hpp>
 #include <dyn/compile/constant_result.hpp>
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
 #include <dyn/ops/list.hpp>
+#include <dyn/ops/overrides.hpp>
 #include <dyn/tensor/foreign.hpp>
 #include <dyn/tensor/print.hpp>
 

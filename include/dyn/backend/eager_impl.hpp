@@ -154,7 +154,7 @@ class eager_op {
     loop.run();
   }
 
-  ref<tensor_data> reduce() {
+  [[gnu::cold]] ref<tensor_data> reduce() {
     const layout& from = in_[0].tensor->view;
     const auto reduced = static_cast<dim_set>(attributes_[0]);
     ref<tensor_data> result =
@@ -169,7 +169,7 @@ class eager_op {
     return result;
   }
 
-  ref<tensor_data> view() const {
+  [[gnu::cold]] ref<tensor_data> view() const {
     const tensor_data& from = *in_[0].tensor;
     ref<tensor_data> result = make_tensor(from.type, from.view, from.buffer);
     if (op_.view(result->view, attributes_)) return result;
@@ -179,7 +179,7 @@ class eager_op {
     return result;
   }
 
-  ref<tensor_data> update() const {
+  [[gnu::cold]] ref<tensor_data> update() const {
     const tensor_data& base = *in_[0].tensor;
     const bool in_place = can_overwrite(0) && in_[1].tensor != &base;
     ref<tensor_data> result = in_place ? make_tensor(base.type, base.view, base.buffer) : copy_of(base);
@@ -191,7 +191,7 @@ class eager_op {
     return result;
   }
 
-  ref<tensor_data> concat() const {
+  [[gnu::cold]] ref<tensor_data> concat() const {
     ref<tensor_data> result = allocate_tensor(op_.computed, dense(sizes_));
     const auto dim = static_cast<std::size_t>(attributes_[0]);
     loop_runner loop;
@@ -206,15 +206,16 @@ class eager_op {
     return result;
   }
 
-  ref<tensor_data> external() const {
+  [[gnu::cold]] ref<tensor_data> external() const {
     ref<tensor_data> result = allocate_tensor(op_.computed, dense(sizes_));
-    array_ref arrays[max_typed_operands];
-    for (std::size_t k = 0; k < in_.size(); ++k) arrays[k] = in_[k].tensor->elements();
-    op_.run(result->elements(), {arrays, in_.size()});
+    list<array_ref> arrays;
+    for (std::size_t k = 0; k < in_.size(); ++k)
+      arrays.push_back(in_[k].tensor != nullptr ? in_[k].tensor->elements() : broadcast(k, {}));
+    op_.run(result->elements(), arrays);
     return result;
   }
 
-  ref<tensor_data> composite() const {
+  [[gnu::cold]] ref<tensor_data> composite() const {
     any_tensor operands[max_typed_operands];
     for (std::size_t k = 0; k < in_.size(); ++k) {
       access::handle(operands[k]) = in_[k].tensor != nullptr

@@ -37,7 +37,7 @@ class grouper {
     for (id index = static_cast<id>(p_.code.size()); index-- > 0;) {
       const instruction& i = p_.code[index];
       const facts& about = facts_[i.what == role::piece ? i.target : index];
-      if (i.is_leaf() || (about.uses == none && !about.is_output && i.what != role::check)) continue;
+      if (i.is_leaf() || (about.uses == none && !about.is_output && !i.can_fail())) continue;
       if (i.what == role::piece)
         place_piece(index);
       else if (i.is_in_loop())

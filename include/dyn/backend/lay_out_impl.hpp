@@ -77,10 +77,8 @@ class step_builder {
     const instruction& i = p_.code[m.instruction];
     step.op = i.op;
     for (const reading& read : p_.operands_of(i)) step.arrays.push_back(touch(read.source, read.view));
-    if (i.what == role::check) {
-      plan_.first_safe_step = current_step() + 1;
-      return;
-    }
+    if (i.can_fail()) plan_.first_safe_step = current_step() + 1;
+    if (i.what == role::check) return;
     if (i.what == role::assemble) {
       const id base = p_.operands[i.first_operand].source;
       step.copies_callers_data = i.bits != 0;

@@ -50,6 +50,8 @@ struct instruction {
   layout home = {};
 
   const loop_kernel* kernel() const { return what == role::map && op != nullptr ? op->kernel : nullptr; }
+  /// It runs even if nothing reads its result, and nothing may be overwritten before it has.
+  bool can_fail() const { return what == role::check || (what == role::external && op->is_opaque); }
   bool is_leaf() const { return what < role::map; }
   bool is_in_loop() const { return what == role::map || what == role::reduce || what == role::piece; }
 };

@@ -77,7 +77,7 @@ class view_pusher {
     for (const reading& output : old_.outputs) note(output, !is_part(output));
     for (std::size_t index = old_.code.size(); index-- > 0;) {
       const instruction& i = old_.code[index];
-      if (i.what == role::check || (i.what == role::piece && uses_[i.target].live)) uses_[index].live = true;
+      if (i.can_fail() || (i.what == role::piece && uses_[i.target].live)) uses_[index].live = true;
       if (!uses_[index].live) continue;
       const std::span<const reading> reads = old_.operands_of(i);
       for (std::size_t k = 0; k < reads.size(); ++k) {

@@ -11,14 +11,24 @@ namespace dyn {
 template <class T>
 class tensor;
 
+/// Specialise it to let a tensor-like type intercept ops; see ops/overrides.hpp.
+template <class T>
+struct overrides {
+  using none = void;
+};
+
 namespace detail {
 
 template <class T>
 T element_of_base(const tensor<T>*);
 
-/// A `tensor<T>`, or a proxy or expression derived from one.
 template <class X>
-concept tensor_like = requires(std::remove_cvref_t<X>* x) { detail::element_of_base(x); };
+concept overridden = std::is_class_v<std::remove_cvref_t<X>> &&
+                     !requires { typename overrides<std::remove_cvref_t<X>>::none; };
+
+/// A `tensor<T>`, or a proxy or expression derived from one, whose ops are the library's own.
+template <class X>
+concept tensor_like = requires(std::remove_cvref_t<X>* x) { detail::element_of_base(x); } && !overridden<X>;
 
 template <tensor_like X>
 using element_of = typename std::remove_cvref_t<X>::value_type;

@@ -66,8 +66,10 @@ struct op_info {
   any_tensor (*define)(std::span<const any_tensor>, attribute_values) = nullptr;
   /// Traces `define` on operands of these types and sizes.
   graph (*expand)(const op_info&, std::span<const dtype>, operand_shapes, attribute_values) = nullptr;
-  /// Writes a row-major result. It must not throw.
+  /// Writes a row-major result. It must not throw, unless the op is opaque.
   void (*run)(const array_ref& out, std::span<const array_ref> in) = nullptr;
+  /// It runs the user's code, which may throw or have effects, so it is never dropped or reordered.
+  bool is_opaque = false;
 
   /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.
   void (*check)(const op_info&, const array_ref&) = nullptr;

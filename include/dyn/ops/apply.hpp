@@ -21,6 +21,12 @@ inline constexpr op_info cast_info{.name = op::cast::name,
                                    .result = dtype_of<To>,
                                    .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
 
+template <class T>
+inline constexpr op_info identity_cast_info{.name = op::cast::name,
+                                            .kind = op_kind::view,
+                                            .result = dtype_of<T>,
+                                            .view = [](layout&, attribute_values) { return true; }};
+
 /// The cast that an op needs before or after it, or null.
 template <class To, class From>
 constexpr const op_info* cast_between() {
@@ -202,7 +208,8 @@ template <class T, class Op, class... Args>
 inline constexpr static_shape static_shape_of<expr<T, Op, Args...>> =
     (static_shape{.exact = true} | ... | static_shape_of<Args>);
 
-template <class Op, class... X>
+// The constraint is checked first, so that an iterator's or a pointer's own operators cost nothing here.
+template <class Op, operand_like... X>
 struct pointwise_type {
   using type = expr<typename signature<Op, absorbed<X>...>::result, Op, absorbed<X>...>;
 };
@@ -241,12 +248,8 @@ expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
   using from = detail::element_of<X>;
   using result = expr<To, op::cast, detail::absorbed<X>>;
   if constexpr (std::same_as<To, from>) {
-    static constexpr detail::op_info unchanged{
-        .name = op::cast::name,
-        .kind = detail::op_kind::view,
-        .result = dtype_of<To>,
-        .view = [](detail::layout&, detail::attribute_values) { return true; }};
-    return detail::apply_op<result>(unchanged, {detail::tensor_operand(std::forward<X>(x))}, {}, where);
+    return detail::apply_op<result>(detail::identity_cast_info<To>,
+                                    {detail::tensor_operand(std::forward<X>(x))}, {}, where);
   } else {
     constexpr bool absorbs = detail::facts_of<typename detail::term_of<result>::whole>.fits_one_kernel();
     return detail::apply_op<result>(detail::cast_info<To, from>,

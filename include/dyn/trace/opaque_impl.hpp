@@ -1,0 +1,86 @@
+// Records and runs opaque nodes.
+#pragma once
+
+#include <cstring>
+#include <dyn/kernel/loop.hpp>
+#include <dyn/trace/opaque.hpp>
+#include <dyn/trace/tape.hpp>
+#include <mutex>
+
+namespace dyn::detail {
+
+DYN_COLD void deferred_call::run(const array_ref& out, std::span<const array_ref> in) {
+  if (failure_) std::rethrow_exception(failure_);
+  if (!access::handle(result_)) {
+    // The operands may lie in the plan's workspace, and the callable is free to keep what it is given.
+    std::vector<any_tensor> operands(in.size());
+    for (std::size_t k = 0; k < in.size(); ++k)
+      access::handle(operands[k]) = copy_of(in[k], row_major(in[k].sizes.size()));
+    try {
+      result_ = call(operands);
+    } catch (...) {
+      failure_ = std::current_exception();
+      throw;
+    }
+  }
+  loop_runner().copy(out, access::data(result_).elements());
+}
+
+/// The op for a name and a result type. A wrapper made anew in each call must find the same one, or every
+/// call would be a new graph; and plans point to it, so it is never freed.
+DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
+  struct entry {
+    std::string name;
+    op_info info;
+  };
+  struct table {
+    std::mutex mutex;
+    list<entry*> entries;
+    hash_index index;
+  };
+  static auto* const known = new table;
+  static constexpr attribute_spec specs[] = {{"size", attribute_kind::size}};
+
+  const std::uint64_t hash = std::hash<std::string_view>{}(name);
+  const std::lock_guard lock(known->mutex);
+  const id found = known->index.find(
+      hash, [&](id i) { return known->entries[i]->name == name && known->entries[i]->info.result == type; });
+  if (found != none) return known->entries[found]->info;
+  known->entries.make_room(1);
+  known->index.make_room(1);
+  auto* fresh = new entry{std::string(name), {}};
+  fresh->info = {.name = fresh->name,
+                 .kind = op_kind::external,
+                 .result = type,
+                 .attributes = specs,
+                 .infer = [](const op_info&, operand_shapes,
+                             attribute_values sizes) { return extents_of(shape(sizes)); },
+                 .scalar_types = {dtype::int64},
+                 .run =
+                     [](const array_ref& out, std::span<const array_ref> in) {
+                       void* call = nullptr;
+                       std::memcpy(static_cast<void*>(&call), in[0].data, sizeof(void*));
+                       static_cast<deferred_call*>(call)->run(out, in.subspan(1));
+                     },
+                 .is_opaque = true};
+  known->index.insert(hash, known->entries.push_back(fresh));
+  return fresh->info;
+}
+
+DYN_COLD ref<tensor_data> record_opaque(std::string_view name, dtype type, const extents& sizes,
+                                        std::unique_ptr<deferred_call> call, std::span<operand> operands,
+                                        std::source_location where) {
+  tape& recording = *this_thread.recording;
+  const void* address = call.get();
+  operands[0] = {};
+  std::memcpy(&operands[0].bits, static_cast<const void*>(&address), sizeof(void*));
+  recording.calls.make_room(1);
+  ref<tensor_data> result = dispatch(opaque_op(name, type), operands, {sizes.begin(), sizes.size()}, where);
+  if (result->pending == &recording) {
+    recording.calls.push_within_room(call.release());
+    recording.can_fail = true;
+  }
+  return result;
+}
+
+}  // namespace dyn::detail

@@ -1,0 +1,120 @@
+// The rule map covers what the headers define, no more and no less, and the tracer obeys it.
+#include <doctest/doctest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "support/controls.hpp"
+
+namespace controls {
+namespace {
+
+/// The word after each `marker` in the headers of one folder.
+std::set<std::string> words_after(const std::string& marker, const char* folder) {
+  std::set<std::string> words;
+  const auto root = std::filesystem::path(__FILE__).parent_path() / "../../include/dyn";
+  for (const auto& header : std::filesystem::directory_iterator(root / folder)) {
+    std::ifstream file(header.path());
+    for (std::string line; std::getline(file, line);) {
+      const std::size_t at = line.find(marker);
+      if (at != std::string::npos)
+        words.insert(
+            line.substr(at + marker.size(), line.find('"', at + marker.size()) - at - marker.size()));
+    }
+  }
+  return words;
+}
+
+std::set<std::string> names_with(dyn::rule rule, std::size_t first = 0, std::size_t last = SIZE_MAX) {
+  std::set<std::string> found;
+  const auto all = dyn::rules::list();
+  for (std::size_t i = first; i < std::min(last, all.size()); ++i) {
+    if (all[i].rule == rule) found.emplace(all[i].name);
+  }
+  return found;
+}
+
+TEST_CASE("every op and context in the headers has a rule, and no name has two") {
+  const std::string marker = "static constexpr std::string_view name = \"";
+  CHECK(names_with(dyn::rule::in_graph, 0, dyn::detail::op_count) == words_after(marker, "ops"));
+  std::set<std::string> contexts = words_after(marker, "trace");
+  contexts.insert("num_threads");
+  CHECK(names_with(dyn::rule::context) == contexts);
+
+  std::set<std::string_view> unique;
+  for (const dyn::rules::entry& entry : dyn::rules::list())
+    CHECK_MESSAGE(unique.insert(entry.name).second, entry.name);
+  CHECK(dyn::rules::lookup<dyn::no_grad>() == dyn::rule::context);
+  CHECK_FALSE(dyn::rules::lookup("no_such_op").has_value());
+}
+
+TEST_CASE("each function's rule names a real function, and says what the tracer does with it") {
+  const auto twice = [](const tensor& t) { return t + t; };
+  const floats data{1};
+  bool answered = true;
+  const std::map<std::string_view, std::function<void(tensor&)>> uses = {
+      {"size", [&](tensor& x) { answered &= x.size(0) == 1; }},
+      {"size_of", [&](tensor& x) { answered &= dyn::size_of(x, 0) == 1; }},
+      {"shape", [&](tensor& x) { answered &= x.shape() == dyn::shape{1}; }},
+      {"rank", [&](tensor& x) { answered &= x.rank() == 1; }},
+      {"numel", [&](tensor& x) { answered &= x.numel() == 1; }},
+      {"dtype", [&](tensor& x) { answered &= x.dtype() == dyn::dtype::float32; }},
+      {"is_floating_point", [&](tensor& x) { answered &= x.is_floating_point(); }},
+      {"is_compiling", [&](tensor&) { answered &= dyn::is_compiling(); }},
+      {"is_grad_enabled", [&](tensor&) { answered &= dyn::is_grad_enabled(); }},
+      {"is_inference_mode_enabled", [&](tensor&) { answered &= !dyn::is_inference_mode_enabled(); }},
+      {"is_autocast_enabled", [&](tensor&) { answered &= !dyn::is_autocast_enabled(); }},
+      {"assume_constant_result", [&](tensor&) { dyn::assume_constant_result(twice)(tensor{1}); }},
+      {"num_threads", [](tensor&) { const dyn::num_threads one(1); }},
+      {"allow_in_graph", [&](tensor& x) { x = dyn::allow_in_graph(twice, "twice")(x); }},
+      {"compile", [&](tensor& x) { x = dyn::compile(twice)(x); }},
+      {"with", [&](tensor& x) { x = dyn::with<dyn::null_context>(twice)(x); }},
+      {"run", [&](tensor& x) { x = dyn::run(twice)(x); }},
+      {"swap",
+       [](tensor& x) {
+         auto y = -x;
+         dyn::swap(x, y);
+       }},
+      {"zeros_like", [](tensor& x) { x = dyn::zeros_like(x); }},
+      {"ones_like", [](tensor& x) { x = dyn::ones_like(x); }},
+      {"full_like", [](tensor& x) { x = dyn::full_like(x, 2); }},
+      {"rand_like", [](tensor& x) { x = dyn::rand_like(x); }},
+      {"randn_like", [](tensor& x) { x = dyn::randn_like(x); }},
+      {"from", [&](tensor&) { dyn::from(data, {1, 1}); }},
+      {"borrow", [&](tensor&) { dyn::borrow(data); }},
+      {"manual_seed", [](tensor&) { dyn::manual_seed(1); }},
+      {"skip", [&](tensor& x) { dyn::skip(twice)(x); }},
+      {"disable", [&](tensor& x) { dyn::disable(twice)(x); }},
+      {"item", [](tensor& x) { x.item(); }},
+      {"to_vector", [](tensor& x) { x.to_vector(); }},
+      {"to_eigen", [](tensor& x) { dyn::to_eigen(x); }},
+      {"eval", [](tensor& x) { dyn::eval(x); }},
+      {"graph_break", [](tensor&) { dyn::graph_break(); }},
+      {"disallow_in_graph", [&](tensor& x) { dyn::disallow_in_graph(twice)(x); }},
+      {"explain", [&](tensor& x) { dyn::explain(twice, x); }},
+  };
+  CHECK(uses.size() == std::size(dyn::detail::function_rules));
+  for (const dyn::rules::entry& entry : dyn::detail::function_rules) {
+    CAPTURE(entry.name);
+    REQUIRE(uses.contains(entry.name));
+    const dyn::report report = dyn::explain([&] {
+      tensor x = tensor{1} * 2;
+      uses.at(entry.name)(x);
+      return x;
+    });
+    // A skipped callable may read the graph's values, so it breaks the graph first.
+    const bool breaks =
+        entry.rule == dyn::rule::graph_break || entry.name == "skip" || entry.name == "disable";
+    CHECK(report.breaks.size() == (breaks ? 1 : 0));
+    REQUIRE(report.graphs.size() == 1);
+    CHECK(report.graphs[0].nodes().size() ==
+          (entry.rule == dyn::rule::inlined || entry.rule == dyn::rule::in_graph ? 2 : 1));
+  }
+  CHECK(answered);
+}
+
+}  // namespace
+}  // namespace controls
