@@ -91,9 +91,7 @@ inline bool apply_step(layout& view, const op_info* op, attribute_values attribu
 }
 
 DYN_COLD bool program::apply_view(reading& value, const op_info* op, attribute_values attributes) {
-  layout view = value.view;  // a rule that fails may leave its argument half changed
-  if (!apply_step(view, op, attributes)) return false;
-  value.view = view;
+  if (!apply_step(value.view, op, attributes)) return false;
   value.chain = steps.push_back(
       {op, static_cast<id>(step_attributes.size()), static_cast<id>(attributes.size()), value.chain});
   step_attributes.append(attributes);
