@@ -80,16 +80,8 @@ class fold_kernels {
   }
 
   /// Folds `rows` rows of `strip` packets, which start at the elements `at`.
-  static void fold_strip(const std::byte* in, std::int64_t row_stride, std::size_t rows,
-                         const std::size_t* at, packet* result) {
-    if (rows > chain) {
-      packet lower[strip];
-      fold_strip(in, row_stride, rows / 2, at, result);
-      fold_strip(in + static_cast<std::int64_t>(rows / 2) * row_stride, row_stride, rows - rows / 2, at,
-                 lower);
-      for (std::size_t s = 0; s < strip; ++s) result[s] = Op::combine(result[s], lower[s]);
-      return;
-    }
+  DYN_INLINE static void fold_few_rows(const std::byte* in, std::int64_t row_stride, std::size_t rows,
+                                       const std::size_t* at, packet* result) {
     packet a = identity(), b = a, c = a, d = a;
     for (std::size_t r = 0; r < rows; ++r) {
       const std::byte* row = in + static_cast<std::int64_t>(r) * row_stride;
@@ -99,6 +91,15 @@ class fold_kernels {
       d = Op::combine(d, load(row, at[3]));
     }
     result[0] = a, result[1] = b, result[2] = c, result[3] = d;
+  }
+
+  static void fold_strip(const std::byte* in, std::int64_t row_stride, std::size_t rows,
+                         const std::size_t* at, packet* result) {
+    if (rows <= chain) return fold_few_rows(in, row_stride, rows, at, result);
+    packet lower[strip];
+    fold_strip(in, row_stride, rows / 2, at, result);
+    fold_strip(in + static_cast<std::int64_t>(rows / 2) * row_stride, row_stride, rows - rows / 2, at, lower);
+    for (std::size_t s = 0; s < strip; ++s) result[s] = Op::combine(result[s], lower[s]);
   }
 
   DYN_RECURSIVE static packet fold_narrow(const std::byte* in, std::int64_t row_stride, std::size_t rows,
@@ -142,7 +143,19 @@ class fold_kernels {
     }
     const std::size_t last =
         block.columns - lanes;  // packets past the end move back, and repeat some columns
-    for (std::size_t first = 0; first < block.columns; first += strip * lanes) {
+    std::size_t first = 0;
+    if (block.rows <= chain && block.divisor == 1) {  // the usual tile, which needs no recursion
+      const fold_block b = block;
+      for (; first + strip * lanes <= b.columns; first += strip * lanes) {
+        const std::size_t at[strip] = {0, lanes, 2 * lanes, 3 * lanes};
+        packet result[strip];
+        fold_few_rows(b.in + first * sizeof(T), b.row_stride, b.rows, at, result);
+#pragma GCC unroll 4
+        for (std::size_t s = 0; s < strip; ++s)
+          simd::store<T>(b.out + (first + at[s]) * sizeof(T), result[s]);
+      }
+    }
+    for (; first < block.columns; first += strip * lanes) {
       std::size_t at[strip];
       packet result[strip];
       for (std::size_t s = 0; s < strip; ++s) at[s] = first + s * lanes < last ? first + s * lanes : last;

@@ -95,7 +95,7 @@ class tile_walker {
     const id inputs = pass.operand_count - 1;
     std::intptr_t at[max_kernel_operands + 1];
     kernel_operand in[max_kernel_operands];
-    simd::packet<std::int64_t> repeats[max_kernel_operands];
+    operand_buffer repeats[max_kernel_operands];
     const std::int64_t rows = pass.rank < 2 ? 1 : size_[pass.axis[1]] * pass.factor[1];
     for (std::int64_t row = 0; row < rows; ++row) {
       for (id k = 0; k <= inputs; ++k) {
@@ -104,8 +104,7 @@ class tile_walker {
         const bool repeated = operands[k].strides[0] == 0;
         in[k - 1] = {pointer(at[k]), repeated ? 0 : ~std::size_t{0}};
         if (!repeated || (kernel.scalars >> (k - 1) & 1) != 0) continue;
-        repeats[k - 1] = repeat_element(pointer(at[k]), s_.places[operands[k].place].item_size);
-        in[k - 1].data = reinterpret_cast<const std::byte*>(&repeats[k - 1]);
+        in[k - 1].data = repeats[k - 1].fill(pointer(at[k]), s_.places[operands[k].place].item_size);
       }
       kernel.run(in, pointer(at[0]), count);
     }

@@ -10,7 +10,10 @@ namespace dyn::detail {
 /// The most operands of one kernel. A statement with more runs op by op.
 inline constexpr std::size_t max_kernel_operands = 32;
 
-/// A run of elements. Element `i` is at `i & index_mask`, so a mask of 0 repeats one packet.
+inline constexpr std::size_t repeated_packets = 4;
+
+/// A run of elements. Element `i` is at `i & index_mask`, so a mask of 0 repeats one element, which must
+/// then fill `repeated_packets` packets.
 struct kernel_operand {
   const std::byte* data;
   std::size_t index_mask;

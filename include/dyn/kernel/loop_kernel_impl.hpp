@@ -19,17 +19,27 @@ inline std::int64_t repeat_element(const std::byte* element, std::size_t item_si
   return item_size == 2 ? times(std::uint16_t{}, 0x1000100010001) : times(std::uint8_t{}, 0x101010101010101);
 }
 
+/// Room for a repeated operand, or for the last packet of a run.
+struct operand_buffer {
+  simd::packet<std::int64_t> packets[repeated_packets];
+
+  DYN_INLINE std::byte* fill(const std::byte* element, std::size_t item_size) {
+    const simd::packet<std::int64_t> filler(repeat_element(element, item_size));
+#pragma GCC unroll 4
+    for (simd::packet<std::int64_t>& packet : packets) packet = filler;
+    return bytes();
+  }
+  std::byte* bytes() { return reinterpret_cast<std::byte*>(packets); }
+};
+
 DYN_CORE void run_kernel(const loop_kernel& kernel, std::span<const run_operand> in, std::byte* out,
                          std::size_t out_item_size, std::size_t count) {
-  // A cast between lane widths handles two packets of the wider type at once.
-  constexpr std::size_t room = 2 * simd::packet_bytes;
-  alignas(simd::packet_bytes) std::byte padded[max_kernel_operands + 1][room];
+  operand_buffer padded[max_kernel_operands + 1];
   kernel_operand operands[max_kernel_operands];
   for (std::size_t k = 0; k < in.size(); ++k) {
     operands[k] = {in[k].data, in[k].repeated ? 0 : ~std::size_t{0}};
     if (in[k].repeated && (kernel.scalars >> k & 1) == 0) {
-      simd::packet<std::int64_t>(repeat_element(in[k].data, in[k].item_size)).store(padded[k]);
-      operands[k].data = padded[k];
+      operands[k].data = padded[k].fill(in[k].data, in[k].item_size);
     }
   }
   const std::size_t rest = count & (kernel.lanes - 1);
@@ -45,15 +55,12 @@ DYN_CORE void run_kernel(const loop_kernel& kernel, std::span<const run_operand>
     if (in[k].repeated) continue;
     operands[k].data += first * in[k].item_size;
     if (can_overlap) continue;
-    const simd::packet<std::int64_t> filler(repeat_element(operands[k].data, in[k].item_size));
-    filler.store(padded[k]);
-    filler.store(padded[k] + simd::packet_bytes);
-    std::memcpy(padded[k], operands[k].data, rest * in[k].item_size);
-    operands[k].data = padded[k];
+    std::memcpy(padded[k].fill(operands[k].data, in[k].item_size), operands[k].data, rest * in[k].item_size);
+    operands[k].data = padded[k].bytes();
   }
   out += first * out_item_size;
-  kernel.run(operands, can_overlap ? out : padded[max_kernel_operands], kernel.lanes);
-  if (!can_overlap) std::memcpy(out, padded[max_kernel_operands], rest * out_item_size);
+  kernel.run(operands, can_overlap ? out : padded[max_kernel_operands].bytes(), kernel.lanes);
+  if (!can_overlap) std::memcpy(out, padded[max_kernel_operands].bytes(), rest * out_item_size);
 }
 
 }  // namespace dyn::detail

@@ -53,6 +53,11 @@ template <class T, class Op, class... Args>
 inline constexpr term_facts facts_of<term<T, Op, Args...>> =
     (term_facts{simd::width_of<T>, 0, 1, Op::cost, 0} + ... + facts_of<Args>);
 
+/// An element's place in a run. Only `start` is masked, so that packets a few apart share the work of that.
+struct run_position {
+  std::size_t start, ahead;
+};
+
 /// Gives a term's packet at each position. Its constructor takes the term's operands from the list.
 template <class Term, std::size_t Width>
 struct evaluator;
@@ -61,8 +66,8 @@ template <class T, std::size_t Width>
 struct evaluator<stream_term<T>, Width> {
   kernel_operand in;
   DYN_INLINE explicit evaluator(const kernel_operand*& next) : in(*next++) {}
-  DYN_INLINE auto at(std::size_t i) const {
-    return simd::load<T, Width>(in.data + (i & in.index_mask) * sizeof(T));
+  DYN_INLINE auto at(run_position i) const {
+    return simd::load<T, Width>(in.data + ((i.start & in.index_mask) + i.ahead) * sizeof(T));
   }
 };
 
@@ -78,7 +83,7 @@ struct evaluator<scalar_term<T>, Width> {
     else
       value = element;
   }
-  DYN_INLINE simd::packet<lane> at(std::size_t /*i*/) const { return value; }
+  DYN_INLINE simd::packet<lane> at(run_position /*i*/) const { return value; }
 };
 
 template <std::size_t Slot, class Term, std::size_t Width>
@@ -97,7 +102,7 @@ struct op_evaluator<std::index_sequence<Slots...>, Width, T, Op, Args...>
   DYN_INLINE explicit op_evaluator([[maybe_unused]] const kernel_operand*& next)
       : operand_evaluator<Slots, Args, Width>{evaluator<Args, Width>(next)}... {}
 
-  DYN_INLINE result unrounded([[maybe_unused]] std::size_t i) const {
+  DYN_INLINE result unrounded([[maybe_unused]] run_position i) const {
     if constexpr (sizeof...(Args) == 0) {
       return simd::cast<T, simd::int_like<typename result::value_type>>(
           simd::mask<typename result::value_type>(Op::value));
@@ -105,7 +110,7 @@ struct op_evaluator<std::index_sequence<Slots...>, Width, T, Op, Args...>
       return compute(operand_evaluator<Slots, Args, Width>::operand.at(i)...);
     }
   }
-  DYN_INLINE result at(std::size_t i) const { return simd::round_to<T>(unrounded(i)); }
+  DYN_INLINE result at(run_position i) const { return simd::round_to<T>(unrounded(i)); }
 
  private:
   template <class... Packets>
@@ -133,10 +138,18 @@ inline constexpr std::size_t kernel_width = facts_of<Term>.widths == 8 ? 8 : 4;
 template <class Term>
 void run_term(const kernel_operand* in, std::byte* out, std::size_t count) {
   using T = typename Term::type;
+  constexpr std::size_t lanes = simd::packet_bytes / kernel_width<Term>;
   const evaluator<Term, kernel_width<Term>> value(in);
-  for (std::size_t i = 0; i < count; i += simd::packet_bytes / kernel_width<Term>) {
-    simd::store<T>(out + i * sizeof(T), value.unrounded(i));
+  std::size_t i = 0;
+  if constexpr (facts_of<Term>.cost <= 6) {  // so cheap that finding the operands would be most of the work
+    for (; i + repeated_packets * lanes <= count; i += repeated_packets * lanes) {
+#pragma GCC unroll 4
+      for (std::size_t ahead = 0; ahead < repeated_packets * lanes; ahead += lanes) {
+        simd::store<T>(out + (i + ahead) * sizeof(T), value.unrounded({i, ahead}));
+      }
+    }
   }
+  for (; i < count; i += lanes) simd::store<T>(out + i * sizeof(T), value.unrounded({i, 0}));
 }
 
 /// A cast between lane widths: one packet of the narrow lanes is two of the wide ones.
