@@ -69,6 +69,8 @@ class interpreter {
   void run();
   /// Null if the value is not computed, or was freed after its last reader.
   const ref<tensor_data>& value(id index) const { return values_[index]; }
+  /// How many ops have succeeded.
+  std::size_t progress() const { return progress_; }
   /// Keeps a value that is not an output.
   void keep(id index) { last_reader_[index] = none; }
 
@@ -77,6 +79,7 @@ class interpreter {
   const frame& call_;
   std::vector<ref<tensor_data>> values_;
   list<id> last_reader_;
+  std::size_t progress_ = 0;
 };
 
 /// Gives `result` the elements of `computed`.

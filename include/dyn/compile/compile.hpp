@@ -94,10 +94,16 @@ class compiled_function {
         }, "dyn: into would write to a temporary that owns its elements; name the target first");
     if constexpr (detail::check_callable<Fn, Args...>()) {
       detail::call_scope call(state());
-      detail::run_call(call, [&] {
-        auto results = detail::deliveries(out, detail::call_body(call, fn_, std::forward<Args>(args)...));
-        call.finish(results);
-      });
+      const auto write = [&] {
+        detail::run_call(call, [&] {
+          auto results = detail::deliveries(out, detail::call_body(call, fn_, std::forward<Args>(args)...));
+          call.finish(results);
+        });
+      };
+      if constexpr (detail::tuple_like<Targets>)
+        std::apply([&](auto&... each) { detail::undoing_resizes(write, each...); }, out);
+      else
+        detail::undoing_resizes(write, out);
     }
   }
 

@@ -17,6 +17,10 @@ template <class X>
 auto key_part([[maybe_unused]] const X& x) {
   if constexpr (tensor_like<X> || std::same_as<X, any_tensor>) {
     return std::tuple<>();
+  } else if constexpr (becomes_proxy<X>) {  // by its elements, since a map would go stale
+    const not_recording at_once;
+    const auto copy = dyn::from(x);
+    return std::tuple(copy.shape(), copy.to_vector());
   } else if constexpr (std::convertible_to<const X&, std::string_view> && !std::same_as<X, std::nullptr_t>) {
     return std::tuple<std::string>(std::string_view(x));
   } else if constexpr (std::same_as<X, sym_int>) {

@@ -65,6 +65,31 @@ delivery deliver_one(Target& target, Result&& result, std::size_t position) {
 template <class Target>
 concept writes_through = std::is_reference_v<Target> || requires { requires traits_of<Target>::is_view; };
 
+/// Calls `write`. If that throws, each target that was empty, and may have been resized, is emptied again.
+template <class Write, class... Targets>
+void undoing_resizes(Write write, Targets&... targets) {
+  const auto shape_if_resizable = []<class Target>([[maybe_unused]] Target& target) {
+    if constexpr (requires { traits_of<Target>::resize(target, shape()); })
+      return shape(traits_of<Target>::shape(target));
+    else
+      return nullptr;
+  };
+  const auto restore = []<class Target, class Sizes>([[maybe_unused]] Target& target,
+                                                     [[maybe_unused]] const Sizes& sizes) {
+    if constexpr (std::same_as<Sizes, shape>) {
+      if (volume(extents_of(sizes)) == 0) traits_of<Target>::resize(target, sizes);
+    }
+  };
+  [&](const auto&... before) {
+    try {
+      write();
+    } catch (...) {
+      (restore(targets, before), ...);
+      throw;
+    }
+  }(shape_if_resizable(targets)...);
+}
+
 template <class Targets, class Results>
 auto deliveries(Targets& targets, Results&& results) {
   if constexpr (!tuple_like<Targets>) {

@@ -63,7 +63,7 @@ class list : untyped_list {
   list() = default;
   list(std::size_t count, const T& value) { assign(count, value); }
   explicit list(std::span<const T> items) { append(items); }
-  list(const list& other) : untyped_list() { append(other); }
+  list(const list& other) : untyped_list() { append({other.data(), other.size()}); }
   list(list&& other) noexcept : untyped_list(std::exchange<untyped_list>(other, {})) {}
   list& operator=(list other) noexcept {
     std::swap<untyped_list>(*this, other);
@@ -93,7 +93,7 @@ class list : untyped_list {
       grow(size_ + extra, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
   }
   bool has_room() const { return size_ < capacity_; }
-  void push_within_room(const T& value) { new (data() + size_++) T(value); }
+  void push_within_room(const T& value) { new (static_cast<void*>(data() + size_++)) T(value); }
   /// Returns the new value's index. `value` is a copy, so it may come from this list.
   std::uint32_t push_back(T value) {
     make_room(1);

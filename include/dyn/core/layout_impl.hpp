@@ -103,14 +103,9 @@ DYN_CORE bool broadcast_with(extents& sizes, const extents& other) {
     const sym_int b = back <= other.size() ? other[other.size() - back] : 1;
     // The tests that need no guard come first, so that a size which merely happens to be 1 stays dynamic.
     sym_int& merged = result[result.size() - back];
-    if (same(a, 1))
-      merged = b;
-    else if (same(b, 1) || a == b || b == 1)
-      merged = a;
-    else if (a == 1)
-      merged = b;
-    else
-      return false;
+    const bool keeps_a = !same(a, 1) && (same(b, 1) || a == b || b == 1);
+    if (!keeps_a && !same(a, 1) && a != 1) return false;
+    merged = keeps_a ? a : b;
   }
   sizes = result;
   return true;

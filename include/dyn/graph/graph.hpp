@@ -5,6 +5,7 @@
 #include <dyn/graph/op_info.hpp>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <string>
@@ -62,6 +63,8 @@ class graph {
     dyn::dtype dtype = dyn::dtype::float32;
     dyn::shape shape;  // its sizes may be symbolic: read them through `bind`
     std::source_location where;
+    /// The narrow type of the autocast scope that it was recorded in. A matmul rounds its operands to it.
+    std::optional<dyn::dtype> autocast;
   };
 
   explicit graph(std::shared_ptr<detail::graph_data> data) : data_(std::move(data)) {}

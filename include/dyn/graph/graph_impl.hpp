@@ -1,6 +1,7 @@
 // Reads a graph, and checks that it is well formed.
 #pragma once
 
+#include <dyn/core/thread_state.hpp>
 #include <dyn/graph/graph.hpp>
 
 namespace dyn {
@@ -99,6 +100,8 @@ DYN_COLD void graph_data::add(std::string_view name, dtype type, const extents& 
   value.dtype = type;
   value.shape = sizes;
   value.where = where;
+  if ((about.modes & mode::autocast) != 0)
+    value.autocast = (about.modes & mode::autocast_half) != 0 ? dtype::half : dtype::bfloat16;
 }
 
 DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tensor> inputs) {

@@ -53,7 +53,8 @@ void shuffle_points(copy_block& b) {
       : k == 3 ? point_shuffle<3, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<3>{})
       : k == 4 ? point_shuffle<4, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<4>{})
                : 0;
-  if ((b.sizes[along] -= done) == 0) return;
+  b.sizes[along] -= done;
+  if (b.sizes[along] == 0) return;
   b.to += done * b.to_strides[along];
   b.from += done * b.from_strides[along];
 }

@@ -105,6 +105,11 @@ DYN_INLINE void store(void* to, packet<Lane> x) {
     x.store(to);
 }
 
+template <class T>
+DYN_INLINE mask<T> is_nan(packet<T> x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
 /// What storing the lanes as `T` and loading them again would give.
 template <class T, class Lane>
 DYN_INLINE packet<Lane> round_to(packet<Lane> x) {

@@ -59,14 +59,14 @@ struct where : detail::families::pointwise {
 struct maximum : detail::families::pointwise {
   static constexpr std::string_view name = "maximum";
   DYN_INLINE static auto apply(auto a, auto b) {
-    return detail::simd::select(a != a, a, detail::simd::max_or_second(a, b));
+    return detail::simd::select(detail::simd::is_nan(a), a, detail::simd::max_or_second(a, b));
   }
 };
 
 struct minimum : detail::families::pointwise {
   static constexpr std::string_view name = "minimum";
   DYN_INLINE static auto apply(auto a, auto b) {
-    return detail::simd::select(a != a, a, detail::simd::min_or_second(a, b));
+    return detail::simd::select(detail::simd::is_nan(a), a, detail::simd::min_or_second(a, b));
   }
 };
 

@@ -28,8 +28,8 @@ constexpr auto first_overridden() {
 }
 
 template <class T>
-const tensor<T>& as_base(const tensor<T>& derived) {
-  return derived;
+const tensor<T>& as_base(const tensor<T>* derived) {
+  return *derived;
 }
 
 /// The tensor behind an operand with overrides. Anything else is passed on.
@@ -41,7 +41,7 @@ decltype(auto) base_of(X&& x) {
   else if constexpr (requires { overrides<bare>::base(x); })
     return overrides<bare>::base(x);
   else
-    return as_base(x);
+    return as_base(std::addressof(x));
 }
 
 /// Calls the function of an op.

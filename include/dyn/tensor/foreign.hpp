@@ -57,6 +57,8 @@ template <element T>
 class eigen_view : public Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>, Eigen::Unaligned,
                                      Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>> {
  public:
+  using kept_tensor = tensor<T>;
+
   /// `matrix` has rank 2 and positive strides.
   eigen_view(tensor<T> owner, const detail::array_ref& matrix)
       : eigen_view::Map(reinterpret_cast<const T*>(matrix.data), matrix.sizes[0], matrix.sizes[1],

@@ -63,9 +63,9 @@ class tensor {
 
   // Only a variable can be assigned. To change part of one, write t.set({0}, row), not t[0] = row.
   tensor& operator=(const tensor& other) & { return assign(other.data_); }
-  tensor& operator=(tensor&& other) & {
-    return assign(std::move(other.data_));
-  }  // NOLINT(performance-noexcept-move-constructor)
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace it keeps the old value, which may
+  // allocate
+  tensor& operator=(tensor&& other) & { return assign(std::move(other.data_)); }
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
   tensor& operator=(X&& x) & {
@@ -163,7 +163,7 @@ template <detail::tensor_like... X>
 void eval(const X&... tensors) {
   (detail::statement_kernel<X>::offer(tensors), ...);
   detail::break_graph({"eval was called"}, {});
-  (detail::require_elements("eval", detail::access::data(tensors)), ...);
+  (detail::share_with_threads(detail::access::data(tensors)), ...);
 }
 
 }  // namespace dyn

@@ -48,6 +48,10 @@ concept eigen_dense = requires(std::remove_cvref_t<X>* x) { detail::eigen_type(x
 template <class X>
 concept eigen_lazy = eigen_dense<X> && !foreign_array<X>;
 
+/// An Eigen map that owns what it maps, as `eigen_view` does.
+template <class X>
+concept keeps_a_tensor = requires { typename X::kept_tensor; };
+
 template <class X>
 struct eigen_extents {};
 template <class X>
@@ -81,9 +85,11 @@ struct vector_extents<std::dynamic_extent> {};
 template <detail::eigen_dense X>
   requires((X::Flags & Eigen::DirectAccessBit) != 0)
 struct tensor_traits<X> : detail::eigen_extents<X> {
-  static constexpr bool is_view = std::is_base_of_v<Eigen::MapBase<X, Eigen::ReadOnlyAccessors>, X> ||
-                                  (std::same_as<X*, decltype(detail::eigen_type(std::declval<X*>()))> &&
-                                   !std::is_base_of_v<Eigen::PlainObjectBase<X>, X>);
+  static constexpr bool is_view =
+      !std::is_base_of_v<
+          Eigen::PlainObjectBase<std::remove_pointer_t<decltype(detail::eigen_type(std::declval<X*>()))>>,
+          X> &&
+      !detail::keeps_a_tensor<X>;
 
   static auto* data(const X& x) { return x.data(); }
   static auto* data(X& x) { return x.data(); }

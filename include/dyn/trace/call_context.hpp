@@ -42,6 +42,8 @@ class call_context {
 
   /// A proxy that reads the caller's memory until the call ends.
   ref<tensor_data> lend(const array_ref& array, const void* fixed_sizes);
+  /// Copies an argument now, so that other threads can go on reading it after the call.
+  void end_loan(const storage& lent);
   void name_argument(std::size_t position, const tensor_data* tensor);
 
   ref<tensor_data> apply(const op_info& op, std::span<const operand> operands, attribute_values attributes,
@@ -78,6 +80,7 @@ class call_context {
   known_plan* find_plan(const frame& call);
   known_plan* fetch_plan(const frame& call, std::uint64_t hash);
   void recover();
+  [[noreturn]] void give_up();
   bool loans_are_private() const;
   void end_loans();
   void prepare(delivery& item, std::span<const delivery> all, ref<storage>& spare, array_ref& from);
@@ -90,6 +93,7 @@ class call_context {
   std::source_location last_where_;
   std::uint64_t cut_place_ = 0;
   std::size_t segment_ = 0;
+  int thread_limit_ = 0;  // the lowest that a recorded op was under
 
   std::vector<known_plan> plans_;
   std::int64_t hits_ = 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <dyn/backend/listener.hpp>
+#include <dyn/kernel/parallel.hpp>
 #include <dyn/trace/call_context.hpp>
 #include <dyn/trace/op_rules.hpp>
 
@@ -13,6 +14,7 @@ DYN_HOT void call_context::begin(call_observer* observer) {
   last_where_ = function_.where;
   cut_place_ = 0;
   segment_ = 0;
+  thread_limit_ = 0;
   has_disallowed_ops_ = false;
   arguments_.clear();
 }
@@ -71,6 +73,7 @@ DYN_HOT ref<tensor_data> call_context::apply(const op_info& op, std::span<const 
   }
   if (tape_.nodes.size() >= budget::trace_length) [[unlikely]]
     cut_if_due();
+  if (thread_limit != 0 && (thread_limit_ == 0 || thread_limit < thread_limit_)) thread_limit_ = thread_limit;
   return tape_.record(op, operands, attributes, last_where_);
 }
 
@@ -104,6 +107,9 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
   if (tape_.nodes.empty()) return;
   const not_recording at_once;
   const scoped_value<tape*> running(this_thread.paused, nullptr);
+  // Each op was recorded with its own modes and thread limit, whatever is in force now.
+  const scoped_value<std::uint32_t> plain(this_thread.modes, 0);
+  const scoped_value limit(thread_limit, std::exchange(thread_limit_, 0));
   const std::uint64_t launches = this_thread.launches;
   struct tell_profiler {
     const tape& recorded;
@@ -116,9 +122,7 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
     if (is_last) results_.make_room(tape_.outputs.size());
     if (!tape_.outputs.empty() || tape_.can_fail) run_tape(deliveries);
   } catch (...) {
-    recover();
-    tape_.clear();
-    throw;
+    give_up();
   }
   if (!deliveries.empty()) retire_old_values();
   if (observer_ != nullptr) observer_->on_kernels(this_thread.launches - launches);

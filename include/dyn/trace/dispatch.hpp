@@ -23,12 +23,15 @@ void break_graph(text reason, std::source_location where);
 /// Throws unless the tensor's elements exist.
 void require_elements(std::string_view op, const tensor_data& tensor);
 
+/// Makes a computed tensor safe to use on another thread, even after the compiled call has ended.
+void share_with_threads(const tensor_data& tensor);
+
 /// Breaks the graph so that `op` can read the tensor's elements.
 inline const tensor_data& read_elements(std::string_view op, const tensor_data& tensor,
                                         std::source_location where) {
   if (this_thread.recording != nullptr) break_graph({op, " needs the elements of a tensor"}, where);
   require_elements(op, tensor);
-  return tensor;
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): a tensor_data is never a temporary
 }
 
 /// Traces a composite's definition on symbolic operands.

@@ -31,9 +31,10 @@ DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
 
 DYN_CORE void assign(ref<tensor_data>& handle, ref<tensor_data> value) {
   tape* recording = this_thread.recording;
-  if (recording != nullptr && handle && value && handle.get() != value.get() &&
+  if (recording != nullptr && value && handle.get() != value.get() && (handle || recording->can_fail) &&
       value->pending.load(std::memory_order_acquire) == recording) {
-    value = recording->note_assignment(*handle, std::move(value));
+    tensor_data& old = handle ? *handle : empty_tensor(value->type);
+    value = recording->note_assignment(old, std::move(value));
   }
   handle = std::move(value);
 }
@@ -44,6 +45,12 @@ DYN_CORE void break_graph(text reason, std::source_location where) {
   if (recording->context == nullptr)
     fail<error>({"the definition of a composite op cannot break the graph: ", join(reason)});
   recording->context->break_graph(reason, where);
+}
+
+DYN_CORE void share_with_threads(const tensor_data& tensor) {
+  require_elements("eval", tensor);
+  if (tensor.is_lent() && this_thread.recording != nullptr)
+    this_thread.recording->context->end_loan(*tensor.buffer);
 }
 
 DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {

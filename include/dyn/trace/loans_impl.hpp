@@ -95,6 +95,12 @@ DYN_COLD void relocate(storage& lent, const array_ref& array) {
   lent.kind = storage::ownership::borrowed;
 }
 
+DYN_COLD void call_context::end_loan(const storage& buffer) {
+  for (const loan& lent : loans_) {
+    if (lent.proxy->buffer.get() == &buffer) relocate(*lent.proxy->buffer, lent.array);
+  }
+}
+
 /// Copies whatever would still read an argument after the call. If memory runs out, those tensors are marked
 /// lost rather than left to dangle.
 DYN_CORE void call_context::end_loans() {
@@ -113,7 +119,9 @@ DYN_CORE void call_context::end_loans() {
   results_.clear();
   for (const loan& lent : loans_) {
     tensor_data& proxy = *lent.proxy;
-    if (holders(*proxy.buffer) != 1) {
+    if (!proxy.is_lent()) {
+      // `end_loan` has seen to it.
+    } else if (holders(*proxy.buffer) != 1) {
       attempt([&] { relocate(*proxy.buffer, lent.array); });
     } else if (holders(proxy) != 1) {
       attempt([&] { take_own_copy(proxy); });

@@ -16,9 +16,14 @@ class deferred_call {
   /// be.
   void run(const array_ref& out, std::span<const array_ref> in);
 
+  std::exception_ptr failure() const { return failure_; }
+
  private:
   virtual any_tensor call(std::span<const any_tensor> in) = 0;
 
+  // The contexts of the line that called it.
+  std::uint32_t modes_ = this_thread.modes;
+  bool overrides_disabled_ = this_thread.overrides_disabled;
   any_tensor result_;
   std::exception_ptr failure_;
 };

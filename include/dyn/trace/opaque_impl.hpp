@@ -16,6 +16,8 @@ DYN_COLD void deferred_call::run(const array_ref& out, std::span<const array_ref
     std::vector<any_tensor> operands(in.size());
     for (std::size_t k = 0; k < in.size(); ++k)
       access::handle(operands[k]) = copy_of(in[k], row_major(in[k].sizes.size()));
+    const scoped_value modes(this_thread.modes, modes_);
+    const scoped_value overrides(this_thread.overrides_disabled, overrides_disabled_);
     try {
       result_ = call(operands);
     } catch (...) {

@@ -20,6 +20,7 @@ class tape {
     tensor_data* result;
     /// What its variable held before it was assigned, if that is known.
     const tensor_data* replaces = nullptr;
+    std::size_t ops_before = 0;  // that assignment, for an alias
   };
   struct node : promise {
     const statement* offer = nullptr;

@@ -119,17 +119,17 @@ DYN_CORE ref<tensor_data> tape::note_assignment(tensor_data& old, ref<tensor_dat
     kept_.push_back(&old);
     old.refs.fetch_add(1, std::memory_order_relaxed);
   }
-  if (!is_shared) {
+  if (!can_fail) {
     // A variable that is given an earlier result must not lead back to itself.
     if (owner == nullptr || old.node < value->node) nodes[value->node].replaces = &old;
-    if (owner == nullptr || old.node < value->node || !can_fail) return value;
+    return value;
   }
-  // Other variables hold the value too, and each must get back its own old one.
+  // If an earlier op fails, this assignment must be undone, whenever its value was computed.
   aliases.make_room(1);
   tensor_data* alias = new_result(value->type);
   alias->node = value->node;
   alias->view.sizes = value->view.sizes;
-  aliases.push_within_room({alias, &old});
+  aliases.push_within_room({alias, &old, nodes.size()});
   return ref<tensor_data>::adopt(alias);
 }
 
