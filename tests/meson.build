@@ -8,6 +8,7 @@ doc_blocks = files('harness/doc_blocks.py')
 doctest_main = declare_dependency(
   link_with: static_library('doctest_main', 'main.cpp', override_options: ['optimization=0']),
   include_directories: '.',
+  compile_args: '-DDYN_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
 )
 
 # Over Eigen's packets, -O1 compiles about as fast as -O0 and runs much faster. The core keeps the build's level.

@@ -15,7 +15,7 @@ namespace {
 /// The word after each `marker` in the headers of one folder.
 std::set<std::string> words_after(const std::string& marker, const char* folder) {
   std::set<std::string> words;
-  const auto root = std::filesystem::path(__FILE__).parent_path() / "../../include/dyn";
+  const auto root = std::filesystem::path(DYN_SOURCE_DIR) / "include/dyn";
   for (const auto& header : std::filesystem::directory_iterator(root / folder)) {
     std::ifstream file(header.path());
     for (std::string line; std::getline(file, line);) {

@@ -63,8 +63,7 @@ class tensor {
 
   // Only a variable can be assigned. To change part of one, write t.set({0}, row), not t[0] = row.
   tensor& operator=(const tensor& other) & { return assign(other.data_); }
-  // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace it keeps the old value, which may
-  // allocate
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace, keeping the old value may allocate
   tensor& operator=(tensor&& other) & { return assign(std::move(other.data_)); }
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, tensor>)

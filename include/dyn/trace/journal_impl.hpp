@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <dyn/core/thread_state.hpp>
 #include <dyn/trace/function_state.hpp>
 #include <iostream>
 #include <mutex>
