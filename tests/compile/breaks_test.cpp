@@ -116,7 +116,7 @@ TEST_CASE("a break is placed at its own line, else at the last op with one, else
   const body own = [&] {
     line = __LINE__ + 1;
     dyn::graph_break();
-    return x;
+    return x;  // NOLINT(performance-no-automatic-move): it is a capture
   };
   const unsigned found_own = line_of_break(dyn::compile(own));
   CHECK(found_own == line);

@@ -19,7 +19,7 @@ TEST_CASE("an assignment after the failing line is undone, whenever its value wa
     ints y = a * 2;
     ints z = a * 3;
     twice = a + 1;
-    const ints quotient = dyn::div(a, a - a, "floor");
+    const ints quotient = dyn::div(a, a * 0, "floor");
     early = y;
     moved = std::move(z);
     fresh = quotient;

@@ -115,7 +115,7 @@ TEST_CASE("a fused chain allocates nothing of full size but its output") {
 TEST_CASE("copies and views move no elements, and a sole owner is updated in place") {
   floats x = dyn::from(std::vector<float>(side * side, 1), {side, side});
   const auto views = [&] {
-    const floats copy = x;
+    const floats copy = x;  // NOLINT(performance-unnecessary-copy-initialization): the copy is the point
     CHECK(flip(transpose(reshape(copy, {side / 2, -1}), 0, 1), 0)[dyn::slice(1, -1)].size(1) == side / 2);
     CHECK(expand(unsqueeze(copy, 0), {3, -1, -1}).size(0) == 3);
   };
