@@ -40,6 +40,11 @@ floats chain(const floats& x) {
 
 }  // namespace
 
+// ThreadSanitizer's runtime defines these itself. None of this file's cases runs under it.
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if !__has_feature(thread_sanitizer)
 void* operator new(std::size_t bytes) { return counted(std::malloc(bytes + 1), bytes); }
 void* operator new(std::size_t bytes, std::align_val_t alignment) {
   const auto step = static_cast<std::size_t>(alignment);
@@ -52,6 +57,7 @@ void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { rel
 void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
   release(block);
 }
+#endif
 
 TEST_CASE("a warm into allocates nothing") {
   const std::function<floats(const floats&)> bodies[] = {
