@@ -7,7 +7,7 @@
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
 #include <dyn/ops/list.hpp>
-#include <dyn/ops/overrides.hpp>
+
 #include <dyn/tensor/foreign.hpp>
 #include <dyn/tensor/print.hpp>
 

@@ -16,7 +16,8 @@ namespace {
 std::set<std::string> words_after(const std::string& marker, const char* folder) {
   std::set<std::string> words;
   const auto root = std::filesystem::path(DYN_SOURCE_DIR) / "include/dyn";
-  for (const auto& header : std::filesystem::directory_iterator(root / folder)) {
+  for (const auto& header : std::filesystem::recursive_directory_iterator(root / folder)) {
+    if (header.is_directory()) continue;
     std::ifstream file(header.path());
     for (std::string line; std::getline(file, line);) {
       const std::size_t at = line.find(marker);

@@ -10,16 +10,17 @@ namespace dyn::detail {
 struct operand {
   tensor_data* tensor = nullptr;  // null for a scalar
   union {
-    std::uint64_t bits = 0;      // a scalar, in its first bytes
-    ref<tensor_data>* consumed;  // the handle of a temporary, which is emptied once the op has succeeded
+    std::uint64_t bits = 0;   // a scalar, in its first bytes
+    tensor_handle* consumed;  // the handle of a temporary, which is emptied once the op has succeeded
   };
   bool expiring = false;  // the caller has no more use for the tensor's elements
+  history* past = nullptr;
 };
 
 ref<tensor_data> run_eager(const op_info& op, std::span<const operand> operands, attribute_values attributes);
 
 /// Runs the op's check on its operand.
-void check_operand(const op_info& op, const operand& checked);
+void check_operand(const op_info& op, const operand& checked, attribute_values attributes);
 
 /// A dense copy, with its dimensions in `order`.
 ref<tensor_data> copy_of(const array_ref& array, const dim_order& order);

@@ -5,6 +5,7 @@
 #include <dyn/backend/eager.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <dyn/kernel/loop.hpp>
+#include <vector>
 
 namespace dyn::detail {
 
@@ -30,10 +31,11 @@ inline std::byte* scalar_bytes(const operand& scalar) {
   return reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&scalar.bits));
 }
 
-DYN_CORE void check_operand(const op_info& op, const operand& checked) {
-  op.check(op, checked.tensor != nullptr
-                   ? checked.tensor->elements()
-                   : array_ref{scalar_bytes(checked), op.scalar_types[op.checked], {}, {}});
+DYN_CORE void check_operand(const op_info& op, const operand& checked, attribute_values attributes) {
+  op.check(op,
+           checked.tensor != nullptr ? checked.tensor->elements()
+                                     : array_ref{scalar_bytes(checked), op.scalar_types[op.checked], {}, {}},
+           attribute_numbers(attributes).all());
 }
 
 class eager_op {
@@ -50,7 +52,7 @@ class eager_op {
   }
 
   ref<tensor_data> run() {
-    if (op_.check != nullptr) check_operand(op_, in_[op_.checked]);
+    if (op_.check != nullptr) check_operand(op_, in_[op_.checked], attributes_);
     if (op_.kind == op_kind::view) return view();
     if (op_.kind == op_kind::size)
       return scalar_tensor(dtype::int64, static_cast<std::uint64_t>(attributes_[0].value()));
@@ -207,24 +209,28 @@ class eager_op {
   }
 
   [[gnu::cold]] ref<tensor_data> external() const {
-    ref<tensor_data> result = allocate_tensor(op_.computed, dense(sizes_));
+    ref<tensor_data> result = allocate_tensor(op_.computed, op_.external_layout(sizes_));
     list<array_ref> arrays;
     for (std::size_t k = 0; k < in_.size(); ++k)
       arrays.push_back(in_[k].tensor != nullptr ? in_[k].tensor->elements() : broadcast(k, {}));
-    op_.run(result->elements(), arrays);
+    const attribute_numbers numbers(attributes_);
+    external_call job{result->elements(), arrays, numbers.all(), available_threads()};
+    workspace scratch;
+    if (op_.scratch != nullptr) job.scratch = scratch.reserve(op_.scratch(job));
+    op_.run(job);
     return result;
   }
 
   [[gnu::cold]] ref<tensor_data> composite() const {
-    any_tensor operands[max_typed_operands];
+    std::vector<any_tensor> operands(in_.size());
     for (std::size_t k = 0; k < in_.size(); ++k) {
       access::handle(operands[k]) = in_[k].tensor != nullptr
                                         ? ref<tensor_data>::share(in_[k].tensor)
                                         : scalar_tensor(op_.scalar_types[k], in_[k].bits);
     }
     const not_recording at_once;
-    any_tensor result = op_.define({operands, in_.size()}, attributes_);
-    return std::move(access::handle(result));
+    const any_tensor result = op_.define(operands, attributes_);
+    return ref<tensor_data>::share(&access::data(result));
   }
 
   const op_info& op_;

@@ -61,6 +61,10 @@ class fused_plan final : public plan {
     // Everything that can fail to allocate comes before the first write.
     std::size_t scratch_bytes = 0;
     for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
+      if (plan_.steps[s].what == role::external) {
+        scratch_bytes = std::max(scratch_bytes, external_scratch(s, call.value_of, bound));
+        continue;
+      }
       const loop_schedule& schedule = bound.schedules[s];
       bound.threads[s] = team_size(schedule.cycles, schedule.tasks);
       scratch_bytes = std::max(scratch_bytes, schedule.scratch_bytes(bound.threads[s]));
@@ -231,7 +235,7 @@ class fused_plan final : public plan {
 
   void run_step(std::size_t s, size_values value_of, binding& bound, std::byte* scratch) const {
     const plan_step& step = plan_.steps[s];
-    if (step.what != role::map) return run_alone(step, value_of, bound);
+    if (step.what != role::map) return run_alone(s, value_of, bound, scratch);
     bound.starts.clear();
     for (const plan_array& array : step.arrays)
       bound.starts.push_within_room({bound.addresses[array.buffer], value_of(array.view.offset)});
@@ -239,18 +243,35 @@ class fused_plan final : public plan {
     run_loop(bound.schedules[s], bound.starts.data(), scratch, bound.threads[s]);
   }
 
-  [[gnu::noinline]] void run_alone(const plan_step& step, size_values value_of, binding& bound) const {
-    list<array_ref>& arrays = bound.arrays;
-    arrays.clear();
+  const list<array_ref>& locate_arrays(const plan_step& step, size_values value_of, binding& bound) const {
+    bound.arrays.clear();
     for (const plan_array& array : step.arrays) {
-      arrays.push_within_room(
+      bound.arrays.push_within_room(
           locate(bound.addresses[array.buffer], plan_.buffers[array.buffer].type, array.view, value_of));
     }
-    const std::size_t last = step.arrays.size() - 1;
-    if (step.what == role::check) return step.op->check(*step.op, arrays[0]);
+    return bound.arrays;
+  }
+
+  [[gnu::noinline]] std::size_t external_scratch(std::size_t s, size_values value_of, binding& bound) const {
+    const plan_step& step = plan_.steps[s];
+    bound.threads[s] = available_threads();
+    if (step.op->scratch == nullptr) return 0;
+    const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
+    const std::size_t last = arrays.size() - 1;
+    return step.op->scratch({arrays[last], arrays.view(0, last),
+                             attribute_numbers(step.attributes, value_of).all(), bound.threads[s]});
+  }
+
+  [[gnu::noinline]] void run_alone(std::size_t s, size_values value_of, binding& bound,
+                                   std::byte* scratch) const {
+    const plan_step& step = plan_.steps[s];
+    const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
+    const attribute_numbers attributes(step.attributes, value_of);
+    const std::size_t last = arrays.size() - 1;
+    if (step.what == role::check) return step.op->check(*step.op, arrays[0], attributes.all());
     if (step.what == role::external) {
       ++this_thread.launches;
-      return step.op->run(arrays[last], arrays.view(0, last));
+      return step.op->run({arrays[last], arrays.view(0, last), attributes.all(), bound.threads[s], scratch});
     }
     const std::size_t size = bytes(plan_.buffers[step.arrays[last].buffer], value_of);
     const bool copies = arrays[last].data != arrays[0].data && size != 0;

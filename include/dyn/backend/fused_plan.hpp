@@ -39,6 +39,7 @@ struct plan_step {
   loop_body body = {};
   extents axes = {};
   list<plan_array> arrays = {};  // a loop's streams; otherwise the operands and then the result
+  list<sym_int> attributes = {};
   bool copies_callers_data = false;
   kernel_info info = {};
 };

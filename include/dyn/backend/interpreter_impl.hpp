@@ -29,6 +29,7 @@ DYN_COLD void interpreter::run() {
     }
     attributes.clear();
     for (const sym_int value : flat_values(node.attributes)) attributes.push_back(call_.value_of(value));
+    const scoped_value modes(this_thread.modes, data_of(graph_).details[node.id].modes);
     values_[node.id] = run_eager(*data_of(graph_).details[node.id].op, operands, attributes);
     ++progress_;
     for (const id input : node.inputs) {

@@ -76,6 +76,7 @@ class step_builder {
   [[gnu::cold]] void write_alone(const member& m, plan_step& step) {
     const instruction& i = p_.code[m.instruction];
     step.op = i.op;
+    step.attributes.append(p_.attributes_of(i));
     for (const reading& read : p_.operands_of(i)) step.arrays.push_back(touch(read.source, read.view));
     if (i.can_fail()) plan_.first_safe_step = current_step() + 1;
     if (i.what == role::check) return;

@@ -38,6 +38,7 @@ class lowering {
     list<reading> operands;
     for (const graph::node& node : g.nodes()) {
       node_ = composite != none ? composite : node.id;
+      const scoped_value modes(this_thread.modes, data_of(g).details[node.id].modes);  // for a definition
       operands.clear();
       for (const id operand : node.inputs) operands.push_back(values[operand]);
       const value_details& details = data_of(g).details[node.id];
@@ -47,6 +48,13 @@ class lowering {
   }
 
   reading leaf(const instruction& i) { return p_.whole(p_.add(i, {})); }
+
+  instruction with(instruction i, attribute_values attributes) {
+    i.first_attribute = static_cast<id>(p_.step_attributes.size());
+    i.attribute_count = static_cast<id>(attributes.size());
+    p_.step_attributes.append(attributes);
+    return i;
+  }
 
   reading dense_copy(const reading& from) {
     return p_.add_copy(from, dense(from.view.sizes, memory_order(from.view)), node_);
@@ -61,7 +69,7 @@ class lowering {
   [[gnu::cold]] reading lower_op(const op_info& op, std::span<reading> in, attribute_values attributes,
                                  const extents& sizes, const statement* offer) {
     if (op.check != nullptr)
-      p_.add({.what = role::check, .op = &op, .node = node_}, in.subspan(op.checked, 1));
+      p_.add(with({.what = role::check, .op = &op, .node = node_}, attributes), in.subspan(op.checked, 1));
     for (std::size_t k = 0; k < in.size(); ++k) in[k] = cast(op.promotion(k), in[k]);
     instruction i{.type = op.computed, .op = &op, .offer = offer, .node = node_, .domain = sizes};
     switch (op.kind) {
@@ -78,8 +86,8 @@ class lowering {
       }
       default:
         i.what = role::external;
-        i.home = dense(sizes);
-        return cast(op.demote, p_.whole(p_.add(i, in)));
+        i.home = op.external_layout(sizes);
+        return cast(op.demote, p_.whole(p_.add(with(i, attributes), in)));
     }
   }
 
@@ -155,13 +163,13 @@ class lowering {
 
   [[gnu::cold]] reading composite(const op_info& op, std::span<const reading> in,
                                   attribute_values attributes) {
-    dtype types[max_typed_operands];
-    const extents* shapes[max_typed_operands];
-    for (std::size_t k = 0; k < in.size(); ++k) {
-      types[k] = p_.code[in[k].source].type;
-      shapes[k] = &in[k].view.sizes;
+    list<dtype> types;
+    list<const extents*> shapes;
+    for (const reading& read : in) {
+      types.push_back(p_.code[read.source].type);
+      shapes.push_back(&read.view.sizes);
     }
-    const graph definition = op.expand(op, {types, in.size()}, {shapes, in.size()}, attributes);
+    const graph definition = op.expand(op, types, shapes, attributes);
     const graph_data& data = data_of(definition);
     list<reading> values(in);
     for (const graph::node& input : definition.inputs().subspan(in.size())) {

@@ -44,6 +44,7 @@ struct instruction {
   const statement* offer = nullptr;
   std::uint64_t bits = 0;
   id first_operand = 0, operand_count = 0;
+  id first_attribute = 0, attribute_count = 0;  // of an external or a check, among the steps' attributes
   id target = none;
   id node = none;  // the graph's value that it belongs to
   extents domain = {};
@@ -51,7 +52,7 @@ struct instruction {
 
   const loop_kernel* kernel() const { return what == role::map && op != nullptr ? op->kernel : nullptr; }
   /// It runs even if nothing reads its result, and nothing may be overwritten before it has.
-  bool can_fail() const { return what == role::check || (what == role::external && op->is_opaque); }
+  bool can_fail() const { return what == role::check || (what == role::external && op->may_throw); }
   bool is_leaf() const { return what < role::map; }
   bool is_in_loop() const { return what == role::map || what == role::reduce || what == role::piece; }
 };
@@ -71,6 +72,9 @@ class program {
 
   std::span<const reading> operands_of(const instruction& i) const {
     return operands.view(i.first_operand, i.operand_count);
+  }
+  attribute_values attributes_of(const instruction& i) const {
+    return step_attributes.view(i.first_attribute, i.attribute_count);
   }
   reading whole(id source) const { return {source, code[source].home}; }
 

@@ -12,6 +12,7 @@ DYN_COLD id program::add(instruction i, std::span<const reading> reads) {
       mix(mix(static_cast<std::uint64_t>(i.what), reinterpret_cast<std::uintptr_t>(i.op)), i.bits);
   hash = mix(mix(hash, i.reduced), hint(i.home.offset));
   for (const sym_int size : i.domain) hash = mix(hash, hint(size));
+  for (const sym_int value : attributes_of(i)) hash = mix(hash, hint(value));
   for (const reading& read : reads) {
     hash = mix(mix(hash, read.source), symbol::word(simplest(read.view.offset)));
     for (const sym_int stride : read.view.strides) hash = mix(hash, hint(stride));
@@ -22,6 +23,9 @@ DYN_COLD id program::add(instruction i, std::span<const reading> reads) {
         other.reduced != i.reduced || other.operand_count != reads.size() || !same(other.home, i.home)) {
       return false;
     }
+    if (!std::ranges::equal(attributes_of(other), attributes_of(i),
+                            [](sym_int a, sym_int b) { return same(a, b); }))
+      return false;
     for (std::size_t k = 0; k < reads.size(); ++k) {
       const reading& theirs = operands[other.first_operand + k];
       if (theirs.source != reads[k].source || !same(theirs.view, reads[k].view)) return false;

@@ -49,7 +49,7 @@ template <class X, eigen_lazy Bare>
 struct argument<X, Bare> {
   using type = typename decltype(proxy_type<typename Bare::Scalar, eigen_extents<Bare>>())::type;
   static type pass(call_scope& call, std::size_t position, const Bare& expression) {
-    ref<tensor_data> value = settle(dyn::from(expression));
+    ref<tensor_data> value = settle(dyn::from(expression)).data;
     value->fixed_sizes = fixed_sizes_tag<type>;
     call.name_argument(position, value.get());
     return access::wrap<type>(std::move(value));

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <dyn/core/history.hpp>
 #include <dyn/core/shape.hpp>
-#include <dyn/core/storage.hpp>
 #include <type_traits>
 
 namespace dyn {
@@ -36,17 +36,21 @@ using element_of = typename std::remove_cvref_t<X>::value_type;
 /// The library's way into a handle.
 struct access {
   template <class Handle>
+  static auto& whole(Handle& t) {
+    return t.handle_;
+  }
+  template <class Handle>
   static auto& handle(Handle& t) {
-    return t.data_;
+    return t.handle_.data;
   }
   template <class Handle>
   static tensor_data& data(const Handle& t) {
-    return t.data_ ? *t.data_ : empty_tensor(t.dtype());
+    return t.handle_.data ? *t.handle_.data : empty_tensor(t.dtype());
   }
   template <class Handle>
-  static Handle wrap(ref<tensor_data> data) {
+  static Handle wrap(tensor_handle&& handle) {
     Handle t;
-    t.data_ = std::move(data);
+    new (&t.handle_) tensor_handle(std::move(handle));  // it was empty, so there is nothing to drop
     return t;
   }
 };
@@ -59,10 +63,11 @@ class any_tensor {
   any_tensor() = default;
   template <detail::tensor_like X>
   any_tensor(const X& t)  // NOLINT(google-explicit-constructor)
-      : data_(detail::ref<detail::tensor_data>::share(
-            &detail::access::data(tensor<detail::element_of<X>>(t)))) {}
+      : handle_(
+            detail::ref<detail::tensor_data>::share(&detail::access::data(tensor<detail::element_of<X>>(t))),
+            detail::access::whole(t).past) {}
 
-  dyn::dtype dtype() const { return data_ ? data_->type : dyn::dtype::float32; }
+  dyn::dtype dtype() const { return handle_.data ? handle_.data->type : dyn::dtype::float32; }
   dyn::shape shape() const { return detail::access::data(*this).view.sizes; }
   std::int64_t size(std::int64_t dim) const { return shape()[dim]; }
   std::int64_t rank() const { return static_cast<std::int64_t>(shape().size()); }
@@ -76,12 +81,12 @@ class any_tensor {
       detail::fail<error>({"any_tensor::as: the tensor holds ", dtype(), ", not ", dtype_of<T>,
                            "; ask for the type it holds, then use dyn::cast"});
     }
-    return detail::access::wrap<tensor<T>>(data_);
+    return detail::access::wrap<tensor<T>>(detail::tensor_handle(handle_));
   }
 
  private:
   friend struct detail::access;
-  detail::ref<detail::tensor_data> data_;
+  detail::tensor_handle handle_;
 };
 
 }  // namespace dyn

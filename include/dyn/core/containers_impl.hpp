@@ -7,7 +7,7 @@
 
 namespace dyn::detail {
 
-[[gnu::noinline]] DYN_CORE void untyped_list::grow(std::size_t count, std::size_t item_size) {
+DYN_CORE void untyped_list::grow(std::size_t count, std::size_t item_size) {
   const std::size_t capacity = std::max({count, 2 * capacity_, std::size_t{4}});
   void* larger = ::operator new(capacity * item_size);
   if (size_ != 0) std::memcpy(larger, data_, size_ * item_size);
@@ -25,7 +25,7 @@ DYN_CORE void hash_index::make_room(std::size_t extra) {
   }
 }
 
-[[gnu::noinline]] DYN_CORE void hash_index::insert(std::uint64_t hash, id value) {
+DYN_CORE void hash_index::insert(std::uint64_t hash, id value) {
   make_room(1);
   const auto tag = static_cast<std::uint32_t>(hash);
   std::size_t at = tag;

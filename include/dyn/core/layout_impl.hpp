@@ -145,7 +145,8 @@ DYN_CORE array_ref locate(std::byte* base, dtype type, const layout& view, size_
     array.strides.push_back(value_of(view.strides[d]));
     empty = empty || array.sizes[d] == 0;
   }
-  if (!empty) array.data += value_of(view.offset) * static_cast<std::int64_t>(element_size(type));
+  if (!empty && base != nullptr)
+    array.data += value_of(view.offset) * static_cast<std::int64_t>(element_size(type));
   return array;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/core/any_tensor.hpp>
+#include <dyn/kernel/external.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
 #include <span>
 #include <string_view>
@@ -40,7 +41,12 @@ using attribute_values = std::span<const sym_int>;
 using operand_shapes = std::span<const extents* const>;
 
 /// The most operands that can differ in type. An op with more takes only tensors of one type.
-inline constexpr std::size_t max_typed_operands = 4;
+inline constexpr std::size_t max_typed_operands = 6;
+
+/// The most attributes of one op.
+inline constexpr std::size_t max_attributes = 4 * max_rank;
+
+struct derivative_rule;
 
 /// One op at one set of element types. Only the fields that its kind names are set.
 struct op_info {
@@ -66,15 +72,28 @@ struct op_info {
   any_tensor (*define)(std::span<const any_tensor>, attribute_values) = nullptr;
   /// Traces `define` on operands of these types and sizes.
   graph (*expand)(const op_info&, std::span<const dtype>, operand_shapes, attribute_values) = nullptr;
-  /// Writes a row-major result. It must not throw, unless the op is opaque.
-  void (*run)(const array_ref& out, std::span<const array_ref> in) = nullptr;
-  /// It runs the user's code, which may throw or have effects, so it is never dropped or reordered.
-  bool is_opaque = false;
+  /// Writes the whole result. It allocates nothing and does not throw, unless `may_throw` is set.
+  void (*run)(const external_call&) = nullptr;
+  /// The bytes of scratch memory that `run` needs. It reads no element.
+  std::size_t (*scratch)(const external_call&) = nullptr;
+  /// The order in memory of the dimensions of `run`'s result. Null means row-major.
+  dim_order (*order)(std::size_t rank) = nullptr;
+  /// It runs the user's code, or fails on some elements, so it is never dropped or reordered. A composite
+  /// needs this if its definition can fail in a way that its own `check` does not catch.
+  bool may_throw = false;
 
   /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.
-  void (*check)(const op_info&, const array_ref&) = nullptr;
+  void (*check)(const op_info&, const array_ref&, std::span<const std::int64_t> attributes) = nullptr;
   std::size_t checked = 0;
 
+  /// Null for a composite that is differentiated through its definition, and for an op with no derivative.
+  const derivative_rule* derivative = nullptr;
+  /// For a cast between floating types, the cast back.
+  const op_info& (*inverse)() = nullptr;
+
+  layout external_layout(const extents& sizes) const {
+    return order != nullptr ? dense(sizes, order(sizes.size())) : dense(sizes);
+  }
   attribute_kind kind_of_attribute(std::size_t i) const { return attributes[i % attributes.size()].kind; }
   /// Whether an attribute's value can differ between two calls of one graph.
   bool varies(std::size_t i) const { return kind_of_attribute(i) >= attribute_kind::size; }
@@ -85,6 +104,25 @@ struct op_info {
 
 /// Applies the op's shape rule and checks the limits.
 extents infer_shape(const op_info& op, operand_shapes shapes, attribute_values attributes);
+
+/// The shape rule of an op whose attributes are its sizes.
+inline extents given_sizes(const op_info& /*op*/, operand_shapes /*shapes*/, attribute_values sizes) {
+  return extents_of(shape(sizes));
+}
+
+/// An op's attributes as numbers, in one call.
+class attribute_numbers {
+ public:
+  explicit attribute_numbers(attribute_values attributes, size_values value_of = {})
+      : count_(attributes.size()) {
+    for (std::size_t i = 0; i < count_; ++i) numbers_[i] = value_of(attributes[i]);
+  }
+  std::span<const std::int64_t> all() const { return {numbers_, count_}; }
+
+ private:
+  std::int64_t numbers_[max_attributes];
+  std::size_t count_;
+};
 
 /// The sizes that a reduction leaves, with a 1 for each axis in `reduced`.
 inline extents kept_sizes(extents sizes, dim_set reduced) {

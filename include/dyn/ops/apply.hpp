@@ -2,39 +2,14 @@
 #pragma once
 
 #include <cstring>
-#include <dyn/ops/promotion.hpp>
+#include <dyn/ops/derivative.hpp>
+#include <dyn/ops/overrides.hpp>
 #include <dyn/tensor/expr.hpp>
 
 namespace dyn {
-namespace op {
-struct cast {
-  static constexpr std::string_view name = "cast";
-};
-}  // namespace op
-
 namespace detail {
 
 using location = std::source_location;
-
-template <class To, class From>
-inline constexpr op_info cast_info{.name = op::cast::name,
-                                   .result = dtype_of<To>,
-                                   .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
-
-template <class T>
-inline constexpr op_info identity_cast_info{.name = op::cast::name,
-                                            .kind = op_kind::view,
-                                            .result = dtype_of<T>,
-                                            .view = [](layout&, attribute_values) { return true; }};
-
-/// The cast that an op needs before or after it, or null.
-template <class To, class From>
-constexpr const op_info* cast_between() {
-  if constexpr (std::same_as<To, From>)
-    return nullptr;
-  else
-    return &cast_info<To, From>;
-}
 
 template <class T>
 operand scalar_operand(T value) {
@@ -49,9 +24,9 @@ template <bool Absorbs = false, tensor_like X>
 operand tensor_operand(X&& x) {
   constexpr bool is_temporary = !std::is_lvalue_reference_v<X> && !std::is_const_v<X>;
   if constexpr (!Absorbs || std::is_lvalue_reference_v<X>) statement_kernel<std::remove_cvref_t<X>>::offer(x);
-  operand tensor{&access::data(x), {}, is_temporary};
+  operand tensor{&access::data(x), {}, is_temporary, access::whole(x).past.get()};
   if constexpr (is_temporary)
-    tensor.consumed = &access::handle(x);
+    tensor.consumed = &access::whole(x);
   else
     tensor.consumed = nullptr;
   return tensor;
@@ -61,6 +36,21 @@ template <class Result>
 Result apply_op(const op_info& info, std::initializer_list<operand> operands, attribute_values attributes,
                 location where) {
   return access::wrap<Result>(dispatch(info, {operands.begin(), operands.size()}, attributes, where));
+}
+
+template <tensor_like X>
+const extents& sizes_of(const X& x) {
+  return access::data(x).view.sizes;
+}
+
+template <class... Types>
+inline constexpr auto type_list = boost::hana::make_basic_tuple(boost::hana::basic_type<Types>{}...);
+
+/// Gives a variable the result of an update of it.
+template <class T, tensor_of<T> X>
+tensor<T>& update_with(tensor<T>& variable, X&& value) {
+  assign_update(access::whole(variable), settle(std::forward<X>(value)));
+  return variable;
 }
 
 inline attribute_values as_attributes(const extents& values) { return {values.begin(), values.size()}; }
@@ -166,6 +156,7 @@ struct pointwise_signature<Op, std::index_sequence<Slots...>, Args...> {
         .promote = {promotion<Slots, Args>()...},
         .kernel =
             &kernel_of<term<result, Op, typename as_leaf<decltype(operand_term<Slots, Args>())>::type...>>};
+    info.derivative = derivative_for<Op, result>();
     if constexpr (requires { Op::template amend<compute>(info); }) Op::template amend<compute>(info);
     return info;
   }
@@ -257,6 +248,18 @@ expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
   }
 }
 
+template <element To, detail::overridden X>
+auto cast(X&& x) {
+  return detail::intercept<cast_to<To>>(std::forward<X>(x));
+}
+template <class To>
+struct detail::function_of<cast_to<To>> {
+  template <class X>
+  static auto call(cast_to<To> /*op*/, X&& x) {
+    return dyn::cast<To>(std::forward<X>(x));
+  }
+};
+
 }  // namespace dyn
 
 /// The free function of a pointwise op, which has the op's name.
@@ -265,7 +268,8 @@ expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
   detail::pointwise_expr<op::name, X> name(X&& x,                                                          \
                                            std::source_location where = std::source_location::current()) { \
     return detail::apply_pointwise<op::name>(where, std::forward<X>(x));                                   \
-  }
+  }                                                                                                        \
+  DYN_OVERRIDABLE(name)
 
 #define DYN_BINARY_FUNCTION(name)                                                            \
   template <class A, class B>                                                                \
@@ -273,7 +277,8 @@ expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
   detail::pointwise_expr<op::name, A, B> name(                                               \
       A&& a, B&& b, std::source_location where = std::source_location::current()) {          \
     return detail::apply_pointwise<op::name>(where, std::forward<A>(a), std::forward<B>(b)); \
-  }
+  }                                                                                          \
+  DYN_OVERRIDABLE(name)
 
 #define DYN_BINARY_OPERATOR(symbol, name)                                                 \
   DYN_BINARY_FUNCTION(name)                                                               \
@@ -281,4 +286,5 @@ expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
     requires detail::operands<A, B>                                                       \
   detail::pointwise_expr<op::name, A, B> operator symbol(A && a, B && b) {                \
     return detail::apply_pointwise<op::name>({}, std::forward<A>(a), std::forward<B>(b)); \
-  }
+  }                                                                                       \
+  DYN_OVERRIDABLE_OPERATOR(symbol, name)

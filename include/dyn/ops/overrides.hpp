@@ -1,16 +1,16 @@
 // Lets a user's tensor-like type intercept ops, as `__torch_function__` does.
 //
 //     template <> struct dyn::overrides<metres> {
-//       static const dyn::tensor<float>& base(const metres& m) { return m.value; }  // unless it derives from
-//       one template <class Op, class... Args> static metres apply(Op op, Args&&... args) { return
-//       {dyn::base_op(op, args...)}; }
+//       static const dyn::tensor<float>& base(const metres& m) { return m.value; }  // or derive from one
+//       template <class Op, class... Args>
+//       static metres apply(Op op, Args&&... args) { return {dyn::base_op(op, args...)}; }
 //     };
 //
 // `apply` is ordinary code in the body, so it traces without a break. The first operand with overrides
 // decides.
 #pragma once
 
-#include <dyn/ops/list.hpp>
+#include <dyn/ops/derivative.hpp>
 
 namespace dyn {
 
@@ -52,7 +52,7 @@ struct function_of;
 
 /// Applies the op to the tensors behind its operands, without their overrides.
 template <class Op, class... Args>
-detail::tensor_like auto base_op(Op op, Args&&... args) {
+auto base_op(Op op, Args&&... args) {
   return detail::function_of<Op>::call(op, detail::base_of(std::forward<Args>(args))...);
 }
 
@@ -87,6 +87,7 @@ auto intercept(Args&&... args) {
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+/// Lets overrides intercept the op of this name. The macros for pointwise functions include it.
 #define DYN_OVERRIDABLE(name)                                        \
   template <class... Args>                                           \
     requires detail::any_overridden<Args...>                         \
@@ -97,7 +98,8 @@ auto intercept(Args&&... args) {
   struct detail::function_of<op::name> {                             \
     template <class... Args>                                         \
     static auto call(op::name /*op*/, Args&&... args) {              \
-      return dyn::name(std::forward<Args>(args)...);                 \
+      using dyn::name;                                               \
+      return name(std::forward<Args>(args)...);                      \
     }                                                                \
   };
 
@@ -110,102 +112,11 @@ auto intercept(Args&&... args) {
   }
 
 #define DYN_OVERRIDABLE_OPERATOR(symbol, name)                                  \
-  DYN_OVERRIDABLE(name)                                                         \
   template <class A, class B>                                                   \
     requires detail::any_overridden<A, B>                                       \
   auto operator symbol(A&& a, B&& b) {                                          \
     return detail::intercept<op::name>(std::forward<A>(a), std::forward<B>(b)); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
-
-DYN_OVERRIDABLE_OPERATOR(+, add)
-DYN_OVERRIDABLE_OPERATOR(-, sub)
-DYN_OVERRIDABLE_OPERATOR(*, mul)
-DYN_OVERRIDABLE_OPERATOR(/, div)
-DYN_OVERRIDABLE_OPERATOR(==, eq)
-DYN_OVERRIDABLE_OPERATOR(!=, ne)
-DYN_OVERRIDABLE_OPERATOR(<, lt)
-DYN_OVERRIDABLE_OPERATOR(<=, le)
-DYN_OVERRIDABLE_OPERATOR(>, gt)
-DYN_OVERRIDABLE_OPERATOR(>=, ge)
-DYN_OVERRIDABLE(neg)
-DYN_OVERRIDABLE(logical_and)
-DYN_OVERRIDABLE(logical_or)
-DYN_OVERRIDABLE(logical_not)
-DYN_OVERRIDABLE(where)
-DYN_OVERRIDABLE(minimum)
-DYN_OVERRIDABLE(maximum)
-DYN_OVERRIDABLE(clamp)
-DYN_OVERRIDABLE(abs)
-DYN_OVERRIDABLE(sqrt)
-DYN_OVERRIDABLE(rsqrt)
-DYN_OVERRIDABLE(exp)
-DYN_OVERRIDABLE(log)
-DYN_OVERRIDABLE(sin)
-DYN_OVERRIDABLE(cos)
-DYN_OVERRIDABLE(tanh)
-DYN_OVERRIDABLE(erf)
-DYN_OVERRIDABLE(pow)
-DYN_OVERRIDABLE(floor)
-DYN_OVERRIDABLE(sigmoid)
-DYN_OVERRIDABLE(relu)
-DYN_OVERRIDABLE(gelu)
-DYN_OVERRIDABLE(softmax)
-DYN_OVERRIDABLE(transpose)
-DYN_OVERRIDABLE(unsqueeze)
-DYN_OVERRIDABLE(matmul)
-DYN_OVERRIDABLE_WITH(sum, dims)
-DYN_OVERRIDABLE_WITH(mean, dims)
-DYN_OVERRIDABLE_WITH(amax, dims)
-DYN_OVERRIDABLE_WITH(amin, dims)
-DYN_OVERRIDABLE_WITH(all, dims)
-DYN_OVERRIDABLE_WITH(any, dims)
-DYN_OVERRIDABLE_WITH(var, dims)
-DYN_OVERRIDABLE_WITH(permute, dims)
-DYN_OVERRIDABLE_WITH(flip, dims)
-DYN_OVERRIDABLE_WITH(squeeze, dims)
-DYN_OVERRIDABLE_WITH(reshape, shape)
-DYN_OVERRIDABLE_WITH(expand, shape)
-DYN_OVERRIDABLE_WITH(layer_norm, shape)
-
-#undef DYN_OVERRIDABLE_OPERATOR
-#undef DYN_OVERRIDABLE_WITH
-#undef DYN_OVERRIDABLE
-
-template <detail::overridden X>
-auto operator-(X&& x) {
-  return detail::intercept<op::neg>(std::forward<X>(x));
-}
-
-template <element To, detail::overridden X>
-auto cast(X&& x) {
-  return detail::intercept<cast_to<To>>(std::forward<X>(x));
-}
-template <class To>
-struct detail::function_of<cast_to<To>> {
-  template <class X>
-  static auto call(cast_to<To> /*op*/, X&& x) {
-    return dyn::cast<To>(std::forward<X>(x));
-  }
-};
-
-/// `apply` gets the parts as a span, and then the axis.
-template <detail::overridden X>
-auto cat(const std::vector<X>& parts, std::int64_t dim = 0) {
-  return detail::intercept_as<X>(op::cat{}, std::span<const X>(parts), dim);
-}
-template <detail::overridden X>
-auto cat(std::initializer_list<X> parts, std::int64_t dim = 0) {
-  return detail::intercept_as<X>(op::cat{}, std::span<const X>(parts.begin(), parts.size()), dim);
-}
-template <>
-struct detail::function_of<op::cat> {
-  template <class X>
-  static auto call(op::cat /*op*/, std::span<const X> parts, std::int64_t dim) {
-    std::vector<tensor<element_of<decltype(base_of(parts[0]))>>> bases;
-    for (const X& part : parts) bases.emplace_back(base_of(part));
-    return dyn::cat(bases, dim);
-  }
-};
 
 }  // namespace dyn

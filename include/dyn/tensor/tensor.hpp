@@ -32,9 +32,9 @@ struct statement_kernel {
 
 /// Ends a statement: its value becomes a plain handle.
 template <tensor_like X>
-ref<tensor_data> settle(X&& x) {
+tensor_handle settle(X&& x) {
   statement_kernel<std::remove_cvref_t<X>>::offer(x);
-  return std::forward<X>(x).data_;
+  return std::forward<X>(x).handle_;
 }
 
 }  // namespace detail
@@ -53,18 +53,18 @@ class tensor {
   /// An empty tensor, of the shape [0]. A tensor that was moved from is one too.
   tensor() = default;
   /// From nested braces: `{{1, 2}, {3, 4}}`.
-  tensor(std::initializer_list<detail::nested_list<T>> rows) : data_(detail::from_nested_list<T>(rows)) {}
+  tensor(std::initializer_list<detail::nested_list<T>> rows) : handle_(detail::from_nested_list<T>(rows)) {}
   tensor(const tensor&) = default;
   tensor(tensor&&) noexcept = default;
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
-  tensor(X&& x) : data_(detail::settle(std::forward<X>(x))) {}  // NOLINT(google-explicit-constructor)
+  tensor(X&& x) : handle_(detail::settle(std::forward<X>(x))) {}  // NOLINT(google-explicit-constructor)
   ~tensor() = default;
 
   // Only a variable can be assigned. To change part of one, write t.set({0}, row), not t[0] = row.
-  tensor& operator=(const tensor& other) & { return assign(other.data_); }
+  tensor& operator=(const tensor& other) & { return assign(other.handle_); }
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace, keeping the old value may allocate
-  tensor& operator=(tensor&& other) & { return assign(std::move(other.data_)); }
+  tensor& operator=(tensor&& other) & { return assign(std::move(other.handle_)); }
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
   tensor& operator=(X&& x) & {
@@ -127,15 +127,15 @@ class tensor {
  private:
   friend struct detail::access;
   template <detail::tensor_like X>
-  friend detail::ref<detail::tensor_data> detail::settle(X&& x);
+  friend detail::tensor_handle detail::settle(X&& x);
 
   const detail::extents& sizes() const { return detail::access::data(*this).view.sizes; }
-  tensor& assign(detail::ref<detail::tensor_data> value) {
-    detail::assign(data_, std::move(value));
+  tensor& assign(detail::tensor_handle value) {
+    detail::assign(handle_, std::move(value));
     return *this;
   }
 
-  detail::ref<detail::tensor_data> data_;
+  detail::tensor_handle handle_;
 };
 
 /// A size that stays symbolic where the graph's sizes are. Any size or scalar slot takes it.

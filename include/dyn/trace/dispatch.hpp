@@ -8,14 +8,16 @@
 namespace dyn::detail {
 
 /// Records the op in a compiled call, and runs it at once otherwise. `where` is empty for an operator.
-ref<tensor_data> dispatch(const op_info& op, std::span<const operand> operands, attribute_values attributes,
-                          std::source_location where);
+tensor_handle dispatch(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+                       std::source_location where);
 
 /// Offers the kernel of the statement whose value is `result`.
 void offer(const tensor_data* result, const statement& kernel);
 
 /// Changes a handle. If the new value's graph fails, the handle gets its old value back.
-void assign(ref<tensor_data>& handle, ref<tensor_data> value);
+void assign(tensor_handle& handle, tensor_handle&& value);
+/// The same for `+=` and `set`, under which a leaf stays a leaf if gradients are off.
+void assign_update(tensor_handle& handle, tensor_handle&& value);
 
 /// In a compiled call, computes all that is recorded, or throws under `fullgraph`.
 void break_graph(text reason, std::source_location where);

@@ -5,17 +5,29 @@
 
 namespace dyn::detail {
 
-DYN_CORE ref<tensor_data> dispatch(const op_info& op, std::span<const operand> operands,
-                                   attribute_values attributes, std::source_location where) {
-  tape* recording = this_thread.recording;
-  ref<tensor_data> result = recording == nullptr ? run_checked(op, operands, attributes)
-                            : recording->context != nullptr
-                                ? recording->context->apply(op, operands, attributes, where)
-                                : recording->record(op, operands, attributes, where);
-  // A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
+/// A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
+inline void consume(std::span<const operand> operands) {
   for (const operand& in : operands) {
-    if (in.tensor != nullptr && in.consumed != nullptr) *in.consumed = {};
+    if (in.tensor != nullptr && in.consumed != nullptr) in.consumed->clear();
   }
+}
+
+DYN_CORE tensor_handle dispatch(const op_info& op, std::span<const operand> operands,
+                                attribute_values attributes, std::source_location where) {
+  history* tracked = nullptr;
+  for (const operand& in : operands) tracked = in.past != nullptr ? in.past : tracked;
+  if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result)) [[unlikely]] {
+    tensor_handle result;
+    tracked->track(op, operands, attributes, result);
+    consume(operands);
+    return result;
+  }
+  tape* recording = this_thread.recording;
+  tensor_handle result = recording == nullptr ? run_checked(op, operands, attributes)
+                         : recording->context != nullptr
+                             ? recording->context->apply(op, operands, attributes, where)
+                             : recording->record(op, operands, attributes, where);
+  consume(operands);
   return result;
 }
 
@@ -29,14 +41,22 @@ DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
   if (known == nullptr) known = &kernel;
 }
 
-DYN_CORE void assign(ref<tensor_data>& handle, ref<tensor_data> value) {
+DYN_CORE void assign(tensor_handle& handle, tensor_handle&& value) {
   tape* recording = this_thread.recording;
-  if (recording != nullptr && value && handle.get() != value.get() && (handle || recording->can_fail) &&
-      value->pending.load(std::memory_order_acquire) == recording) {
-    tensor_data& old = handle ? *handle : empty_tensor(value->type);
-    value = recording->note_assignment(old, std::move(value));
+  ref<tensor_data>& fresh = value.data;
+  if (recording != nullptr && fresh && handle.data.get() != fresh.get() &&
+      (handle.data || recording->can_fail) && fresh->pending.load(std::memory_order_acquire) == recording) {
+    tensor_data& old = handle.data ? *handle.data : empty_tensor(fresh->type);
+    ref<history> past = std::move(value.past);
+    fresh = recording->note_assignment(old, std::move(fresh));
+    value.past = std::move(past);
   }
   handle = std::move(value);
+}
+
+DYN_CORE void assign_update(tensor_handle& handle, tensor_handle&& value) {
+  if (handle.past && !value.past && handle.past->is_leaf()) value.past = handle.past;
+  assign(handle, std::move(value));
 }
 
 DYN_CORE void break_graph(text reason, std::source_location where) {

@@ -29,8 +29,8 @@ class deferred_call {
 };
 
 /// The first of `operands` is left free for the call.
-ref<tensor_data> record_opaque(std::string_view name, dtype type, const extents& sizes,
-                               std::unique_ptr<deferred_call> call, std::span<operand> operands,
-                               std::source_location where);
+tensor_handle record_opaque(std::string_view name, dtype type, const extents& sizes,
+                            std::unique_ptr<deferred_call> call, std::span<operand> operands,
+                            std::source_location where);
 
 }  // namespace dyn::detail

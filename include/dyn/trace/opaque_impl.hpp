@@ -55,33 +55,29 @@ DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
                  .kind = op_kind::external,
                  .result = type,
                  .attributes = specs,
-                 .infer = [](const op_info&, operand_shapes,
-                             attribute_values sizes) { return extents_of(shape(sizes)); },
+                 .infer = &given_sizes,
                  .scalar_types = {dtype::int64},
                  .run =
-                     [](const array_ref& out, std::span<const array_ref> in) {
+                     [](const external_call& job) {
                        void* call = nullptr;
-                       std::memcpy(static_cast<void*>(&call), in[0].data, sizeof(void*));
-                       static_cast<deferred_call*>(call)->run(out, in.subspan(1));
+                       std::memcpy(static_cast<void*>(&call), job.in[0].data, sizeof(void*));
+                       static_cast<deferred_call*>(call)->run(job.out, job.in.subspan(1));
                      },
-                 .is_opaque = true};
+                 .may_throw = true};
   known->index.insert(hash, known->entries.push_back(fresh));
   return fresh->info;
 }
 
-DYN_COLD ref<tensor_data> record_opaque(std::string_view name, dtype type, const extents& sizes,
-                                        std::unique_ptr<deferred_call> call, std::span<operand> operands,
-                                        std::source_location where) {
+DYN_COLD tensor_handle record_opaque(std::string_view name, dtype type, const extents& sizes,
+                                     std::unique_ptr<deferred_call> call, std::span<operand> operands,
+                                     std::source_location where) {
   tape& recording = *this_thread.recording;
   const void* address = call.get();
   operands[0] = {};
   std::memcpy(&operands[0].bits, static_cast<const void*>(&address), sizeof(void*));
   recording.calls.make_room(1);
-  ref<tensor_data> result = dispatch(opaque_op(name, type), operands, {sizes.begin(), sizes.size()}, where);
-  if (result->pending == &recording) {
-    recording.calls.push_within_room(call.release());
-    recording.can_fail = true;
-  }
+  tensor_handle result = dispatch(opaque_op(name, type), operands, {sizes.begin(), sizes.size()}, where);
+  if (result.data->pending == &recording) recording.calls.push_within_room(call.release());
   return result;
 }
 

@@ -61,7 +61,7 @@ class tape {
   list<std::uint64_t> key;
   list<std::int64_t> sources;
   list<id> outputs;       // among the nodes
-  bool can_fail = false;  // an op is opaque, or its check had to wait for its operand
+  bool can_fail = false;  // an op may throw, or its check had to wait for its operand
 
  private:
   /// An operand's word in the key: its kind, and its index among that kind.

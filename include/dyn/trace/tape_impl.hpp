@@ -67,7 +67,7 @@ DYN_CORE ref<tensor_data> tape::record(const op_info& op, std::span<const operan
   if (op.check != nullptr) [[unlikely]] {
     const operand& checked = operands[op.checked];
     check_later = checked.tensor != nullptr && !checked.tensor->buffer;
-    if (!check_later) check_operand(op, checked);
+    if (!check_later && context != nullptr) check_operand(op, checked, integers);
   }
 
   nodes.make_room(1);
@@ -103,7 +103,7 @@ DYN_CORE ref<tensor_data> tape::record(const op_info& op, std::span<const operan
     else
       key.push_within_room(static_cast<std::uint64_t>(symbol::word(integers[i])));
   }
-  can_fail = can_fail || check_later;
+  can_fail = can_fail || check_later || op.may_throw;
   result->node = static_cast<id>(nodes.size());
   result->view.sizes = *common;
   nodes.push_within_room({{result}, nullptr, where});
@@ -253,15 +253,19 @@ DYN_CORE void tape::clear() {
 DYN_COLD graph trace_definition(const op_info& op, std::span<const dtype> types, operand_shapes shapes,
                                 attribute_values attributes) {
   tape steps(nullptr);
-  any_tensor operands[max_typed_operands];
+  std::vector<any_tensor> operands(types.size());
   for (std::size_t k = 0; k < types.size(); ++k) {
     access::handle(operands[k]) = make_tensor(types[k], {*shapes[k], *shapes[k], 0}, {});
     steps.add_input(&access::data(operands[k]));
   }
   const scoped_value<tape*> recording(this_thread.recording, &steps);
-  const any_tensor result = op.define({operands, types.size()}, attributes);
-  steps.outputs.push_back(access::data(result).node);
-  return steps.to_graph({});
+  const any_tensor result = op.define(operands, attributes);
+  const tensor_data& value = access::data(result);
+  graph definition = steps.to_graph({});
+  const auto first_op = static_cast<id>(definition.inputs().size());
+  data_of(definition)
+      .outputs.push_back(value.pending == &steps ? first_op + value.node : steps.find_input(&value));
+  return definition;
 }
 
 }  // namespace dyn::detail

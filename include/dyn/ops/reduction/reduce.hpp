@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/kernel/fold.hpp>
-#include <dyn/ops/compare.hpp>
+#include <dyn/ops/pointwise/compare.hpp>
 #include <limits>
 
 namespace dyn {
@@ -119,7 +119,8 @@ inline constexpr op_info reduction_info{
     .promote = {cast_between<Compute, T>()},
     .demote = cast_between<Result, Compute>(),
     .computed = dtype_of<Compute>,
-    .fold = &reducer_of<typename Op::template kernels<Compute>, Compute, Op::averages>};
+    .fold = &reducer_of<typename Op::template kernels<Compute>, Compute, Op::averages>,
+    .derivative = derivative_for<Op, Compute>()};
 
 /// No axes means all of them.
 inline dim_set reduced_axes(std::string_view op, const dims& axes, std::size_t rank) {
@@ -145,7 +146,8 @@ reduction_expr<Op, X> apply_reduction(X&& x, const dims& axes, bool keepdim, loc
   detail::reduction_expr<op::name, X> name(X&& x, const dims& dim = {}, bool keepdim = false,              \
                                            std::source_location where = std::source_location::current()) { \
     return detail::apply_reduction<op::name>(std::forward<X>(x), dim, keepdim, where);                     \
-  }
+  }                                                                                                        \
+  DYN_OVERRIDABLE_WITH(name, dims)
 
 /// Each takes `(x, dim = all, keepdim = false)`. A sum of integers or bools is int64. Write `dyn::any` and
 /// `dyn::all`, since `std::any` and `Eigen::all` may be in scope.

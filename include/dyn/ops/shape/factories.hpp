@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <dyn/ops/views.hpp>
+#include <dyn/ops/shape/views.hpp>
 
 namespace dyn {
 
@@ -29,10 +29,6 @@ struct arange : detail::families::pointwise {
 }  // namespace op
 
 namespace detail {
-
-inline extents given_sizes(const op_info& /*op*/, operand_shapes /*shapes*/, attribute_values sizes) {
-  return extents_of(shape(sizes));
-}
 
 /// An op whose attributes are its sizes, and whose operands are scalars stored as `Scalar`.
 template <class T, class Scalar = T>

@@ -188,4 +188,9 @@ detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
   return detail::apply_pointwise<detail::families::uniform_pow>(where, std::forward<A>(base), exponent);
 }
 
+DYN_OVERRIDABLE(pow)
+
+DYN_DERIVATIVE(op::sin, g* cos(x))
+DYN_DERIVATIVE(op::cos, g * -sin(x))
+
 }  // namespace dyn

@@ -170,7 +170,8 @@ inline constexpr op_info view_info = [] {
                .result = dtype_of<T>,
                .attributes = Op::attributes,
                .infer = &viewed_sizes,
-               .view = &Op::view};
+               .view = &Op::view,
+               .derivative = derivative_for<Op, T>()};
   if constexpr (requires { &Op::infer; }) info.infer = &Op::infer;
   return info;
 }();
@@ -182,11 +183,6 @@ template <class Op, class X>
 view_expr<Op, X> apply_view(X&& x, attribute_values attributes, location where) {
   return apply_op<view_expr<Op, X>>(view_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
                                     attributes, where);
-}
-
-template <tensor_like X>
-const extents& sizes_of(const X& x) {
-  return access::data(x).view.sizes;
 }
 
 /// Fills in a size of -1.
@@ -300,5 +296,13 @@ detail::tensor_like auto from(const X& array, const shape& sizes) {
   const detail::not_recording at_once;
   return decltype(copy)(dyn::reshape(std::move(copy), sizes));
 }
+
+DYN_OVERRIDABLE(transpose)
+DYN_OVERRIDABLE(unsqueeze)
+DYN_OVERRIDABLE_WITH(permute, dims)
+DYN_OVERRIDABLE_WITH(flip, dims)
+DYN_OVERRIDABLE_WITH(squeeze, dims)
+DYN_OVERRIDABLE_WITH(reshape, shape)
+DYN_OVERRIDABLE_WITH(expand, shape)
 
 }  // namespace dyn

@@ -155,4 +155,7 @@ detail::tensor_like auto clamp(X&& x, Low&& low, High&& high = std::nullopt,
                                             detail::bound_or_limit<T, true>(std::forward<High>(high)));
 }
 
+DYN_OVERRIDABLE(where)
+DYN_OVERRIDABLE(clamp)
+
 }  // namespace dyn

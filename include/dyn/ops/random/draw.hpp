@@ -3,7 +3,7 @@
 
 #include <atomic>
 #include <dyn/kernel/philox.hpp>
-#include <dyn/ops/factories.hpp>
+#include <dyn/ops/shape/factories.hpp>
 
 namespace dyn {
 

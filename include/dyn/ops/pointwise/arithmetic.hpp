@@ -58,7 +58,8 @@ inline bool has_zero(const std::byte* first, const array_ref& array, std::size_t
   return false;
 }
 
-inline void check_divisor(const op_info& op, const array_ref& divisor) {
+inline void check_divisor(const op_info& op, const array_ref& divisor,
+                          std::span<const std::int64_t> /*attributes*/) {
   if (has_zero(divisor.data, divisor, 0)) {
     fail<error>(
         {op.name, ": integer division by zero; replace the zeros with dyn::where, or divide as float"});
@@ -120,9 +121,9 @@ tensor<T>& update(tensor<T>& x, Y&& y) {
     }
   }
   if constexpr (std::same_as<result, T>)
-    return x = apply_pointwise<Op, true>({}, x, std::forward<Y>(y));
+    return update_with(x, apply_pointwise<Op, true>({}, x, std::forward<Y>(y)));
   else
-    return x = dyn::cast<T>(apply_pointwise<Op>({}, x, std::forward<Y>(y)), {});
+    return update_with(x, dyn::cast<T>(apply_pointwise<Op>({}, x, std::forward<Y>(y)), {}));
 }
 
 }  // namespace detail
@@ -196,5 +197,13 @@ template <detail::operand_like X>
 tensor<T>& tensor<T>::operator/=(X&& x) & {
   return detail::update<op::div>(*this, std::forward<X>(x));
 }
+
+template <detail::overridden X>
+auto operator-(X&& x) {
+  return detail::intercept<op::neg>(std::forward<X>(x));
+}
+
+DYN_DERIVATIVE(op::mul, g* b, g* a)
+DYN_DERIVATIVE(op::neg, -g)
 
 }  // namespace dyn

@@ -34,7 +34,9 @@ struct matmul {
   }
 
   template <class T>
-  static void run(const detail::array_ref& out, std::span<const detail::array_ref> in) {
+  static void run(const detail::external_call& job) {
+    const detail::array_ref& out = job.out;
+    const std::span<const detail::array_ref> in = job.in;
     const bool has_rows = in[0].sizes.size() > 1;
     const bool has_columns = in[1].sizes.size() > 1;
     const std::size_t batch_rank = out.sizes.size() - (has_rows ? 1 : 0) - (has_columns ? 1 : 0);
@@ -88,17 +90,18 @@ inline constexpr auto autocast_matmul_infos = [] {
 }();
 
 template <class Narrow, class T>
-ref<tensor_data> autocast_matmul(std::array<operand, 2> operands, location where) {
+tensor_handle autocast_matmul(std::array<operand, 2> operands, location where) {
   ref<tensor_data> cached[2];
   dim_set rounded = 0;
   for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
     tensor_data& tensor = *operands[k].tensor;
     // Borrowed memory can change behind the cache's back, and a temporary will not be used again.
-    if (operands[k].expiring || tensor.pending != nullptr || tensor.is_foreign() || tensor.is_lost())
+    if (operands[k].expiring || (operands[k].past != nullptr && is_grad_enabled()) ||
+        tensor.pending != nullptr || tensor.is_foreign() || tensor.is_lost())
       continue;
     cached[k] = this_thread.casts->find_or(tensor, this_thread.modes & mode::autocast, [&] {
       const not_recording at_once;
-      return dispatch(rounding_info<Narrow, T>, {&operands[k], 1}, {}, where);
+      return dispatch(rounding_info<Narrow, T>, {&operands[k], 1}, {}, where).data;
     });
     operands[k].tensor = cached[k].get();
     rounded |= dim_bit(k);
@@ -107,7 +110,7 @@ ref<tensor_data> autocast_matmul(std::array<operand, 2> operands, location where
 }
 
 template <class T>
-ref<tensor_data> multiply(const std::array<operand, 2>& operands, location where) {
+tensor_handle multiply(const std::array<operand, 2>& operands, location where) {
   if constexpr (floating<T> && !std::same_as<T, double>) {
     if ((this_thread.modes & mode::autocast_half) != 0) return autocast_matmul<half, T>(operands, where);
     if ((this_thread.modes & mode::autocast_bfloat16) != 0)
@@ -134,5 +137,7 @@ expr<detail::element_of<A>, op::matmul, detail::absorbed<A>, detail::absorbed<B>
       detail::multiply<T>(
           {detail::tensor_operand(std::forward<A>(a)), detail::tensor_operand(std::forward<B>(b))}, where));
 }
+
+DYN_OVERRIDABLE(matmul)
 
 }  // namespace dyn

@@ -1,7 +1,7 @@
 // Picking part of a tensor, replacing part of one, and joining several.
 #pragma once
 
-#include <dyn/ops/views.hpp>
+#include <dyn/ops/shape/views.hpp>
 #include <iterator>
 
 namespace dyn {
@@ -136,14 +136,16 @@ inline constexpr op_info set_info{.name = op::set::name,
                                   .infer = &op::set::infer,
                                   .scalar_types = {dtype_of<T>, dtype_of<T>},
                                   .promote = {nullptr, cast_between<T, Value>()},
-                                  .view = &op::index::view};
+                                  .view = &op::index::view,
+                                  .derivative = derivative_for<op::set, T>()};
 
 template <class T>
 inline constexpr op_info cat_info{.name = op::cat::name,
                                   .kind = op_kind::concat,
                                   .result = dtype_of<T>,
                                   .attributes = op::cat::attributes,
-                                  .infer = &op::cat::infer};
+                                  .infer = &op::cat::infer,
+                                  .derivative = derivative_for<op::cat, T>()};
 
 template <class T, class Range>
 tensor<T> concatenate(const Range& parts, std::int64_t dim, location where) {
@@ -191,13 +193,16 @@ tensor<T>& tensor<T>::set(std::span<const index_item> items, X&& value, std::sou
   detail::operand base = detail::tensor_operand(*this);
   base.expiring = true;
   if constexpr (detail::tensor_like<X>) {
-    return *this = detail::apply_op<tensor>(detail::set_info<T, detail::element_of<X>>,
-                                            {base, detail::tensor_operand(std::forward<X>(value))},
-                                            part.values(), where);
+    return detail::update_with(
+        *this, detail::apply_op<tensor>(detail::set_info<T, detail::element_of<X>>,
+                                        {base, detail::tensor_operand(std::forward<X>(value))}, part.values(),
+                                        where));
   } else {
-    return *this = detail::apply_op<tensor>(
-               detail::set_info<T, T>,
-               {base, detail::scalar_operand(detail::convert_scalar<T>("set", value))}, part.values(), where);
+    return detail::update_with(
+        *this,
+        detail::apply_op<tensor>(detail::set_info<T, T>,
+                                 {base, detail::scalar_operand(detail::convert_scalar<T>("set", value))},
+                                 part.values(), where));
   }
 }
 
@@ -215,5 +220,24 @@ tensor<detail::element_of<Part>> cat(const Range& parts, std::int64_t dim = 0,
                                      std::source_location where = std::source_location::current()) {
   return detail::concatenate<detail::element_of<Part>>(parts, dim, where);
 }
+
+/// `apply` gets the parts as a span, and then the axis.
+template <detail::overridden X>
+auto cat(const std::vector<X>& parts, std::int64_t dim = 0) {
+  return detail::intercept_as<X>(op::cat{}, std::span<const X>(parts), dim);
+}
+template <detail::overridden X>
+auto cat(std::initializer_list<X> parts, std::int64_t dim = 0) {
+  return detail::intercept_as<X>(op::cat{}, std::span<const X>(parts.begin(), parts.size()), dim);
+}
+template <>
+struct detail::function_of<op::cat> {
+  template <class X>
+  static auto call(op::cat /*op*/, std::span<const X> parts, std::int64_t dim) {
+    std::vector<tensor<element_of<decltype(base_of(parts[0]))>>> bases;
+    for (const X& part : parts) bases.emplace_back(base_of(part));
+    return dyn::cat(bases, dim);
+  }
+};
 
 }  // namespace dyn

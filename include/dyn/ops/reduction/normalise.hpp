@@ -2,74 +2,12 @@
 // it.
 #pragma once
 
-#include <dyn/ops/arithmetic.hpp>
-#include <dyn/ops/math.hpp>
-#include <dyn/ops/reduce.hpp>
-#include <optional>
+#include <dyn/ops/composite.hpp>
+#include <dyn/ops/pointwise/arithmetic.hpp>
+#include <dyn/ops/pointwise/math.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
 
 namespace dyn {
-
-/// A tensor, or `std::nullopt`.
-template <class T>
-struct optional_tensor {
-  std::optional<tensor<T>> value;
-
-  // NOLINTBEGIN(google-explicit-constructor)
-  optional_tensor() = default;
-  optional_tensor(std::nullopt_t /*none*/) {}
-  template <detail::tensor_of<T> X>
-  optional_tensor(X&& x) : value(std::forward<X>(x)) {}
-  template <detail::tensor_of<T> X>
-  optional_tensor(const std::optional<X>& x) : value(x) {}
-  // NOLINTEND(google-explicit-constructor)
-};
-
-namespace detail {
-
-/// A half or bfloat16 is widened on the way into a definition, and rounded once on the way out.
-template <class T>
-tensor<widened<T>> widen(const any_tensor& x) {
-  if constexpr (narrow_float<T>)
-    return dyn::cast<float>(x.as<T>());
-  else
-    return x.as<T>();
-}
-template <class T>
-any_tensor narrow(tensor<widened<T>> x) {
-  if constexpr (narrow_float<T>)
-    return dyn::cast<T>(std::move(x));
-  else
-    return x;
-}
-
-inline dims as_dims(sym_int set) {
-  shape axes;
-  for (std::size_t d = 0; d < max_rank; ++d) {
-    if (has(static_cast<dim_set>(set), d)) axes.push_back(d);
-  }
-  return axes;
-}
-
-/// A size as a tensor of rank 0, so that a definition can compute with it while it is symbolic.
-inline tensor<std::int64_t> size_tensor(sym_int size) {
-  static constexpr attribute_spec specs[] = {{"value", attribute_kind::size}};
-  static constexpr op_info info{
-      .name = "size", .kind = op_kind::size, .result = dtype::int64, .attributes = specs};
-  return apply_op<tensor<std::int64_t>>(info, {}, {&size, 1}, {});
-}
-
-/// A composite defines `name`, `attributes`, `infer` and `define<T>`. Its second operand may be a scalar.
-template <class Op, class T>
-inline constexpr op_info composite_info{.name = Op::name,
-                                        .kind = op_kind::composite,
-                                        .result = dtype_of<T>,
-                                        .attributes = Op::attributes,
-                                        .infer = Op::infer,
-                                        .scalar_types = {dtype_of<T>, dtype_of<widened<T>>},
-                                        .define = &Op::template define<T>,
-                                        .expand = &trace_definition};
-
-}  // namespace detail
 
 namespace op {
 
@@ -210,5 +148,9 @@ detail::composite_expr<op::layer_norm, X> layer_norm(
   if (bias.value) operands[count++] = detail::tensor_operand(std::move(*bias.value));
   return detail::apply_composite<op::layer_norm, X>({operands, count}, attributes, where);
 }
+
+DYN_OVERRIDABLE_WITH(var, dims)
+DYN_OVERRIDABLE(softmax)
+DYN_OVERRIDABLE_WITH(layer_norm, shape)
 
 }  // namespace dyn

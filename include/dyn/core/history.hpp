@@ -1,0 +1,54 @@
+// What a tensor handle holds: its elements, and how they were computed if gradients are wanted.
+#pragma once
+
+#include <dyn/core/storage.hpp>
+#include <span>
+
+namespace dyn::detail {
+
+struct op_info;
+struct operand;
+struct tensor_handle;
+
+/// The op or leaf behind a tracked tensor. All of autograd is reached through this base, so a program that
+/// makes no leaf compiles none of it.
+class history {
+ public:
+  std::atomic<std::int64_t> refs{1};
+
+  /// Applies the op, and gives `result` its history. This is the history of one of the operands.
+  virtual void track(const op_info& op, std::span<const operand> operands,
+                     std::span<const sym_int> attributes, tensor_handle& result) = 0;
+  virtual bool is_leaf() const = 0;
+  static void destroy(history* unused) { unused->release(); }
+
+ protected:
+  virtual void release() = 0;
+  ~history() = default;
+};
+
+/// The history is not part of `tensor_data`, so that an op can save its own result without a cycle.
+struct tensor_handle {
+  ref<tensor_data> data;
+  ref<history> past;
+
+  tensor_handle() = default;
+  tensor_handle(ref<tensor_data> elements, ref<history> tracked = {})  // NOLINT(google-explicit-constructor)
+      : data(std::move(elements)), past(std::move(tracked)) {}
+  tensor_handle(const tensor_handle&) = default;
+  tensor_handle(tensor_handle&&) noexcept = default;
+  tensor_handle& operator=(const tensor_handle&) = default;
+  tensor_handle& operator=(tensor_handle&&) noexcept = default;
+  // User code holds many handles, so each costs one test and one call. A history comes only with data.
+  ~tensor_handle() {
+    if (data) clear();
+    static_cast<void>(data.release());
+    static_cast<void>(past.release());
+  }
+  [[gnu::noinline]] void clear() {
+    past = {};
+    data = {};
+  }
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,163 @@
+// How an op states its derivative, and the casts that carry a gradient between types.
+//
+// A derivative is written in ops, so it traces, fuses and can be differentiated again:
+//
+//     template <> struct detail::derivative<op::matmul> {
+//       static constexpr unsigned reads[] = {reads_operand(1), reads_operand(0)};
+//       template <class T> static void backward(backward_step& step) {
+//         if (step.wants(0)) step.give(0, matmul(step.grad<T>(), transpose(step.operand<T>(1), -1, -2)));
+//         ...
+//
+// It follows the op's function. Unqualified calls in it are looked up when a program uses the op, so it may
+// call ops that are defined later. A pointwise op has the shorter `DYN_DERIVATIVE`.
+#pragma once
+
+#include <dyn/kernel/term.hpp>
+#include <dyn/ops/promotion.hpp>
+#include <dyn/trace/backward_step.hpp>
+
+namespace dyn {
+
+namespace op {
+struct cast {
+  static constexpr std::string_view name = "cast";
+};
+}  // namespace op
+
+namespace detail {
+
+/// Specialised for each op that has a derivative of its own.
+template <class Op>
+struct derivative {};
+
+/// The derivative of an op that only changes the type.
+inline constexpr derivative_rule passes_gradient{
+    [](backward_step& step) { step.pass_through(); }, {}, nullptr};
+
+template <class To, class From>
+const op_info& cast_op();
+
+template <class To, class From>
+inline constexpr op_info cast_info = [] {
+  op_info info{.name = op::cast::name,
+               .result = dtype_of<To>,
+               .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
+  if constexpr (floating<To> && floating<From>) {
+    info.derivative = &passes_gradient;
+    info.inverse = &cast_op<From, To>;
+  }
+  return info;
+}();
+
+template <class To, class From>
+const op_info& cast_op() {
+  return cast_info<To, From>;
+}
+
+template <class T>
+inline constexpr op_info identity_cast_info{.name = op::cast::name,
+                                            .kind = op_kind::view,
+                                            .result = dtype_of<T>,
+                                            .view = [](layout&, attribute_values) { return true; },
+                                            .derivative = &passes_gradient};
+
+/// The cast that an op needs before or after it, or null.
+template <class To, class From>
+constexpr const op_info* cast_between() {
+  if constexpr (std::same_as<To, From>)
+    return nullptr;
+  else
+    return &cast_info<To, From>;
+}
+
+template <class Op, class T>
+inline constexpr derivative_rule derivative_rule_of = [] {
+  derivative_rule rule{&derivative<Op>::template backward<widened<T>>, {}, nullptr};
+  if constexpr (requires { derivative<Op>::reads; })
+    std::copy(std::begin(derivative<Op>::reads), std::end(derivative<Op>::reads), rule.reads);
+  if constexpr (narrow_float<T>) rule.widen = &cast_op<float, T>;
+  return rule;
+}();
+
+/// What goes into `op_info::derivative` for an op that computes in `T`.
+template <class Op, class T>
+constexpr const derivative_rule* derivative_for() {
+  if constexpr (floating<T> && requires { &derivative<Op>::template backward<widened<T>>; })
+    return &derivative_rule_of<Op, T>;
+  else
+    return nullptr;
+}
+
+/// The values that a formula of `DYN_DERIVATIVE` names.
+constexpr unsigned reads_of(std::string_view formula) {
+  const auto is_word = [&](std::size_t at) {
+    const char c = at < formula.size() ? formula[at] : ' ';
+    return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
+  };
+  unsigned reads = 0;
+  for (std::size_t at = 0; at < formula.size(); ++at) {
+    if (is_word(at - 1) || is_word(at + 1)) continue;
+    const char c = formula[at] == 'x' ? 'a' : formula[at];
+    reads |= c == 'y'               ? reads_result
+             : c >= 'a' && c <= 'd' ? reads_operand(static_cast<std::size_t>(c - 'a'))
+                                    : 0;
+  }
+  return reads;
+}
+
+/// The op that repeats a scalar, as in `full`.
+struct repeat_scalar {
+  static constexpr std::uint32_t cost = 1;
+  static constexpr bool takes_masks = true;
+  DYN_INLINE static auto apply(auto value) { return value; }
+};
+
+/// Operand `K` of a pointwise op if `Reads` names it. A scalar becomes a tensor of rank 0.
+template <class Op, class T, std::size_t K, unsigned Reads>
+auto formula_operand([[maybe_unused]] backward_step& step) {
+  if constexpr ((Reads & reads_operand(K)) == 0) {
+    return nullptr;
+  } else {
+    using S = std::conditional_t<has(Op::conditions, K), bool, T>;
+    static constexpr op_info full{.name = "full",
+                                  .result = dtype_of<S>,
+                                  .scalar_types = {dtype_of<S>},
+                                  .kernel = &kernel_of<term<S, repeat_scalar, scalar_term<S>>>};
+    if (!step.is_scalar(K)) return step.operand<S>(K);
+    operand scalar;
+    scalar.bits = step.scalar<std::uint64_t>(K);
+    return access::wrap<tensor<S>>(dispatch(full, {&scalar, 1}, {}, {}));
+  }
+}
+
+}  // namespace detail
+}  // namespace dyn
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and whole expressions
+#define DYN_PARTIAL(type, k, formula)                                                                  \
+  if (step.wants(k)) {                                                                                 \
+    constexpr unsigned named = reads_of(#formula);                                                     \
+    [[maybe_unused]] const auto a = formula_operand<type, T, 0, named>(step);                          \
+    [[maybe_unused]] const auto b = formula_operand<type, T, 1, named>(step);                          \
+    [[maybe_unused]] const auto c = formula_operand<type, T, 2, named>(step);                          \
+    [[maybe_unused]] const auto d = formula_operand<type, T, 3, named>(step);                          \
+    [[maybe_unused]] const auto& x = a;                                                                \
+    [[maybe_unused]] const tensor<T> y = (named & reads_result) != 0 ? step.result<T>() : tensor<T>(); \
+    step.give(k, formula);                                                                             \
+  }
+#define DYN_PARTIALS(type, first, second, third, ...)                                            \
+  template <>                                                                                    \
+  struct detail::derivative<type> {                                                              \
+    static constexpr unsigned reads[] = {reads_of(#first), reads_of(#second), reads_of(#third)}; \
+    template <class T>                                                                           \
+    static void backward(backward_step& step) {                                                  \
+      const tensor<T> g = step.grad<T>();                                                        \
+      DYN_PARTIAL(type, 0, first) DYN_PARTIAL(type, 1, second) DYN_PARTIAL(type, 2, third)       \
+    }                                                                                            \
+  };
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// The derivative of a pointwise op: a formula for each of up to three operands, in terms of the result's
+/// gradient `g`, the operands `a` (or `x`), `b`, `c` and `d`, the result `y` and the type `T`. Only what the
+/// formulas name is saved. `{}` is the formula of an operand that has no gradient, or a gradient of zero.
+#define DYN_DERIVATIVE(type, ...) DYN_PARTIALS(type, __VA_ARGS__, {}, {}, {})

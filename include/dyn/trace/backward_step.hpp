@@ -1,0 +1,69 @@
+// What an op's derivative is given, and where it puts the gradients.
+#pragma once
+
+#include <dyn/graph/op_info.hpp>
+
+namespace dyn::detail {
+
+/// One op in a backward pass. Operands are seen as the op computes on them: after its promotions, and with
+/// half and bfloat16 widened to `float`. So `T` below is `float` or `double` for anything floating.
+class backward_step {
+ public:
+  attribute_values attributes;
+
+  virtual std::size_t operand_count() const = 0;
+  /// Whether the pass needs the gradient of an operand.
+  virtual bool wants(std::size_t k) const = 0;
+  /// The sizes of an operand. They need not have been saved.
+  virtual extents sizes(std::size_t k) const = 0;
+  virtual bool is_scalar(std::size_t k) const = 0;
+
+  /// The gradient of the result, with the result's sizes.
+  template <class T>
+  tensor<T> grad() {
+    return value(gradient_slot).as<T>();
+  }
+  /// These two give only what the rule's `reads` name.
+  template <class T>
+  tensor<T> operand(std::size_t k) {
+    return value(k).as<T>();
+  }
+  template <class T>
+  tensor<T> result() {
+    return value(result_slot).as<T>();
+  }
+  /// An operand that was a C++ scalar. `S` is the type that the op stores it as.
+  template <class S>
+  S scalar(std::size_t k) const {
+    const std::uint64_t bits = scalar_bits(k);
+    S stored;
+    std::memcpy(static_cast<void*>(&stored), &bits, sizeof stored);
+    return stored;
+  }
+
+  /// Adds to an operand's gradient. It is summed over the dimensions that the operand was broadcast along,
+  /// and repeated along those that it lacks. `{}`, or giving nothing, means a gradient of zero.
+  virtual void give(std::size_t k, any_tensor gradient) = 0;
+  /// Gives the result's gradient to the first operand, as that operand's type.
+  virtual void pass_through() = 0;
+
+ protected:
+  static constexpr std::size_t gradient_slot = ~std::size_t{0}, result_slot = gradient_slot - 1;
+  virtual any_tensor value(std::size_t slot) = 0;
+  virtual std::uint64_t scalar_bits(std::size_t k) const = 0;
+  ~backward_step() = default;
+};
+
+/// A set of the values that a derivative reads.
+constexpr unsigned reads_operand(std::size_t k) { return 1U << k; }
+inline constexpr unsigned reads_result = 1U << max_typed_operands;
+
+struct derivative_rule {
+  void (*backward)(backward_step&);
+  /// For each operand, what its gradient reads. Only those values are saved.
+  unsigned reads[max_typed_operands];
+  /// For an op on half or bfloat16, the cast to `float`.
+  const op_info& (*widen)();
+};
+
+}  // namespace dyn::detail
