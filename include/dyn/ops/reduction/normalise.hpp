@@ -153,4 +153,39 @@ DYN_OVERRIDABLE_WITH(var, dims)
 DYN_OVERRIDABLE(softmax)
 DYN_OVERRIDABLE_WITH(layer_norm, shape)
 
+template <>
+struct detail::derivative<op::softmax> {
+  static constexpr unsigned reads[] = {reads_result};
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> g = step.grad<T>();
+    const tensor<T> y = step.result<T>();
+    const tensor<T> along = dyn::sum(g * y, step.attributes[0].value(), true);
+    step.give(0, (g - along) * y);
+  }
+};
+
+template <>
+struct detail::derivative<op::layer_norm> {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_operand(2), 0, reads_operand(0), 0};
+  template <class T>
+  static void backward(backward_step& step) {
+    const bool has_weight = step.attributes[1] != 0;
+    const dims axes = as_dims(step.attributes[0]);
+    tensor<T> g = step.grad<T>();
+    const std::size_t bias = step.operand_count() - 1;
+    if (step.attributes[2] != 0 && step.wants(bias)) step.give(bias, g);
+    if (!step.wants(0) && !(has_weight && step.wants(2))) return;
+    const tensor<T> x = step.operand<T>(0);
+    const tensor<T> centred = x - dyn::mean(x, axes, true);
+    const tensor<T> spread = dyn::mean(centred * centred, axes, true) + step.scalar<T>(1);
+    const tensor<T> scale = dyn::rsqrt(spread);
+    const tensor<T> unit = centred * scale;
+    if (has_weight && step.wants(2)) step.give(2, g * unit);
+    if (!step.wants(0)) return;
+    if (has_weight) g = g * step.operand<T>(2);
+    step.give(0, (g - dyn::mean(g, axes, true) - unit * dyn::mean(g * unit, axes, true)) * scale);
+  }
+};
+
 }  // namespace dyn

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <dyn/kernel/fold.hpp>
+#include <dyn/ops/composite.hpp>
+#include <dyn/ops/pointwise/arithmetic.hpp>
 #include <dyn/ops/pointwise/compare.hpp>
+#include <dyn/ops/shape/views.hpp>
 #include <limits>
 
 namespace dyn {
@@ -160,4 +163,59 @@ DYN_REDUCTION(any)
 
 #undef DYN_REDUCTION
 
+namespace detail {
+
+/// How many elements a reduction folds into each result, as a tensor because the number may be symbolic.
+template <class T>
+tensor<T> folded_count(const extents& sizes, sym_int axes) {
+  sym_int count = 1;
+  for (std::size_t d = 0; d < sizes.size(); ++d) {
+    if (has(static_cast<dim_set>(axes), d)) count = count * sizes[d];
+  }
+  return dyn::cast<T>(size_tensor(count));
+}
+
+/// A reduction's result, or its gradient, in a shape that broadcasts against the reduction's operand.
+template <class T>
+tensor<T> unreduced(tensor<T> value, attribute_values attributes) {
+  if (attributes[1] != 0 || value.rank() == 0) return value;
+  for (const std::int64_t dim : as_dims(attributes[0])) value = dyn::unsqueeze(std::move(value), dim);
+  return value;
+}
+
+template <>
+struct derivative<op::sum> {
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, dyn::expand(unreduced(step.grad<T>(), step.attributes), shape(step.sizes(0))));
+  }
+};
+
+template <>
+struct derivative<op::mean> {
+  template <class T>
+  static void backward(backward_step& step) {
+    const extents sizes = step.sizes(0);
+    const tensor<T> share = step.grad<T>() / folded_count<T>(sizes, step.attributes[0]);
+    step.give(0, dyn::expand(unreduced(share, step.attributes), shape(sizes)));
+  }
+};
+
+/// Elements that tie share the gradient evenly.
+template <>
+struct derivative<op::amax> {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_result};
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> picked = dyn::cast<T>(step.operand<T>(0) == unreduced(step.result<T>(), step.attributes));
+    const tensor<T> ties = dyn::sum(picked, as_dims(step.attributes[0]), true);
+    const tensor<T> share = unreduced(step.grad<T>(), step.attributes) / ties;
+    step.give(0, share * picked);
+  }
+};
+
+template <>
+struct derivative<op::amin> : derivative<op::amax> {};
+
+}  // namespace detail
 }  // namespace dyn
