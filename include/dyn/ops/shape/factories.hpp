@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <dyn/ops/composite.hpp>
 #include <dyn/ops/shape/views.hpp>
 
 namespace dyn {
@@ -83,6 +84,39 @@ std::int64_t arange_count(Wide start, Wide stop, Wide step) {
   }
 }
 
+/// `arange` on sizes. Its length stays an expression of them, and a symbolic start or step is an operand.
+template <class T>
+tensor<T> symbolic_arange(sym_int start, sym_int stop, sym_int step, location where) {
+  const bool forwards = step > 0;
+  if (step == 0 || (forwards ? stop < start : start < stop))
+    fail<shape_error>(
+        {"arange: from ", start, " to ", stop, " by ", step, " never arrives; check the step and its sign"});
+  const sym_int stride = forwards ? step : -step;
+  const sym_int count[] = {((forwards ? stop - start : start - stop) + (stride - 1)) / stride};
+  if constexpr (one_of<T, std::uint8_t, std::int32_t>) {
+    for (const sym_int end : {start, start + (count[0] - 1) * step}) {
+      if ((end < std::numeric_limits<T>::min() || end > std::numeric_limits<T>::max()) && count[0] != 0)
+        convert_scalar<T>("arange", hint(end));  // throws
+    }
+  }
+  tensor<std::int64_t> held[2];
+  const auto operand_of = [](sym_int value, tensor<std::int64_t>& place) {
+    return value.is_symbolic() ? tensor_operand(place = size_tensor(value)) : scalar_operand(value.value());
+  };
+  return apply_op<tensor<T>>(arange_info<T, std::int64_t>,
+                             {operand_of(start, held[0]), operand_of(step, held[1])}, count, where);
+}
+
+/// The element type that the caller named, or else the default.
+template <class Named, class Default>
+using named_or = std::conditional_t<std::is_void_v<Named>, Default, Named>;
+
+template <class Named, class X>
+using like_element = named_or<Named, element_of<X>>;
+
+template <class Named, class... Bounds>
+using arange_element = named_or<Named, std::conditional_t<(floating<Bounds> || ...), float, std::int64_t>>;
+
 }  // namespace detail
 
 template <element T = float>
@@ -107,47 +141,57 @@ tensor<T> full(const shape& sizes, Value value,
       detail::as_attributes(extents_of(sizes)), where);
 }
 
-template <detail::tensor_like X>
-tensor<detail::element_of<X>> zeros_like(const X& x,
-                                         std::source_location where = std::source_location::current()) {
-  return dyn::zeros<detail::element_of<X>>(x.shape(), where);
+/// These have the shape of `x`, and its element type unless one is named: `zeros_like<bool>(x)`.
+template <class T = void, detail::tensor_like X>
+tensor<detail::like_element<T, X>> zeros_like(const X& x,
+                                              std::source_location where = std::source_location::current()) {
+  return dyn::zeros<detail::like_element<T, X>>(x.shape(), where);
 }
-template <detail::tensor_like X>
-tensor<detail::element_of<X>> ones_like(const X& x,
-                                        std::source_location where = std::source_location::current()) {
-  return dyn::ones<detail::element_of<X>>(x.shape(), where);
+template <class T = void, detail::tensor_like X>
+tensor<detail::like_element<T, X>> ones_like(const X& x,
+                                             std::source_location where = std::source_location::current()) {
+  return dyn::ones<detail::like_element<T, X>>(x.shape(), where);
 }
-template <detail::tensor_like X, detail::scalar_like Value>
-tensor<detail::element_of<X>> full_like(const X& x, Value value,
-                                        std::source_location where = std::source_location::current()) {
-  return dyn::full<detail::element_of<X>>(x.shape(), value, where);
+template <class T = void, detail::tensor_like X, detail::scalar_like Value>
+tensor<detail::like_element<T, X>> full_like(const X& x, Value value,
+                                             std::source_location where = std::source_location::current()) {
+  return dyn::full<detail::like_element<T, X>>(x.shape(), value, where);
 }
 
-/// `start`, `start + step` and so on, short of `stop`.
-template <element T, detail::scalar_like Start, detail::scalar_like Stop, detail::scalar_like Step = int>
-tensor<T> arange(Start start, Stop stop, Step step = 1,
-                 std::source_location where = std::source_location::current()) {
+/// `start`, `start + step` and so on, short of `stop`. Unless a type is named it gives int64, or `float` if
+/// an argument is floating. Sizes from `size_of` stay symbolic among integers.
+template <class Named = void, detail::scalar_like Start, detail::scalar_like Stop,
+          detail::scalar_like Step = int>
+tensor<detail::arange_element<Named, Start, Stop, Step>> arange(
+    Start start, Stop stop, Step step = 1, std::source_location where = std::source_location::current()) {
+  using T = detail::arange_element<Named, Start, Stop, Step>;
   static_assert(!std::same_as<T, bool>, "dyn::arange: the element type must be a number, not bool");
-  using wide = std::conditional_t<detail::floating<T> || detail::floating<Start> || detail::floating<Stop> ||
-                                      detail::floating<Step>,
-                                  double, std::int64_t>;
-  const auto first = detail::convert_scalar<wide>("arange", start);
-  const auto stride = detail::convert_scalar<wide>("arange", step);
-  const std::int64_t count =
-      detail::arange_count(first, detail::convert_scalar<wide>("arange", stop), stride);
-  if constexpr (detail::one_of<T, std::uint8_t, std::int32_t>) {  // throws if an end does not fit
-    for (const std::int64_t i : {std::int64_t{0}, count - 1}) {
-      if (count != 0) detail::convert_scalar<T>("arange", first + static_cast<wide>(i) * stride);
+  if constexpr (detail::size_like<Start> && detail::size_like<Stop> && detail::size_like<Step> &&
+                detail::one_of<sym_int, Start, Stop, Step>) {
+    return detail::symbolic_arange<T>(start, stop, step, where);
+  } else {
+    using wide = std::conditional_t<detail::floating<T> || detail::floating<Start> ||
+                                        detail::floating<Stop> || detail::floating<Step>,
+                                    double, std::int64_t>;
+    const auto first = detail::convert_scalar<wide>("arange", start);
+    const auto stride = detail::convert_scalar<wide>("arange", step);
+    const std::int64_t count =
+        detail::arange_count(first, detail::convert_scalar<wide>("arange", stop), stride);
+    if constexpr (detail::one_of<T, std::uint8_t, std::int32_t>) {  // throws if an end does not fit
+      for (const std::int64_t i : {std::int64_t{0}, count - 1}) {
+        if (count != 0) detail::convert_scalar<T>("arange", first + static_cast<wide>(i) * stride);
+      }
     }
+    const sym_int sizes[] = {count};
+    return detail::apply_op<tensor<T>>(detail::arange_info<T, wide>,
+                                       {detail::scalar_operand(first), detail::scalar_operand(stride)}, sizes,
+                                       where);
   }
-  const sym_int sizes[] = {count};
-  return detail::apply_op<tensor<T>>(detail::arange_info<T, wide>,
-                                     {detail::scalar_operand(first), detail::scalar_operand(stride)}, sizes,
-                                     where);
 }
 
-template <element T, detail::scalar_like Stop>
-tensor<T> arange(Stop stop, std::source_location where = std::source_location::current()) {
+template <class T = void, detail::scalar_like Stop>
+tensor<detail::arange_element<T, Stop>> arange(Stop stop,
+                                               std::source_location where = std::source_location::current()) {
   return dyn::arange<T>(0, stop, 1, where);
 }
 

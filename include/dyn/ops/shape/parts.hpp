@@ -1,6 +1,8 @@
 // Picking part of a tensor, replacing part of one, and joining several.
 #pragma once
 
+#include <dyn/ops/pointwise/arithmetic.hpp>
+#include <dyn/ops/shape/factories.hpp>
 #include <dyn/ops/shape/views.hpp>
 #include <iterator>
 
@@ -139,6 +141,36 @@ inline constexpr op_info set_info{.name = op::set::name,
                                   .view = &op::index::view,
                                   .derivative = derivative_for<op::set, T>()};
 
+/// The attributes of `op::index` that pick `size` elements along `dim`, from `start`. They must be in bounds.
+class part_along {
+ public:
+  part_along(std::size_t dim, sym_int start, sym_int size, op::index::mode mode = op::index::sliced) {
+    for (std::size_t d = 0; d < dim; ++d) add({std::int64_t{op::index::whole}, 0, 1, 1});
+    add({std::int64_t{mode}, start, size, 1});
+  }
+  attribute_values values() const { return {values_, count_}; }
+
+ private:
+  void add(std::initializer_list<sym_int> item) {
+    for (const sym_int value : item) values_[count_++] = value;
+  }
+
+  sym_int values_[std::size(op::index::attributes) * max_rank];
+  std::size_t count_ = 0;
+};
+
+template <class T>
+tensor<T> narrowed(const tensor<T>& x, std::size_t dim, sym_int start, sym_int size) {
+  return viewed<op::index>(x, part_along(dim, start, size).values());
+}
+
+/// `base`, with `value` in the part that the attributes of `op::index` pick.
+template <class T>
+tensor<T> with_part(tensor<T> base, attribute_values part, const tensor<T>& value) {
+  return apply_op<tensor<T>>(set_info<T, T>, {tensor_operand(std::move(base)), tensor_operand(value)}, part,
+                             {});
+}
+
 template <class T>
 inline constexpr op_info cat_info{.name = op::cat::name,
                                   .kind = op_kind::concat,
@@ -165,6 +197,40 @@ tensor<T> concatenate(const Range& parts, std::int64_t dim, location where) {
   const sym_int attributes[] = {wrap_dim("cat", dim, rank)};
   return access::wrap<tensor<T>>(dispatch(cat_info<T>, {operands, count}, attributes, where));
 }
+
+template <>
+struct derivative<op::index> {
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, with_part(dyn::zeros<T>(step.sizes(0), {}), step.attributes, step.grad<T>()));
+  }
+};
+
+template <>
+struct derivative<op::set> {
+  template <class T>
+  static void backward(backward_step& step) {
+    // The product copies the part out, so that the rest can be cleared in place: n updates then cost n parts.
+    if (step.wants(1)) step.give(1, viewed<op::index>(step.grad<T>(), step.attributes) * T{1});
+    if (step.wants(0)) step.give(0, with_part(step.grad<T>(), step.attributes, dyn::zeros<T>({}, {})));
+  }
+};
+
+template <>
+struct derivative<op::cat> {
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> g = step.grad<T>();
+    const auto dim = static_cast<std::size_t>(step.attributes[0]);
+    sym_int start = 0;
+    for (std::size_t k = 0; k < step.operand_count(); ++k) {
+      const extents sizes = step.sizes(k);
+      if (sizes.size() != sizes_of(g).size()) continue;  // the shape [0] goes with any rank
+      if (step.wants(k)) step.give(k, narrowed(g, dim, start, sizes[dim]));
+      start = start + sizes[dim];
+    }
+  }
+};
 
 }  // namespace detail
 

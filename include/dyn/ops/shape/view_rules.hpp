@@ -1,0 +1,188 @@
+// The rule on sizes and strides of each op that only rearranges.
+#pragma once
+
+#include <dyn/ops/apply.hpp>
+
+namespace dyn {
+
+namespace op {
+
+struct reshape {
+  static constexpr std::string_view name = "reshape";
+  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents sizes = extents_of(shape(values));
+    detail::check_sizes(name, sizes);
+    if (detail::product(sizes) != detail::product(*shapes[0])) {
+      detail::fail<shape_error>({"reshape: the shape ", *shapes[0], " has ", detail::product(*shapes[0]),
+                                 " elements, but ", sizes, " has ", detail::product(sizes),
+                                 "; one size may be -1 to take up the rest"});
+    }
+    return sizes;
+  }
+
+  /// Each new dimension must lie within a run of old ones that are evenly spaced. If one does not, `view` is
+  /// left as it was, for the caller to copy.
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    detail::layout packed = detail::dense(view.sizes);
+    detail::layout result = detail::dense(extents_of(shape(values)));
+    packed.offset = result.offset = view.offset;
+    if (!detail::same(view, packed) && detail::product(view.sizes) != 0 && !find_strides(view, result))
+      return false;
+    view = result;
+    return true;
+  }
+
+ private:
+  static bool find_strides(const detail::layout& from, detail::layout& to) {
+    std::size_t old_dim = from.rank();
+    sym_int run = 1;    // elements in the current run
+    sym_int taken = 1;  // of them, by the new dimensions so far
+    sym_int stride = 1;
+    for (std::size_t d = to.rank(); d-- > 0;) {
+      if (to.sizes[d] == 1) continue;
+      if (taken == run) run = taken = 1;
+      while (run < taken * to.sizes[d]) {
+        if (from.sizes[--old_dim] == 1) continue;
+        if (detail::same(run, 1))
+          stride = from.strides[old_dim];
+        else if (from.strides[old_dim] != stride * run)
+          return false;
+        run = run * from.sizes[old_dim];
+      }
+      to.strides[d] = stride * taken;
+      taken = taken * to.sizes[d];
+    }
+    return true;
+  }
+};
+
+struct transpose {
+  static constexpr std::string_view name = "transpose";
+  static constexpr detail::attribute_spec attributes[] = {{"dim0", detail::attribute_kind::fixed},
+                                                          {"dim1", detail::attribute_kind::fixed}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    const auto a = static_cast<std::size_t>(values[0]);
+    const auto b = static_cast<std::size_t>(values[1]);
+    std::swap(view.sizes[a], view.sizes[b]);
+    std::swap(view.strides[a], view.strides[b]);
+    return true;
+  }
+};
+
+struct permute {
+  static constexpr std::string_view name = "permute";
+  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::fixed}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    detail::layout result{{}, {}, view.offset};
+    for (const sym_int dim : values)
+      result.push_back(view.sizes[static_cast<std::size_t>(dim)],
+                       view.strides[static_cast<std::size_t>(dim)]);
+    view = result;
+    return true;
+  }
+};
+
+struct flip {
+  static constexpr std::string_view name = "flip";
+  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    for (std::size_t d = 0; d < view.rank(); ++d) {
+      if (!detail::has(static_cast<detail::dim_set>(values[0]), d)) continue;
+      view.offset = view.offset + detail::max_of(view.sizes[d] - 1, 0) * view.strides[d];
+      view.strides[d] = -view.strides[d];
+    }
+    return true;
+  }
+};
+
+struct expand {
+  static constexpr std::string_view name = "expand";
+  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents sizes = extents_of(shape(values));
+    if (!detail::broadcasts_to(*shapes[0], sizes)) {
+      detail::fail<shape_error>({"expand: the shape ", *shapes[0], " does not broadcast to ", sizes,
+                                 "; only a size of 1 can grow"});
+    }
+    return sizes;
+  }
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    view = detail::expanded(view, extents_of(shape(values)));
+    return true;
+  }
+};
+
+/// Its attribute holds the dimensions that it drops, which all have the size 1.
+struct squeeze {
+  static constexpr std::string_view name = "squeeze";
+  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    const auto dropped = static_cast<detail::dim_set>(values[0]);
+    for (std::size_t d = 0; d < view.rank(); ++d) {
+      if (detail::has(dropped, d) && view.sizes[d] != 1)
+        detail::fail<shape_error>({"squeeze: axis ", d, " of ", view.sizes, " is not 1"});
+    }
+    view = detail::without_dims(view, dropped);
+    return true;
+  }
+};
+
+struct unsqueeze {
+  static constexpr std::string_view name = "unsqueeze";
+  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    view.push_back(1, 0);
+    for (std::size_t d = view.rank() - 1; d > static_cast<std::size_t>(values[0]); --d) {
+      std::swap(view.sizes[d], view.sizes[d - 1]);
+      std::swap(view.strides[d], view.strides[d - 1]);
+    }
+    return true;
+  }
+};
+
+}  // namespace op
+
+namespace detail {
+
+/// The sizes that a view's rule leaves.
+inline extents viewed_sizes(const op_info& op, operand_shapes shapes, attribute_values attributes) {
+  layout view{*shapes[0], extents(shapes[0]->size(), 0), 0};
+  op.view(view, attributes);
+  return view.sizes;
+}
+
+/// A view defines `name`, `attributes` and `view`, and `infer` if it can fail.
+template <class Op, class T>
+inline constexpr op_info view_info = [] {
+  op_info info{.name = Op::name,
+               .kind = op_kind::view,
+               .result = dtype_of<T>,
+               .attributes = Op::attributes,
+               .infer = &viewed_sizes,
+               .view = &Op::view,
+               .derivative = derivative_for<Op, T>()};
+  if constexpr (requires { &Op::infer; }) info.infer = &Op::infer;
+  return info;
+}();
+
+template <class Op, class X>
+using view_expr = expr<element_of<X>, Op, absorbed<X>>;
+
+template <class Op, class X>
+view_expr<Op, X> apply_view(X&& x, attribute_values attributes, location where) {
+  return apply_op<view_expr<Op, X>>(view_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
+                                    attributes, where);
+}
+
+}  // namespace detail
+}  // namespace dyn
