@@ -78,6 +78,10 @@ struct op_info {
   std::size_t (*scratch)(const external_call&) = nullptr;
   /// The order in memory of the dimensions of `run`'s result. Null means row-major.
   dim_order (*order)(std::size_t rank) = nullptr;
+  /// The result lies in memory as the last operand does, which has its rank and is not read.
+  bool ordered_like_last = false;
+  /// `run` calls `external_call::finished`, so the pointwise ops that follow can run as its epilogue.
+  bool reports_boxes = false;
   /// It runs the user's code, or fails on some elements, so it is never dropped or reordered. A composite
   /// needs this if its definition can fail in a way that its own `check` does not catch.
   bool may_throw = false;

@@ -1,11 +1,26 @@
 // One run of an op that works on whole arrays, such as a matrix product or a sort.
 #pragma once
 
+#include <algorithm>
 #include <dyn/core/layout.hpp>
 #include <dyn/kernel/parallel.hpp>
 #include <span>
 
 namespace dyn::detail {
+
+struct storage;
+
+/// Part of a dense result, as it lies in memory: `rows` runs of `columns` elements, `row_stride` apart, from
+/// element number `first`. `columns` is at most `row_stride`.
+struct result_box {
+  std::int64_t first, rows, row_stride, columns;
+};
+
+/// The pointwise ops that follow an op, and run on each part of its result while that is in cache.
+struct epilogue {
+  void (*run)(const epilogue&, int member, const result_box&);
+  double cycles;  // for the whole result
+};
 
 struct external_call {
   array_ref out;                  // dense; it overlaps no operand
@@ -13,10 +28,36 @@ struct external_call {
   std::span<const std::int64_t> attributes;
   int threads = 1;               // the most that may be used
   std::byte* scratch = nullptr;  // on a cache line, and as large as the op asked for
+  const epilogue* tail = nullptr;
+  /// For each of the first operands, its buffer if packed copies may be kept there.
+  storage* homes[2] = {};
 
   /// The threads to start for `cycles` of work in `tasks` independent pieces.
-  int team(double cycles, std::int64_t tasks) const { return std::min(threads, team_size(cycles, tasks)); }
+  int team(double cycles, std::int64_t tasks) const {
+    return std::min(threads, team_size(cycles + (tail != nullptr ? tail->cycles : 0), tasks));
+  }
+
+  /// An op whose `op_info::reports_boxes` is set calls this once for each element of its result, on the
+  /// thread that wrote it, and does not touch the box again. Some thousands of elements make a good box.
+  void finished(int member, const result_box& box) const {
+    if (tail != nullptr) tail->run(*tail, member, box);
+  }
+
+  /// A copy of operand 0 or 1 that `fill(std::byte*)` made in this call or an earlier one, on a cache line.
+  /// It is null unless the operand has proved constant, and the result must not depend on that. `format`
+  /// holds all that the copy depends on, other than the operand's type, sizes, strides and elements.
+  /// Call it once, outside any parallel region; `fill` may start one.
+  template <class Fill>
+  const std::byte* packed(std::size_t /*operand*/, std::uint64_t /*format*/, std::size_t /*bytes*/,
+                          const Fill& /*fill*/) const {
+    return nullptr;
+  }
 };
+
+/// A `format` for `external_call::packed`: a letter for the op, and 56 bits of its own.
+constexpr std::uint64_t pack_format(char op, std::uint64_t variant = 0) {
+  return variant << 8 | static_cast<std::uint8_t>(op);
+}
 
 /// The most threads that work on this thread may use now.
 inline int available_threads() { return team_size(1e18, max_threads); }

@@ -1,0 +1,172 @@
+// The ways in which a product reads and writes packets: widened, in part, and transposed.
+#pragma once
+
+#include <cstdint>
+#include <dyn/kernel/lanes.hpp>
+#include <utility>
+
+namespace dyn::detail::gemm {
+
+using simd::packet;
+
+/// The type that sums of products of `S` are kept in.
+template <class S>
+using sum_type = simd::lane_of<S>;
+
+template <class T>
+inline constexpr std::int64_t lanes = packet<T>::lanes;
+
+template <class T>
+DYN_INLINE packet<T> multiply_add(packet<T> a, packet<T> b, packet<T> sum) {
+  if constexpr (std::floating_point<T>)
+    return simd::fma(a, b, sum);
+  else
+    return a * b + sum;
+}
+
+/// A packet of elements, widened. The processor's own conversions keep a narrow weight bound by memory.
+template <class S>
+DYN_INLINE packet<sum_type<S>> load(const S* from) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  if constexpr (narrow_float<S>) {
+    const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+    if constexpr (std::same_as<S, half>) return packet<float>(_mm512_maskz_cvtph_ps(0xffff, bits));
+    using words = packet<std::int32_t>;
+    return simd::bits_as<float>(words(reinterpret_cast<words::raw>(_mm512_maskz_cvtepu16_epi32(0xffff, bits)))
+                                << 16);
+  }
+#elif defined(EIGEN_VECTORIZE_AVX2) && defined(__F16C__)
+  if constexpr (narrow_float<S>) {
+    const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    if constexpr (std::same_as<S, half>) return packet<float>(_mm256_cvtph_ps(bits));
+    return packet<float>(_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16)));
+  }
+#endif
+  return simd::load<S>(from);
+}
+
+/// The first `count` elements, `stride` apart, and zeros in the other lanes. Nothing else is read.
+template <class S>
+DYN_INLINE packet<sum_type<S>> load_first(const S* from, std::int64_t count, std::int64_t stride = 1) {
+  using T = sum_type<S>;
+#if defined(EIGEN_VECTORIZE_AVX)
+  if (std::same_as<S, T> && stride == 1) {
+    const auto words = static_cast<int>(count * static_cast<std::int64_t>(sizeof(T) / 4));
+#if defined(EIGEN_VECTORIZE_AVX512)
+    const __m512 bits = _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << words) - 1), from);
+#else
+    const packet<float> wanted = simd::bits_as<float>(
+        packet<float>(simd::vector<float, 8>{0, 1, 2, 3, 4, 5, 6, 7}) < static_cast<float>(words));
+    const __m256 bits =
+        _mm256_maskload_ps(reinterpret_cast<const float*>(from), _mm256_castps_si256(wanted.v));
+#endif
+    return simd::bits_as<T>(packet<float>(bits));
+  }
+#endif
+  T values[lanes<T>] = {};
+  for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<T>(from[i * stride]);
+  return packet<T>::load(values);
+}
+
+/// Writes the first `count` lanes, and nothing else.
+template <class T>
+DYN_INLINE void store_first(T* to, packet<T> x, std::int64_t count) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  const auto words = static_cast<int>(count * static_cast<std::int64_t>(sizeof(T) / 4));
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << words) - 1), simd::bits_as<float>(x).v);
+#else
+  // AVX has a masked store too, but it is slow on AMD's processors.
+  if (count == lanes<T>) return x.store(to);
+  T values[lanes<T>];
+  x.store(values);
+  std::int64_t done = 0;
+  if constexpr (lanes<T> > 4) {
+    if ((count & 4) != 0) __builtin_memcpy(to, values, 4 * sizeof(T));
+    done = count & 4;
+  }
+  if constexpr (lanes<T> > 2) {
+    if ((count & 2) != 0) __builtin_memcpy(to + done, values + done, 2 * sizeof(T));
+    done += count & 2;
+  }
+  if ((count & 1) != 0) to[done] = values[done];
+#endif
+}
+
+/// The lanes in 16 bytes. Shuffles within such a group are the cheap ones on every processor.
+template <class T>
+inline constexpr std::size_t group_lanes = 16 / sizeof(T);
+
+/// Interleaves the first or the second halves of each group of `a` and `b`, `Unit` lanes at a time.
+template <std::size_t Half, std::size_t Unit, class T, std::size_t... L>
+DYN_INLINE packet<T> interleave(packet<T> a, packet<T> b, std::index_sequence<L...> /*lanes*/) {
+  constexpr std::size_t group = group_lanes<T>;
+  return packet<T>(
+      __builtin_shufflevector(a.v, b.v,
+                              (L / group * group + Half * group / 2 + L % group / (2 * Unit) * Unit +
+                               L % Unit + L / Unit % 2 * sizeof...(L))...));
+}
+
+/// `N` lanes whose groups come from places `stride` apart.
+template <std::size_t N, class T>
+DYN_INLINE simd::vector<T, N> join_groups(const T* from, std::int64_t stride) {
+  if constexpr (N == group_lanes<T>) {
+    simd::vector<T, N> group;
+    __builtin_memcpy(&group, from, sizeof group);
+    return group;
+  } else {
+    const auto low = join_groups<N / 2>(from, stride);
+    const auto high =
+        join_groups<N / 2>(from + stride * static_cast<std::int64_t>(N / 2 / group_lanes<T>), stride);
+#if defined(EIGEN_VECTORIZE_AVX)
+    if constexpr (sizeof low == 16) {  // g++ 12 would not fold the load into the insertion
+      return reinterpret_cast<simd::vector<T, N>>(_mm256_insertf128_ps(
+          _mm256_castps128_ps256(reinterpret_cast<__m128>(low)), reinterpret_cast<__m128>(high), 1));
+    }
+#endif
+    return [&]<std::size_t... L>(std::index_sequence<L...>) __attribute__((always_inline)) {
+      return __builtin_shufflevector(low, high, L...);
+    }(std::make_index_sequence<N>{});
+  }
+}
+
+template <class S>
+DYN_INLINE packet<sum_type<S>> load_groups(const S* from, std::int64_t stride) {
+  using T = sum_type<S>;
+  if constexpr (std::same_as<S, T>) {
+    return packet<T>(join_groups<packet<T>::lanes>(from, stride));
+  } else {
+    using bits = std::conditional_t<sizeof(S) == 2, std::uint64_t, std::uint32_t>;
+    const auto group = [&](std::size_t g) __attribute__((always_inline)) {
+      bits value;
+      __builtin_memcpy(&value, from + static_cast<std::int64_t>(g) * stride, sizeof value);
+      return value;
+    };
+    return [&]<std::size_t... G>(std::index_sequence<G...>) __attribute__((always_inline)) {
+      const simd::vector<bits, sizeof...(G)> joined{group(G)...};
+      return load(reinterpret_cast<const S*>(&joined));
+    }(std::make_index_sequence<packet<T>::lanes / group_lanes<T>>{});
+  }
+}
+
+/// Reads `group_lanes` neighbours from each of `lanes` rows, and writes them as that many packets.
+template <class S, class T>
+DYN_INLINE void transpose_group(T* to, std::int64_t to_stride, const S* from, std::int64_t from_stride) {
+  constexpr std::make_index_sequence<packet<T>::lanes> all;
+  const std::int64_t next_group = from_stride * static_cast<std::int64_t>(group_lanes<T>);
+  const packet<T> a = load_groups(from, next_group), b = load_groups(from + from_stride, next_group);
+  const packet<T> ab_low = interleave<0, 1>(a, b, all), ab_high = interleave<1, 1>(a, b, all);
+  if constexpr (group_lanes<T> == 2) {
+    ab_low.store(to);
+    ab_high.store(to + to_stride);
+  } else {
+    const packet<T> c = load_groups(from + 2 * from_stride, next_group);
+    const packet<T> d = load_groups(from + 3 * from_stride, next_group);
+    const packet<T> cd_low = interleave<0, 1>(c, d, all), cd_high = interleave<1, 1>(c, d, all);
+    interleave<0, 2>(ab_low, cd_low, all).store(to);
+    interleave<1, 2>(ab_low, cd_low, all).store(to + to_stride);
+    interleave<0, 2>(ab_high, cd_high, all).store(to + 2 * to_stride);
+    interleave<1, 2>(ab_high, cd_high, all).store(to + 3 * to_stride);
+  }
+}
+
+}  // namespace dyn::detail::gemm
