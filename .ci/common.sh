@@ -52,6 +52,20 @@ require() {
     fail "could not install ${missing[*]}"
 }
 
+pytorch=$cache/pytorch
+
+# install_pytorch [ADVICE]: makes $pytorch/bin/python one that has PyTorch.
+install_pytorch() {
+  [[ -f $pytorch/bin/torchrun ]] && return
+  local conda
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  [[ -n $conda ]] || fail "installing PyTorch needs micromamba, mamba or conda. Get one from
+https://conda-forge.org/download/${1:-}"
+  echo "Installing PyTorch in $pytorch" >&2
+  "$conda" create --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
+    python=3.12 pytorch-cpu numpy >&2 || fail "could not install PyTorch"
+}
+
 checksum() { printf '%s\n' "$@" | cksum | cut -d' ' -f1; }
 
 quietly() {

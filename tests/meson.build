@@ -15,6 +15,14 @@ doctest_main = declare_dependency(
 quick_to_compile = {'override_options': ['optimization=1']}
 long_enough = {'timeout': 900}
 
+op_table_scripts = files('op_table/generate.py', 'op_table/inputs.py', 'op_table/recording.py', 'op_table/table.py')
+op_table_checks = static_library(
+  'op_table_checks',
+  'op_table/values.cpp',
+  dependencies: [dyn_core_dep, doctest_main],
+  kwargs: quick_to_compile,
+)
+
 runner_sources = {}
 must_not_compile = []
 programs_in_page = {}
@@ -29,6 +37,11 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   elif kind == 'generator'
     command = [python, '@INPUT@', '@OUTPUT@']
     runner_sources += {id: custom_target(input: path, output: id + '.cpp', command: command)}
+  elif kind == 'op_table'
+    area = import('fs').stem(path)
+    command = [python, '-B', op_table_scripts[0], '@OUTPUT@', area]
+    inputs = [op_table_scripts, path, f'op_table/recorded/@area@.txt']
+    runner_sources += {id: custom_target(input: inputs, output: id + '.cpp', command: command)}
   elif kind == 'doc_fragments'
     command = [python, doc_blocks, '@INPUT@', '@OUTPUT@']
     runner_sources += {id: custom_target(input: path, output: id + '.cpp', command: command)}
@@ -55,6 +68,7 @@ runner = executable(
   'runner',
   sources,
   cpp_pch: 'harness/precompiled.hpp',
+  link_with: op_table_checks,
   dependencies: [dyn_core_dep, doctest_main],
   kwargs: quick_to_compile,
 )
@@ -73,6 +87,7 @@ foreach id, source : runner_sources
   executable(
     'only_' + id,
     objects: runner.extract_objects(source),
+    link_with: id.startswith('op_table') ? op_table_checks : [],
     dependencies: [dyn_core_dep, doctest_main],
     build_by_default: false,
   )

@@ -17,10 +17,12 @@ def discover() -> Iterator[tuple[str, Path]]:
             yield "must_not_compile", path
         elif path.name.endswith("_test.cpp"):
             yield "standalone" if folder == "standalone" else "source", path
-        elif folder != "consumer":
+        elif folder not in ("consumer", "op_table"):
             sys.exit(f"{path} would never run: end its name with _test.cpp")
     for path in sorted(TESTS.glob("generated/*.py")):
         yield "generator", path
+    for path in sorted(TESTS.glob("op_table/cases/*.py")):
+        yield "op_table", path
     for page in [*TESTS.parent.glob("README.md"), *sorted(TESTS.parent.glob("docs/*.md"))]:
         blocks = doc_blocks.read(page)
         if not all(block.is_program for block in blocks):

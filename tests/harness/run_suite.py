@@ -77,7 +77,7 @@ def checks_in(paths: list[Path], checks: list[Check], build: Path) -> list[Check
         if not any(source.is_relative_to(path.resolve()) for path in paths):
             continue
         name = os.path.relpath(source, discover.TESTS).removeprefix("../")
-        if kind in ("source", "generator", "doc_fragments"):
+        if kind in ("source", "generator", "op_table", "doc_fragments"):
             target = "tests/only_" + re.sub(r"[^A-Za-z0-9]", "_", name)
             runner = next(check for check in checks if check.name == "runner")
             chosen.append(replace(runner, name=name, command=[str(build / target)], targets=[target]))

@@ -1,0 +1,1 @@
+"""The ops that take positions from a tensor, or find them."""

@@ -1,0 +1,60 @@
+// A row of the op table as generate.py writes it. There are thousands of these functions, so they do little.
+#pragma once
+
+#include <cstddef>
+#include <dyn/tensor/tensor.hpp>
+#include <span>
+#include <vector>
+
+namespace op_table {
+
+using tensors = std::vector<dyn::any_tensor>;
+using row_function = void (*)(const tensors& in, tensors& out);
+
+/// table.py explains the options.
+struct row {
+  row_function in_type[8];  // by dyn::dtype; null where the type does not apply
+  std::span<const char* const> samples;
+  double tol;
+  bool grad;
+  int order;
+  bool breaks;
+  bool random;
+};
+
+void check_values(const row& r);
+
+inline void check(const row& r) { check_values(r); }
+
+template <class T>
+[[gnu::noinline]] dyn::tensor<T> input(const tensors& in, std::size_t k) {
+  return in[k].as<T>();
+}
+
+template <class T>
+[[gnu::noinline]] void append(tensors& out, const dyn::tensor<T>& result) {
+  out.emplace_back(result);
+}
+
+template <class... X>
+tensors several(const X&... results) {
+  return {dyn::any_tensor(results)...};
+}
+
+/// Takes a tensor, a vector of them, or a struct of `Count`.
+template <std::size_t Count, class X>
+void collect(tensors& out, const X& value) {
+  if constexpr (dyn::detail::tensor_like<X>) {
+    append<typename X::value_type>(out, value);
+  } else if constexpr (requires { value.begin(); }) {
+    for (const auto& each : value) out.emplace_back(each);
+  } else if constexpr (Count == 2) {
+    const auto& [first, second] = value;
+    out = several(first, second);
+  } else {
+    const auto& [first, second, third] = value;
+    out = several(first, second, third);
+  }
+}
+
+}  // namespace op_table
