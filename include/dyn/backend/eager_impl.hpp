@@ -209,7 +209,8 @@ class eager_op {
   }
 
   [[gnu::cold]] ref<tensor_data> external() const {
-    ref<tensor_data> result = allocate_tensor(op_.computed, op_.external_layout(sizes_));
+    const layout* first = op_.keeps_order ? &in_[0].tensor->view : nullptr;
+    ref<tensor_data> result = allocate_tensor(op_.computed, op_.external_layout(sizes_, first));
     list<array_ref> arrays;
     for (std::size_t k = 0; k < in_.size(); ++k)
       arrays.push_back(in_[k].tensor != nullptr ? in_[k].tensor->elements() : broadcast(k, {}));

@@ -86,7 +86,7 @@ class lowering {
       }
       default:
         i.what = role::external;
-        i.home = op.external_layout(sizes);
+        i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[0].view);
         return cast(op.demote, p_.whole(p_.add(with(i, attributes), in)));
     }
   }

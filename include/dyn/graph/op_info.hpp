@@ -78,6 +78,8 @@ struct op_info {
   std::size_t (*scratch)(const external_call&) = nullptr;
   /// The order in memory of the dimensions of `run`'s result. Null means row-major.
   dim_order (*order)(std::size_t rank) = nullptr;
+  /// In place of `order`: the result lies in memory as the first operand does, if their ranks are equal.
+  bool keeps_order = false;
   /// The result lies in memory as the last operand does, which has its rank and is not read.
   bool ordered_like_last = false;
   /// `run` calls `external_call::finished`, so the pointwise ops that follow can run as its epilogue.
@@ -95,7 +97,9 @@ struct op_info {
   /// For a cast between floating types, the cast back.
   const op_info& (*inverse)() = nullptr;
 
-  layout external_layout(const extents& sizes) const {
+  layout external_layout(const extents& sizes, const layout* first_operand) const {
+    if (keeps_order && first_operand->rank() == sizes.size())
+      return dense(sizes, memory_order(*first_operand));
     return order != nullptr ? dense(sizes, order(sizes.size())) : dense(sizes);
   }
   attribute_kind kind_of_attribute(std::size_t i) const { return attributes[i % attributes.size()].kind; }
