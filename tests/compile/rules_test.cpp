@@ -40,7 +40,10 @@ std::set<std::string> names_with(dyn::rule rule, std::size_t first = 0, std::siz
 
 TEST_CASE("every op and context in the headers has a rule, and no name has two") {
   const std::string marker = "static constexpr std::string_view name = \"";
-  CHECK(names_with(dyn::rule::in_graph, 0, dyn::detail::op_count) == words_after(marker, "ops"));
+  std::set<std::string> ops = names_with(dyn::rule::graph_break, 0, dyn::detail::op_count);
+  CHECK(ops == std::set<std::string>{"masked_select", "nonzero", "unique"});
+  ops.merge(names_with(dyn::rule::in_graph, 0, dyn::detail::op_count));
+  CHECK(ops == words_after(marker, "ops"));
   std::set<std::string> contexts = words_after(marker, "trace");
   contexts.insert("num_threads");
   CHECK(names_with(dyn::rule::context) == contexts);

@@ -85,6 +85,10 @@ inline constexpr rules::entry function_rules[] = {{"size", rule::constant_fold},
 template <class Op, class Later>
 struct disallowed_for : disallow<Op> {};
 
+/// An op that breaks the graph itself, because the size of its result depends on the elements.
+template <class Op>
+concept always_breaks = Op::always_breaks;
+
 inline constexpr std::size_t op_count =
     boost::hana::unpack(all_ops, [](auto... ops) { return sizeof...(ops); });
 
@@ -94,7 +98,8 @@ inline constexpr auto rule_map =
     boost::hana::unpack(all_ops, []<class... Ops>(boost::hana::basic_type<Ops>...) {
       return boost::hana::unpack(all_contexts, []<class... Contexts>(boost::hana::basic_type<Contexts>...) {
         std::array<rules::entry, sizeof...(Ops) + sizeof...(Contexts) + std::size(function_rules)> map{
-            {{Ops::name, disallowed_for<Ops, Later>::value ? rule::graph_break : rule::in_graph}...,
+            {{Ops::name, always_breaks<Ops> || disallowed_for<Ops, Later>::value ? rule::graph_break
+                                                                                 : rule::in_graph}...,
              {Contexts::name, rule::context}...}};
         std::copy(std::begin(function_rules), std::end(function_rules),
                   map.end() - std::size(function_rules));
@@ -102,19 +107,18 @@ inline constexpr auto rule_map =
       });
     });
 
-/// The ops that the rule map keeps out of graphs. This is the form in which the tracer consults it.
+/// The ops that the trait keeps out of graphs. This is the form in which the tracer consults it.
 template <class Later>
-inline constexpr auto breaking_ops = [] {
-  constexpr auto breaks = [](const rules::entry& op) { return op.rule == rule::graph_break; };
-  constexpr auto& map = rule_map<Later>;
-  std::array<std::string_view,
-             static_cast<std::size_t>(std::count_if(map.begin(), map.begin() + op_count, breaks))>
-      names{};
+inline constexpr auto breaking_ops = boost::hana::unpack(all_ops, []<class... Ops>(
+                                                                      boost::hana::basic_type<Ops>...) {
+  constexpr bool breaks[] = {disallowed_for<Ops, Later>::value...};
+  constexpr std::string_view all[] = {Ops::name...};
+  std::array<std::string_view, static_cast<std::size_t>(std::count(breaks, breaks + op_count, true))> names{};
   for (std::size_t i = 0, count = 0; i < op_count; ++i) {
-    if (breaks(map[i])) names[count++] = map[i].name;
+    if (breaks[i]) names[count++] = all[i];
   }
   return names;
-}();
+});
 
 template <class T>
 concept op_type = named<T> && boost::hana::unpack(all_ops, []<class... Ops>(boost::hana::basic_type<Ops>...) {
@@ -145,6 +149,9 @@ void disallow_in_graph() {
 /// Lets these ops into graphs again, whatever the trait says. A function's own `.disallow` still holds.
 template <detail::op_type Op, detail::op_type... More>
 void allow_in_graph() {
+  static_assert(
+      !(detail::always_breaks<Op> || ... || detail::always_breaks<More>),
+      "dyn::allow_in_graph: an op whose result's size depends on the elements cannot be in a graph");
   for (const std::string_view name : detail::op_names<Op, More...>) detail::run_time_rules.set(name, true);
 }
 

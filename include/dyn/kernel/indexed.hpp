@@ -1,0 +1,262 @@
+// The loop behind gathers and scatters: it moves or adds elements between two arrays, one of them at the
+// positions that a third holds.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <dyn/kernel/copy.hpp>
+#include <dyn/kernel/external.hpp>
+#include <dyn/kernel/packet.hpp>
+#include <type_traits>
+
+namespace dyn::detail::indexed {
+
+/// One axis of a walk, with each array's stride in bytes.
+struct axis {
+  std::int64_t size = 1;
+  std::int64_t to = 0, from = 0, index = 0;
+};
+
+/// The innermost two axes of a walk.
+struct block {
+  std::byte* to = nullptr;
+  const std::byte* from = nullptr;
+  const std::byte* index = nullptr;  // of int64
+  /// The bytes from one position to the next. It is 0 for the array that is read or written in order.
+  std::int64_t to_step = 0, from_step = 0;
+  /// Other positions are passed over: they are out of range, or another thread's.
+  std::int64_t first = 0, last = 0;
+  const std::byte* scale = nullptr;  // multiplies what is added; null means 1
+  axis outer = {}, inner = {};
+};
+
+template <class T>
+DYN_INLINE T read(const std::byte* at) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), at, sizeof value);
+  return value;
+}
+
+/// Calls `row(to, from)` where a whole inner run has one position, and `element(to, from)` otherwise.
+template <class Row, class Element>
+DYN_INLINE void visit_block(const block& b, Row row, Element element) {
+  const auto count = static_cast<std::uint64_t>(b.last - b.first);
+  const auto visit = [&](std::byte* to, const std::byte* from, const std::byte* index, auto action) {
+    const auto position = read<std::int64_t>(index);
+    if (static_cast<std::uint64_t>(position) - static_cast<std::uint64_t>(b.first) < count)
+      action(to + position * b.to_step, from + position * b.from_step);
+  };
+  for (std::int64_t r = 0; r < b.outer.size; ++r) {
+    std::byte* const to = b.to + r * b.outer.to;
+    const std::byte* const from = b.from + r * b.outer.from;
+    const std::byte* const index = b.index + r * b.outer.index;
+    if (b.inner.index == 0) {
+      visit(to, from, index, row);
+    } else {
+      for (std::int64_t i = 0; i < b.inner.size; ++i)
+        visit(to + i * b.inner.to, from + i * b.inner.from, index + i * b.inner.index, element);
+    }
+  }
+}
+
+// A block is passed by value, so that the stores cannot seem to change it.
+using block_kernel = void (*)(block);
+
+template <std::int64_t Size>
+void move_block(block b) {
+  const auto element = [](std::byte* to, const std::byte* from) { std::memcpy(to, from, Size); };
+  const bool whole_rows = b.inner.to == Size && b.inner.from == Size && b.inner.size >= 8;
+  const auto row = [&](std::byte* to, const std::byte* from) {
+    if (whole_rows)
+      return static_cast<void>(std::memcpy(to, from, static_cast<std::size_t>(b.inner.size * Size)));
+    for (std::int64_t i = 0; i < b.inner.size; ++i) element(to + i * b.inner.to, from + i * b.inner.from);
+  };
+  visit_block(b, row, element);
+}
+
+/// Integers wrap, and bools combine with "or".
+template <class T>
+void add_block(block b) {
+  using lane =
+      typename std::conditional_t<std::floating_point<T>, std::type_identity<T>,
+                                  std::make_unsigned<std::conditional_t<sizeof(T) == 1, char, T>>>::type;
+  using lanes = simd::vector<lane, simd::packet_bytes / sizeof(T)>;
+  constexpr std::int64_t size = sizeof(T), width = sizeof(lanes) / sizeof(T);
+  const lane scale = b.scale != nullptr ? read<lane>(b.scale) : lane{1};
+  const auto add = [scale]<class V>(std::byte* to, const std::byte* from, V total) {
+    std::memcpy(&total, to, sizeof total);
+    if constexpr (std::same_as<T, bool>)
+      total |= read<V>(from) & scale;
+    else
+      total += read<V>(from) * scale;
+    std::memcpy(to, &total, sizeof total);
+  };
+  const auto element = [&](std::byte* to, const std::byte* from) { add(to, from, lane{}); };
+  const std::int64_t in_packets =
+      b.inner.to == size && b.inner.from == size ? b.inner.size / width * width : 0;
+  const auto row = [&](std::byte* to, const std::byte* from) {
+    for (std::int64_t i = 0; i < in_packets; i += width) add(to + i * size, from + i * size, lanes{});
+    for (std::int64_t i = in_packets; i < b.inner.size; ++i)
+      element(to + i * b.inner.to, from + i * b.inner.from);
+  };
+  visit_block(b, row, element);
+}
+
+/// Takes no positions.
+template <std::int64_t Size>
+void copy_whole_block(block b) {
+  copy_elements(
+      {b.to, b.from, {b.inner.size, b.outer.size}, {b.inner.to, b.outer.to}, {b.inner.from, b.outer.from}},
+      Size);
+}
+
+inline std::int64_t byte_stride(const array_ref& array, std::size_t dim) {
+  return dim < array.sizes.size() ? array.strides[dim] * static_cast<std::int64_t>(element_size(array.type))
+                                  : 0;
+}
+/// An array of rank 0 counts as one element along any dimension.
+inline std::int64_t size_along(const array_ref& array, std::size_t dim) {
+  return dim < array.sizes.size() ? array.sizes[dim] : 1;
+}
+
+/// A nest of loops in row-major order, so that what goes to one position arrives in the order of the indices.
+class walk {
+ public:
+  explicit walk(const block& start) : start_(start) {}
+
+  /// Adds the next inner axis, as part of the one before if the strides allow.
+  void add(const axis& next) {
+    elements_ *= next.size;
+    if (next.size == 1) return;
+    if (!axes_.empty()) {
+      axis& last = axes_.back();
+      if (last.to == next.to * next.size && last.from == next.from * next.size &&
+          last.index == next.index * next.size) {
+        last = {last.size * next.size, next.to, next.from, next.index};
+        return;
+      }
+    }
+    axes_.push_back(next);
+  }
+
+  /// Threads share out an axis on which they cannot collide, or else the positions themselves.
+  void run(block_kernel kernel, const external_call& job) const {
+    if (elements_ == 0 || start_.last == 0) return;
+    const bool by_rows = !axes_.empty() && axes_[axes_.size() - 1].index == 0;
+    const bool scatters = start_.to_step != 0;
+    // Cutting a row would move the border between its packets and its tail, which may round differently.
+    const std::size_t candidates = axes_.size() - (scatters && by_rows ? 1 : 0);
+    std::size_t shared = max_rank;
+    std::int64_t tasks = 1;
+    for (std::size_t d = 0; d < candidates && tasks < 4 * job.threads; ++d) {
+      if (axes_[d].to == 0 || axes_[d].size <= tasks) continue;
+      shared = d;
+      tasks = axes_[d].size;
+    }
+    if (shared == max_rank && by_rows) tasks = start_.last;
+    const double cycles = static_cast<double>(elements_) * (by_rows ? 0.5 : 2);
+    parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
+      walk part = *this;
+      if (shared != max_rank) {
+        part.axes_[shared].size = last - first;
+        advance(part.start_, axes_[shared], first);
+      } else if (by_rows) {
+        part.start_.first = first;
+        part.start_.last = last;
+      }
+      part.run_from(0, part.start_, kernel);
+    });
+  }
+
+ private:
+  static void advance(block& b, const axis& along, std::int64_t steps) {
+    b.to += steps * along.to;
+    b.from += steps * along.from;
+    b.index += steps * along.index;
+  }
+
+  void run_from(std::size_t depth, block b, block_kernel kernel) const {
+    const std::size_t left = axes_.size() - depth;
+    if (left <= 2) {
+      if (left == 2) b.outer = axes_[depth];
+      if (left != 0) b.inner = axes_[axes_.size() - 1];
+      return kernel(b);
+    }
+    for (std::int64_t i = 0; i < axes_[depth].size; ++i) {
+      block part = b;
+      advance(part, axes_[depth], i);
+      run_from(depth + 1, part, kernel);
+    }
+  }
+
+  block start_;
+  per_dim<axis> axes_;
+  std::int64_t elements_ = 1;
+};
+
+/// Fills the result from `from`, at the positions along `dim` that `index` holds for each of its elements.
+template <std::int64_t Size>
+void gather(const external_call& job, const array_ref& from, std::size_t dim, const array_ref& index) {
+  walk loops({.to = job.out.data,
+              .from = from.data,
+              .index = index.data,
+              .from_step = byte_stride(from, dim),
+              .last = size_along(from, dim)});
+  for (std::size_t d = 0; d < job.out.sizes.size(); ++d)
+    loops.add({job.out.sizes[d], byte_stride(job.out, d), d == dim ? 0 : byte_stride(from, d),
+               byte_stride(index, d)});
+  loops.run(move_block<Size>, job);
+}
+
+/// Copies the first operand to the result, and then puts or adds `from` at the positions that `index` holds.
+template <std::int64_t Size>
+void scatter(const external_call& job, std::size_t dim, const array_ref& index, const array_ref& from,
+             block_kernel kernel, const std::byte* scale = nullptr) {
+  const array_ref& out = job.out;
+  walk copy({.to = out.data, .from = job.in[0].data, .last = 1});
+  for (std::size_t d = 0; d < out.sizes.size(); ++d)
+    copy.add({out.sizes[d], byte_stride(out, d), byte_stride(job.in[0], d), 0});
+  copy.run(copy_whole_block<Size>, job);
+
+  walk loops({.to = out.data,
+              .from = from.data,
+              .index = index.data,
+              .to_step = byte_stride(out, dim),
+              .last = size_along(out, dim),
+              .scale = scale});
+  for (std::size_t d = 0; d < index.sizes.size(); ++d)
+    loops.add(
+        {index.sizes[d], d == dim ? 0 : byte_stride(out, d), byte_stride(from, d), byte_stride(index, d)});
+  loops.run(kernel, job);
+}
+
+/// A list of positions along `dim`, repeated along the other dimensions of `like`.
+inline array_ref repeated(const array_ref& positions, std::size_t dim, const array_ref& like) {
+  array_ref index{positions.data, positions.type, like.sizes, {like.sizes.size(), 0}};
+  if (dim < like.sizes.size() && !positions.sizes.empty()) index.strides[dim] = positions.strides[0];
+  return index;
+}
+
+/// The first of the int32 or int64 indices that is negative or reaches `bound`, if there is one.
+inline bool find_outside(const array_ref& index, std::int64_t bound, std::int64_t& found, std::size_t dim = 0,
+                         std::int64_t offset = 0) {
+  const std::int64_t stride = byte_stride(index, dim);
+  const std::int64_t count =
+      stride == 0 ? std::min<std::int64_t>(size_along(index, dim), 1) : index.sizes[dim];
+  for (std::int64_t i = 0; i < count; ++i, offset += stride) {
+    if (dim + 1 < index.sizes.size()) {
+      if (find_outside(index, bound, found, dim + 1, offset)) return true;
+      continue;
+    }
+    const std::byte* const at = index.data + offset;
+    const std::int64_t position =
+        index.type == dtype::int64 ? read<std::int64_t>(at) : read<std::int32_t>(at);
+    if (position < 0 || position >= bound) {
+      found = position;
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace dyn::detail::indexed

@@ -1,0 +1,175 @@
+// Reading a tensor at the positions that another holds: gather, index_select and embedding.
+#pragma once
+
+#include <dyn/ops/index/positions.hpp>
+#include <dyn/ops/index/scatter.hpp>
+#include <dyn/ops/shape/factories.hpp>
+#include <dyn/ops/shape/parts.hpp>
+#include <optional>
+
+namespace dyn {
+
+namespace op {
+
+struct gather {
+  static constexpr std::string_view name = "gather";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    detail::check_index_within(op.name, *shapes[1], "an input", *shapes[0],
+                               static_cast<std::size_t>(values[1]));
+    return *shapes[1];
+  }
+  template <class T>
+  static void run(const detail::external_call& job) {
+    detail::indexed::gather<sizeof(T)>(job, job.in[0], static_cast<std::size_t>(job.attributes[1]),
+                                       job.in[1]);
+  }
+};
+
+struct index_select {
+  static constexpr std::string_view name = "index_select";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    detail::extents sizes = *shapes[0];
+    const sym_int count = detail::length_of_index(name, *shapes[1]);
+    if (!sizes.empty())
+      sizes[static_cast<std::size_t>(values[1])] = count;
+    else if (count != 1)
+      detail::fail<shape_error>(
+          {"index_select: a tensor of rank 0 takes one index, not ", count, "; unsqueeze it first"});
+    return sizes;
+  }
+  template <class T>
+  static void run(const detail::external_call& job) {
+    const auto dim = static_cast<std::size_t>(job.attributes[1]);
+    detail::indexed::gather<sizeof(T)>(job, job.in[0], dim,
+                                       detail::indexed::repeated(job.in[1], dim, job.out));
+  }
+};
+
+/// Its operands are the weight and then the indices.
+struct embedding {
+  static constexpr std::string_view name = "embedding";
+  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size},
+                                                          {"padded", detail::attribute_kind::fixed},
+                                                          {"padding_idx", detail::attribute_kind::fixed}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents& table = *shapes[0];
+    if (table.size() != 2)
+      detail::fail<shape_error>({"embedding: the weight has the shape ", table,
+                                 ", but must be a matrix with a row for each index"});
+    if (values[1] != 0 && (values[2] < -table[0] || values[2] >= table[0]))
+      detail::fail<index_error>(
+          {"embedding: padding_idx is ", values[2], ", but the weight has only ", table[0], " rows"});
+    detail::extents sizes = *shapes[1];
+    detail::check_rank(name, sizes.size() + 1);
+    sizes.push_back(table[1]);
+    return sizes;
+  }
+  template <class T>
+  static void run(const detail::external_call& job) {
+    // The table is seen with the result's rank: rows along the first dimension, and columns along the last.
+    const std::size_t last = job.out.sizes.size() - 1;
+    detail::array_ref table = job.in[0];
+    const std::size_t rows = last == 0 ? 1 : 0;
+    table.sizes = table.strides = {std::max<std::size_t>(last + 1, 2), 0};
+    table.sizes[rows] = job.in[0].sizes[0];
+    table.strides[rows] = job.in[0].strides[0];
+    table.strides[last] = job.in[0].strides[1];
+    detail::indexed::gather<sizeof(T)>(job, table, rows, job.in[1]);
+  }
+};
+
+}  // namespace op
+
+/// For `dim` 0, `result[i][j]` is `x[index[i][j]][j]`. The result has the shape of `index`.
+template <detail::tensor_like X, detail::tensor_like Index>
+detail::indexing_expr<op::gather, X, Index> gather(
+    X&& x, std::int64_t dim, Index&& index, std::source_location where = std::source_location::current()) {
+  const detail::indexed_dim along("gather", detail::sizes_of(x), dim);
+  return detail::apply_op<detail::indexing_expr<op::gather, X, Index>>(
+      detail::indexing_op<op::gather, X, Index>(),
+      {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index))},
+      along.values, where);
+}
+
+/// The slices of `x` along `dim` that a list of indices names.
+template <detail::tensor_like X, detail::tensor_like Index>
+detail::indexing_expr<op::index_select, X, Index> index_select(
+    X&& x, std::int64_t dim, Index&& index, std::source_location where = std::source_location::current()) {
+  const detail::indexed_dim along("index_select", detail::sizes_of(x), dim);
+  return detail::apply_op<detail::indexing_expr<op::index_select, X, Index>>(
+      detail::indexing_op<op::index_select, X, Index>(),
+      {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index))},
+      along.values, where);
+}
+
+/// A row of `weight` for each index. The row `padding_idx` gets no gradient.
+template <detail::tensor_like Index, detail::tensor_like Weight>
+detail::indexing_expr<op::embedding, Weight, Index> embedding(
+    Index&& input, Weight&& weight, std::optional<std::int64_t> padding_idx = std::nullopt,
+    std::source_location where = std::source_location::current()) {
+  const sym_int attributes[] = {detail::extent_along(detail::sizes_of(weight), 0), padding_idx.has_value(),
+                                padding_idx.value_or(0)};
+  return detail::apply_op<detail::indexing_expr<op::embedding, Weight, Index>>(
+      detail::indexing_op<op::embedding, Weight, Index>(),
+      {detail::tensor_operand(std::forward<Weight>(weight)),
+       detail::tensor_operand(std::forward<Index>(input))},
+      attributes, where);
+}
+
+DYN_OVERRIDABLE(gather)
+DYN_OVERRIDABLE(index_select)
+DYN_OVERRIDABLE(embedding)
+
+namespace detail {
+
+/// Zeros that take no memory, so that a scatter into them writes its result once.
+template <class T>
+tensor<T> repeated_zero(const extents& sizes) {
+  return dyn::expand(dyn::zeros<T>({}), sizes);
+}
+
+template <>
+struct derivative<op::gather> {
+  static constexpr unsigned reads[] = {reads_operand(1)};
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, dyn::scatter_add(repeated_zero<T>(step.sizes(0)), step.attributes[1].value(),
+                                  step.operand<std::int64_t>(1), step.grad<T>()));
+  }
+};
+
+template <>
+struct derivative<op::index_select> {
+  static constexpr unsigned reads[] = {reads_operand(1)};
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, dyn::index_add(repeated_zero<T>(step.sizes(0)), step.attributes[1].value(),
+                                step.operand<std::int64_t>(1), step.grad<T>()));
+  }
+};
+
+template <>
+struct derivative<op::embedding> {
+  static constexpr unsigned reads[] = {reads_operand(1)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const extents table = step.sizes(0);
+    const sym_int count = product(step.sizes(1));
+    tensor<T> sums =
+        dyn::index_add(repeated_zero<T>(table), 0, reshape(step.operand<positions_for<T>>(1), {count}),
+                       dyn::reshape(step.grad<T>(), {count, table[1]}));
+    if (step.attributes[1] != 0) sums.set({step.attributes[2]}, 0);
+    step.give(0, sums);
+  }
+};
+
+}  // namespace detail
+}  // namespace dyn

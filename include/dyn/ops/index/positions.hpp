@@ -1,0 +1,89 @@
+// What the ops that take a tensor of positions share: their attributes, shape rules and range check.
+#pragma once
+
+#include <dyn/kernel/indexed.hpp>
+#include <dyn/ops/apply.hpp>
+
+namespace dyn::detail {
+
+/// `size` is that of the dimension which is indexed. The range check sees only the indices, and needs it.
+inline constexpr attribute_spec indexing_attributes[] = {{"size", attribute_kind::size},
+                                                         {"dim", attribute_kind::fixed}};
+
+inline void check_positions(const op_info& op, const array_ref& index,
+                            std::span<const std::int64_t> attributes) {
+  if (std::int64_t found = 0; indexed::find_outside(index, attributes[0], found)) {
+    fail<index_error>({op.name, ": the index ", found, " is out of range for a dimension of the size ",
+                       attributes[0], "; each index must be at least 0 and less than the size"});
+  }
+}
+
+/// The size along `dim`, where rank 0 counts as one element.
+inline sym_int extent_along(const extents& sizes, std::size_t dim) { return sizes.empty() ? 1 : sizes[dim]; }
+
+/// Throws unless `index` has the rank of `other`, and is no larger along any dimension but `exempt`.
+inline void check_index_within(std::string_view op, const extents& index, const char* what,
+                               const extents& other, std::size_t exempt = max_rank) {
+  const bool same_rank = std::max<std::size_t>(index.size(), 1) == std::max<std::size_t>(other.size(), 1);
+  bool fits = same_rank;
+  for (std::size_t d = 0; fits && d < index.size(); ++d)
+    fits = d == exempt || index[d] <= extent_along(other, d);
+  if (index.empty() && exempt != 0) fits = fits && extent_along(other, 0) > 0;
+  if (fits || product(index) == 0) return;
+  fail<shape_error>({op, ": an index of the shape ", index, " does not fit ", what, " of the shape ", other,
+                     !same_rank           ? "; they must have the same rank"
+                     : exempt == max_rank ? "; the index must be no larger along any axis"
+                                          : "; the index may be larger only along dim"});
+}
+
+/// The length of an index that must be a list.
+inline sym_int length_of_index(std::string_view op, const extents& index) {
+  if (index.size() > 1)
+    fail<shape_error>({op, ": the index has the shape ", index, ", but must have rank 0 or 1; flatten it"});
+  return extent_along(index, 0);
+}
+
+/// An op whose operands are a tensor of `T`, indices of `I`, and perhaps more. Its kernel sees int64 indices,
+/// and `Compute` in place of `T`.
+template <class Op, class T, class I, class Compute = T>
+inline constexpr op_info indexing_info{
+    .name = Op::name,
+    .kind = op_kind::external,
+    .result = dtype_of<T>,
+    .attributes = Op::attributes,
+    .infer = &Op::infer,
+    .scalar_types = {dtype_of<Compute>, dtype_of<I>, dtype_of<Compute>, dtype_of<Compute>},
+    .promote = {cast_between<Compute, T>(), cast_between<std::int64_t, I>(), cast_between<Compute, T>()},
+    .demote = cast_between<T, Compute>(),
+    .computed = dtype_of<Compute>,
+    .run = &Op::template run<Compute>,
+    .check = &check_positions,
+    .checked = 1,
+    .derivative = derivative_for<Op, T>()};
+
+template <class Op, class X, class Index, class Compute = element_of<X>>
+constexpr const op_info& indexing_op() {
+  static_assert(one_of<element_of<Index>, std::int32_t, std::int64_t>,
+                "dyn: a tensor of indices must hold int32_t or int64_t; convert it with dyn::cast");
+  return indexing_info<Op, element_of<X>, element_of<Index>, Compute>;
+}
+
+template <class Op, class X, class... More>
+using indexing_expr = expr<element_of<X>, Op, absorbed<X>, absorbed<More>...>;
+
+/// `std::int64_t`, spelt so that what uses it is instantiated only when `T` is known.
+template <class T>
+using positions_for = std::conditional_t<std::is_void_v<T>, T, std::int64_t>;
+
+/// The values of `indexing_attributes`.
+struct indexed_dim {
+  sym_int values[2];
+
+  indexed_dim(std::string_view op, const extents& sizes, std::int64_t dim) {
+    const std::size_t at = wrap_dim(op, dim, sizes.size());
+    values[0] = extent_along(sizes, at);
+    values[1] = at;
+  }
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,130 @@
+// Putting elements in order: sort, argsort and topk.
+#pragma once
+
+#include <dyn/kernel/ordering.hpp>
+#include <dyn/ops/index/gather.hpp>
+
+namespace dyn {
+
+namespace op {
+
+struct argsort {
+  static constexpr std::string_view name = "argsort";
+};
+
+/// It and `topk` are two nodes each: one finds the indices, and one takes them and gathers the values.
+struct sort {
+  static constexpr std::string_view name = "sort";
+};
+
+struct topk {
+  static constexpr std::string_view name = "topk";
+};
+
+}  // namespace op
+
+/// What `sort` and `topk` return: the elements in order, and where each came from.
+template <class T>
+struct sort_result {
+  tensor<T> values;
+  tensor<std::int64_t> indices;
+};
+
+namespace detail {
+
+inline constexpr attribute_spec sort_attributes[] = {{"dim", attribute_kind::fixed},
+                                                     {"descending", attribute_kind::fixed}};
+inline constexpr attribute_spec topk_attributes[] = {
+    {"dim", attribute_kind::fixed}, {"largest", attribute_kind::fixed}, {"k", attribute_kind::size}};
+
+inline extents topk_sizes(const op_info& /*op*/, operand_shapes shapes, attribute_values values) {
+  extents sizes = *shapes[0];
+  const auto dim = static_cast<std::size_t>(values[0]);
+  const sym_int k = values[2];
+  if (k < (sizes.empty() ? 1 : 0) || k > extent_along(sizes, dim)) {
+    fail<index_error>({"topk: k is ", k, ", but axis ", dim, " of the shape ", sizes, " has ",
+                       extent_along(sizes, dim),
+                       " elements; ask for no more than that, and not for a negative number"});
+  }
+  if (!sizes.empty()) sizes[dim] = k;
+  return sizes;
+}
+
+template <class T>
+struct order_kernel {
+  static ordering::selection plan(const external_call& job) {
+    return {job, static_cast<std::size_t>(job.attributes[0])};
+  }
+  static void run(const external_call& job) { plan(job).run(ordering::collect<T>, job.attributes[1] != 0); }
+  static std::size_t scratch(const external_call& job) { return plan(job).scratch(); }
+};
+
+template <class Op, class T>
+inline constexpr op_info order_info = [] {
+  op_info info{.name = Op::name,
+               .kind = op_kind::external,
+               .result = dtype::int64,
+               .attributes = sort_attributes,
+               .run = &order_kernel<T>::run,
+               .scratch = &order_kernel<T>::scratch};
+  if constexpr (std::same_as<Op, op::topk>) {
+    info.attributes = topk_attributes;
+    info.infer = &topk_sizes;
+  }
+  return info;
+}();
+
+/// A gather under the name of `Op`. Its indices need no check.
+template <class Op, class T>
+inline constexpr op_info ordered_values_info = [] {
+  op_info info = indexing_info<op::gather, T, std::int64_t>;
+  info.name = Op::name;
+  info.check = nullptr;
+  return info;
+}();
+
+template <class Op, class T>
+sort_result<T> values_in_order(const tensor<T>& x, attribute_values attributes, location where) {
+  auto indices = apply_op<tensor<std::int64_t>>(order_info<Op, T>, {tensor_operand(x)}, attributes, where);
+  const indexed_dim along(Op::name, sizes_of(x), attributes[0].value());
+  return {apply_op<tensor<T>>(ordered_values_info<Op, T>, {tensor_operand(x), tensor_operand(indices)},
+                              along.values, where),
+          std::move(indices)};
+}
+
+}  // namespace detail
+
+/// Sorts along `dim`. Equal elements keep their order, and NaN counts as larger than any number.
+template <detail::tensor_like X>
+sort_result<detail::element_of<X>> sort(X&& x, std::int64_t dim = -1, bool descending = false,
+                                        std::source_location where = std::source_location::current()) {
+  const sym_int attributes[] = {detail::wrap_dim("sort", dim, detail::sizes_of(x).size()), descending};
+  return detail::values_in_order<op::sort, detail::element_of<X>>(std::forward<X>(x), attributes, where);
+}
+
+/// The indices that `sort` gives.
+template <detail::tensor_like X>
+expr<std::int64_t, op::argsort, detail::absorbed<X>> argsort(
+    X&& x, std::int64_t dim = -1, bool descending = false,
+    std::source_location where = std::source_location::current()) {
+  const sym_int attributes[] = {detail::wrap_dim("argsort", dim, detail::sizes_of(x).size()), descending};
+  return detail::apply_op<expr<std::int64_t, op::argsort, detail::absorbed<X>>>(
+      detail::order_info<op::argsort, detail::element_of<X>>, {detail::tensor_operand(std::forward<X>(x))},
+      attributes, where);
+}
+
+/// The `k` largest or smallest elements along `dim`, in linear time. NaN is the largest, and in a tie the
+/// lower index comes first. `sorted = false` allows any order, and gets the sorted one, which costs no more.
+template <detail::tensor_like X>
+sort_result<detail::element_of<X>> topk(X&& x, sym_int k, std::int64_t dim = -1, bool largest = true,
+                                        [[maybe_unused]] bool sorted = true,
+                                        std::source_location where = std::source_location::current()) {
+  const sym_int attributes[] = {detail::wrap_dim("topk", dim, detail::sizes_of(x).size()), largest, k};
+  return detail::values_in_order<op::topk, detail::element_of<X>>(std::forward<X>(x), attributes, where);
+}
+
+DYN_OVERRIDABLE(sort)
+DYN_OVERRIDABLE(argsort)
+DYN_OVERRIDABLE(topk)
+
+}  // namespace dyn
