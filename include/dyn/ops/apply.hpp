@@ -90,6 +90,12 @@ struct real : pointwise {
   using computes_in = float_if_integral<T>;
 };
 
+/// Takes nothing but floating types.
+struct floating_only : pointwise {
+  template <class T>
+  static constexpr bool accepts = floating<T>;
+};
+
 struct comparison : pointwise {
   template <class T>
   using result = bool;
@@ -156,7 +162,7 @@ struct pointwise_signature<Op, std::index_sequence<Slots...>, Args...> {
         .promote = {promotion<Slots, Args>()...},
         .kernel =
             &kernel_of<term<result, Op, typename as_leaf<decltype(operand_term<Slots, Args>())>::type...>>};
-    info.derivative = derivative_for<Op, result>();
+    info.derivative = derivative_for<Op, result, ((tensor_like<Args> ? 0U : 1U << Slots) | ... | 0U)>();
     if constexpr (requires { Op::template amend<compute>(info); }) Op::template amend<compute>(info);
     return info;
   }

@@ -12,6 +12,7 @@
 // call ops that are defined later. A pointwise op has the shorter `DYN_DERIVATIVE`.
 #pragma once
 
+#include <cstring>
 #include <dyn/kernel/term.hpp>
 #include <dyn/ops/promotion.hpp>
 #include <dyn/trace/backward_step.hpp>
@@ -26,9 +27,11 @@ struct cast {
 
 namespace detail {
 
+struct no_derivative {};
+
 /// Specialised for each op that has a derivative of its own.
 template <class Op>
-struct derivative {};
+struct derivative : no_derivative {};
 
 /// The derivative of an op that only changes the type.
 inline constexpr derivative_rule passes_gradient{
@@ -70,9 +73,14 @@ constexpr const op_info* cast_between() {
     return &cast_info<To, From>;
 }
 
-template <class Op, class T>
+/// `Scalars` has a bit for each operand that is a C++ scalar. Only a pointwise op's `backward` can take it.
+template <class Op, class T, unsigned Scalars = 0>
 inline constexpr derivative_rule derivative_rule_of = [] {
-  derivative_rule rule{&derivative<Op>::template backward<widened<T>>, {}, nullptr};
+  derivative_rule rule{nullptr, {}, nullptr};
+  if constexpr (requires { &derivative<Op>::template backward<widened<T>, Scalars>; })
+    rule.backward = &derivative<Op>::template backward<widened<T>, Scalars>;
+  else
+    rule.backward = &derivative<Op>::template backward<widened<T>>;
   if constexpr (requires { derivative<Op>::reads; })
     std::copy(std::begin(derivative<Op>::reads), std::end(derivative<Op>::reads), rule.reads);
   if constexpr (narrow_float<T>) rule.widen = &cast_op<float, T>;
@@ -80,10 +88,10 @@ inline constexpr derivative_rule derivative_rule_of = [] {
 }();
 
 /// What goes into `op_info::derivative` for an op that computes in `T`.
-template <class Op, class T>
+template <class Op, class T, unsigned Scalars = 0>
 constexpr const derivative_rule* derivative_for() {
-  if constexpr (floating<T> && requires { &derivative<Op>::template backward<widened<T>>; })
-    return &derivative_rule_of<Op, T>;
+  if constexpr (floating<T> && !std::derived_from<derivative<Op>, no_derivative>)
+    return &derivative_rule_of<Op, T, Scalars>;
   else
     return nullptr;
 }
@@ -112,46 +120,58 @@ struct repeat_scalar {
   DYN_INLINE static auto apply(auto value) { return value; }
 };
 
-/// Operand `K` of a pointwise op if `Reads` names it. A scalar becomes a tensor of rank 0.
-template <class Op, class T, std::size_t K, unsigned Reads>
+/// A tensor as it is, and a scalar as a tensor of rank 0.
+template <class T>
+const tensor<T>& as_tensor(const tensor<T>& x) {
+  return x;  // NOLINT(bugprone-return-const-ref-from-parameter): formulas pass named operands
+}
+template <number T>
+tensor<T> as_tensor(T value) {
+  static constexpr op_info full{.name = "full",
+                                .result = dtype_of<T>,
+                                .scalar_types = {dtype_of<T>},
+                                .kernel = &kernel_of<term<T, repeat_scalar, scalar_term<T>>>};
+  operand scalar;
+  std::memcpy(&scalar.bits, &value, sizeof value);
+  return access::wrap<tensor<T>>(dispatch(full, {&scalar, 1}, {}, {}));
+}
+
+/// Operand `K` of a pointwise op if `Reads` names it.
+template <class Op, class T, unsigned Scalars, std::size_t K, unsigned Reads>
 auto formula_operand([[maybe_unused]] backward_step& step) {
-  if constexpr ((Reads & reads_operand(K)) == 0) {
+  using S = std::conditional_t<has(Op::conditions, K), bool, T>;
+  if constexpr ((Reads & reads_operand(K)) == 0)
     return nullptr;
-  } else {
-    using S = std::conditional_t<has(Op::conditions, K), bool, T>;
-    static constexpr op_info full{.name = "full",
-                                  .result = dtype_of<S>,
-                                  .scalar_types = {dtype_of<S>},
-                                  .kernel = &kernel_of<term<S, repeat_scalar, scalar_term<S>>>};
-    if (!step.is_scalar(K)) return step.operand<S>(K);
-    operand scalar;
-    scalar.bits = step.scalar<std::uint64_t>(K);
-    return access::wrap<tensor<S>>(dispatch(full, {&scalar, 1}, {}, {}));
-  }
+  else if constexpr (has(Scalars, K))
+    return step.scalar<S>(K);
+  else
+    return step.operand<S>(K);
 }
 
 }  // namespace detail
 }  // namespace dyn
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and whole expressions
-#define DYN_PARTIAL(type, k, formula)                                                                  \
-  if (step.wants(k)) {                                                                                 \
-    constexpr unsigned named = reads_of(#formula);                                                     \
-    [[maybe_unused]] const auto a = formula_operand<type, T, 0, named>(step);                          \
-    [[maybe_unused]] const auto b = formula_operand<type, T, 1, named>(step);                          \
-    [[maybe_unused]] const auto c = formula_operand<type, T, 2, named>(step);                          \
-    [[maybe_unused]] const auto d = formula_operand<type, T, 3, named>(step);                          \
-    [[maybe_unused]] const auto& x = a;                                                                \
-    [[maybe_unused]] const tensor<T> y = (named & reads_result) != 0 ? step.result<T>() : tensor<T>(); \
-    step.give(k, formula);                                                                             \
+#define DYN_PARTIAL(type, k, formula)                                                                    \
+  if constexpr (!has(Scalars, k) && std::string_view(#formula) != "{}") {                                \
+    if (step.wants(k)) {                                                                                 \
+      constexpr unsigned named = reads_of(#formula);                                                     \
+      [[maybe_unused]] const tensor<T> g = step.grad<T>();                                               \
+      [[maybe_unused]] const auto a = formula_operand<type, T, Scalars, 0, named>(step);                 \
+      [[maybe_unused]] const auto b = formula_operand<type, T, Scalars, 1, named>(step);                 \
+      [[maybe_unused]] const auto c = formula_operand<type, T, Scalars, 2, named>(step);                 \
+      [[maybe_unused]] const auto d = formula_operand<type, T, Scalars, 3, named>(step);                 \
+      [[maybe_unused]] const auto& x = a;                                                                \
+      [[maybe_unused]] const tensor<T> y = (named & reads_result) != 0 ? step.result<T>() : tensor<T>(); \
+      step.give(k, formula);                                                                             \
+    }                                                                                                    \
   }
 #define DYN_PARTIALS(type, first, second, third, ...)                                            \
   template <>                                                                                    \
   struct detail::derivative<type> {                                                              \
     static constexpr unsigned reads[] = {reads_of(#first), reads_of(#second), reads_of(#third)}; \
-    template <class T>                                                                           \
-    static void backward(backward_step& step) {                                                  \
-      const tensor<T> g = step.grad<T>();                                                        \
+    template <class T, unsigned Scalars>                                                         \
+    static void backward([[maybe_unused]] backward_step& step) {                                 \
       DYN_PARTIAL(type, 0, first) DYN_PARTIAL(type, 1, second) DYN_PARTIAL(type, 2, third)       \
     }                                                                                            \
   };
@@ -160,4 +180,7 @@ auto formula_operand([[maybe_unused]] backward_step& step) {
 /// The derivative of a pointwise op: a formula for each of up to three operands, in terms of the result's
 /// gradient `g`, the operands `a` (or `x`), `b`, `c` and `d`, the result `y` and the type `T`. Only what the
 /// formulas name is saved. `{}` is the formula of an operand that has no gradient, or a gradient of zero.
+///
+/// An operand that was a C++ scalar is a `T` or a bool, and its own formula is never compiled. Where a
+/// formula needs a tensor whatever the operand was, it says `as_tensor(b)`.
 #define DYN_DERIVATIVE(type, ...) DYN_PARTIALS(type, __VA_ARGS__, {}, {}, {})

@@ -7,6 +7,7 @@
 #include "dyn/kernel/math/blocks.hpp"
 #include "dyn/kernel/math/erf.hpp"
 #include "dyn/kernel/math/exp.hpp"
+#include "dyn/kernel/math/log.hpp"
 
 namespace dyn::detail::simd {
 
@@ -20,9 +21,26 @@ DYN_INLINE packet<T> rsqrt(packet<T> x) {
 template <std::floating_point T>
 DYN_INLINE packet<T> sigmoid(packet<T> x) {
   // exp(-x) would overflow where the result is subnormal, and exp(-|x|) cannot.
-  const auto [n, r] = reduce_by_ln2(at_least(x | T{-0.0}, -exp_limit<T>));
-  const packet<T> e = scale(fine_exp_near_zero(r), n);
+  const packet<T> e = decay(x);
   return select(x < 0, e, 1) / (1 + e);
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> logsigmoid(packet<T> x) {
+  return at_most(x, 0) - log1p_of_ordinary(decay(x));
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> softplus(packet<T> x, operand<T> beta, operand<T> threshold) {
+  const packet<T> z = x * beta;
+  return select(z > threshold, x, (at_least(z, 0) + log1p_of_ordinary(decay(z))) / beta);
+}
+
+/// The slope of x sigmoid(v(x)), given v and x v'(x).
+template <class T>
+DYN_INLINE packet<T> gated_slope(packet<T> v, packet<T> x_times_slope) {
+  const packet<T> e = decay(v), larger = 1 / (1 + e), smaller = e * larger;
+  return fma(larger * smaller, x_times_slope, select(v < 0, smaller, larger));
 }
 
 /// x (1 + erf(x / sqrt(2))) / 2.
@@ -36,19 +54,41 @@ DYN_INLINE packet<T> gelu(packet<T> x) {
   return fma(fma(-half, w, half), 1 - w, at_least(x, 0));
 }
 
+template <class T>
+inline constexpr T inv_sqrt_2pi =
+    T(std::numbers::inv_sqrtpi_v<long double> / std::numbers::sqrt2_v<long double>);
+
+template <std::floating_point T>
+DYN_INLINE packet<T> gelu_slope(packet<T> x) {
+  const packet<T> a = at_most(at_least(x, -40), 40);  // beyond this the density is 0
+  const packet<T> below = fma(erf(a * (std::numbers::sqrt2_v<T> / 2)), T{0.5}, T{0.5});
+  return fma(a * inv_sqrt_2pi<T>, decay(a * a * T{0.5}), below);
+}
+
+/// The coefficients of 2 u in `gelu_tanh`.
+template <class T>
+inline constexpr T gelu_tanh_linear = T(4 * inv_sqrt_2pi<long double>);
+template <class T>
+inline constexpr T gelu_tanh_cubic = T(0.044715L * gelu_tanh_linear<long double>);
+
 /// x (1 + tanh(u)) / 2 with u = sqrt(2 / pi) (x + 0.044715 x^3), computed as x / (1 + exp(-2 u)).
 template <std::floating_point T>
 DYN_INLINE packet<T> gelu_tanh(packet<T> x) {
-  constexpr long double slope =
-      -2 * std::numbers::sqrt2_v<long double> * std::numbers::inv_sqrtpi_v<long double>;
   // Beyond this the result is x or 0, and within it 2^n is a normal number.
   constexpr T saturated = 10;
   const packet<T> a = at_most(x, saturated);
-  const packet<T> v = a * fma(a * a, T(slope * 0.044715L), T(slope));
+  const packet<T> v = a * fma(a * a, -gelu_tanh_cubic<T>, -gelu_tanh_linear<T>);
   const whole<T> n = round_product(v, std::numbers::log2e_v<T>, ieee<T>::bias);
   // One term of ln(2) is enough: its error is less than the rounding error of v.
   const packet<T> r = fma(n.value, -std::numbers::ln2_v<T>, v);
   return zero_where(x < -saturated, x / fma(fine_exp_near_zero(r), power_of_two(n), 1));
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> gelu_tanh_slope(packet<T> x) {
+  const packet<T> a = at_most(at_least(x, -40), 40), square = a * a;
+  return gated_slope(a * fma(square, gelu_tanh_cubic<T>, gelu_tanh_linear<T>),
+                     a * fma(square, 3 * gelu_tanh_cubic<T>, gelu_tanh_linear<T>));
 }
 
 }  // namespace dyn::detail::simd

@@ -45,4 +45,22 @@ DYN_INLINE packet<T> exp(packet<T> x) {
   return scale(exp_near_zero(r), n);
 }
 
+/// exp(-|x|) within 1 ulp.
+template <class T>
+DYN_INLINE packet<T> decay(packet<T> x) {
+  const auto [n, r] = reduce_by_ln2(at_least(x | T{-0.0}, -exp_limit<T>));
+  return scale(fine_exp_near_zero(r), n);
+}
+
+/// exp(x) - 1.
+template <std::floating_point T>
+DYN_INLINE packet<T> expm1(packet<T> x) {
+  // Beyond these the result is -1 or overflows, and between them 2^(n - 1) is a normal number.
+  const auto [n, r] = reduce_by_ln2(at_most(at_least(x, -40), ieee<T>::single ? 89 : 710));
+  const packet<T> small = fma(r * r, polynomial(r, coefficients<T>::exp_fine), r);
+  const packet<T> half_power = bits_as<T>((n.bits - (ieee<T>::bias + 1)) << ieee<T>::fraction_bits);
+  const packet<T> half = fma(half_power, small, half_power - T{0.5});
+  return select(n.value == 0, small, half + half) | sign_bit(x);
+}
+
 }  // namespace dyn::detail::simd

@@ -53,11 +53,17 @@ DYN_INLINE packet<T> log_of_parts(log_argument<T> x) {
   }
 }
 
+/// `result` where the logarithm of `x` is finite, and that logarithm elsewhere.
+template <class T>
+DYN_INLINE packet<T> with_log_limits(packet<T> x, packet<T> result) {
+  const packet<T> special = select(x == 0, packet<T>(-ieee<T>::infinity), select(x > 0, x, ieee<T>::nan));
+  return select((x > 0) & (x <= ieee<T>::max), result, special);
+}
+
 /// `log` for any input. It gives a positive normal lane the same bits as the fast path does.
 template <class T>
 [[gnu::noinline]] packet<T> log_of_any(packet<T> x) {
-  const packet<T> special = select(x == 0, packet<T>(-ieee<T>::infinity), select(x > 0, x, ieee<T>::nan));
-  return select((x > 0) & (x <= ieee<T>::max), log_of_parts(split_exponent_of_any(x)), special);
+  return with_log_limits(x, log_of_parts(split_exponent_of_any(x)));
 }
 
 template <std::floating_point T>
@@ -65,6 +71,32 @@ DYN_INLINE packet<T> log(packet<T> x) {
   if (!all(is_positive_normal(x))) [[unlikely]]
     return log_of_any(x);
   return log_of_parts(split_exponent(x));
+}
+
+/// log(m) - (m - 1), so that the larger part of the logarithm stays exact.
+template <class T>
+DYN_INLINE packet<T> log_tail(packet<T> m) {
+  const packet<T> f = m - 1, s = f / (m + 1), z = s * s;
+  return s * fma(z + z, fma(z, polynomial(z, coefficients<T>::atanh_tail), T{1} / 3), -f);
+}
+
+/// The logarithm plus a `small` correction, within 1 ulp.
+template <class T>
+DYN_INLINE packet<T> fine_log_of_parts(log_argument<T> x, operand<T> small) {
+  constexpr auto& ln2 = coefficients<T>::ln2;
+  return fma(x.e, ln2[0], (x.m - 1) + (log_tail(x.m) + fma(x.e, ln2[1], small)));
+}
+
+/// log(1 + x) for a finite x above -1, or NaN.
+template <class T>
+DYN_INLINE packet<T> log1p_of_ordinary(packet<T> x) {
+  const packet<T> sum = x + 1;
+  return fine_log_of_parts(split_exponent(sum), (x - (sum - 1)) / sum);
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> log1p(packet<T> x) {
+  return with_log_limits(x + 1, log1p_of_ordinary(x) | sign_bit(x));
 }
 
 }  // namespace dyn::detail::simd

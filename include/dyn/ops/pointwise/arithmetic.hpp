@@ -1,9 +1,7 @@
 // The four operations, negation, and the assignments that go with them.
 #pragma once
 
-#include <cmath>
 #include <dyn/ops/apply.hpp>
-#include <optional>
 
 namespace dyn {
 
@@ -13,14 +11,12 @@ struct add : detail::families::pointwise {
   static constexpr std::string_view name = "add";
   static constexpr bool wide_scalars = true;
   DYN_INLINE static auto apply(auto a, auto b) { return a + b; }
-  DYN_INLINE static auto apply(auto a, auto b, auto alpha) { return a + b * alpha; }
 };
 
 struct sub : detail::families::numeric {
   static constexpr std::string_view name = "sub";
   static constexpr bool wide_scalars = true;
   DYN_INLINE static auto apply(auto a, auto b) { return a - b; }
-  DYN_INLINE static auto apply(auto a, auto b, auto alpha) { return a - b * alpha; }
 };
 
 struct mul : detail::families::pointwise {
@@ -41,67 +37,30 @@ struct neg : detail::families::numeric {
   DYN_INLINE static auto apply(auto x) { return -x; }
 };
 
+struct square : detail::families::pointwise {
+  static constexpr std::string_view name = "square";
+  template <class T>
+  using computes_in = std::conditional_t<std::same_as<T, bool>, std::int64_t, T>;
+  DYN_INLINE static auto apply(auto x) { return x * x; }
+};
+
+struct reciprocal : detail::families::real {
+  static constexpr std::string_view name = "reciprocal";
+  static constexpr std::uint32_t cost = 4;
+  DYN_INLINE static auto apply(auto x) { return 1 / x; }
+};
+
 }  // namespace op
 
 namespace detail {
 
-inline bool has_zero(const std::byte* first, const array_ref& array, std::size_t dim) {
-  const std::size_t item_size = element_size(array.type);
-  constexpr std::byte zero[8]{};
-  if (dim == array.sizes.size()) return std::memcmp(first, zero, item_size) == 0;
-  const std::int64_t count =
-      array.strides[dim] == 0 ? std::min<std::int64_t>(array.sizes[dim], 1) : array.sizes[dim];
-  for (std::int64_t i = 0; i < count; ++i) {
-    if (has_zero(first + i * array.strides[dim] * static_cast<std::int64_t>(item_size), array, dim + 1))
-      return true;
-  }
-  return false;
-}
-
-inline void check_divisor(const op_info& op, const array_ref& divisor,
-                          std::span<const std::int64_t> /*attributes*/) {
-  if (has_zero(divisor.data, divisor, 0)) {
-    fail<error>(
-        {op.name, ": integer division by zero; replace the zeros with dyn::where, or divide as float"});
-  }
-}
-
-/// The quotient rounded down or towards zero. An integer divisor of 0 has been reported, or is in a padding
-/// lane.
-template <class T>
-T rounded_quotient(T a, T b, bool down) {
-  if constexpr (std::integral<T>) {
-    if (b == 0) return 0;
-    if (b == -1)
-      return static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a));  // the lowest value wraps
-    return a / b - (down && a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-  } else {
-    if (!down || b == 0) return std::trunc(a / b);
-    // As in Python: a / b may round up to an integer that the true quotient is short of.
-    const T rest = std::fmod(a, b);
-    const T quotient = std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
-    return quotient == 0 ? std::copysign(T{0}, a / b) : quotient;
-  }
-}
-
 namespace families {
-/// `div` with a rounding mode. Its last operand says whether to round down.
-struct rounded_div : numeric {
-  static constexpr std::string_view name = op::div::name;
-  static constexpr unsigned conditions = 0b100;
-  static constexpr bool wide_scalars = true;
-  static constexpr std::uint32_t cost = 60;
-
-  template <class T>
-  [[gnu::noinline]] static simd::packet<T> apply(simd::packet<T> a, simd::packet<T> b, simd::mask<T> down) {
-    for (std::size_t i = 0; i < a.lanes; ++i) a.v[i] = rounded_quotient(a[i], b[i], down[i] != 0);
-    return a;
-  }
-  template <class T>
-  static constexpr void amend(op_info& info) {
-    if (std::integral<T>) info.check = &check_divisor;
-    info.checked = 1;
-  }
+/// `add` and `sub` with a factor for their second operand.
+struct scaled_add : op::add {
+  DYN_INLINE static auto apply(auto a, auto b, auto alpha) { return a + b * alpha; }
+};
+struct scaled_sub : op::sub {
+  DYN_INLINE static auto apply(auto a, auto b, auto alpha) { return a - b * alpha; }
 };
 }  // namespace families
 
@@ -133,6 +92,8 @@ DYN_BINARY_OPERATOR(-, sub)
 DYN_BINARY_OPERATOR(*, mul)
 DYN_BINARY_OPERATOR(/, div)
 DYN_UNARY_FUNCTION(neg)
+DYN_UNARY_FUNCTION(square)
+DYN_UNARY_FUNCTION(reciprocal)
 
 template <detail::tensor_like X>
 detail::pointwise_expr<op::neg, X> operator-(X&& x) {
@@ -142,39 +103,19 @@ detail::pointwise_expr<op::neg, X> operator-(X&& x) {
 /// `a + alpha * b`.
 template <class A, class B, detail::scalar_like Alpha>
   requires detail::operands<A, B>
-detail::pointwise_expr<op::add, A, B, Alpha&> add(
+detail::pointwise_expr<detail::families::scaled_add, A, B, Alpha&> add(
     A&& a, B&& b, Alpha alpha, std::source_location where = std::source_location::current()) {
-  return detail::apply_pointwise<op::add>(where, std::forward<A>(a), std::forward<B>(b), alpha);
+  return detail::apply_pointwise<detail::families::scaled_add>(where, std::forward<A>(a), std::forward<B>(b),
+                                                               alpha);
 }
 
 /// `a - alpha * b`.
 template <class A, class B, detail::scalar_like Alpha>
   requires detail::operands<A, B>
-detail::pointwise_expr<op::sub, A, B, Alpha&> sub(
+detail::pointwise_expr<detail::families::scaled_sub, A, B, Alpha&> sub(
     A&& a, B&& b, Alpha alpha, std::source_location where = std::source_location::current()) {
-  return detail::apply_pointwise<op::sub>(where, std::forward<A>(a), std::forward<B>(b), alpha);
-}
-
-/// The quotient rounded by "floor" or "trunc". Integers stay integers, and a divisor of 0 is an error for
-/// them.
-template <class A, class B>
-  requires detail::operands<A, B>
-detail::pointwise_expr<detail::families::rounded_div, A, B, bool> div(
-    A&& a, B&& b, std::string_view rounding_mode,
-    std::source_location where = std::source_location::current()) {
-  if (rounding_mode != "floor" && rounding_mode != "trunc") {
-    detail::fail<error>(
-        {"div: there is no rounding mode \"", rounding_mode, "\"; use \"floor\", \"trunc\" or std::nullopt"});
-  }
-  return detail::apply_pointwise<detail::families::rounded_div>(where, std::forward<A>(a), std::forward<B>(b),
-                                                                rounding_mode == "floor");
-}
-
-template <class A, class B>
-  requires detail::operands<A, B>
-detail::pointwise_expr<op::div, A, B> div(A&& a, B&& b, std::nullopt_t /*rounding_mode*/,
-                                          std::source_location where = std::source_location::current()) {
-  return dyn::div(std::forward<A>(a), std::forward<B>(b), where);
+  return detail::apply_pointwise<detail::families::scaled_sub>(where, std::forward<A>(a), std::forward<B>(b),
+                                                               alpha);
 }
 
 template <class T>
@@ -203,7 +144,16 @@ auto operator-(X&& x) {
   return detail::intercept<op::neg>(std::forward<X>(x));
 }
 
-DYN_DERIVATIVE(op::mul, g* b, g* a)
+// clang-format off
+DYN_DERIVATIVE(op::add, g, g)
+DYN_DERIVATIVE(op::sub, g, -g)
+DYN_DERIVATIVE(detail::families::scaled_add, g, g * c)
+DYN_DERIVATIVE(detail::families::scaled_sub, g, g * -c)
+DYN_DERIVATIVE(op::mul, g * b, g * a)
+DYN_DERIVATIVE(op::div, g / b, -g * (y / b))
 DYN_DERIVATIVE(op::neg, -g)
+DYN_DERIVATIVE(op::square, g * (x + x))
+DYN_DERIVATIVE(op::reciprocal, -g * (y * y))
+// clang-format on
 
 }  // namespace dyn

@@ -42,6 +42,10 @@ struct logical_or : detail::families::logical {
   static constexpr std::string_view name = "logical_or";
   DYN_INLINE static auto apply(auto a, auto b) { return a | b; }
 };
+struct logical_xor : detail::families::logical {
+  static constexpr std::string_view name = "logical_xor";
+  DYN_INLINE static auto apply(auto a, auto b) { return a ^ b; }
+};
 struct logical_not : detail::families::logical {
   static constexpr std::string_view name = "logical_not";
   DYN_INLINE static auto apply(auto x) { return ~x; }
@@ -54,6 +58,13 @@ struct where : detail::families::pointwise {
   DYN_INLINE static auto apply(auto condition, auto a, auto b) {
     return detail::simd::select(condition, a, b);
   }
+};
+
+struct masked_fill : detail::families::pointwise {
+  static constexpr std::string_view name = "masked_fill";
+  static constexpr unsigned conditions = 0b010;
+  static constexpr bool takes_masks = true;
+  DYN_INLINE static auto apply(auto x, auto mask, auto value) { return detail::simd::select(mask, value, x); }
 };
 
 struct maximum : detail::families::pointwise {
@@ -89,6 +100,7 @@ DYN_BINARY_OPERATOR(>, gt)
 DYN_BINARY_OPERATOR(>=, ge)
 DYN_BINARY_FUNCTION(logical_and)
 DYN_BINARY_FUNCTION(logical_or)
+DYN_BINARY_FUNCTION(logical_xor)
 DYN_UNARY_FUNCTION(logical_not)
 DYN_BINARY_FUNCTION(maximum)
 DYN_BINARY_FUNCTION(minimum)
@@ -101,6 +113,26 @@ detail::pointwise_expr<op::where, C, A, B> where(C&& condition, A&& a, B&& b,
                 "dyn::where: the condition must be a tensor of bool, such as x > 0");
   return detail::apply_pointwise<op::where>(at, std::forward<C>(condition), std::forward<A>(a),
                                             std::forward<B>(b));
+}
+
+/// `x` with `value`, a scalar or a tensor, where the mask holds. The result has the element type of `x`.
+template <detail::tensor_like X, detail::tensor_like M, detail::operand_like V>
+detail::tensor_like auto masked_fill(X&& x, M&& mask, V&& value,
+                                     std::source_location at = std::source_location::current()) {
+  static_assert(std::same_as<detail::element_of<M>, bool>,
+                "dyn::masked_fill: the mask must be a tensor of bool, such as x > 0");
+  using T = detail::element_of<X>;
+  if constexpr (detail::scalar_like<V>) {
+    return detail::apply_pointwise<op::masked_fill>(
+        at, std::forward<X>(x), std::forward<M>(mask),
+        detail::convert_scalar<detail::widened<T>>(op::masked_fill::name, value));
+  } else if constexpr (detail::tensor_of<V, T>) {
+    return detail::apply_pointwise<op::masked_fill>(at, std::forward<X>(x), std::forward<M>(mask),
+                                                    std::forward<V>(value));
+  } else {
+    return dyn::masked_fill(std::forward<X>(x), std::forward<M>(mask),
+                            dyn::cast<T>(std::forward<V>(value), at), at);
+  }
 }
 
 namespace detail {
@@ -156,6 +188,20 @@ detail::tensor_like auto clamp(X&& x, Low&& low, High&& high = std::nullopt,
 }
 
 DYN_OVERRIDABLE(where)
+DYN_OVERRIDABLE(masked_fill)
 DYN_OVERRIDABLE(clamp)
+
+// clang-format off
+DYN_DERIVATIVE(op::where, {}, where(a, g, T{0}), where(a, T{0}, g))
+DYN_DERIVATIVE(op::masked_fill, where(b, T{0}, g), {}, where(b, g, T{0}))
+// Equal operands share the gradient.
+DYN_DERIVATIVE(op::maximum, where(a < b, T{0}, where(a == b, g * T{0.5}, g)),
+                            where(b < a, T{0}, where(a == b, g * T{0.5}, g)))
+DYN_DERIVATIVE(op::minimum, where(b < a, T{0}, where(a == b, g * T{0.5}, g)),
+                            where(a < b, T{0}, where(a == b, g * T{0.5}, g)))
+DYN_DERIVATIVE(op::clamp, where(logical_and(x >= b, x <= c), g, T{0}),
+                          where(logical_and(x < b, b < c), g, T{0}),
+                          where(logical_or(x > c, c < b), g, T{0}))
+// clang-format on
 
 }  // namespace dyn

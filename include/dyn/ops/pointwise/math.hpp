@@ -9,6 +9,9 @@
 #include <dyn/kernel/math/tanh.hpp>
 #include <dyn/kernel/math/trig.hpp>
 #include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/activation.hpp>
+#include <dyn/ops/pointwise/rounding.hpp>
+#include <numbers>
 
 namespace dyn {
 
@@ -54,46 +57,15 @@ struct erf : detail::families::real {
   static constexpr std::uint32_t cost = 10;
   DYN_INLINE static auto apply(auto x) { return detail::simd::erf(x); }
 };
-struct sigmoid : detail::families::real {
-  static constexpr std::string_view name = "sigmoid";
-  static constexpr std::uint32_t cost = 13;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::sigmoid(x); }
+struct expm1 : detail::families::real {
+  static constexpr std::string_view name = "expm1";
+  static constexpr std::uint32_t cost = 11;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::expm1(x); }
 };
-
-struct abs : detail::families::numeric {
-  static constexpr std::string_view name = "abs";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::abs(x); }
-};
-
-struct floor : detail::families::numeric {
-  static constexpr std::string_view name = "floor";
-  template <class T>
-  DYN_INLINE static detail::simd::packet<T> apply(detail::simd::packet<T> x) {
-    if constexpr (std::integral<T>)
-      return x;
-    else
-      return detail::simd::floor(x);
-  }
-};
-
-struct relu : detail::families::numeric {
-  static constexpr std::string_view name = "relu";
-  template <class T>
-  DYN_INLINE static detail::simd::packet<T> apply(detail::simd::packet<T> x) {
-    return detail::simd::max_or_second(detail::simd::packet<T>(T{0}), x);  // x comes second, so a NaN stays
-  }
-};
-
-struct gelu : detail::families::pointwise {
-  static constexpr std::string_view name = "gelu";
-  static constexpr std::uint32_t cost = 13;
-  static constexpr unsigned conditions = 0b10;
-  template <class T>
-  static constexpr bool accepts = detail::floating<T>;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::gelu(x); }
-  DYN_INLINE static auto apply(auto x, auto by_tanh) {
-    return by_tanh[0] != 0 ? detail::simd::gelu_tanh(x) : detail::simd::gelu(x);
-  }
+struct log1p : detail::families::real {
+  static constexpr std::string_view name = "log1p";
+  static constexpr std::uint32_t cost = 18;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::log1p(x); }
 };
 
 struct pow : detail::families::numeric {
@@ -154,21 +126,8 @@ DYN_UNARY_FUNCTION(sin)
 DYN_UNARY_FUNCTION(cos)
 DYN_UNARY_FUNCTION(tanh)
 DYN_UNARY_FUNCTION(erf)
-DYN_UNARY_FUNCTION(sigmoid)
-DYN_UNARY_FUNCTION(abs)
-DYN_UNARY_FUNCTION(floor)
-DYN_UNARY_FUNCTION(relu)
-DYN_UNARY_FUNCTION(gelu)
-
-/// `approximate` is "none" or "tanh".
-template <detail::tensor_like X>
-detail::pointwise_expr<op::gelu, X, bool> gelu(X&& x, std::string_view approximate,
-                                               std::source_location where = std::source_location::current()) {
-  if (approximate != "none" && approximate != "tanh") {
-    detail::fail<error>({"gelu: there is no approximation \"", approximate, "\"; use \"none\" or \"tanh\""});
-  }
-  return detail::apply_pointwise<op::gelu>(where, std::forward<X>(x), approximate == "tanh");
-}
+DYN_UNARY_FUNCTION(expm1)
+DYN_UNARY_FUNCTION(log1p)
 
 template <detail::operand_like A, detail::tensor_like B>
 detail::pointwise_expr<op::pow, A, B> pow(A&& base, B&& exponent,
@@ -190,7 +149,21 @@ detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
 
 DYN_OVERRIDABLE(pow)
 
-DYN_DERIVATIVE(op::sin, g* cos(x))
+// clang-format off
+DYN_DERIVATIVE(op::sqrt, g / (y + y))
+DYN_DERIVATIVE(op::rsqrt, g * T{-0.5} * (y * y * y))
+DYN_DERIVATIVE(op::exp, g * y)
+DYN_DERIVATIVE(op::expm1, g * (y + T{1}))
+DYN_DERIVATIVE(op::log, g / x)
+DYN_DERIVATIVE(op::log1p, g / (x + T{1}))
+DYN_DERIVATIVE(op::sin, g * cos(x))
 DYN_DERIVATIVE(op::cos, g * -sin(x))
+DYN_DERIVATIVE(op::tanh, g * (T{1} - y * y))
+DYN_DERIVATIVE(op::erf, g * exp(-x * x) * (2 * std::numbers::inv_sqrtpi_v<T>))
+// x^0 and 0^b are constant, which the general formulas would make NaN.
+DYN_DERIVATIVE(op::pow, where(b == T{0}, T{0}, g * (b * pow(a, b - T{1}))),
+                        g * where(logical_and(a == T{0}, b >= T{0}), T{0}, y * log(as_tensor(a))))
+DYN_DERIVATIVE(detail::families::uniform_pow, b == 0 ? any_tensor() : any_tensor(g * (pow(x, b - 1) * b)))
+// clang-format on
 
 }  // namespace dyn
