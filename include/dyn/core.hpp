@@ -4,6 +4,11 @@
 // file.
 #pragma once
 
+#include <dyn/autograd/arithmetic_impl.hpp>
+#include <dyn/autograd/backward_impl.hpp>
+#include <dyn/autograd/node_impl.hpp>
+#include <dyn/autograd/pass_impl.hpp>
+#include <dyn/autograd/recompute_impl.hpp>
 #include <dyn/backend/accuracy_impl.hpp>
 #include <dyn/backend/eager_impl.hpp>
 #include <dyn/backend/executable_impl.hpp>

@@ -1,7 +1,10 @@
 // dyn: torch.compile for C++. This header gives everything that needs only Eigen and Boost.Hana.
 #pragma once
 
+#include <dyn/autograd/function.hpp>
+#include <dyn/autograd/gradients.hpp>
 #include <dyn/compile/allow_in_graph.hpp>
+#include <dyn/compile/checkpoint.hpp>
 #include <dyn/compile/compile.hpp>
 #include <dyn/compile/constant_result.hpp>
 #include <dyn/compile/controls.hpp>

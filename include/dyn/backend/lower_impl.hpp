@@ -72,6 +72,7 @@ class lowering {
       p_.add(with({.what = role::check, .op = &op, .node = node_}, attributes), in.subspan(op.checked, 1));
     for (std::size_t k = 0; k < in.size(); ++k) in[k] = cast(op.promotion(k), in[k]);
     instruction i{.type = op.computed, .op = &op, .offer = offer, .node = node_, .domain = sizes};
+    i.bits = this_thread.modes & mode::recomputing;
     switch (op.kind) {
       case op_kind::pointwise: return cast(op.demote, pointwise(i, in));
       case op_kind::reduction: return cast(op.demote, reduce(i, in[0], attributes));

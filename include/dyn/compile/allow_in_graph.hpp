@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/ops/apply.hpp>
+#include <dyn/trace/contexts.hpp>
 #include <dyn/trace/opaque.hpp>
 #include <functional>
 #include <tuple>
@@ -24,6 +25,14 @@ struct opaque_argument<X> {
   using kept = std::type_identity<type>;  // the graph holds the tensor
 };
 
+template <class X>
+bool is_tracked([[maybe_unused]] const X& x) {
+  if constexpr (tensor_like<X>)
+    return x.requires_grad();
+  else
+    return false;
+}
+
 template <class Fn, class ShapeFn>
 class opaque_callable {
   struct shared {
@@ -35,7 +44,7 @@ class opaque_callable {
     auto call(const shape& expected, Args&&... args) {
       using result = std::invoke_result_t<Fn&, Args...>;
       const tensor<element_of<result>> value = std::invoke(fn, std::forward<Args>(args)...);
-      require_elements(name, access::data(value));
+
       if (value.shape() != expected) {
         fail<shape_error>({name, ": the callable returned the shape ", extents_of(value.shape()),
                            ", but its shape rule gave ", extents_of(expected),
@@ -77,8 +86,16 @@ class opaque_callable {
             return std::tuple<typename opaque_argument<Args>::type...>{restore<Args>(kept, next)...};
           },
           kept_);
-      return std::apply([&](auto&... each) { return any_tensor(owner_->call(expected_, each...)); },
-                        arguments);
+      const auto value =
+          std::apply([&](auto&... each) { return owner_->call(expected_, each...); }, arguments);
+      require_elements(owner_->name, access::data(value));
+      if (value.requires_grad() && is_grad_enabled()) {
+        fail<error>(
+            {owner_->name,
+             ": the callable uses a captured tensor that requires gradients, which an opaque node would "
+             "lose; pass that tensor as an argument, or call it under dyn::no_grad"});
+      }
+      return value;
     }
 
     std::shared_ptr<shared> owner_;
@@ -100,7 +117,8 @@ class opaque_callable {
     using value = tensor<element_of<result>>;
     const shape expected = result_shape(args...);
     check_sizes(shared_->name, extents_of(expected));
-    if (this_thread.recording == nullptr) {
+    // Only its own ops know its derivative, so where one is wanted they are traced as any others are.
+    if (this_thread.recording == nullptr || (is_grad_enabled() && (is_tracked(args) || ...))) {
       std::tuple<typename opaque_argument<Args>::type...> arguments{std::forward<Args>(args)...};
       return std::apply([&](auto&... each) { return value(shared_->call(expected, each...)); }, arguments);
     }
@@ -152,6 +170,7 @@ class opaque_callable {
 /// A callable that is recorded as one opaque node called `name`, and runs on real tensors when the graph
 /// does. That may be after the body has returned, so `fn` must not refer to the body's locals. `shape_fn`
 /// gives the result's shape from those of the tensor arguments, and a result that contradicts it throws.
+/// A call whose gradient is wanted is traced through instead.
 template <class Fn, class ShapeFn = detail::broadcast_shapes>
 detail::opaque_callable<std::decay_t<Fn>, ShapeFn> allow_in_graph(
     Fn&& fn, std::string name, ShapeFn shape_fn = {},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/core/storage.hpp>
+#include <source_location>
 #include <span>
 
 namespace dyn::detail {
@@ -18,7 +19,8 @@ class history {
 
   /// Applies the op, and gives `result` its history. This is the history of one of the operands.
   virtual void track(const op_info& op, std::span<const operand> operands,
-                     std::span<const sym_int> attributes, tensor_handle& result) = 0;
+                     std::span<const sym_int> attributes, std::source_location where,
+                     tensor_handle& result) = 0;
   virtual bool is_leaf() const = 0;
   static void destroy(history* unused) { unused->release(); }
 

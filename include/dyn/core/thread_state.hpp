@@ -17,13 +17,16 @@ inline constexpr std::uint32_t inference = 2;
 inline constexpr std::uint32_t autocast_half = 4;
 inline constexpr std::uint32_t autocast_bfloat16 = 8;
 inline constexpr std::uint32_t autocast = autocast_half | autocast_bfloat16;
+inline constexpr std::uint32_t recomputing = 16;  // keeps an op apart from the one that it repeats
 }  // namespace mode
 
 struct thread_state {
   tape* recording = nullptr;  // where ops go, or null to run them at once
   tape* paused = nullptr;     // a trace that runs its graph if one of its values is needed
   std::uint32_t modes = 0;
-  bool compiling_disabled = false;  // compiled functions run as plain ones
+  std::uint64_t last_history = 0;      // the number of the latest tracked op
+  std::uint64_t checkpoint_start = 0;  // the first such number in the open checkpoint, or 0
+  bool compiling_disabled = false;     // compiled functions run as plain ones
   bool no_new_plans = false;
   bool overrides_disabled = false;
   kernel_listener* listener = nullptr;  // the innermost profiler

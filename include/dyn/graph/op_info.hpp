@@ -94,8 +94,6 @@ struct op_info {
 
   /// Null for a composite that is differentiated through its definition, and for an op with no derivative.
   const derivative_rule* derivative = nullptr;
-  /// For a cast between floating types, the cast back.
-  const op_info& (*inverse)() = nullptr;
 
   layout external_layout(const extents& sizes, const layout* first_operand) const {
     if (keeps_order && first_operand->rank() == sizes.size())

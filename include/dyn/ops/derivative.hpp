@@ -34,28 +34,16 @@ template <class Op>
 struct derivative : no_derivative {};
 
 /// The derivative of an op that only changes the type.
-inline constexpr derivative_rule passes_gradient{
-    [](backward_step& step) { step.pass_through(); }, {}, nullptr};
-
-template <class To, class From>
-const op_info& cast_op();
+inline constexpr derivative_rule passes_gradient{[](backward_step& step) { step.pass_through(); }, {}};
 
 template <class To, class From>
 inline constexpr op_info cast_info = [] {
   op_info info{.name = op::cast::name,
                .result = dtype_of<To>,
                .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
-  if constexpr (floating<To> && floating<From>) {
-    info.derivative = &passes_gradient;
-    info.inverse = &cast_op<From, To>;
-  }
+  if constexpr (floating<To> && floating<From>) info.derivative = &passes_gradient;
   return info;
 }();
-
-template <class To, class From>
-const op_info& cast_op() {
-  return cast_info<To, From>;
-}
 
 template <class T>
 inline constexpr op_info identity_cast_info{.name = op::cast::name,
@@ -76,14 +64,13 @@ constexpr const op_info* cast_between() {
 /// `Scalars` has a bit for each operand that is a C++ scalar. Only a pointwise op's `backward` can take it.
 template <class Op, class T, unsigned Scalars = 0>
 inline constexpr derivative_rule derivative_rule_of = [] {
-  derivative_rule rule{nullptr, {}, nullptr};
-  if constexpr (requires { &derivative<Op>::template backward<widened<T>, Scalars>; })
-    rule.backward = &derivative<Op>::template backward<widened<T>, Scalars>;
+  derivative_rule rule{nullptr, {}};
+  if constexpr (requires { &derivative<Op>::template backward<T, Scalars>; })
+    rule.backward = &derivative<Op>::template backward<T, Scalars>;
   else
-    rule.backward = &derivative<Op>::template backward<widened<T>>;
+    rule.backward = &derivative<Op>::template backward<T>;
   if constexpr (requires { derivative<Op>::reads; })
     std::copy(std::begin(derivative<Op>::reads), std::end(derivative<Op>::reads), rule.reads);
-  if constexpr (narrow_float<T>) rule.widen = &cast_op<float, T>;
   return rule;
 }();
 
@@ -91,7 +78,7 @@ inline constexpr derivative_rule derivative_rule_of = [] {
 template <class Op, class T, unsigned Scalars = 0>
 constexpr const derivative_rule* derivative_for() {
   if constexpr (floating<T> && !std::derived_from<derivative<Op>, no_derivative>)
-    return &derivative_rule_of<Op, T, Scalars>;
+    return &derivative_rule_of<Op, widened<T>, Scalars>;
   else
     return nullptr;
 }

@@ -124,6 +124,21 @@ class tensor {
   template <detail::operand_like X>
   tensor& operator/=(X&& x) &;
 
+  /// Makes this handle a new leaf, whose later copies share its gradient, or with `false` untracks it.
+  tensor& set_requires_grad(bool required = true);
+  /// Whether it is a leaf, or was computed from one while gradients were on.
+  bool requires_grad() const { return static_cast<bool>(handle_.past); }
+  /// Adds this one element's gradient to each leaf that it was computed from, and frees what was saved.
+  void backward() const { backward(std::nullopt); }
+  /// `gradient` is this tensor's own, and has its shape. `retain_graph` keeps what was saved for another
+  /// pass.
+  void backward(const std::optional<tensor>& gradient, bool retain_graph = false) const;
+  /// A leaf's gradient: zeros until a backward pass reaches it.
+  tensor grad() const;
+  /// Whether a backward pass has reached this leaf since `zero_grad`.
+  bool has_grad() const;
+  void zero_grad() const;
+
  private:
   friend struct detail::access;
   template <detail::tensor_like X>

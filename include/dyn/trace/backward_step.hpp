@@ -62,8 +62,6 @@ struct derivative_rule {
   void (*backward)(backward_step&);
   /// For each operand, what its gradient reads. Only those values are saved.
   unsigned reads[max_typed_operands];
-  /// For an op on half or bfloat16, the cast to `float`.
-  const op_info& (*widen)();
 };
 
 }  // namespace dyn::detail

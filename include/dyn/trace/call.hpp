@@ -9,7 +9,8 @@ namespace dyn::detail {
 /// Starts a trace, or joins the one in progress. Under `disable` it does neither.
 class call_scope {
  public:
-  explicit call_scope(function_state& function, call_observer* observer = nullptr);
+  /// The backward pass of an earlier call shares the plans and options of its function, but is not a call.
+  explicit call_scope(function_state& function, call_observer* observer = nullptr, bool is_backward = false);
   call_scope(const call_scope&) = delete;
   call_scope& operator=(const call_scope&) = delete;
   ~call_scope();

@@ -36,7 +36,7 @@ class call_context {
   call_context& operator=(const call_context&) = delete;
   ~call_context();
 
-  void begin(call_observer* observer);
+  void begin(call_observer* observer, bool is_backward);
   void enter(active_function& function);
   void leave(const active_function& function);
 
@@ -57,6 +57,7 @@ class call_context {
   void cut() { flush(); }
 
   tape& recording() { return tape_; }
+  function_state& function() const { return function_; }
 
  private:
   struct known_plan {

@@ -9,11 +9,11 @@
 
 namespace dyn::detail {
 
-DYN_HOT void call_context::begin(call_observer* observer) {
+DYN_HOT void call_context::begin(call_observer* observer, bool is_backward) {
   observer_ = observer;
   last_where_ = function_.where;
   cut_place_ = 0;
-  segment_ = 0;
+  segment_ = is_backward ? ~std::size_t{0} / 2 : 0;  // a backward graph is no variant of a forward one
   thread_limit_ = 0;
   has_disallowed_ops_ = false;
   arguments_.clear();
@@ -118,6 +118,7 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
     }
   } const at_end{tape_};
   try {
+    if (tape_.companion) tape_.companion->before_graph();
     tape_.seal();
     if (is_last) results_.make_room(tape_.outputs.size());
     if (!tape_.outputs.empty() || tape_.can_fail) run_tape(deliveries);
@@ -134,7 +135,11 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
     if (is_last && (!deliveries.empty() || result->is_lent()))
       results_.push_within_room(ref<tensor_data>::share(result).release());
   }
-  tape_.clear();
+  struct clear_tape {
+    tape& done;
+    ~clear_tape() { done.clear(); }
+  } const at_last{tape_};
+  if (tape_.companion) tape_.companion->after_graph();
 }
 
 DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {

@@ -5,7 +5,7 @@
 
 namespace dyn::detail {
 
-DYN_CORE call_scope::call_scope(function_state& function, call_observer* observer)
+DYN_CORE call_scope::call_scope(function_state& function, call_observer* observer, bool is_backward)
     : active_{&function, nullptr},
       is_outermost_(this_thread.recording == nullptr && !this_thread.compiling_disabled),
       context_(is_outermost_                      ? function.acquire()
@@ -13,9 +13,9 @@ DYN_CORE call_scope::call_scope(function_state& function, call_observer* observe
                                                   : nullptr),
       outer_thread_limit_(thread_limit),
       bytes_copied_before_(this_thread.bytes_copied) {
-  function.record.calls.fetch_add(1, std::memory_order_relaxed);
+  function.record.calls.fetch_add(is_backward ? 0 : 1, std::memory_order_relaxed);
   if (is_outermost_) {
-    context_->begin(observer);
+    context_->begin(observer, is_backward);
     this_thread.recording = &context_->recording();
   }
   if (function.settings.threads != 0) thread_limit = function.settings.threads;

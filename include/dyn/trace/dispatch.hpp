@@ -11,6 +11,10 @@ namespace dyn::detail {
 tensor_handle dispatch(const op_info& op, std::span<const operand> operands, attribute_values attributes,
                        std::source_location where);
 
+/// The same, but the result has no history and no temporary is consumed.
+ref<tensor_data> apply_untracked(const op_info& op, std::span<const operand> operands,
+                                 attribute_values attributes, std::source_location where);
+
 /// Offers the kernel of the statement whose value is `result`.
 void offer(const tensor_data* result, const statement& kernel);
 

@@ -5,29 +5,27 @@
 
 namespace dyn::detail {
 
-/// A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
-inline void consume(std::span<const operand> operands) {
-  for (const operand& in : operands) {
-    if (in.tensor != nullptr && in.consumed != nullptr) in.consumed->clear();
-  }
+DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, std::span<const operand> operands,
+                                         attribute_values attributes, std::source_location where) {
+  tape* recording = this_thread.recording;
+  return recording == nullptr            ? run_checked(op, operands, attributes)
+         : recording->context != nullptr ? recording->context->apply(op, operands, attributes, where)
+                                         : recording->record(op, operands, attributes, where);
 }
 
 DYN_CORE tensor_handle dispatch(const op_info& op, std::span<const operand> operands,
                                 attribute_values attributes, std::source_location where) {
   history* tracked = nullptr;
   for (const operand& in : operands) tracked = in.past != nullptr ? in.past : tracked;
-  if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result)) [[unlikely]] {
-    tensor_handle result;
-    tracked->track(op, operands, attributes, result);
-    consume(operands);
-    return result;
+  tensor_handle result;
+  if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result)) [[unlikely]]
+    tracked->track(op, operands, attributes, where, result);
+  else
+    result.data = apply_untracked(op, operands, attributes, where);
+  // A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
+  for (const operand& in : operands) {
+    if (in.tensor != nullptr && in.consumed != nullptr) in.consumed->clear();
   }
-  tape* recording = this_thread.recording;
-  tensor_handle result = recording == nullptr ? run_checked(op, operands, attributes)
-                         : recording->context != nullptr
-                             ? recording->context->apply(op, operands, attributes, where)
-                             : recording->record(op, operands, attributes, where);
-  consume(operands);
   return result;
 }
 

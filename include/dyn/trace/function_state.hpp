@@ -52,7 +52,7 @@ struct plan_request {
   std::int64_t hits;           // runs of plans since the caller last asked
 };
 
-class function_state {
+class function_state : public std::enable_shared_from_this<function_state> {
  public:
   /// Throws on an unknown back end or a bad option. `by_trait` holds the ops that the rule map keeps out.
   function_state(options chosen, op_set by_trait, std::source_location compiled_at);

@@ -4,6 +4,8 @@
 // attributes. Equal keys mean equal graphs, so a lookup of the key is the guard on everything the body did.
 #pragma once
 
+#include <memory>
+
 #include <dyn/backend/eager.hpp>
 #include <dyn/graph/graph.hpp>
 #include <source_location>
@@ -12,6 +14,17 @@ namespace dyn::detail {
 
 class call_context;
 class deferred_call;
+
+/// Autograd's part of a tape, made when the first op on it is tracked.
+class tape_companion {
+ public:
+  virtual ~tape_companion() = default;
+  /// Its last chance to let go of values, which then need not be stored.
+  virtual void before_graph() = 0;
+  virtual void after_graph() = 0;
+  /// The tape is being cleared, whether its graph ran or failed.
+  virtual void clear() noexcept = 0;
+};
 
 class tape {
  public:
@@ -44,6 +57,26 @@ class tape {
   void seal();
   /// `arguments` holds the tensor behind each argument of the call, or null.
   graph to_graph(std::span<const tensor_data* const> arguments) const;
+  /// Calls `visit(node, op, operand words, attributes, modes)` on each node in turn.
+  template <class Visit>
+  void for_each_node(Visit visit) const {
+    std::size_t at = 0;
+    std::size_t first_attribute = 0;
+    for (id n = 0; n < nodes.size(); ++n) {
+      const std::uint64_t header = key[at + 1];
+      const std::span<const std::uint64_t> operands = key.view(at + 2, header & 0xffffffff);
+      const attribute_values integers = attributes_.view(first_attribute, header >> 32 & 0xff);
+      visit(n, *ops_[n], operands, integers, static_cast<std::uint32_t>(header >> 40));
+      at += 2 + operands.size();
+      first_attribute += integers.size();
+      for (std::size_t i = 0; i < integers.size(); ++i) at += ops_[n]->varies(i) ? 0 : 1;
+    }
+  }
+  /// The operand that a word of the key names.
+  operand operand_of(std::uint64_t word) const {
+    if ((word & 3) == scalar_operand) return {nullptr, {scalars[word >> 2]}};
+    return {(word & 3) == input_operand ? inputs[word >> 2] : nodes[word >> 2].result, {}};
+  }
   /// A hash of the latest ops, which finds the same place in each turn of a loop.
   std::uint64_t recent_ops() const;
 
@@ -53,6 +86,7 @@ class tape {
   void recycle(tensor_data* tensor);
 
   call_context* const context;  // null while a composite is traced
+  std::unique_ptr<tape_companion> companion;
   list<node> nodes;
   list<promise> aliases;      // further handles of nodes, each for one assigned variable
   list<tensor_data*> inputs;  // each is a reference

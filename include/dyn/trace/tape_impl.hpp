@@ -172,38 +172,24 @@ DYN_COLD graph tape::to_graph(std::span<const tensor_data* const> arguments) con
                             found == arguments.end() ? -1 : static_cast<int>(found - arguments.begin())});
     data.add("input", input->type, input->view.sizes);
   }
-  // Calls `visit(node, operand words, attributes, modes)` on each node.
-  const auto for_each_node = [&](auto visit) {
-    std::size_t at = 0;
-    std::size_t first_attribute = 0;
-    for (std::size_t n = 0; n < nodes.size(); ++n) {
-      const std::uint64_t header = key[at + 1];
-      const std::span<const std::uint64_t> operands = key.view(at + 2, header & 0xffffffff);
-      const attribute_values integers = attributes_.view(first_attribute, header >> 32 & 0xff);
-      visit(n, operands, integers, static_cast<std::uint32_t>(header >> 40));
-      at += 2 + operands.size();
-      first_attribute += integers.size();
-      for (std::size_t i = 0; i < integers.size(); ++i) at += ops_[n]->varies(i) ? 0 : 1;
+  for_each_node([&](id /*n*/, const op_info& op, std::span<const std::uint64_t> operands,
+                    attribute_values integers, std::uint32_t) {
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      if ((operands[k] & 3) == scalar_operand) data.add("scalar", op.scalar_types[k], {});
     }
-  };
-  for_each_node(
-      [&](std::size_t n, std::span<const std::uint64_t> operands, attribute_values integers, std::uint32_t) {
-        for (std::size_t k = 0; k < operands.size(); ++k) {
-          if ((operands[k] & 3) == scalar_operand) data.add("scalar", ops_[n]->scalar_types[k], {});
-        }
-        for (std::size_t i = 0; i < integers.size(); ++i) data.integer_count += ops_[n]->varies(i) ? 1 : 0;
-      });
+    for (std::size_t i = 0; i < integers.size(); ++i) data.integer_count += op.varies(i) ? 1 : 0;
+  });
   if (data.integer_count != 0) data.add("integers", dtype::int64, extents(1, data.integer_count));
 
   const std::size_t first[] = {data.input_count(), 0, inputs.size()};  // for each kind of operand
   list<id> values;
-  for_each_node([&](std::size_t n, std::span<const std::uint64_t> operands, attribute_values integers,
-                    std::uint32_t modes) {
+  for_each_node([&](id n, const op_info& op, std::span<const std::uint64_t> operands,
+                    attribute_values integers, std::uint32_t modes) {
     values.clear();
     for (const std::uint64_t word : operands)
       values.push_back(static_cast<id>(first[word & 3] + (word >> 2)));
-    data.add(ops_[n]->name, ops_[n]->result, nodes[n].result->view.sizes, {ops_[n], nodes[n].offer, modes},
-             values, integers, nodes[n].where);
+    data.add(op.name, op.result, nodes[n].result->view.sizes, {&op, nodes[n].offer, modes}, values, integers,
+             nodes[n].where);
   });
   for (const id output : outputs) data.outputs.push_back(static_cast<id>(first[node_operand] + output));
   return result;
@@ -227,6 +213,7 @@ DYN_HOT void tape::recycle(tensor_data* tensor) {
 }
 
 DYN_CORE void tape::clear() {
+  if (companion) companion->clear();
   const auto settle = [&](const promise& done) {
     done.result->pending.store(nullptr, std::memory_order_release);
     recycle(done.result);

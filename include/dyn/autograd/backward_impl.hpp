@@ -1,0 +1,92 @@
+// Starts backward passes: checks what they are asked for, and compiles them if the forward pass was.
+#pragma once
+
+#include <dyn/autograd/pass_impl.hpp>
+
+namespace dyn::detail {
+
+/// Runs `work` as a graph of the compiled function that made the forward pass, unless one is being recorded.
+template <class Work>
+void as_backward_of(const std::shared_ptr<function_state>& origin, Work work) {
+  if (!origin || this_thread.recording != nullptr) return work();
+  call_scope call(*origin, nullptr, true);
+  try {
+    work();
+  } catch (...) {
+    call.finish();
+    throw;
+  }
+  call.finish();
+}
+
+DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root, const any_tensor* seed,
+                                   bool retain_graph) {
+  if (!root.past) {
+    fail<error>(
+        {"backward: the tensor is not tracked; call set_requires_grad(true) on its inputs first, and "
+         "compute it outside dyn::no_grad"});
+  }
+  const extents& sizes = root.data->view.sizes;
+  if (seed == nullptr && volume(sizes) != 1) {
+    fail<shape_error>({"backward needs a scalar, but the tensor has the shape ", sizes,
+                       "; reduce it first, as with sum or mean, or pass its gradient"});
+  }
+  if (seed != nullptr && !same(access::data(*seed).view.sizes, sizes)) {
+    fail<shape_error>({"backward: the gradient has the shape ", access::data(*seed).view.sizes,
+                       ", but must have the tensor's, ", sizes});
+  }
+  grad_node& node = *node_of(root.past.get());
+  backward_pass pass(tools, node, {});
+  as_backward_of(pass.origin, [&] {
+    pass.run(seed != nullptr ? *seed : filled(*ops_for(tools, root.data->type).ones, sizes), false,
+             !retain_graph);
+    pass.add_to_leaves();
+    if (retain_graph || node.is_leaf()) return;
+    node.freed = true;
+    for (saved_value& slot : node.values)
+      const auto edge = ref<grad_node>::adopt(std::exchange(slot.source, nullptr));
+  });
+}
+
+DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets) {
+  const extents& sizes = access::data(root).view.sizes;
+  if (volume(sizes) != 1) {
+    fail<shape_error>({"grad: the function must return a scalar, but its result has the shape ", sizes,
+                       "; reduce it, as with sum or mean"});
+  }
+  const auto zeros_like = [&](const any_tensor& t) {
+    return filled(*ops_for(tools, t.dtype()).zeros, access::data(t).view.sizes);
+  };
+  if (!access::whole(root).past) {
+    for (any_tensor& target : targets) target = zeros_like(target);
+    return false;
+  }
+  backward_pass pass(tools, *node_of(access::whole(root).past.get()), targets);
+  const bool tracks = pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0;
+  as_backward_of(pass.origin, [&] {
+    pass.run(filled(*ops_for(tools, root.dtype()).ones, sizes), tracks, !tracks);
+    for (std::size_t k = 0; k < targets.size(); ++k) {
+      any_tensor found = pass.take(k);
+      targets[k] = is_set(found) ? std::move(found) : zeros_like(targets[k]);
+    }
+  });
+  return tracks;
+}
+
+DYN_CORE void track_custom(any_tensor& result, std::span<const any_tensor> inputs,
+                           std::span<const any_tensor> saved, std::unique_ptr<custom_backward> code) {
+  ref<grad_node> node = grad_node::make(grad_node::role::custom);
+  node->custom = std::move(code);
+  node->operand_count = static_cast<id>(inputs.size());
+  for (const any_tensor& input : inputs) node->add(access::data(input), access::whole(input).past.get());
+  node->add(access::data(result), nullptr);
+  for (const any_tensor& kept : saved) {
+    saved_value& slot = node->add(access::data(kept), access::whole(kept).past.get());
+    slot.bits = slot.source == nullptr && &access::data(kept) == &access::data(result) ? 1 : 0;
+    grad_node::save(slot, access::data(kept));
+  }
+  watch_node(*node);
+  access::whole(result).past = as_history(std::move(node));
+}
+
+}  // namespace dyn::detail

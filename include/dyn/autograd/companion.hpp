@@ -1,0 +1,54 @@
+// Autograd's part of a compiled call: it decides which saved values a graph stores, and recycles memory.
+#pragma once
+
+#include <dyn/autograd/node.hpp>
+#include <vector>
+
+namespace dyn::detail {
+
+/// What one backward pass needs to keep track of.
+struct pass_memory {
+  struct entry {
+    grad_node* node;
+    bool needed;
+  };
+  list<entry> entries;
+  hash_index index;
+  list<id> order;                     // of the entries, the latest op first
+  std::vector<any_tensor> gradients;  // for each entry
+  pass_memory* next_spare = nullptr;
+};
+
+class autograd_companion final : public tape_companion {
+ public:
+  explicit autograd_companion(tape& owner) : tape_(owner) {}
+  autograd_companion(const autograd_companion&) = delete;
+  autograd_companion& operator=(const autograd_companion&) = delete;
+  ~autograd_companion() override {
+    for (const grad_node* spare : spare_nodes) delete spare;
+    while (spare_passes != nullptr) delete std::exchange(spare_passes, spare_passes->next_spare);
+  }
+
+  /// That of the tape that is recording, or null. With `wanted`, it is made if need be.
+  static autograd_companion* current(bool wanted = true);
+
+  void before_graph() override { settle_nodes(); }
+  void after_graph() override { copy_borrowed(); }
+  void clear() noexcept override {
+    while (!nodes.empty()) ref<grad_node>::drop(nodes.pop_back());
+  }
+
+  list<grad_node*> nodes;  // references to those made since the last graph ran
+  list<grad_node*> spare_nodes;
+  std::size_t nodes_made = 0;  // `spare_nodes` has room for this many
+  pass_memory* spare_passes = nullptr;
+
+ private:
+  void settle_nodes();
+  void recompute_cheap_values();
+  void copy_borrowed();
+
+  tape& tape_;
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,153 @@
+// A user's function with a derivative of their own.
+#pragma once
+
+#include <dyn/autograd/gradients.hpp>
+#include <vector>
+
+namespace dyn {
+
+template <class F>
+struct function;
+
+/// What a custom function's `forward` leaves for its `backward`.
+class function_context {
+ public:
+  /// Keeps tensors for `backward`, in place of any that it kept before.
+  template <detail::tensor_like... X>
+  void save_for_backward(const X&... tensors) {
+    saved_ = {any_tensor(tensors)...};
+  }
+  /// The tensors, in the order given: `ctx.saved()[0].as<float>()`.
+  const std::vector<any_tensor>& saved() const { return saved_; }
+  /// The same with their types: `auto [x, mask] = ctx.saved<float, bool>()`.
+  template <element First, element... More>
+  std::tuple<tensor<First>, tensor<More>...> saved() const {
+    if (saved_.size() != 1 + sizeof...(More)) {
+      detail::fail<error>(
+          {"saved: ", 1 + sizeof...(More), " tensors were asked for, but forward saved ", saved_.size()});
+    }
+    const any_tensor* next = saved_.data();
+    return {(next++)->as<First>(), (next++)->as<More>()...};
+  }
+
+  /// Keeps one value that is not a tensor, such as a number or a struct of options.
+  template <class V>
+  void keep(V value) {
+    kept_ = std::make_shared<V>(std::move(value));
+    kept_type_ = &type_tag<V>;
+  }
+  template <class V>
+  const V& kept() const {
+    if (kept_type_ != &type_tag<V>)
+      detail::fail<error>({"kept: forward kept no value of this type; see ctx.keep"});
+    return *static_cast<const V*>(kept_.get());
+  }
+
+  /// Whether the gradient of the argument at this position is wanted.
+  bool needs_input_grad(std::size_t position) const {
+    return position < 64 && (needed_ >> position & 1) != 0;
+  }
+
+ private:
+  template <class F>
+  friend struct function;
+  template <class V>
+  static inline char type_tag = 0;
+
+  std::vector<any_tensor> saved_;
+  std::shared_ptr<const void> kept_;
+  const char* kept_type_ = nullptr;
+  std::uint64_t needed_ = 0;
+};
+
+/// The base of a custom function: `struct F : dyn::function<F>`, called as `F::apply(args...)`.
+///
+/// `static forward(ctx, args...)` returns one tensor, and runs with gradients off. `static backward(ctx,
+/// grad)` returns the gradient of the one tensor argument, or a tuple with an entry for each tensor argument
+/// or for each argument, where `std::nullopt` means none. Both are traced like any other code.
+template <class F>
+struct function {
+  using context = function_context;
+
+  template <class... Args>
+  static detail::tensor_like auto apply(Args&&... args) {
+    static_assert(sizeof...(Args) <= 64, "dyn::function: there can be at most 64 arguments");
+    const auto input_of = []<class X>([[maybe_unused]] const X& x) {
+      if constexpr (detail::tensor_like<X>)
+        return any_tensor(x);
+      else
+        return any_tensor();
+    };
+    const std::array<any_tensor, sizeof...(Args)> inputs{input_of(args)...};
+    context ctx;
+    for (std::size_t k = 0; k < inputs.size() && is_grad_enabled(); ++k)
+      ctx.needed_ |= std::uint64_t{detail::access::whole(inputs[k]).past ? 1U : 0U} << k;
+    auto value = [&] {
+      const no_grad untracked;
+      auto result = F::forward(ctx, std::forward<Args>(args)...);
+      static_assert(detail::tensor_like<decltype(result)>, "dyn::function: forward must return one tensor");
+      return dyn::detach(std::move(result));
+    }();
+    using T = detail::element_of<decltype(value)>;
+    if constexpr (detail::floating<T>) {
+      if (ctx.needed_ != 0) {
+        any_tensor tracked = value;
+        const std::vector<any_tensor> saved = std::exchange(ctx.saved_, {});
+        detail::track_custom(tracked, inputs, saved,
+                             std::make_unique<derivative<T, detail::tensor_like<Args>...>>(std::move(ctx)));
+        return tracked.as<T>();
+      }
+    }
+    return value;
+  }
+
+ private:
+  template <class T, bool... IsTensor>
+  class derivative final : public detail::custom_backward {
+   public:
+    explicit derivative(context ctx) : ctx_(std::move(ctx)) {}
+
+    void run(detail::backward_step& step, std::span<const any_tensor> saved) override {
+      context ctx = ctx_;
+      ctx.saved_.assign(saved.begin(), saved.end());
+      for (std::size_t k = 0; k < sizeof...(IsTensor); ++k)
+        ctx.needed_ &= ~(std::uint64_t{step.wants(k) ? 0U : 1U} << k);
+      const auto result = F::backward(ctx, step.grad<T>());
+      if constexpr (requires { std::tuple_size<std::remove_cv_t<decltype(result)>>::value; })
+        std::apply([&](const auto&... each) { give_all(step, each...); }, result);
+      else
+        give_all(step, result);
+    }
+
+   private:
+    template <class... Gradients>
+    static void give_all(detail::backward_step& step, const Gradients&... gradients) {
+      constexpr bool is_tensor[] = {IsTensor..., true};
+      constexpr bool for_each_argument = sizeof...(Gradients) == sizeof...(IsTensor);
+      static_assert(for_each_argument || sizeof...(Gradients) == (0U + ... + unsigned{IsTensor}),
+                    "dyn::function: backward must return one gradient for each tensor argument of forward");
+      std::size_t position = 0;
+      const auto next = [&] {
+        while (!for_each_argument && !is_tensor[position]) ++position;
+        return position++;
+      };
+      (give(step, next(), gradients), ...);
+    }
+
+    static void give(detail::backward_step& step, std::size_t position,
+                     const std::optional<any_tensor>& gradient) {
+      if (!gradient || !step.wants(position)) return;
+      if (gradient->shape() != shape(step.sizes(position)) || !gradient->is_floating_point()) {
+        detail::fail<shape_error>({"backward: the custom function gave ", gradient->dtype(),
+                                   extents_of(gradient->shape()), " as the gradient of its argument ",
+                                   position, ", which must be floating, of the shape ",
+                                   step.sizes(position)});
+      }
+      step.give(position, *gradient);
+    }
+
+    context ctx_;
+  };
+};
+
+}  // namespace dyn

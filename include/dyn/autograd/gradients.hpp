@@ -1,0 +1,167 @@
+// Gradients by reverse mode: the members of a tensor, and `grad` for a function.
+#pragma once
+
+#include <dyn/autograd/backward.hpp>
+#include <dyn/ops/pointwise/arithmetic.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
+#include <dyn/ops/shape/factories.hpp>
+#include <dyn/tensor/foreign.hpp>
+#include <dyn/trace/contexts.hpp>
+#include <functional>
+#include <tuple>
+
+namespace dyn {
+
+namespace detail {
+
+template <class Op, class T>
+inline constexpr op_info constant_info = factory_info<T>(Op::name, kernel_of<term<T, Op>>);
+
+template <class T>
+inline constexpr gradient_ops gradient_ops_of{&pointwise_info<op::add, tensor<T>, tensor<T>>,
+                                              &reduction_info<op::sum, T>,
+                                              &view_info<op::expand, T>,
+                                              &view_info<op::squeeze, T>,
+                                              &constant_info<op::zeros, T>,
+                                              &constant_info<op::ones, T>,
+                                              cast_between<float, T>(),
+                                              cast_between<T, float>()};
+
+template <class... Floating>
+inline constexpr gradient_ops all_gradient_ops[] = {gradient_ops_of<Floating>...};
+
+/// A template, so that a program which never differentiates instantiates none of these ops.
+template <class Later>
+gradient_toolbox toolbox() {
+  return all_gradient_ops<std::conditional_t<true, half, Later>, bfloat16, float, double>;
+}
+
+}  // namespace detail
+
+template <class T>
+tensor<T>& tensor<T>::set_requires_grad(bool required) {
+  static_assert(detail::floating<T>,
+                "dyn: only a floating tensor can require gradients; convert it with dyn::cast");
+  if (required)
+    detail::start_history(handle_, dtype(), detail::grad_node::role::leaf);
+  else
+    handle_.past = {};
+  return *this;
+}
+
+template <class T>
+void tensor<T>::backward(const std::optional<tensor>& gradient, bool retain_graph) const {
+  const any_tensor seed = gradient ? any_tensor(*gradient) : any_tensor();
+  detail::accumulate_gradients(detail::toolbox<T>(), handle_, gradient ? &seed : nullptr, retain_graph);
+}
+
+template <class T>
+bool tensor<T>::has_grad() const {
+  return handle_.past && handle_.past->is_leaf() &&
+         detail::access::handle(detail::node_of(handle_.past.get())->value);
+}
+
+template <class T>
+tensor<T> tensor<T>::grad() const {
+  const any_tensor& gradient = detail::leaf_of("grad", handle_).value;
+  return has_grad() ? gradient.as<T>() : dyn::zeros<T>(shape());
+}
+
+template <class T>
+void tensor<T>::zero_grad() const {
+  detail::leaf_of("zero_grad", handle_).value = {};
+}
+
+/// The same elements, untracked: no gradient flows back through them.
+template <detail::tensor_like X>
+tensor<detail::element_of<X>> detach(X&& x) {
+  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
+}
+
+namespace detail {
+
+/// An argument that is differentiated by: a tensor, or a copy of an array.
+template <class X>
+auto as_target(X&& x) {
+  if constexpr (tensor_like<X>) {
+    static_assert(floating<element_of<X>>,
+                  "dyn::grad: only a floating tensor has a gradient; convert it with dyn::cast");
+    tensor<element_of<X>> target(std::forward<X>(x));
+    start_history(access::whole(target), target.dtype(), grad_node::role::target);
+    return target;
+  } else {
+    static_assert(
+        foreign_array<X> || eigen_lazy<X>,
+        "dyn::grad: an argument to differentiate by must be a tensor or an array; for a number, pass "
+        "dyn::full<double>({}, value)");
+    return as_target(dyn::from(x));
+  }
+}
+
+/// What `grad` and `value_and_grad` return.
+template <class Fn, bool WithValue, std::size_t... By>
+class gradient_function {
+ public:
+  explicit gradient_function(Fn fn) : fn_(std::move(fn)) {}
+
+  template <class... Args>
+  auto operator()(Args&&... args) const {
+    static_assert(((By < sizeof...(Args)) && ...), "dyn::grad: the call has no argument at that position");
+    static_assert(((count<By> == 1) && ...), "dyn::grad: name each position once");
+    return [&]<std::size_t... K>(std::index_sequence<K...>) {
+      std::tuple<decltype(prepare<K>(std::forward<Args>(args)))...> prepared{
+          prepare<K>(std::forward<Args>(args))...};
+      any_tensor targets[] = {std::get<By>(prepared)...};
+      auto value = [&] {
+        const enable_grad tracking;
+        auto result = std::apply(fn_, std::move(prepared));
+        static_assert(tensor_like<decltype(result)>,
+                      "dyn::grad: the function must return one tensor, a scalar");
+        return tensor<element_of<decltype(result)>>(std::move(result));
+      }();
+      if (!differentiate(toolbox<Fn>(), any_tensor(value), targets)) access::whole(value).past = {};
+      const any_tensor* next = targets;
+      std::tuple gradients{
+          (next++)->template as<element_of<std::tuple_element_t<By, decltype(prepared)>>>()...};
+      if constexpr (WithValue && sizeof...(By) == 1)
+        return std::tuple{std::move(value), std::get<0>(std::move(gradients))};
+      else if constexpr (WithValue)
+        return std::tuple<decltype(value), decltype(gradients)>{std::move(value), std::move(gradients)};
+      else if constexpr (sizeof...(By) == 1)
+        return std::get<0>(std::move(gradients));
+      else
+        return gradients;
+    }(std::index_sequence_for<Args...>{});
+  }
+
+ private:
+  template <std::size_t K>
+  static constexpr std::size_t count = ((K == By ? 1 : 0) + ...);
+
+  template <std::size_t K, class X>
+  static decltype(auto) prepare(X&& x) {
+    if constexpr (count<K> != 0)
+      return as_target(std::forward<X>(x));
+    else
+      return std::forward<X>(x);
+  }
+
+  mutable Fn fn_;
+};
+
+}  // namespace detail
+
+/// The function that gives the gradient of the scalar `fn(args...)` by the argument at `First`, or a tuple of
+/// gradients for several positions. It nests, and it leaves every `.grad()` as it is.
+template <std::size_t First = 0, std::size_t... More, class Fn>
+detail::gradient_function<std::decay_t<Fn>, false, First, More...> grad(Fn&& fn) {
+  return detail::gradient_function<std::decay_t<Fn>, false, First, More...>(std::forward<Fn>(fn));
+}
+
+/// The same, but the function returns `fn`'s value and then what `grad` gives.
+template <std::size_t First = 0, std::size_t... More, class Fn>
+detail::gradient_function<std::decay_t<Fn>, true, First, More...> value_and_grad(Fn&& fn) {
+  return detail::gradient_function<std::decay_t<Fn>, true, First, More...>(std::forward<Fn>(fn));
+}
+
+}  // namespace dyn

@@ -1,0 +1,104 @@
+// The graph that a backward pass walks: a node for each leaf and each tracked op.
+#pragma once
+
+#include <dyn/trace/backward_step.hpp>
+#include <dyn/trace/call.hpp>
+#include <dyn/trace/dispatch.hpp>
+#include <memory>
+
+namespace dyn::detail {
+
+class grad_node;
+
+/// An operand or the result of a node. Each pointer is a reference.
+struct saved_value {
+  grad_node* source = nullptr;  // its history
+  tensor_data* data = nullptr;  // its elements, if they are kept,
+  grad_node* redo = nullptr;    // or the node that computes them again
+  std::uint64_t bits = 0;       // of a C++ scalar
+  id first_size = 0;            // among the node's numbers
+  std::uint8_t rank = 0;
+  dtype type = dtype::float32;
+  bool is_scalar = false;
+};
+
+/// The user's code behind a node of `dyn::function`.
+class custom_backward {
+ public:
+  virtual ~custom_backward() = default;
+  virtual void run(backward_step& step, std::span<const any_tensor> saved) = 0;
+};
+
+class grad_node final : public history {
+ public:
+  enum class role : std::uint8_t {
+    leaf,    // `value` is its gradient so far
+    target,  // an argument of `dyn::grad`, with the argument's own history as its operand
+    op,      // `value` is its result, while a backward pass has computed that again
+    recipe,  // likewise, but it is only there to be computed again
+    custom,
+  };
+
+  role what = role::leaf;
+  bool can_redo = false;  // it keeps all its operands, or how to compute them
+  bool freed = false;     // a backward pass has dropped what it needs
+  std::uint32_t modes = 0;
+  /// Greater than the number of any node that it was computed from.
+  std::uint64_t number = 0;
+  const op_info* op = nullptr;
+  id operand_count = 0, attribute_count = 0;
+  list<saved_value> values;  // the operands, the result, and what a custom function saved
+  list<sym_int> numbers;     // the attributes, then the sizes of the values
+  any_tensor value;
+  std::unique_ptr<custom_backward> custom;
+  /// The compiled function that recorded it, which compiles its backward pass too.
+  std::shared_ptr<function_state> origin;
+
+  static ref<grad_node> make(role what);
+
+  /// Appends a value without its elements.
+  saved_value& add(const tensor_data& tensor, history* source);
+  void add_scalar(std::uint64_t bits, dtype type);
+  /// Keeps a value's elements, with a copy if the user could change them.
+  static void save(saved_value& slot, tensor_data& tensor);
+  /// Drops the elements that it keeps. If there were any, it is `freed`.
+  void drop_saved();
+  /// The elements of one of its values, computed again if need be.
+  ref<tensor_data> load(std::size_t slot);
+
+  std::span<const saved_value> operands() const { return values.view(0, operand_count); }
+  attribute_values attributes() const { return numbers.view(0, attribute_count); }
+  extents sizes_of(const saved_value& slot) const {
+    return extents_of(shape(numbers.view(slot.first_size, slot.rank)));
+  }
+
+  // Defined here, since a virtual function defined elsewhere would put the class into every program.
+  void track(const op_info& applied, std::span<const operand> in, attribute_values integers,
+             std::source_location where, tensor_handle& result) override {
+    track_op(applied, in, integers, where, result);
+  }
+  bool is_leaf() const override { return what == role::leaf; }
+
+ private:
+  static void track_op(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+                       std::source_location where, tensor_handle& result);
+  void release() override { release_chain(this); }
+  static void release_chain(grad_node* unused);
+  const any_tensor& compute_again();
+
+  grad_node* next_unused_ = nullptr;
+};
+
+inline grad_node* node_of(history* past) { return static_cast<grad_node*>(past); }
+inline ref<history> as_history(ref<grad_node> node) { return ref<history>::adopt(node.release()); }
+
+/// Lets the tape that is recording see a finished node before its graph runs.
+void watch_node(grad_node& node);
+
+/// Makes the handle a new leaf, or a target of `dyn::grad` that passes gradients on to its old history.
+void start_history(tensor_handle& handle, dtype type, grad_node::role what);
+
+/// The leaf behind a handle. Throws if there is none.
+grad_node& leaf_of(std::string_view caller, const tensor_handle& handle);
+
+}  // namespace dyn::detail

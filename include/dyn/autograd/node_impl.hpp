@@ -1,0 +1,162 @@
+// Makes the nodes of tracked ops, saves what their derivatives read, and frees them again.
+#pragma once
+
+#include <dyn/autograd/companion.hpp>
+
+namespace dyn::detail {
+
+DYN_CORE autograd_companion* autograd_companion::current(bool wanted) {
+  tape* recording = this_thread.recording;
+  if (recording == nullptr || recording->context == nullptr) return nullptr;
+  if (wanted && !recording->companion)
+    recording->companion = std::make_unique<autograd_companion>(*recording);
+  return static_cast<autograd_companion*>(recording->companion.get());
+}
+
+DYN_CORE ref<grad_node> grad_node::make(role what) {
+  autograd_companion* pool = autograd_companion::current();
+  const bool reuses = pool != nullptr && !pool->spare_nodes.empty();
+  if (pool != nullptr && !reuses) {
+    pool->nodes_made = std::min(pool->nodes_made + 1, 2 * budget::trace_length);
+    pool->spare_nodes.make_room(pool->nodes_made);
+  }
+  auto node = ref<grad_node>::adopt(reuses ? pool->spare_nodes.pop_back() : new grad_node);
+  node->refs.store(1, std::memory_order_relaxed);
+  node->what = what;
+  node->can_redo = node->freed = false;
+  node->modes = this_thread.modes & mode::autocast;
+  node->number = ++this_thread.last_history;
+  node->operand_count = node->attribute_count = 0;
+  return node;
+}
+
+/// A chain of a million nodes must not be freed by recursion.
+DYN_CORE void grad_node::release_chain(grad_node* unused) {
+  autograd_companion* pool = autograd_companion::current(false);
+  for (unused->next_unused_ = nullptr; unused != nullptr;) {
+    grad_node* node = std::exchange(unused, unused->next_unused_);
+    for (const saved_value& slot : node->values) {
+      if (slot.data != nullptr) ref<tensor_data>::drop(slot.data);
+      for (grad_node* earlier : {slot.source, slot.redo}) {
+        if (earlier == nullptr || earlier->refs.fetch_sub(1, std::memory_order_acq_rel) != 1) continue;
+        earlier->next_unused_ = std::exchange(unused, earlier);
+      }
+    }
+    node->values.clear();
+    node->numbers.clear();
+    node->value = {};
+    node->custom = nullptr;
+    node->origin = nullptr;
+    if (pool != nullptr && pool->spare_nodes.has_room())
+      pool->spare_nodes.push_within_room(node);
+    else
+      delete node;
+  }
+}
+
+DYN_CORE saved_value& grad_node::add(const tensor_data& tensor, history* source) {
+  const extents& sizes = tensor.view.sizes;
+  saved_value slot{.first_size = static_cast<id>(numbers.size()),
+                   .rank = static_cast<std::uint8_t>(sizes.size()),
+                   .type = tensor.type};
+  numbers.append({sizes.begin(), sizes.size()});
+  saved_value& added = values[values.push_back(slot)];
+  added.source = ref<grad_node>::share(node_of(source)).release();
+  // The source may come from another thread, which counts for itself.
+  if (source != nullptr && added.source->number >= number)
+    this_thread.last_history = number = added.source->number + 1;
+  return added;
+}
+
+DYN_CORE void grad_node::add_scalar(std::uint64_t bits, dtype type) {
+  values.push_back({.bits = bits, .type = type, .is_scalar = true});
+}
+
+/// An argument of a compiled call needs no copy here: it gets one if it is still held when the call ends.
+inline bool user_can_change(const tensor_data& tensor) {
+  return tensor.buffer && tensor.buffer->kind == storage::ownership::borrowed && !tensor.buffer->keeper;
+}
+
+DYN_CORE void grad_node::save(saved_value& slot, tensor_data& tensor) {
+  const bool copies = user_can_change(tensor);
+  ref<tensor_data> kept = copies ? copy_of(tensor) : ref<tensor_data>::share(&tensor);
+  if (copies) this_thread.bytes_copied += kept->buffer->capacity;
+  const auto replaced = ref<tensor_data>::adopt(std::exchange(slot.data, kept.release()));
+}
+
+DYN_CORE void grad_node::drop_saved() {
+  for (saved_value& slot : values) {
+    const auto data = ref<tensor_data>::adopt(std::exchange(slot.data, nullptr));
+    const auto redo = ref<grad_node>::adopt(std::exchange(slot.redo, nullptr));
+    freed = freed || data || redo;
+  }
+  freed = freed || custom;
+  custom = nullptr;
+}
+
+DYN_CORE void watch_node(grad_node& node) {
+  autograd_companion* companion = autograd_companion::current();
+  if (companion == nullptr || this_thread.recording->nodes.empty()) return;
+  companion->nodes.push_back(&node);
+  node.refs.fetch_add(1, std::memory_order_relaxed);
+}
+
+DYN_CORE void grad_node::track_op(const op_info& op, std::span<const operand> operands,
+                                  attribute_values attributes, std::source_location where,
+                                  tensor_handle& result) {
+  ref<grad_node> node = make(role::op);
+  node->op = &op;
+  node->operand_count = static_cast<id>(operands.size());
+  node->attribute_count = static_cast<id>(attributes.size());
+  node->numbers.append(attributes);
+  node->can_redo = this_thread.checkpoint_start != 0;
+  const bool keeps_all = node->can_redo || (op.derivative == nullptr && op.kind == op_kind::composite);
+  unsigned reads = 0;
+  for (std::size_t k = 0; op.derivative != nullptr && k < std::min(operands.size(), max_typed_operands); ++k)
+    reads |= operands[k].past != nullptr ? op.derivative->reads[k] : 0;
+  // Saving comes first, since an op may overwrite an operand that nobody else holds.
+  for (std::size_t k = 0; k < operands.size(); ++k) {
+    const operand& in = operands[k];
+    if (in.tensor == nullptr) {
+      node->add_scalar(in.bits, op.scalar_types[k]);
+      continue;
+    }
+    saved_value& slot = node->add(*in.tensor, in.past);
+    const grad_node* source = slot.source;
+    if (node->can_redo && source != nullptr && source->can_redo &&
+        source->number >= this_thread.checkpoint_start)
+      slot.redo = ref<grad_node>::share(slot.source).release();
+    else if (keeps_all || (k < max_typed_operands && (reads & reads_operand(k)) != 0))
+      save(slot, *in.tensor);
+  }
+  result.data = apply_untracked(op, operands, attributes, where);
+  saved_value& own = node->add(*result.data, nullptr);
+  if ((reads & reads_result) != 0 && !node->can_redo) save(own, *result.data);
+  watch_node(*node);
+  result.past = as_history(std::move(node));
+}
+
+DYN_CORE void start_history(tensor_handle& handle, dtype type, grad_node::role what) {
+  if (!handle.data) handle.data = ref<tensor_data>::share(&empty_tensor(type));
+  ref<grad_node> node = grad_node::make(what);
+  if (what == grad_node::role::target) {
+    node->operand_count = 1;
+    node->add(*handle.data, (this_thread.modes & mode::no_grad) == 0 ? handle.past.get() : nullptr);
+  }
+  node->add(*handle.data, nullptr);
+  handle.past = as_history(std::move(node));
+}
+
+DYN_CORE grad_node& leaf_of(std::string_view caller, const tensor_handle& handle) {
+  if (!handle.past)
+    fail<error>(
+        {caller, ": the tensor is not tracked; call set_requires_grad(true) on it before it is used"});
+  if (!handle.past->is_leaf()) {
+    fail<error>({caller,
+                 ": only a leaf keeps a gradient, and this tensor is the result of an op; update a leaf "
+                 "with -= under dyn::no_grad, or use dyn::grad"});
+  }
+  return *node_of(handle.past.get());
+}
+
+}  // namespace dyn::detail

@@ -1,0 +1,211 @@
+// Walks the nodes behind a tensor from the latest to the earliest, and runs each one's derivative.
+#pragma once
+
+#include <algorithm>
+#include <dyn/autograd/arithmetic_impl.hpp>
+#include <dyn/autograd/node_impl.hpp>
+
+namespace dyn::detail {
+
+class backward_pass final : backward_step {
+  using role = grad_node::role;
+
+ public:
+  /// With no targets, it finds the gradient of every leaf.
+  backward_pass(gradient_toolbox tools, grad_node& root, std::span<const any_tensor> targets)
+      : tools_(tools), root_(ref<grad_node>::share(&root)), memory_(take_memory()), m_(*memory_) {
+    std::uint64_t first = targets.empty() ? 0 : ~std::uint64_t{0};
+    for (const any_tensor& target : targets) {
+      grad_node* node = node_of(access::whole(target).past.get());
+      m_.entries[visit(node)].needed = true;
+      first = std::min(first, node->number);
+      has_other_leaves = has_other_leaves || node->values[0].source != nullptr;
+    }
+    visit(&root);
+    for (std::size_t at = targets.size(); at < m_.entries.size(); ++at) {
+      const grad_node& node = *m_.entries[at].node;
+      if (node.origin) origin = node.origin;
+      // What is older than the targets cannot depend on them.
+      has_other_leaves = has_other_leaves || node.number < first || node.what == role::leaf;
+      m_.entries[at].needed = targets.empty();
+      for (const saved_value& slot : node.operands()) {
+        if (slot.source != nullptr && node.number >= first) visit(slot.source);
+      }
+    }
+    std::sort(m_.order.begin(), m_.order.end(),
+              [&](id a, id b) { return m_.entries[a].node->number > m_.entries[b].node->number; });
+    for (std::size_t k = m_.order.size(); k-- > 0;) {
+      pass_memory::entry& entry = m_.entries[m_.order[k]];
+      for (const saved_value& slot : entry.node->operands())
+        entry.needed = entry.needed || is_needed(slot.source);
+      if (entry.needed && entry.node->freed) {
+        fail<error>(
+            {"backward: an earlier backward pass freed this graph, so it cannot run a second time; compute "
+             "the value again, or call backward(std::nullopt, /*retain_graph=*/true) the first time"});
+      }
+    }
+    target_count_ = targets.size();
+    m_.gradients.resize(m_.entries.size());
+  }
+
+  /// With `tracks`, the gradients can be differentiated again.
+  void run(any_tensor seed, bool tracks, bool frees) {
+    m_.gradients[find(root_.get())] = std::move(seed);
+    tracks_ = tracks;
+    const scoped_value<std::uint64_t> no_checkpoint(this_thread.checkpoint_start, 0);
+    for (const id at : m_.order) {
+      node_ = m_.entries[at].node;
+      if (at < target_count_ || node_->what == role::leaf) continue;
+      if (m_.entries[at].needed && is_set(m_.gradients[at])) {
+        gradient_ = std::exchange(m_.gradients[at], {});
+        attributes = node_->attributes();
+        const scoped_value as_forward(this_thread.modes, node_->modes | (tracks ? 0 : mode::no_grad));
+        run_node();
+      }
+      if (node_->can_redo) node_->value = {};
+      if (frees && m_.entries[at].needed) node_->drop_saved();
+    }
+    gradient_ = {};
+  }
+
+  /// A target's gradient, which is not set if none reached it.
+  any_tensor take(std::size_t target) { return std::move(m_.gradients[target]); }
+
+  void add_to_leaves() {
+    const scoped_value untracked(this_thread.modes, mode::no_grad);
+    for (id at = 0; at < m_.entries.size(); ++at) {
+      grad_node& node = *m_.entries[at].node;
+      if (node.what != role::leaf || !is_set(m_.gradients[at])) continue;
+      any_tensor total =
+          is_set(node.value) ? sum_of(node.value, m_.gradients[at]) : std::move(m_.gradients[at]);
+      if (user_can_change(access::data(total))) access::handle(total) = copy_of(access::data(total));
+      access::whole(total).past = {};
+      assign(access::whole(node.value), std::move(access::whole(total)));
+    }
+  }
+
+  bool has_other_leaves = false;
+  std::shared_ptr<function_state> origin;
+
+ private:
+  struct give_back {
+    void operator()(pass_memory* memory) const {
+      memory->entries.clear();
+      memory->index.clear();
+      memory->order.clear();
+      memory->gradients.clear();
+      autograd_companion* pool = autograd_companion::current(false);
+      if (pool == nullptr) return delete memory;
+      memory->next_spare = std::exchange(pool->spare_passes, memory);
+    }
+  };
+  static pass_memory* take_memory() {
+    autograd_companion* pool = autograd_companion::current();
+    if (pool == nullptr || pool->spare_passes == nullptr) return new pass_memory;
+    return std::exchange(pool->spare_passes, pool->spare_passes->next_spare);
+  }
+
+  static std::uint64_t hash_of(const grad_node* node) {
+    return mix(0, reinterpret_cast<std::uintptr_t>(node));
+  }
+  id find(const grad_node* node) const {
+    return m_.index.find(hash_of(node), [&](id at) { return m_.entries[at].node == node; });
+  }
+  id visit(grad_node* node) {
+    if (const id known = find(node); known != none) return known;
+    const id at = m_.entries.push_back({node, false});
+    m_.index.insert(hash_of(node), at);
+    m_.order.push_back(at);
+    return at;
+  }
+  bool is_needed(const grad_node* node) const {
+    const id at = node != nullptr ? find(node) : none;
+    return at != none && m_.entries[at].needed;
+  }
+
+  any_tensor sum_of(any_tensor& a, any_tensor& b) const {
+    const detail::operand in[] = {expiring_operand(a), expiring_operand(b)};
+    return access::wrap<any_tensor>(dispatch(*ops_for(tools_, a.dtype()).add, in, {}, {}));
+  }
+
+  any_tensor saved(std::size_t slot) {
+    grad_node* past = slot == node_->operand_count ? node_ : node_->values[slot].source;
+    if (slot > node_->operand_count && node_->values[slot].bits != 0)
+      past = node_;  // a custom function's result
+    return access::wrap<any_tensor>({node_->load(slot), ref<history>::share(tracks_ ? past : nullptr)});
+  }
+
+  void run_node() {
+    if (node_->what == role::target) return pass_through();
+    if (node_->what == role::custom) {
+      std::vector<any_tensor> kept;
+      for (std::size_t slot = node_->operand_count + 1; slot < node_->values.size(); ++slot)
+        kept.push_back(saved(slot));
+      return node_->custom->run(*this, kept);
+    }
+    const op_info& op = *node_->op;
+    if (op.derivative != nullptr) return op.derivative->backward(*this);
+    if (op.kind != op_kind::composite)
+      fail<error>({"backward: ", op.name, " has no derivative; give it one, or dyn::detach its operands"});
+    through_definition(op);
+  }
+
+  /// In one graph, the definition's ops are the forward pass's own, and are not computed twice.
+  void through_definition(const op_info& op) {
+    std::vector<any_tensor> in(node_->operand_count);
+    std::vector<any_tensor> targets;
+    const scoped_value tracking(this_thread.modes, node_->modes);
+    for (std::size_t k = 0; k < in.size(); ++k) {
+      const saved_value& slot = node_->values[k];
+      in[k] = slot.is_scalar ? access::wrap<any_tensor>(scalar_tensor(slot.type, slot.bits)) : saved(k);
+      if (!wants(k)) continue;
+      start_history(access::whole(in[k]), slot.type, role::target);
+      targets.push_back(in[k]);
+    }
+    const any_tensor result = op.define(in, attributes);
+    if (!access::whole(result).past) return;
+    backward_pass inner(tools_, *node_of(access::whole(result).past.get()), targets);
+    inner.run(convert_floating(tools_, std::move(gradient_), result.dtype()), tracks_, !tracks_);
+    const scoped_value as_before(this_thread.modes, node_->modes | (tracks_ ? 0 : mode::no_grad));
+    for (std::size_t k = 0, target = 0; k < in.size(); ++k) {
+      if (wants(k)) give(k, inner.take(target++));
+    }
+  }
+
+  std::size_t operand_count() const override { return node_->operand_count; }
+  bool wants(std::size_t k) const override {
+    return k < node_->operand_count && is_needed(node_->values[k].source);
+  }
+  extents sizes(std::size_t k) const override { return node_->sizes_of(node_->values[k]); }
+  bool is_scalar(std::size_t k) const override { return node_->values[k].is_scalar; }
+  std::uint64_t scalar_bits(std::size_t k) const override { return node_->values[k].bits; }
+  void pass_through() override { give(0, gradient_); }
+
+  any_tensor value(std::size_t slot) override {
+    any_tensor found =
+        slot == gradient_slot ? gradient_ : saved(slot == result_slot ? node_->operand_count : slot);
+    if (node_->what == role::custom) return found;
+    if (const op_info* cast = node_->op->promotion(slot)) found = apply_to(*cast, std::move(found));
+    const bool is_narrow = found.dtype() == dtype::half || found.dtype() == dtype::bfloat16;
+    return is_narrow ? convert_floating(tools_, std::move(found), dtype::float32) : std::move(found);
+  }
+
+  void give(std::size_t k, any_tensor gradient) override {
+    if (!wants(k) || !is_set(gradient)) return;
+    const saved_value& slot = node_->values[k];
+    gradient = convert_floating(tools_, fit_gradient(tools_, std::move(gradient), sizes(k)), slot.type);
+    any_tensor& total = m_.gradients[find(slot.source)];
+    total = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
+  }
+
+  gradient_toolbox tools_;
+  ref<grad_node> root_;
+  std::unique_ptr<pass_memory, give_back> memory_;
+  pass_memory& m_;
+  std::size_t target_count_ = 0;
+  bool tracks_ = false;
+  grad_node* node_ = nullptr;  // whose derivative is running
+  any_tensor gradient_;        // of its result
+};
+
+}  // namespace dyn::detail
