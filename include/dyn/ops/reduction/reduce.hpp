@@ -201,16 +201,20 @@ struct derivative<op::mean> {
   }
 };
 
-/// Elements that tie share the gradient evenly.
+/// Splits a gradient evenly among the elements that are 1 in `picked`.
+template <class T>
+tensor<T> shared_by_ties(const tensor<T>& g, const tensor<T>& picked, sym_int axes) {
+  const tensor<T> share = g / dyn::sum(picked, as_dims(axes), true);
+  return share * picked;
+}
+
 template <>
 struct derivative<op::amax> {
   static constexpr unsigned reads[] = {reads_operand(0) | reads_result};
   template <class T>
   static void backward(backward_step& step) {
     const tensor<T> picked = dyn::cast<T>(step.operand<T>(0) == unreduced(step.result<T>(), step.attributes));
-    const tensor<T> ties = dyn::sum(picked, as_dims(step.attributes[0]), true);
-    const tensor<T> share = unreduced(step.grad<T>(), step.attributes) / ties;
-    step.give(0, share * picked);
+    step.give(0, shared_by_ties(unreduced(step.grad<T>(), step.attributes), picked, step.attributes[0]));
   }
 };
 

@@ -1,0 +1,211 @@
+// Losses that score a choice among classes.
+#pragma once
+
+#include <dyn/ops/loss/labels.hpp>
+#include <dyn/ops/reduction/softmax.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+/// A loss on labels, whose input holds logits or else log-probabilities. Its derivative depends on both.
+template <bool Logits, class Label>
+struct label_loss {
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
+    using wide = widened<T>;
+    const bool is_weighted = values[class_loss::has_weight] != 0;
+    const tensor<wide> x = widen<T>(in[0]);
+    labelled_rows<wide> rows(sizes_of(x), converted<std::int64_t, Label>(in[1]), values);
+    if (is_weighted) rows.weigh(widen<T>(in[2]), sizes_of(x));
+    const tensor<wide> picked = rows.pick(x);
+    tensor<wide> terms;
+    if constexpr (Logits) {
+      const tensor<wide> peak = peak_of(x, rows.axis);
+      const tensor<wide> total = log_total(x, peak, rows.axis);
+      terms = (peak - picked + total) * rows.weights;
+      if (values[class_loss::has_smoothing] != 0) {
+        const tensor<wide> amount = in.back().as<wide>();
+        tensor<wide> logs = x - peak - total;
+        if (is_weighted) logs = logs * rows.class_weights;
+        const tensor<wide> even = dyn::mean(logs, rows.axis, true) * amount;
+        const tensor<wide> rest = 1 - amount;
+        terms = tensor<wide>(terms * rest) - even;
+      }
+    } else {
+      terms = -picked * rows.weights;
+    }
+    terms = rows.unless_ignored(terms);
+    if (reduction_of(values) == loss_reduction::none) return narrow<T>(dyn::squeeze(terms, rows.axis));
+    return narrow<T>(reduced_loss(terms, rows.weights, values));
+  }
+
+  template <class T>
+  static constexpr void amend(op_info& info) {
+    info.check = &check_labels<Label>;
+    info.checked = 1;
+    info.derivative = derivative_for<label_loss, T>();
+  }
+};
+
+template <bool Logits, class Label>
+struct derivative<label_loss<Logits, Label>> {
+  static constexpr unsigned reads[] = {(Logits ? reads_operand(0) : 0) | reads_operand(1) | reads_operand(2)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const attribute_values values = step.attributes;
+    const bool is_weighted = values[class_loss::has_weight] != 0;
+    if (is_weighted && step.wants(2)) {
+      fail<error>({Logits ? "cross_entropy" : "nll_loss",
+                   ": with labels, the class weights have no gradient; pass dyn::detach(weight)"});
+    }
+    const extents sizes = step.sizes(0);
+    labelled_rows<T> rows(sizes, converted<std::int64_t, Label>(step.operand<Label>(1)), values);
+    if (is_weighted) rows.weigh(step.operand<T>(2), sizes);
+    tensor<T> g = step.grad<T>();
+    if (reduction_of(values) == loss_reduction::none) g = dyn::unsqueeze(g, rows.axis);
+    if (reduction_of(values) == loss_reduction::mean) g = g / dyn::sum(rows.weights);
+    g = rows.unless_ignored(g);
+    tensor<T> own = g * rows.weights;  // what the label's class pulls with
+    if constexpr (Logits) {
+      const bool is_smoothed = values[class_loss::has_smoothing] != 0;
+      tensor<T> all = own;  // what all the classes pull with
+      tensor<T> even;       // what smoothing gives each
+      if (is_smoothed) {
+        const T amount = step.scalar<T>(step.operand_count() - 1);
+        const tensor<T> spread = g * amount;
+        own = own * (1 - amount);
+        even = spread / folded_count<T>(sizes, dim_bit(rows.axis));
+        if (is_weighted) even = even * rows.class_weights;
+        all = own + (is_weighted ? tensor<T>(spread * dyn::mean(rows.class_weights)) : spread);
+      }
+      // The exponentials are computed again, in a form of their own, which is cheaper than storing them.
+      const tensor<T> x = step.operand<T>(0);
+      const tensor<T> peak = peak_of(x, rows.axis);
+      const tensor<T> total = log_total(x, peak, rows.axis);
+      const tensor<T> dx = dyn::exp(x - peak - total) * all - dyn::where(rows.classes == rows.labels, own, 0);
+      step.give(0, is_smoothed ? tensor<T>(dx - even) : dx);
+    } else {
+      own = -own;
+      step.give(0, dyn::where(rows.classes == rows.labels, own, 0));
+    }
+  }
+};
+
+/// The cross entropy with a target of the input's shape.
+template <class T, class Input, class Target>
+any_tensor probability_loss(std::span<const any_tensor> in, attribute_values values) {
+  using wide = widened<T>;
+  const tensor<wide> x = converted<wide, Input>(in[0]);
+  const std::size_t axis = class_axis({}, sizes_of(x));
+  tensor<wide> target = converted<wide, Target>(in[1]);
+  if (values[class_loss::has_smoothing] != 0) {
+    const tensor<wide> amount = in.back().as<wide>();
+    const tensor<wide> even = amount / folded_count<wide>(sizes_of(x), dim_bit(axis));
+    target = target * tensor<wide>(1 - amount) + even;
+  }
+  if (values[class_loss::has_weight] != 0) target = target * per_class(widen<T>(in[2]), sizes_of(x));
+  const tensor<wide> logs = dyn::log_softmax(x, static_cast<std::int64_t>(axis));
+  const tensor<bool> ruled_out =
+      dyn::logical_and(target == 0, logs == -std::numeric_limits<wide>::infinity());
+  return narrow<T>(reduced_loss<wide>(-dyn::sum(dyn::where(ruled_out, 0, logs) * target, axis), values));
+}
+
+}  // namespace detail
+
+namespace op {
+
+struct nll_loss {
+  static constexpr std::string_view name = "nll_loss";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
+  static constexpr auto infer = &detail::class_loss_sizes<false>;
+
+  template <class T, class Input, class Label>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    return detail::label_loss<false, Label>::template define<T>(in, values);
+  }
+  template <class T, class Input, class Label>
+  static constexpr void amend(detail::op_info& info) {
+    detail::label_loss<false, Label>::template amend<T>(info);
+  }
+};
+
+struct cross_entropy {
+  static constexpr std::string_view name = "cross_entropy";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
+  static constexpr auto infer = &detail::class_loss_sizes<false>;
+
+  template <class T, class Input, class Target>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    if constexpr (detail::floating<Target>)
+      return detail::probability_loss<T, Input, Target>(in, values);
+    else
+      return detail::label_loss<true, Target>::template define<T>(in, values);
+  }
+  template <class T, class Input, class Target>
+  static constexpr void amend(detail::op_info& info) {
+    if constexpr (detail::floating<Target>)
+      info.infer = &detail::class_loss_sizes<true>;
+    else
+      detail::label_loss<true, Target>::template amend<T>(info);
+  }
+};
+
+}  // namespace op
+
+namespace detail {
+
+template <class Op, class X, class Y, class T>
+loss_expr<Op, X, Y> apply_class_loss(X&& input, Y&& target, const optional_tensor<T>& weight,
+                                     std::int64_t ignore_index, std::string_view reduction, double smoothing,
+                                     location where) {
+  static_assert(!std::same_as<element_of<Y>, bool>,
+                "dyn: class labels must be integers; convert them with dyn::cast<std::int64_t>");
+  const extents& sizes = sizes_of(input);
+  const sym_int attributes[] = {reduction_named(Op::name, reduction), weight.value.has_value(),
+                                smoothing != 0, ignore_index, sizes[class_axis(Op::name, sizes)]};
+  given_operands operands({tensor_operand(std::forward<X>(input)), tensor_operand(std::forward<Y>(target))},
+                          weight);
+  if (smoothing != 0) operands.add(scalar_operand(static_cast<widened<T>>(smoothing)));
+  return apply_loss<Op, X, Y>(operands, attributes, where);
+}
+
+}  // namespace detail
+
+/// Minus the log-probability of each label. The input is [classes] or [batch, classes, ...], and the labels
+/// have its shape without the classes. `weight` holds one number for each class. "mean" divides by the total
+/// weight of the labels other than `ignore_index`.
+template <detail::tensor_like X, detail::tensor_like Y>
+detail::loss_expr<op::nll_loss, X, Y> nll_loss(X&& input, Y&& target,
+                                               optional_tensor<detail::loss_element<X, Y>> weight = {},
+                                               std::int64_t ignore_index = -100,
+                                               std::string_view reduction = "mean",
+                                               std::source_location where = std::source_location::current()) {
+  static_assert(!detail::floating<detail::element_of<Y>>,
+                "dyn::nll_loss: the labels must be integers; convert them with dyn::cast<std::int64_t>");
+  return detail::apply_class_loss<op::nll_loss>(std::forward<X>(input), std::forward<Y>(target), weight,
+                                                ignore_index, reduction, 0, where);
+}
+
+/// `nll_loss` of the `log_softmax` over the classes. A floating target holds each class's probability
+/// instead, and "mean" then divides by the number of rows. `label_smoothing` mixes that much of the uniform
+/// distribution into the target. A class with no share of the target may have a logit of -inf.
+template <detail::tensor_like X, detail::tensor_like Y>
+detail::loss_expr<op::cross_entropy, X, Y> cross_entropy(
+    X&& input, Y&& target, optional_tensor<detail::loss_element<X, Y>> weight = {},
+    std::int64_t ignore_index = -100, std::string_view reduction = "mean", double label_smoothing = 0,
+    std::source_location where = std::source_location::current()) {
+  if (!(label_smoothing >= 0 && label_smoothing <= 1))
+    detail::fail<error>({"cross_entropy: label_smoothing is ", label_smoothing, ", but must be from 0 to 1"});
+  if (detail::floating<detail::element_of<Y>> && ignore_index >= 0) {
+    detail::fail<error>({"cross_entropy: ignore_index is ", ignore_index,
+                         ", but a target of probabilities has no labels to ignore; leave it at -100"});
+  }
+  return detail::apply_class_loss<op::cross_entropy>(std::forward<X>(input), std::forward<Y>(target), weight,
+                                                     ignore_index, reduction, label_smoothing, where);
+}
+
+DYN_OVERRIDABLE(nll_loss)
+DYN_OVERRIDABLE(cross_entropy)
+
+}  // namespace dyn

@@ -1,0 +1,60 @@
+// What all the losses share: their element type, and how their terms become one number.
+#pragma once
+
+#include <dyn/ops/reduction/composed.hpp>
+
+namespace dyn::detail {
+
+/// The first attribute of every loss.
+enum class loss_reduction : std::uint8_t { none, mean, sum };
+
+inline sym_int reduction_named(std::string_view op, std::string_view word) {
+  int code = 0;
+  for (const std::string_view known : {"none", "mean", "sum"}) {
+    if (word == known) return code;
+    ++code;
+  }
+  fail<error>({op, ": there is no reduction \"", word, "\"; use \"mean\", \"sum\" or \"none\""});
+}
+
+inline loss_reduction reduction_of(attribute_values values) {
+  return static_cast<loss_reduction>(values[0].value());
+}
+
+template <class T>
+tensor<T> reduced_loss(tensor<T> terms, attribute_values values) {
+  if (reduction_of(values) == loss_reduction::none) return terms;
+  if (reduction_of(values) == loss_reduction::sum) return dyn::sum(std::move(terms));
+  return dyn::mean(std::move(terms));
+}
+
+/// The same, where "mean" divides by the sum of the weights that the terms hold.
+template <class T>
+tensor<T> reduced_loss(tensor<T> terms, const tensor<T>& weights, attribute_values values) {
+  if (reduction_of(values) != loss_reduction::mean) return reduced_loss(std::move(terms), values);
+  return dyn::sum(std::move(terms)) / dyn::sum(weights);
+}
+
+inline void check_same_shape(const op_info& op, std::string_view what, const extents& sizes,
+                             const extents& input) {
+  if (!std::equal(sizes.begin(), sizes.end(), input.begin(), input.end()))
+    fail<shape_error>({op.name, ": ", what, " must have the input's shape ", input, ", not ", sizes});
+}
+
+template <class X, class Y>
+using loss_element = type_named<promote(dtype_of<element_of<X>>, dtype_of<element_of<Y>>)>;
+
+template <class Op, class X, class Y>
+using loss_expr = expr<loss_element<X, Y>, Op, absorbed<X>, absorbed<Y>>;
+
+/// A loss is a composite whose `define` also takes the element types of the input and the target.
+template <class Op, class X, class Y>
+loss_expr<Op, X, Y> apply_loss(const given_operands& operands, attribute_values attributes, location where) {
+  using T = loss_element<X, Y>;
+  static_assert(floating<T>, "dyn: a loss needs a floating input; convert it with dyn::cast<float>");
+  return access::wrap<loss_expr<Op, X, Y>>(
+      dispatch(composite_info<Op, float_if_integral<T>, element_of<X>, element_of<Y>>, operands.all(),
+               attributes, where));
+}
+
+}  // namespace dyn::detail

@@ -1,0 +1,172 @@
+// Losses that compare each element of the input with one of the target.
+#pragma once
+
+#include <dyn/ops/loss/common.hpp>
+#include <dyn/ops/pointwise/activation.hpp>
+
+namespace dyn {
+
+namespace detail::families {
+
+/// A loss on `input - target`. Its operands are those two, its scalars, and the weight if it has one.
+struct regression {
+  static constexpr attribute_spec attributes[] = {{"reduction", attribute_kind::fixed},
+                                                  {"weight", attribute_kind::fixed}};
+
+  static extents infer(const op_info& op, operand_shapes shapes, attribute_values values) {
+    extents sizes = *shapes[0];
+    if (!broadcast_with(sizes, *shapes[1])) {
+      fail<shape_error>({op.name, ": the input's shape ", *shapes[0], " and the target's shape ", *shapes[1],
+                         " do not broadcast; give them one shape"});
+    }
+    check_sizes(op.name, sizes);
+    if (values[1] != 0) check_same_shape(op, "the weight", *shapes.back(), *shapes[0]);
+    return reduction_of(values) == loss_reduction::none ? sizes : extents{};
+  }
+
+  template <class T, class Input, class Target>
+  static tensor<widened<T>> difference(std::span<const any_tensor> in) {
+    return converted<widened<T>, Input>(in[0]) - converted<widened<T>, Target>(in[1]);
+  }
+
+  template <class T>
+  static any_tensor weighted(tensor<widened<T>> terms, std::span<const any_tensor> in,
+                             attribute_values values) {
+    if (values[1] == 0) return narrow<T>(reduced_loss(std::move(terms), values));
+    const tensor<widened<T>> weight = widen<T>(in.back());
+    return narrow<T>(reduced_loss<widened<T>>(std::move(terms) * weight, weight, values));
+  }
+};
+
+}  // namespace detail::families
+
+namespace op {
+
+struct mse_loss : detail::families::regression {
+  static constexpr std::string_view name = "mse_loss";
+
+  template <class T, class Input, class Target>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    const tensor<detail::widened<T>> gap = difference<T, Input, Target>(in);
+    return weighted<T>(gap * gap, in, values);
+  }
+};
+
+struct l1_loss : detail::families::regression {
+  static constexpr std::string_view name = "l1_loss";
+
+  template <class T, class Input, class Target>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    return weighted<T>(dyn::abs(difference<T, Input, Target>(in)), in, values);
+  }
+};
+
+struct huber_loss : detail::families::regression {
+  static constexpr std::string_view name = "huber_loss";
+
+  template <class T, class Input, class Target>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    using wide = detail::widened<T>;
+    const tensor<wide> gap = difference<T, Input, Target>(in);
+    const tensor<wide> delta = in[2].as<wide>();
+    const tensor<wide> slope = dyn::clamp(gap, tensor<wide>(-delta), delta);
+    tensor<wide> terms = (gap - slope * 0.5) * slope;
+    if (values[1] != 0) terms = std::move(terms) * detail::widen<T>(in.back());
+    return detail::narrow<T>(detail::reduced_loss(std::move(terms), values));
+  }
+};
+
+/// Its operands are the input, the target, and then the weight and `pos_weight` where it has them.
+struct binary_cross_entropy_with_logits {
+  static constexpr std::string_view name = "binary_cross_entropy_with_logits";
+  static constexpr detail::attribute_spec attributes[] = {{"reduction", detail::attribute_kind::fixed},
+                                                          {"weight", detail::attribute_kind::fixed},
+                                                          {"pos_weight", detail::attribute_kind::fixed}};
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    detail::check_same_shape(op, "the target", *shapes[1], *shapes[0]);
+    for (const detail::extents* sizes : shapes.subspan(2)) {
+      if (!detail::broadcasts_to(*sizes, *shapes[0])) {
+        detail::fail<shape_error>({name, ": weight and pos_weight must broadcast to the input's shape ",
+                                   *shapes[0], ", but one has the shape ", *sizes});
+      }
+    }
+    return detail::reduction_of(values) == detail::loss_reduction::none ? *shapes[0] : detail::extents{};
+  }
+
+  /// Each side has its own logarithm. Taking one from the other would cancel on a confident right answer.
+  template <class T, class Input, class Target>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    using wide = detail::widened<T>;
+    const tensor<wide> x = detail::converted<wide, Input>(in[0]);
+    const tensor<wide> target = detail::converted<wide, Target>(in[1]);
+    const tensor<wide> opposite = -x;
+    const tensor<wide> log_yes = dyn::logsigmoid(x);
+    const tensor<wide> log_no = dyn::logsigmoid(opposite);
+    tensor<wide> yes = target;
+    if (values[2] != 0) yes = target * detail::widen<T>(in.back());
+    tensor<wide> terms = (target - 1) * log_no - yes * log_yes;
+    if (values[1] != 0) terms = std::move(terms) * detail::widen<T>(in[2]);
+    return detail::narrow<T>(detail::reduced_loss(std::move(terms), values));
+  }
+};
+
+}  // namespace op
+
+#define DYN_REGRESSION(name)                                                                               \
+  template <detail::tensor_like X, detail::tensor_like Y>                                                  \
+  detail::loss_expr<op::name, X, Y> name(X&& input, Y&& target, std::string_view reduction = "mean",       \
+                                         optional_tensor<detail::loss_element<X, Y>> weight = {},          \
+                                         std::source_location where = std::source_location::current()) {   \
+    const sym_int attributes[] = {detail::reduction_named(#name, reduction), weight.value.has_value()};    \
+    const detail::given_operands operands(                                                                 \
+        {detail::tensor_operand(std::forward<X>(input)), detail::tensor_operand(std::forward<Y>(target))}, \
+        weight);                                                                                           \
+    return detail::apply_loss<op::name, X, Y>(operands, attributes, where);                                \
+  }                                                                                                        \
+  DYN_OVERRIDABLE(name)
+
+/// The squared and the absolute error. Each takes `(input, target, reduction = "mean", weight)`, where the
+/// reduction may also be "sum" or "none". With a weight for each element, "mean" divides by their sum.
+DYN_REGRESSION(mse_loss)
+DYN_REGRESSION(l1_loss)
+
+#undef DYN_REGRESSION
+
+/// Half the squared error up to `delta`, and a straight line beyond. "mean" divides by the number of
+/// elements, with a weight too.
+template <detail::tensor_like X, detail::tensor_like Y>
+detail::loss_expr<op::huber_loss, X, Y> huber_loss(
+    X&& input, Y&& target, std::string_view reduction = "mean", double delta = 1,
+    optional_tensor<detail::loss_element<X, Y>> weight = {},
+    std::source_location where = std::source_location::current()) {
+  if (!(delta > 0)) detail::fail<error>({"huber_loss: delta is ", delta, ", but must be positive"});
+  const sym_int attributes[] = {detail::reduction_named("huber_loss", reduction), weight.value.has_value()};
+  const detail::given_operands operands(
+      {detail::tensor_operand(std::forward<X>(input)), detail::tensor_operand(std::forward<Y>(target)),
+       detail::scalar_operand(static_cast<detail::widened<detail::loss_element<X, Y>>>(delta))},
+      weight);
+  return detail::apply_loss<op::huber_loss, X, Y>(operands, attributes, where);
+}
+
+/// The cross entropy between `sigmoid(input)` and a target from 0 to 1. `weight` scales each term, and
+/// `pos_weight` only its part for a target of 1.
+template <detail::tensor_like X, detail::tensor_like Y>
+detail::loss_expr<op::binary_cross_entropy_with_logits, X, Y> binary_cross_entropy_with_logits(
+    X&& input, Y&& target, optional_tensor<detail::loss_element<X, Y>> weight = {},
+    std::string_view reduction = "mean", optional_tensor<detail::loss_element<X, Y>> pos_weight = {},
+    std::source_location where = std::source_location::current()) {
+  using loss = op::binary_cross_entropy_with_logits;
+  const sym_int attributes[] = {detail::reduction_named(loss::name, reduction), weight.value.has_value(),
+                                pos_weight.value.has_value()};
+  const detail::given_operands operands(
+      {detail::tensor_operand(std::forward<X>(input)), detail::tensor_operand(std::forward<Y>(target))},
+      weight, pos_weight);
+  return detail::apply_loss<loss, X, Y>(operands, attributes, where);
+}
+
+DYN_OVERRIDABLE(huber_loss)
+DYN_OVERRIDABLE(binary_cross_entropy_with_logits)
+
+}  // namespace dyn

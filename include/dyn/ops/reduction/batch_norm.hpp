@@ -1,0 +1,148 @@
+// Batch norm, and the running statistics that it keeps for its caller.
+#pragma once
+
+#include <dyn/ops/reduction/standardise.hpp>
+#include <dyn/ops/reduction/statistics.hpp>
+#include <dyn/trace/contexts.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+/// A running mean or variance: a tensor, an optional one or `std::nullopt`. Only a variable that is not const
+/// can be updated.
+template <class T>
+struct running_statistic {
+  optional_tensor<T> current;
+  tensor<T>* variable = nullptr;
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  running_statistic() = default;
+  running_statistic(std::nullopt_t /*none*/) {}
+  template <tensor_of<T> X>
+  running_statistic(X&& x) : current(x) {
+    if constexpr (std::is_lvalue_reference_v<X> && !std::is_const_v<std::remove_reference_t<X>>)
+      variable = &x;
+  }
+  running_statistic(const std::optional<tensor<T>>& x) : current(x) {}
+  running_statistic(std::optional<tensor<T>>& x) : current(x), variable(x ? &*x : nullptr) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  void move_towards(const tensor<T>& observed, double momentum) {
+    current = {};  // or the variable's buffer would be shared
+    update_with(*variable, *variable * (1 - momentum) + observed * momentum);
+  }
+};
+
+}  // namespace detail
+
+namespace op {
+
+/// In evaluation, its last two operands are the mean and the variance.
+struct batch_norm {
+  static constexpr std::string_view name = "batch_norm";
+  static constexpr detail::attribute_spec attributes[] = {{"training", detail::attribute_kind::fixed},
+                                                          {"weight", detail::attribute_kind::fixed},
+                                                          {"bias", detail::attribute_kind::fixed}};
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents& sizes = *shapes[0];
+    detail::check_parameters(op, shapes, detail::extents(1, detail::channels_of(op, sizes)),
+                             "the weight, the bias and the running statistics");
+    if (values[0] != 0 && detail::product(detail::kept_sizes(sizes, 0b10)) == 1) {
+      detail::fail<shape_error>({"batch_norm: the shape ", sizes,
+                                 " has one value for each channel, and so no variance; train on a larger "
+                                 "batch, or turn training off"});
+    }
+    return sizes;
+  }
+
+  static detail::norm_frame frame(const detail::extents& sizes, detail::attribute_values /*values*/ = {}) {
+    const detail::dim_set others = detail::first_dims(sizes.size()) & ~detail::dim_bit(1);
+    return {sizes, others, others};
+  }
+
+  template <class T, class Training>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    using wide = detail::widened<T>;
+    const detail::norm_frame axes = frame(extents_of(in[0].shape()));
+    if constexpr (Training::value) {
+      return detail::standardise<T>(axes, in, values);
+    } else {
+      const tensor<wide> centre = axes.parameter(detail::widen<T>(in[in.size() - 2]));
+      const tensor<wide> spread = axes.parameter(detail::widen<T>(in.back())) + in[1].as<wide>();
+      return detail::narrow<T>(detail::scale_and_shift<T, wide>(detail::widen<T>(in[0]) - centre,
+                                                                dyn::rsqrt(spread), axes, in, values));
+    }
+  }
+
+  template <class T, class Training>
+  static constexpr void amend(detail::op_info& info) {
+    if (!Training::value) info.derivative = nullptr;
+  }
+};
+
+}  // namespace op
+
+template <>
+struct detail::derivative<op::batch_norm> : standardising_derivative<op::batch_norm> {};
+
+/// Normalises each channel of [batch, channels, ...]. In evaluation it uses the running statistics. In
+/// training it uses the batch's, and moves the running ones, if they are given, `momentum` of the way towards
+/// them; no gradient flows through that.
+template <detail::tensor_like X>
+detail::composite_expr<op::batch_norm, X> batch_norm(
+    X&& x, detail::running_statistic<detail::element_of<X>> running_mean,
+    detail::running_statistic<detail::element_of<X>> running_var,
+    optional_tensor<detail::element_of<X>> weight = {}, optional_tensor<detail::element_of<X>> bias = {},
+    bool training = false, double momentum = 0.1, double eps = 1e-5,
+    std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<X>;
+  using result = detail::composite_expr<op::batch_norm, X>;
+  static_assert(detail::floating<T>,
+                "dyn::batch_norm needs a floating tensor; convert it with dyn::cast<float>");
+  const bool has_running = running_mean.current.value.has_value();
+  if (has_running != running_var.current.value.has_value() || (!has_running && !training))
+    detail::fail<error>(
+        {"batch_norm: give both running_mean and running_var; only training can do with neither"});
+  if (training ? !(eps > 0) : !(eps >= 0))
+    detail::fail<error>({"batch_norm: eps is ", eps, ", but must be positive, or 0 in evaluation"});
+
+  const tensor<T> input = std::forward<X>(x);
+  const sym_int attributes[] = {training, weight.value.has_value(), bias.value.has_value()};
+  const detail::given_operands operands(
+      {detail::tensor_operand(input), detail::scalar_operand(static_cast<detail::widened<T>>(eps))}, weight,
+      bias, running_mean.current, running_var.current);
+  if (!training) {
+    return detail::access::wrap<result>(detail::dispatch(
+        detail::composite_info<op::batch_norm, T, std::false_type>, operands.all(), attributes, where));
+  }
+
+  const detail::op_info& info = detail::composite_info<op::batch_norm, T, std::true_type>;
+  const detail::extents& sizes = detail::sizes_of(input);
+  if (has_running) {
+    if (running_mean.variable == nullptr || running_var.variable == nullptr) {
+      detail::fail<error>(
+          {"batch_norm: training updates running_mean and running_var, but one is const or "
+           "temporary; pass variables, or std::nullopt for both"});
+    }
+    const detail::extents* const shapes[] = {&sizes, nullptr, &detail::sizes_of(*running_mean.variable),
+                                             &detail::sizes_of(*running_var.variable)};
+    op::batch_norm::infer(info, shapes, attributes);
+  }
+  const std::size_t count = operands.all().size() - (has_running ? 2 : 0);
+  auto y =
+      detail::access::wrap<result>(detail::dispatch(info, operands.all().first(count), attributes, where));
+  if (has_running && detail::product(sizes) != 0) {
+    const no_grad untracked;
+    const dims axes = detail::as_dims(op::batch_norm::frame(sizes).axes);
+    running_mean.move_towards(dyn::mean(input, axes, false, where), momentum);
+    running_var.move_towards(dyn::var(input, axes, 1, false, where), momentum);
+  }
+  return y;
+}
+
+DYN_OVERRIDABLE(batch_norm)
+
+}  // namespace dyn

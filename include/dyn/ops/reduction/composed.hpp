@@ -1,0 +1,55 @@
+// What the ops that are composed from reductions share.
+#pragma once
+
+#include <dyn/ops/pointwise/math.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
+#include <dyn/ops/shape/factories.hpp>
+
+namespace dyn::detail {
+
+template <class Op, class X>
+using composite_expr = expr<element_of<X>, Op, absorbed<X>>;
+
+template <class Op, class X>
+composite_expr<Op, X> apply_composite(std::span<const operand> operands, attribute_values attributes,
+                                      location where) {
+  static_assert(floating<element_of<X>>,
+                "dyn: this op needs a floating tensor; convert it with dyn::cast<float>");
+  return access::wrap<composite_expr<Op, X>>(
+      dispatch(composite_info<Op, float_if_integral<element_of<X>>>, operands, attributes, where));
+}
+
+/// Some operands, and after them those optional ones that were given.
+class given_operands {
+ public:
+  template <class... T>
+  given_operands(std::initializer_list<operand> required, const optional_tensor<T>&... optional) {
+    for (const operand& next : required) add(next);
+    ((optional.value ? add(tensor_operand(*optional.value)) : void()), ...);
+  }
+  void add(const operand& next) { items_[count_++] = next; }
+  std::span<const operand> all() const { return {items_, count_}; }
+
+ private:
+  operand items_[max_typed_operands];
+  std::size_t count_ = 0;
+};
+
+/// An operand that holds `From`, as `To`.
+template <class To, class From>
+tensor<To> converted(const any_tensor& x) {
+  if constexpr (std::same_as<To, From>)
+    return x.as<To>();
+  else
+    return dyn::cast<To>(x.as<From>());
+}
+
+/// 0, 1, 2 and so on across `axes` in row-major order, in a shape that broadcasts against `sizes`.
+template <class Index>
+tensor<Index> positions_along(const extents& sizes, dim_set axes) {
+  const operand start_and_step[] = {scalar_operand(std::int64_t{0}), scalar_operand(std::int64_t{1})};
+  return access::wrap<tensor<Index>>(dispatch(arange_info<Index, std::int64_t>, start_and_step,
+                                              as_attributes(kept_sizes(sizes, ~axes)), {}));
+}
+
+}  // namespace dyn::detail

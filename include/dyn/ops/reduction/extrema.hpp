@@ -1,0 +1,157 @@
+// Where the largest and the smallest elements are. A NaN beats any number, and the first of equals wins.
+#pragma once
+
+#include <dyn/ops/reduction/composed.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+template <class Index, class T>
+tensor<Index> first_match(const tensor<T>& x, const tensor<T>& best, attribute_values values) {
+  const tensor<Index> position = positions_along<Index>(sizes_of(x), static_cast<dim_set>(values[0]));
+  // NOLINTNEXTLINE(misc-redundant-expression): where there is a NaN, it is the best and equals nothing
+  return dyn::amin(
+      dyn::where(dyn::logical_or(x == best, x != x), position, std::numeric_limits<Index>::max()),
+      as_dims(values[0]), values[1] != 0);
+}
+
+namespace families {
+
+/// An op that picks what the reduction `Best` picks.
+template <class Best>
+struct extremum {
+  static constexpr std::span<const attribute_spec> attributes = reduction_attributes;
+  static constexpr auto infer = &reduced_sizes<false>;
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
+    return apply_reduction<Best>(in[0].as<T>(), as_dims(values[0]), values[1] != 0, {});
+  }
+};
+
+template <class Best>
+struct extremum_position : extremum<Best> {
+  /// Positions as wide as the elements share a kernel with them, so they are used where they fit.
+  template <class Result, class T>
+  static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
+    const tensor<T> x = in[0].as<T>();
+    const tensor<T> best = apply_reduction<Best>(x, as_dims(values[0]), true, {});
+    if constexpr (sizeof(T) < sizeof(Result)) {
+      const sym_int length = product(kept_sizes(sizes_of(x), ~static_cast<dim_set>(values[0])));
+      if (length <= std::numeric_limits<std::int32_t>::max())
+        return dyn::cast<Result>(first_match<std::int32_t>(x, best, values));
+    }
+    return first_match<Result>(x, best, values);
+  }
+};
+
+}  // namespace families
+}  // namespace detail
+
+namespace op {
+
+struct argmax : detail::families::extremum_position<amax> {
+  static constexpr std::string_view name = "argmax";
+};
+struct argmin : detail::families::extremum_position<amin> {
+  static constexpr std::string_view name = "argmin";
+};
+struct max : detail::families::extremum<amax> {
+  static constexpr std::string_view name = "max";
+  using whole = amax;
+  using position = argmax;
+};
+struct min : detail::families::extremum<amin> {
+  static constexpr std::string_view name = "min";
+  using whole = amin;
+  using position = argmin;
+};
+
+}  // namespace op
+
+/// Elements picked along a dimension, and where they were.
+template <class T>
+struct extremum_result {
+  tensor<T> values;
+  tensor<std::int64_t> indices;
+};
+
+namespace detail {
+
+template <class Op, class X>
+using position_expr = expr<std::int64_t, Op, absorbed<X>>;
+
+template <class Op, class X>
+position_expr<Op, X> apply_position(X&& x, const dims& axes, bool keepdim, location where) {
+  const sym_int attributes[] = {reduced_axes(Op::name, axes, sizes_of(x).size()), keepdim};
+  return apply_op<position_expr<Op, X>>(composite_info<Op, std::int64_t, element_of<X>>,
+                                        {tensor_operand(std::forward<X>(x))}, attributes, where);
+}
+
+template <class Op, class T>
+extremum_result<T> apply_extremum(const tensor<T>& x, std::int64_t dim, bool keepdim, location where) {
+  const sym_int attributes[] = {reduced_axes(Op::name, dim, sizes_of(x).size()), keepdim};
+  return {apply_op<tensor<T>>(composite_info<Op, T>, {tensor_operand(x)}, attributes, where),
+          apply_position<typename Op::position>(x, dim, keepdim, where)};
+}
+
+/// All of the gradient goes to the element that `indices` names.
+template <class Op>
+struct extremum_derivative {
+  static constexpr unsigned reads[] = {reads_operand(0)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> x = step.operand<T>(0);
+    const tensor<bool> picked =
+        positions_along<std::int64_t>(sizes_of(x), static_cast<dim_set>(step.attributes[0])) ==
+        apply_position<typename Op::position>(x, as_dims(step.attributes[0]), true, {});
+    step.give(0, dyn::where(picked, unreduced(step.grad<T>(), step.attributes), 0));
+  }
+};
+
+template <>
+struct derivative<op::max> : extremum_derivative<op::max> {};
+template <>
+struct derivative<op::min> : extremum_derivative<op::min> {};
+
+}  // namespace detail
+
+#define DYN_POSITION(name)                                                                                  \
+  template <detail::tensor_like X>                                                                          \
+  detail::position_expr<op::name, X> name(X&& x, std::optional<std::int64_t> dim = std::nullopt,            \
+                                          bool keepdim = false,                                             \
+                                          std::source_location where = std::source_location::current()) {   \
+    return detail::apply_position<op::name>(std::forward<X>(x), dim ? dims(*dim) : dims(), keepdim, where); \
+  }                                                                                                         \
+  DYN_OVERRIDABLE(name)
+
+// An axis must be an integer, so that `max(x, 0.0f)` does not pass for `maximum`.
+#define DYN_EXTREMUM(name)                                                                                  \
+  template <detail::tensor_like X>                                                                          \
+  detail::reduction_expr<op::name::whole, X> name(                                                          \
+      X&& x, std::source_location where = std::source_location::current()) {                                \
+    return detail::apply_reduction<op::name::whole>(std::forward<X>(x), {}, false, where);                  \
+  }                                                                                                         \
+  template <detail::tensor_like X, std::integral Dim>                                                       \
+  extremum_result<detail::element_of<X>> name(                                                              \
+      X&& x, Dim dim, bool keepdim = false, std::source_location where = std::source_location::current()) { \
+    return detail::apply_extremum<op::name, detail::element_of<X>>(                                         \
+        std::forward<X>(x), static_cast<std::int64_t>(dim), keepdim, where);                                \
+  }                                                                                                         \
+  DYN_OVERRIDABLE(name)
+
+/// Each takes `(x, dim = std::nullopt, keepdim = false)`. Without `dim` it counts through all the elements in
+/// row-major order.
+DYN_POSITION(argmax)
+DYN_POSITION(argmin)
+
+/// `max(x)` is `amax(x)`, and `max(x, dim, keepdim = false)` gives `{values, indices}`. The larger of two
+/// tensors is `maximum(a, b)`.
+DYN_EXTREMUM(max)
+DYN_EXTREMUM(min)
+
+#undef DYN_EXTREMUM
+#undef DYN_POSITION
+
+}  // namespace dyn

@@ -1,0 +1,125 @@
+// The formula behind the layer, group and batch norms, which differ only in their axes, and its derivative.
+#pragma once
+
+#include <dyn/ops/reduction/composed.hpp>
+
+namespace dyn::detail {
+
+/// How a norm sees its input. Its operands are the input, eps, and then the weight and the bias where it has
+/// them; its second and third attributes say whether it does.
+struct norm_frame {
+  extents sizes;   // which the input is reshaped to
+  dim_set axes;    // of each mean and variance
+  dim_set shared;  // the weight and the bias are the same along these
+
+  template <class T>
+  tensor<T> input(const tensor<T>& x) const {
+    return reshaped(x, sizes);
+  }
+  template <class T>
+  tensor<T> parameter(const tensor<T>& p) const {
+    const bool broadcasts = shared == first_dims(sizes.size() - sizes_of(p).size());
+    return broadcasts ? p : reshaped(p, kept_sizes(sizes, shared));
+  }
+
+  template <class T>
+  static tensor<T> reshaped(const tensor<T>& x, const extents& to) {
+    if (same(sizes_of(x), to)) return x;
+    return apply_view<op::reshape>(x, as_attributes(to), {});
+  }
+};
+
+/// Checks the operands from the third on, which hold one number for each channel or feature.
+inline void check_parameters(const op_info& op, operand_shapes shapes, const extents& wanted,
+                             std::string_view what = "the weight and the bias") {
+  for (const extents* sizes : shapes.subspan(2)) {
+    if (!std::equal(sizes->begin(), sizes->end(), wanted.begin(), wanted.end())) {
+      fail<shape_error>({op.name, ": ", what, " must have the shape ", wanted, ", not ", *sizes,
+                         ", for an input of the shape ", *shapes[0]});
+    }
+  }
+}
+
+/// The number of channels of an input of the shape [batch, channels, ...].
+inline sym_int channels_of(const op_info& op, const extents& sizes) {
+  if (sizes.size() < 2) {
+    fail<shape_error>({op.name, ": the input has the shape ", sizes,
+                       ", but must be [batch, channels, ...]; add a batch axis with dyn::unsqueeze"});
+  }
+  return sizes[1];
+}
+
+/// The deviations from the mean, and the factor that gives them a variance of 1. The backward pass asks for
+/// them again rather than saving them: in one graph they are common subexpressions.
+template <class T>
+struct deviations {
+  tensor<T> count, centred, scale;
+
+  template <class Eps>
+  deviations(const tensor<T>& x, dim_set axes, const Eps& eps)
+      : count(folded_count<T>(sizes_of(x), axes)), centred(x - dyn::mean(x, as_dims(axes), true)) {
+    // The same sum as in `var`, so that a running variance costs no further pass.
+    const tensor<T> spread = dyn::sum(centred * centred, as_dims(axes), true) / count + eps;
+    scale = dyn::rsqrt(spread);
+  }
+};
+
+/// `centred * scale`, then the weight and the bias.
+template <class T, class Wide = widened<T>>
+tensor<Wide> scale_and_shift(tensor<Wide> centred, const tensor<Wide>& scale, const norm_frame& frame,
+                             std::span<const any_tensor> in, attribute_values values) {
+  const auto parameter = [&](std::size_t k) { return frame.parameter(widen<T>(in[k])); };
+  if (values[1] != 0 && values[2] != 0) return std::move(centred) * scale * parameter(2) + parameter(3);
+  tensor<Wide> y = std::move(centred) * scale;
+  if (values[1] != 0) return std::move(y) * parameter(2);
+  if (values[2] != 0) return std::move(y) + parameter(2);
+  return y;
+}
+
+template <class T>
+any_tensor standardise(const norm_frame& frame, std::span<const any_tensor> in, attribute_values values) {
+  const tensor<widened<T>> x = widen<T>(in[0]);
+  deviations<widened<T>> of(frame.input(x), frame.axes, in[1].as<widened<T>>());
+  return narrow<T>(norm_frame::reshaped(
+      scale_and_shift<T>(std::move(of.centred), of.scale, frame, in, values), sizes_of(x)));
+}
+
+template <class T>
+void standardise_backward(const norm_frame& frame, backward_step& step) {
+  const bool has_weight = step.attributes[1] != 0;
+  const auto give_parameter = [&](std::size_t k, tensor<T> each) {
+    if (frame.shared != 0) each = dyn::sum(std::move(each), as_dims(frame.shared), true);
+    step.give(k, norm_frame::reshaped(each, step.sizes(k)));
+  };
+  tensor<T> g = frame.input(step.grad<T>());
+  const std::size_t bias = has_weight ? 3 : 2;
+  if (step.attributes[2] != 0 && step.wants(bias)) give_parameter(bias, g);
+  const bool wants_weight = has_weight && step.wants(2);
+  if (!step.wants(0) && !wants_weight) return;
+
+  deviations<T> of(frame.input(step.operand<T>(0)), frame.axes, step.scalar<T>(1));
+  const tensor<T> unit = of.centred * of.scale;
+  if (wants_weight) give_parameter(2, g * unit);
+  if (!step.wants(0)) return;
+  if (has_weight) {
+    // A weight that is the same throughout each sum stays outside it. The sums are then the ones above.
+    tensor<T>& weighted = (frame.axes & ~frame.shared) == 0 ? of.scale : g;
+    weighted = weighted * frame.parameter(step.operand<T>(2));
+  }
+  const dims axes = as_dims(frame.axes);
+  const tensor<T> offset = dyn::sum(g, axes, true) / of.count;
+  const tensor<T> slope = dyn::sum(g * unit, axes, true) / of.count;
+  step.give(0, norm_frame::reshaped<T>((g - offset - unit * slope) * of.scale, step.sizes(0)));
+}
+
+/// The derivative of a norm that defines `frame`.
+template <class Op>
+struct standardising_derivative {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_operand(2), 0, reads_operand(0), 0};
+  template <class T>
+  static void backward(backward_step& step) {
+    standardise_backward<T>(Op::frame(step.sizes(0), step.attributes), step);
+  }
+};
+
+}  // namespace dyn::detail
