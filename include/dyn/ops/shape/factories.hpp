@@ -84,7 +84,22 @@ std::int64_t arange_count(Wide start, Wide stop, Wide step) {
   }
 }
 
-/// `arange` on sizes. Its length stays an expression of them, and a symbolic start or step is an operand.
+/// `Type`, in a way that depends on `Later`, so that the ops on it are compiled only if a template is used.
+template <class Type, class Later>
+using on_use = std::conditional_t<std::is_void_v<Later>, void, Type>;
+
+/// `count` integers from `start`. A symbolic start or step becomes an operand.
+template <class Tensor>
+Tensor count_from(sym_int start, sym_int count, sym_int step = 1, location where = {}) {
+  tensor<std::int64_t> held[2];
+  const auto operand_of = [](sym_int value, tensor<std::int64_t>& place) {
+    return value.is_symbolic() ? tensor_operand(place = size_tensor(value)) : scalar_operand(value.value());
+  };
+  return apply_op<Tensor>(arange_info<element_of<Tensor>, std::int64_t>,
+                          {operand_of(start, held[0]), operand_of(step, held[1])}, {&count, 1}, where);
+}
+
+/// `arange` on sizes, whose length stays an expression of them.
 template <class T>
 tensor<T> symbolic_arange(sym_int start, sym_int stop, sym_int step, location where) {
   const bool forwards = step > 0;
@@ -92,19 +107,14 @@ tensor<T> symbolic_arange(sym_int start, sym_int stop, sym_int step, location wh
     fail<shape_error>(
         {"arange: from ", start, " to ", stop, " by ", step, " never arrives; check the step and its sign"});
   const sym_int stride = forwards ? step : -step;
-  const sym_int count[] = {((forwards ? stop - start : start - stop) + (stride - 1)) / stride};
+  const sym_int count = ((forwards ? stop - start : start - stop) + (stride - 1)) / stride;
   if constexpr (one_of<T, std::uint8_t, std::int32_t>) {
-    for (const sym_int end : {start, start + (count[0] - 1) * step}) {
-      if ((end < std::numeric_limits<T>::min() || end > std::numeric_limits<T>::max()) && count[0] != 0)
+    for (const sym_int end : {start, start + (count - 1) * step}) {
+      if ((end < std::numeric_limits<T>::min() || end > std::numeric_limits<T>::max()) && count != 0)
         convert_scalar<T>("arange", hint(end));  // throws
     }
   }
-  tensor<std::int64_t> held[2];
-  const auto operand_of = [](sym_int value, tensor<std::int64_t>& place) {
-    return value.is_symbolic() ? tensor_operand(place = size_tensor(value)) : scalar_operand(value.value());
-  };
-  return apply_op<tensor<T>>(arange_info<T, std::int64_t>,
-                             {operand_of(start, held[0]), operand_of(step, held[1])}, count, where);
+  return count_from<tensor<T>>(start, count, step, where);
 }
 
 /// The element type that the caller named, or else the default.

@@ -1,4 +1,4 @@
-// Picking part of a tensor, replacing part of one, and joining several.
+// Picking part of a tensor, and replacing part of one.
 #pragma once
 
 #include <dyn/ops/pointwise/arithmetic.hpp>
@@ -44,31 +44,6 @@ struct set {
           {"set: a value of the shape ", *shapes[1], " does not broadcast to the part picked, ", part});
     }
     return *shapes[0];
-  }
-};
-
-struct cat {
-  static constexpr std::string_view name = "cat";
-  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
-
-  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
-                               detail::attribute_values values) {
-    const auto dim = static_cast<std::size_t>(values[0]);
-    const detail::extents& first = **std::max_element(shapes.begin(), shapes.end(),
-                                                      [](auto* a, auto* b) { return a->size() < b->size(); });
-    detail::extents sizes = first;
-    sizes[dim] = 0;
-    for (const detail::extents* part : shapes) {
-      // As in PyTorch, the shape [0] goes with any other, so that a loop can start from an empty tensor.
-      if (part->size() == 1 && sizes.size() > 1 && (*part)[0] == 0) continue;
-      bool fits = part->size() == sizes.size();
-      for (std::size_t d = 0; fits && d < sizes.size(); ++d) fits = d == dim || (*part)[d] == sizes[d];
-      if (!fits)
-        detail::fail<shape_error>(
-            {"cat: the shapes ", first, " and ", *part, " must be equal except along axis ", dim});
-      sizes[dim] = sizes[dim] + (*part)[dim];
-    }
-    return sizes;
   }
 };
 
@@ -141,12 +116,31 @@ inline constexpr op_info set_info{.name = op::set::name,
                                   .view = &op::index::view,
                                   .derivative = derivative_for<op::set, T>()};
 
+/// Like `wrap_dim`, for an op that needs the axis to exist.
+inline std::size_t axis_to_cut(std::string_view op, std::int64_t dim, const extents& sizes) {
+  if (sizes.empty())
+    fail<index_error>({op, ": a tensor of rank 0 has no axis ", dim, "; unsqueeze it first"});
+  return wrap_dim(op, dim, sizes.size());
+}
+
+/// Applies a composite that takes one tensor and keeps its type.
+template <class Op, class X>
+view_expr<Op, X> rearranged(X&& x, attribute_values attributes, location where) {
+  return apply_op<view_expr<Op, X>>(composite_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
+                                    attributes, where);
+}
+
 /// The attributes of `op::index` that pick `size` elements along `dim`, from `start`. They must be in bounds.
 class part_along {
  public:
   part_along(std::size_t dim, sym_int start, sym_int size, op::index::mode mode = op::index::sliced) {
     for (std::size_t d = 0; d < dim; ++d) add({std::int64_t{op::index::whole}, 0, 1, 1});
     add({std::int64_t{mode}, start, size, 1});
+  }
+  /// The same along every axis.
+  part_along(const extents& starts, const extents& sizes) {
+    for (std::size_t d = 0; d < sizes.size(); ++d)
+      add({std::int64_t{op::index::sliced}, starts[d], sizes[d], 1});
   }
   attribute_values values() const { return {values_, count_}; }
 
@@ -171,33 +165,6 @@ tensor<T> with_part(tensor<T> base, attribute_values part, const tensor<T>& valu
                              {});
 }
 
-template <class T>
-inline constexpr op_info cat_info{.name = op::cat::name,
-                                  .kind = op_kind::concat,
-                                  .result = dtype_of<T>,
-                                  .attributes = op::cat::attributes,
-                                  .infer = &op::cat::infer,
-                                  .derivative = derivative_for<op::cat, T>()};
-
-template <class T, class Range>
-tensor<T> concatenate(const Range& parts, std::int64_t dim, location where) {
-  constexpr std::size_t few = 32;  // these need no allocation
-  const std::size_t count = std::size(parts);
-  operand on_stack[few];
-  list<operand> on_heap(count > few ? count : 0, {});
-  operand* const operands = count > few ? on_heap.data() : on_stack;
-  std::size_t rank = 0;
-  for (std::size_t k = 0; const auto& part : parts) {
-    operands[k++] = tensor_operand(part);
-    rank = std::max(rank, sizes_of(part).size());
-  }
-  if (rank == 0)
-    fail<shape_error>({"cat: ", count == 0 ? "there are no tensors to join"
-                                           : "tensors of rank 0 have no axis; unsqueeze them first"});
-  const sym_int attributes[] = {wrap_dim("cat", dim, rank)};
-  return access::wrap<tensor<T>>(dispatch(cat_info<T>, {operands, count}, attributes, where));
-}
-
 template <>
 struct derivative<op::index> {
   template <class T>
@@ -213,22 +180,6 @@ struct derivative<op::set> {
     // The product copies the part out, so that the rest can be cleared in place: n updates then cost n parts.
     if (step.wants(1)) step.give(1, viewed<op::index>(step.grad<T>(), step.attributes) * T{1});
     if (step.wants(0)) step.give(0, with_part(step.grad<T>(), step.attributes, dyn::zeros<T>({}, {})));
-  }
-};
-
-template <>
-struct derivative<op::cat> {
-  template <class T>
-  static void backward(backward_step& step) {
-    const tensor<T> g = step.grad<T>();
-    const auto dim = static_cast<std::size_t>(step.attributes[0]);
-    sym_int start = 0;
-    for (std::size_t k = 0; k < step.operand_count(); ++k) {
-      const extents sizes = step.sizes(k);
-      if (sizes.size() != sizes_of(g).size()) continue;  // the shape [0] goes with any rank
-      if (step.wants(k)) step.give(k, narrowed(g, dim, start, sizes[dim]));
-      start = start + sizes[dim];
-    }
   }
 };
 
@@ -271,39 +222,5 @@ tensor<T>& tensor<T>::set(std::span<const index_item> items, X&& value, std::sou
                                  part.values(), where));
   }
 }
-
-/// Joins tensors of one element type along `dim`.
-template <element T>
-tensor<T> cat(std::initializer_list<tensor<T>> parts, std::int64_t dim = 0,
-              std::source_location where = std::source_location::current()) {
-  return detail::concatenate<T>(parts, dim, where);
-}
-
-/// The same for a vector, array or span of them.
-template <class Range, class Part = decltype(*std::begin(std::declval<const Range&>()))>
-  requires detail::tensor_like<Part> && std::is_lvalue_reference_v<Part>
-tensor<detail::element_of<Part>> cat(const Range& parts, std::int64_t dim = 0,
-                                     std::source_location where = std::source_location::current()) {
-  return detail::concatenate<detail::element_of<Part>>(parts, dim, where);
-}
-
-/// `apply` gets the parts as a span, and then the axis.
-template <detail::overridden X>
-auto cat(const std::vector<X>& parts, std::int64_t dim = 0) {
-  return detail::intercept_as<X>(op::cat{}, std::span<const X>(parts), dim);
-}
-template <detail::overridden X>
-auto cat(std::initializer_list<X> parts, std::int64_t dim = 0) {
-  return detail::intercept_as<X>(op::cat{}, std::span<const X>(parts.begin(), parts.size()), dim);
-}
-template <>
-struct detail::function_of<op::cat> {
-  template <class X>
-  static auto call(op::cat /*op*/, std::span<const X> parts, std::int64_t dim) {
-    std::vector<tensor<element_of<decltype(base_of(parts[0]))>>> bases;
-    for (const X& part : parts) bases.emplace_back(base_of(part));
-    return dyn::cat(bases, dim);
-  }
-};
 
 }  // namespace dyn

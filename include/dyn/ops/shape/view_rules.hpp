@@ -154,6 +154,13 @@ struct unsqueeze {
 
 namespace detail {
 
+/// `sizes` with one more dimension, at `dim`.
+inline extents with_dim(extents sizes, std::size_t dim, sym_int size) {
+  sizes.push_back(size);
+  for (std::size_t d = sizes.size() - 1; d > dim; --d) std::swap(sizes[d], sizes[d - 1]);
+  return sizes;
+}
+
 /// The sizes that a view's rule leaves.
 inline extents viewed_sizes(const op_info& op, operand_shapes shapes, attribute_values attributes) {
   layout view{*shapes[0], extents(shapes[0]->size(), 0), 0};

@@ -9,19 +9,19 @@ namespace dyn {
 namespace detail {
 
 /// Fills in a size of -1.
-inline extents resolve_sizes(const extents& from, extents sizes) {
+inline extents resolve_sizes(std::string_view op, const extents& from, extents sizes) {
   sym_int* const unknown =
       std::find_if(sizes.begin(), sizes.end(), [](sym_int size) { return same(size, -1); });
   if (unknown == sizes.end()) return sizes;
   const extents asked = sizes;
   *unknown = 1;
   if (std::any_of(sizes.begin(), sizes.end(), [](sym_int size) { return hint(size) < 0; })) {
-    fail<shape_error>({"reshape: the shape ", asked, " has more than one negative size; only one may be -1"});
+    fail<shape_error>({op, ": the shape ", asked, " has more than one negative size; only one may be -1"});
   }
-  check_sizes("reshape", sizes);
+  check_sizes(op, sizes);
   const sym_int known = product(sizes);
   if (known == 0 || product(from) % known != 0) {
-    fail<shape_error>({"reshape: no single size for the -1 in ", asked, " gives the ", product(from),
+    fail<shape_error>({op, ": no single size for the -1 in ", asked, " gives the ", product(from),
                        " elements of the shape ", from});
   }
   *unknown = product(from) / known;
@@ -56,7 +56,7 @@ inline dim_set unit_dims(const extents& sizes, dim_set among) {
 template <detail::tensor_like X>
 detail::view_expr<op::reshape, X> reshape(X&& x, const shape& sizes,
                                           std::source_location where = std::source_location::current()) {
-  const detail::extents resolved = detail::resolve_sizes(detail::sizes_of(x), extents_of(sizes));
+  const detail::extents resolved = detail::resolve_sizes("reshape", detail::sizes_of(x), extents_of(sizes));
   return detail::apply_view<op::reshape>(std::forward<X>(x), detail::as_attributes(resolved), where);
 }
 

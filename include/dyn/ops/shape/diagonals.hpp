@@ -1,0 +1,240 @@
+// The diagonals and triangles of matrices.
+#pragma once
+
+#include <dyn/ops/pointwise/compare.hpp>
+#include <dyn/ops/shape/parts.hpp>
+
+namespace dyn {
+
+namespace detail::families {
+
+/// Keeps the elements on one side of a diagonal. The mask comes from positions, so it takes no memory.
+template <bool Lower>
+struct triangle {
+  static constexpr attribute_spec attributes[] = {{"diagonal", attribute_kind::offset}};
+
+  static extents infer(const op_info& op, operand_shapes shapes, attribute_values /*diagonal*/) {
+    if (shapes[0]->size() < 2)
+      fail<shape_error>(
+          {op.name, ": the shape ", *shapes[0], " is not that of a matrix; it needs two dimensions or more"});
+    return *shapes[0];
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
+    using positions = tensor<on_use<std::int64_t, T>>;
+    const tensor<T> x = in[0].as<T>();
+    const sym_int rows = size_of(x, -2);
+    const sym_int first = min_of(max_of(values[0], -rows), size_of(x, -1));
+    const sym_int column[] = {rows, 1};
+    const positions edge = viewed<op::reshape>(count_from<positions>(first, rows), column);
+    const positions columns = count_from<positions>(0, size_of(x, -1));
+    const auto kept = Lower ? columns <= edge : edge <= columns;
+    return dyn::where(kept, x, T(0));
+  }
+};
+
+}  // namespace detail::families
+
+namespace op {
+
+struct diagonal {
+  static constexpr std::string_view name = "diagonal";
+  static constexpr detail::attribute_spec attributes[] = {{"offset", detail::attribute_kind::size},
+                                                          {"dim1", detail::attribute_kind::fixed},
+                                                          {"dim2", detail::attribute_kind::fixed}};
+
+  static bool view(detail::layout& view, detail::attribute_values values) {
+    const auto a = static_cast<std::size_t>(values[1]);
+    const auto b = static_cast<std::size_t>(values[2]);
+    const sym_int row = skipped(-values[0], view.sizes[a]);
+    const sym_int column = skipped(values[0], view.sizes[b]);
+    const sym_int rows = view.sizes[a] - row;
+    const sym_int columns = view.sizes[b] - column;
+    detail::layout result = detail::without_dims(view, detail::dim_bit(a) | detail::dim_bit(b));
+    result.offset = view.offset + row * view.strides[a] + column * view.strides[b];
+    result.push_back(detail::same(rows, columns) ? rows : detail::min_of(rows, columns),
+                     view.strides[a] + view.strides[b]);
+    view = result;
+    return true;
+  }
+
+ private:
+  static sym_int skipped(sym_int offset, sym_int size) {
+    return offset > 0 ? detail::min_of(offset, size) : 0;
+  }
+};
+
+/// Its attributes are those of `diagonal`.
+struct diagonal_scatter {
+  static constexpr std::string_view name = "diagonal_scatter";
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents part = detail::viewed_sizes(op, shapes, values);
+    if (!std::equal(part.begin(), part.end(), shapes[1]->begin(), shapes[1]->end()))
+      detail::fail<shape_error>(
+          {"diagonal_scatter: the source must have the diagonal's shape ", part, ", not ", *shapes[1]});
+    return *shapes[0];
+  }
+};
+
+/// Its attributes are those of `diagonal`, and name axes of the result.
+struct diag_embed {
+  static constexpr std::string_view name = "diag_embed";
+  static constexpr std::span<const detail::attribute_spec> attributes = diagonal::attributes;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    return matrices(*shapes[0], values);
+  }
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values);
+
+ private:
+  static detail::extents matrices(detail::extents sizes, detail::attribute_values values) {
+    const sym_int side = sizes.back() + detail::max_of(values[0], -values[0]);
+    const auto a = static_cast<std::size_t>(values[1]);
+    const auto b = static_cast<std::size_t>(values[2]);
+    sizes.resize(sizes.size() - 1);
+    return detail::with_dim(detail::with_dim(sizes, std::min(a, b), side), std::max(a, b), side);
+  }
+};
+
+struct tril : detail::families::triangle<true> {
+  static constexpr std::string_view name = "tril";
+};
+struct triu : detail::families::triangle<false> {
+  static constexpr std::string_view name = "triu";
+};
+
+}  // namespace op
+
+namespace detail {
+
+inline std::array<sym_int, 3> diagonal_attributes(std::string_view op, std::size_t rank, sym_int offset,
+                                                  std::int64_t dim1, std::int64_t dim2) {
+  if (rank < 2)
+    fail<shape_error>({op, ": matrices of rank ", rank, " have no diagonal; add an axis with unsqueeze"});
+  check_rank(op, rank);
+  const std::array<sym_int, 3> values{offset, wrap_dim(op, dim1, rank), wrap_dim(op, dim2, rank)};
+  if (values[1] == values[2])
+    fail<index_error>({op, ": the axes ", dim1, " and ", dim2, " are the same at rank ", rank,
+                       "; name two different ones"});
+  return values;
+}
+
+template <class T>
+tensor<T> with_diagonal(tensor<T> base, attribute_values values, const tensor<T>& source,
+                        location where = {});
+
+template <>
+struct derivative<op::diagonal> {
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, with_diagonal(dyn::zeros<T>(step.sizes(0), {}), step.attributes, step.grad<T>()));
+  }
+};
+
+template <>
+struct derivative<op::diagonal_scatter> {
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> g = step.grad<T>();
+    if (step.wants(1)) step.give(1, viewed<op::diagonal>(g, step.attributes));
+    if (step.wants(0)) step.give(0, with_diagonal(g, step.attributes, dyn::zeros<T>(step.sizes(1), {})));
+  }
+};
+
+template <>
+struct derivative<op::diag_embed> {
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, viewed<op::diagonal>(step.grad<T>(), step.attributes));
+  }
+};
+
+template <one_of<op::tril, op::triu> Op>
+struct derivative<Op> {
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, rearranged<Op>(step.grad<T>(), step.attributes, {}));
+  }
+};
+
+template <class T>
+tensor<T> with_diagonal(tensor<T> base, attribute_values values, const tensor<T>& source, location where) {
+  static constexpr op_info info{.name = op::diagonal_scatter::name,
+                                .kind = op_kind::update,
+                                .result = dtype_of<T>,
+                                .attributes = op::diagonal::attributes,
+                                .infer = &op::diagonal_scatter::infer,
+                                .view = &op::diagonal::view,
+                                .derivative = derivative_for<op::diagonal_scatter, T>()};
+  return apply_op<tensor<T>>(info, {tensor_operand(std::move(base)), tensor_operand(source)}, values, where);
+}
+
+}  // namespace detail
+
+template <class T>
+any_tensor op::diag_embed::define(std::span<const any_tensor> in, detail::attribute_values values) {
+  return detail::with_diagonal(dyn::zeros<T>(matrices(extents_of(in[0].shape()), values), {}), values,
+                               in[0].as<T>());
+}
+
+/// A view in which a last axis runs along the diagonal of `dim1` and `dim2`, and replaces them. A positive
+/// offset is above the main diagonal.
+template <detail::tensor_like X>
+detail::view_expr<op::diagonal, X> diagonal(X&& x, sym_int offset = 0, std::int64_t dim1 = 0,
+                                            std::int64_t dim2 = 1,
+                                            std::source_location where = std::source_location::current()) {
+  const auto attributes =
+      detail::diagonal_attributes("diagonal", detail::sizes_of(x).size(), offset, dim1, dim2);
+  return detail::apply_view<op::diagonal>(std::forward<X>(x), attributes, where);
+}
+
+/// `x`, with `source` in place of what `diagonal` picks.
+template <detail::tensor_like X, detail::tensor_like Source>
+tensor<detail::element_of<X>> diagonal_scatter(X&& x, Source&& source, sym_int offset = 0,
+                                               std::int64_t dim1 = 0, std::int64_t dim2 = 1,
+                                               std::source_location where = std::source_location::current()) {
+  static_assert(detail::tensor_of<Source, detail::element_of<X>>,
+                "dyn::diagonal_scatter needs two tensors of one element type; convert one with dyn::cast");
+  const auto attributes =
+      detail::diagonal_attributes("diagonal_scatter", detail::sizes_of(x).size(), offset, dim1, dim2);
+  return detail::with_diagonal<detail::element_of<X>>(std::forward<X>(x), attributes,
+                                                      std::forward<Source>(source), where);
+}
+
+/// Square matrices in `dim1` and `dim2` of the result, with the last axis of `x` on a diagonal and 0
+/// elsewhere.
+template <detail::tensor_like X>
+detail::view_expr<op::diag_embed, X> diag_embed(
+    X&& x, sym_int offset = 0, std::int64_t dim1 = -2, std::int64_t dim2 = -1,
+    std::source_location where = std::source_location::current()) {
+  const auto attributes =
+      detail::diagonal_attributes("diag_embed", detail::sizes_of(x).size() + 1, offset, dim1, dim2);
+  return detail::rearranged<op::diag_embed>(std::forward<X>(x), attributes, where);
+}
+
+/// The matrices in the last two axes, with 0 above a diagonal. A positive one is above the main diagonal.
+template <detail::tensor_like X>
+detail::view_expr<op::tril, X> tril(X&& x, sym_int diagonal = 0,
+                                    std::source_location where = std::source_location::current()) {
+  return detail::rearranged<op::tril>(std::forward<X>(x), {&diagonal, 1}, where);
+}
+
+/// The same, with 0 below it.
+template <detail::tensor_like X>
+detail::view_expr<op::triu, X> triu(X&& x, sym_int diagonal = 0,
+                                    std::source_location where = std::source_location::current()) {
+  return detail::rearranged<op::triu>(std::forward<X>(x), {&diagonal, 1}, where);
+}
+
+DYN_OVERRIDABLE(diagonal)
+DYN_OVERRIDABLE(diagonal_scatter)
+DYN_OVERRIDABLE(diag_embed)
+DYN_OVERRIDABLE(tril)
+DYN_OVERRIDABLE(triu)
+
+}  // namespace dyn

@@ -1,0 +1,193 @@
+// Joining tensors, along an axis that they have or a new one.
+#pragma once
+
+#include <dyn/ops/composite.hpp>
+#include <dyn/ops/shape/parts.hpp>
+#include <vector>
+
+namespace dyn {
+
+namespace op {
+
+struct cat {
+  static constexpr std::string_view name = "cat";
+  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const auto dim = static_cast<std::size_t>(values[0]);
+    const detail::extents& first = **std::max_element(shapes.begin(), shapes.end(),
+                                                      [](auto* a, auto* b) { return a->size() < b->size(); });
+    detail::extents sizes = first;
+    sizes[dim] = 0;
+    for (const detail::extents* part : shapes) {
+      // As in PyTorch, the shape [0] goes with any other, so that a loop can start from an empty tensor.
+      if (part->size() == 1 && sizes.size() > 1 && (*part)[0] == 0) continue;
+      bool fits = part->size() == sizes.size();
+      for (std::size_t d = 0; fits && d < sizes.size(); ++d) fits = d == dim || (*part)[d] == sizes[d];
+      if (!fits)
+        detail::fail<shape_error>(
+            {"cat: the shapes ", first, " and ", *part, " must be equal except along axis ", dim});
+      sizes[dim] = sizes[dim] + (*part)[dim];
+    }
+    return sizes;
+  }
+};
+
+struct stack {
+  static constexpr std::string_view name = "stack";
+  static constexpr std::span<const detail::attribute_spec> attributes = cat::attributes;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const detail::extents& first = *shapes[0];
+    for (const detail::extents* part : shapes) {
+      if (!std::equal(first.begin(), first.end(), part->begin(), part->end()))
+        detail::fail<shape_error>(
+            {"stack: the shapes ", first, " and ", *part, " must be equal; cat joins unequal ones"});
+    }
+    return detail::with_dim(first, static_cast<std::size_t>(values[0]), shapes.size());
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values);
+};
+
+}  // namespace op
+
+namespace detail {
+
+template <class T>
+inline constexpr op_info cat_info{.name = op::cat::name,
+                                  .kind = op_kind::concat,
+                                  .result = dtype_of<T>,
+                                  .attributes = op::cat::attributes,
+                                  .infer = &op::cat::infer,
+                                  .derivative = derivative_for<op::cat, T>()};
+
+/// Applies `op::cat` or `op::stack`.
+template <class Op, class T, class Range>
+tensor<T> join_tensors(const Range& parts, std::int64_t dim, location where) {
+  constexpr std::size_t few = 32;  // these need no allocation
+  const std::size_t count = std::size(parts);
+  if (count == 0) fail<shape_error>({Op::name, ": there are no tensors to join"});
+  operand on_stack[few];
+  list<operand> on_heap(count > few ? count : 0, {});
+  operand* const operands = count > few ? on_heap.data() : on_stack;
+  std::size_t rank = 0;
+  for (std::size_t k = 0; const auto& part : parts) {
+    operands[k++] = tensor_operand(part);
+    rank = std::max(rank, sizes_of(part).size());
+  }
+  const op_info* info = &cat_info<T>;
+  if constexpr (std::same_as<Op, op::stack>) {
+    check_rank(Op::name, ++rank);
+    info = &composite_info<Op, T>;
+  }
+  if (rank == 0)
+    fail<shape_error>({"cat: tensors of rank 0 have no axis; unsqueeze them first, or use stack"});
+  const sym_int attributes[] = {wrap_dim(Op::name, dim, rank)};
+  return access::wrap<tensor<T>>(dispatch(*info, {operands, count}, attributes, where));
+}
+
+template <class T>
+tensor<T> joined_along(std::size_t dim, std::initializer_list<tensor<T>> parts) {
+  return join_tensors<op::cat, T>(parts, static_cast<std::int64_t>(dim), {});
+}
+
+/// Braces around tensors of several element types. Those cannot reach the type of a result, so they get a
+/// clear refusal.
+struct mixed_tensors {
+  template <tensor_like First, tensor_like... Rest>
+    requires(!(tensor_of<Rest, element_of<First>> && ...))
+  mixed_tensors(const First& /*first*/, const Rest&... /*rest*/) {  // NOLINT(google-explicit-constructor)
+    static_assert(sizeof(First) == 0,
+                  "dyn: cat and stack need tensors of one element type; convert the others with dyn::cast");
+  }
+};
+
+template <class Op>
+struct join_function {
+  template <class X>
+  static auto call(Op /*op*/, std::span<const X> parts, std::int64_t dim) {
+    using T = element_of<decltype(base_of(parts[0]))>;
+    std::vector<tensor<T>> bases;
+    for (const X& part : parts) bases.emplace_back(base_of(part));
+    return join_tensors<Op, T>(bases, dim, {});
+  }
+};
+
+template <>
+struct derivative<op::cat> {
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> g = step.grad<T>();
+    const auto dim = static_cast<std::size_t>(step.attributes[0]);
+    sym_int start = 0;
+    for (std::size_t k = 0; k < step.operand_count(); ++k) {
+      const extents sizes = step.sizes(k);
+      if (sizes.size() != sizes_of(g).size()) continue;  // the shape [0] goes with any rank
+      if (step.wants(k)) step.give(k, narrowed(g, dim, start, sizes[dim]));
+      start = start + sizes[dim];
+    }
+  }
+};
+
+template <>
+struct derivative<op::stack> {
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> g = step.grad<T>();
+    const auto dim = static_cast<std::size_t>(step.attributes[0]);
+    for (std::size_t k = 0; k < step.operand_count(); ++k) {
+      if (step.wants(k))
+        step.give(k, viewed<op::index>(g, part_along(dim, k, 1, op::index::dropped).values()));
+    }
+  }
+};
+
+}  // namespace detail
+
+template <class T>
+any_tensor op::stack::define(std::span<const any_tensor> in, detail::attribute_values values) {
+  std::vector<tensor<T>> parts;
+  parts.reserve(in.size());
+  for (const any_tensor& part : in) parts.push_back(detail::viewed<unsqueeze>(part.as<T>(), values));
+  return detail::join_tensors<cat, T>(parts, values[0].value(), {});
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
+#define DYN_JOIN(name)                                                                                  \
+  template <element T>                                                                                  \
+  tensor<T> name(std::initializer_list<tensor<T>> parts, std::int64_t dim = 0,                          \
+                 std::source_location where = std::source_location::current()) {                        \
+    return detail::join_tensors<op::name, T>(parts, dim, where);                                        \
+  }                                                                                                     \
+  template <class Range, class Part = decltype(*std::begin(std::declval<const Range&>()))>              \
+    requires detail::tensor_like<Part> && std::is_lvalue_reference_v<Part>                              \
+  tensor<detail::element_of<Part>> name(const Range& parts, std::int64_t dim = 0,                       \
+                                        std::source_location where = std::source_location::current()) { \
+    return detail::join_tensors<op::name, detail::element_of<Part>>(parts, dim, where);                 \
+  }                                                                                                     \
+  inline tensor<float> name(detail::mixed_tensors /*parts*/, std::int64_t /*dim*/ = 0) { return {}; }   \
+  template <detail::overridden X>                                                                       \
+  auto name(const std::vector<X>& parts, std::int64_t dim = 0) {                                        \
+    return detail::intercept_as<X>(op::name{}, std::span<const X>(parts), dim);                         \
+  }                                                                                                     \
+  template <detail::overridden X>                                                                       \
+  auto name(std::initializer_list<X> parts, std::int64_t dim = 0) {                                     \
+    return detail::intercept_as<X>(op::name{}, std::span<const X>(parts.begin(), parts.size()), dim);   \
+  }                                                                                                     \
+  template <>                                                                                           \
+  struct detail::function_of<op::name> : join_function<op::name> {};
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// Each takes `(parts, dim = 0)`: braces, a vector, an array or a span of tensors of one element type. `cat`
+/// joins them along their axis `dim`, and `stack` along a new one there. An override gets the parts as a
+/// span.
+DYN_JOIN(cat)
+DYN_JOIN(stack)
+
+#undef DYN_JOIN
+
+}  // namespace dyn

@@ -1,0 +1,214 @@
+// Ops that lay a tensor's elements out again: repeated or rotated.
+#pragma once
+
+#include <dyn/ops/shape/axes.hpp>
+#include <dyn/ops/shape/joins.hpp>
+#include <optional>
+
+namespace dyn {
+
+namespace detail {
+
+/// One integer or size, braces around several, or a range of them: at most two for each axis.
+class amounts {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  template <size_like I>
+  amounts(I value) : amounts({sym_int(value)}) {}
+  amounts(std::initializer_list<sym_int> values) { append(values); }
+  template <size_range R>
+  amounts(const R& values) {
+    append(values);
+  }
+  // NOLINTEND(google-explicit-constructor)
+
+  /// How many were given, which the op must check: the rest were not kept.
+  std::size_t size() const { return count_; }
+  sym_int operator[](std::size_t i) const { return values_[i]; }
+
+ private:
+  template <class R>
+  void append(const R& values) {
+    for (const auto value : values) {
+      if (count_++ < std::size(values_)) values_[count_ - 1] = value;
+    }
+  }
+
+  sym_int values_[2 * max_rank];
+  std::size_t count_ = 0;
+};
+
+/// `x` as the shape `sizes`, after each block of its axes from `dim` on is repeated `count` times.
+template <class T>
+tensor<T> repeat_blocks(tensor<T> x, std::size_t dim, sym_int count, const extents& sizes) {
+  if (sizes_of(x).size() == max_rank) {  // there is no room for another axis
+    extents halves(2, 1);
+    for (std::size_t d = 0; d < max_rank; ++d)
+      halves[d < dim ? 0 : 1] = halves[d < dim ? 0 : 1] * sizes_of(x)[d];
+    x = viewed<op::reshape>(x, as_attributes(halves));
+    dim = 1;
+  }
+  const sym_int at[] = {dim};
+  const extents spread = with_dim(sizes_of(x), dim, count);
+  return viewed<op::reshape>(viewed<op::expand>(viewed<op::unsqueeze>(x, at), as_attributes(spread)),
+                             as_attributes(sizes));
+}
+
+}  // namespace detail
+
+namespace op {
+
+/// It has a count for each dimension of the result.
+struct tile {
+  static constexpr std::string_view name = "tile";
+  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::size}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values counts) {
+    detail::extents sizes = lifted(*shapes[0], counts.size());
+    for (std::size_t d = 0; d < sizes.size(); ++d) {
+      if (counts[d] < 0)
+        detail::fail<shape_error>({"tile: the count ", counts[d], " is negative; use 0 or more"});
+      sizes[d] = sizes[d] * counts[d];
+    }
+    return sizes;
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values counts) {
+    detail::extents sizes = lifted(extents_of(in[0].shape()), counts.size());
+    tensor<T> x = detail::viewed<expand>(in[0].as<T>(), detail::as_attributes(sizes));
+    for (std::size_t d = sizes.size(); d-- > 0;) {
+      sizes[d] = sizes[d] * counts[d];
+      if (!detail::same(counts[d], 1)) x = detail::repeat_blocks(x, d, counts[d], sizes);
+    }
+    return x;
+  }
+
+ private:
+  static detail::extents lifted(detail::extents sizes, std::size_t rank) {
+    while (sizes.size() < rank) sizes = detail::with_dim(sizes, 0, 1);
+    return sizes;
+  }
+};
+
+/// The axis -1 stands for all the elements, in row-major order.
+struct repeat_interleave {
+  static constexpr std::string_view name = "repeat_interleave";
+  static constexpr detail::attribute_spec attributes[] = {{"repeats", detail::attribute_kind::size},
+                                                          {"dim", detail::attribute_kind::fixed}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    if (values[0] < 0)
+      detail::fail<shape_error>({"repeat_interleave: the count ", values[0], " is negative; use 0 or more"});
+    return repeated(*shapes[0], values);
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    const tensor<T> x = in[0].as<T>();
+    const std::int64_t after = values[1] < 0 ? x.rank() : values[1].value() + 1;
+    return detail::repeat_blocks(x, static_cast<std::size_t>(after), values[0],
+                                 repeated(detail::sizes_of(x), values));
+  }
+
+ private:
+  static detail::extents repeated(detail::extents sizes, detail::attribute_values values) {
+    if (values[1] < 0) return {1, detail::product(sizes) * values[0]};
+    sym_int& size = sizes[static_cast<std::size_t>(values[1])];
+    size = size * values[0];
+    return sizes;
+  }
+};
+
+/// It has both attributes for each shift. The axis -1 stands for all the elements, in row-major order.
+struct roll {
+  static constexpr std::string_view name = "roll";
+  static constexpr detail::attribute_spec attributes[] = {{"shifts", detail::attribute_kind::size},
+                                                          {"dims", detail::attribute_kind::fixed}};
+  static constexpr decltype(detail::op_info::infer) infer = nullptr;
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    tensor<T> x = in[0].as<T>();
+    const detail::extents sizes = detail::sizes_of(x);
+    const sym_int count[] = {detail::product(sizes)};
+    if (count[0] == 0) return x;
+    if (values[1] < 0) x = detail::viewed<reshape>(x, count);
+    for (; !values.empty(); values = values.subspan(2)) {
+      const std::size_t dim = values[1] < 0 ? 0 : static_cast<std::size_t>(values[1]);
+      const detail::extents before = detail::sizes_of(x);
+      const sym_int size = before[dim];
+      const sym_int moved = (values[0] % size + size) % size;
+      x = detail::joined_along<T>(
+          dim, {detail::narrowed(x, dim, size - moved, moved), detail::narrowed(x, dim, 0, size - moved)});
+      x = detail::viewed<expand>(x, detail::as_attributes(before));  // the size is no longer a sum of symbols
+    }
+    return detail::viewed<reshape>(x, detail::as_attributes(sizes));
+  }
+};
+
+}  // namespace op
+
+namespace detail {
+
+template <>
+struct derivative<op::roll> {
+  template <class T>
+  static void backward(backward_step& step) {
+    sym_int back[2 * max_rank];
+    for (std::size_t i = 0; i < step.attributes.size(); ++i)
+      back[i] = i % 2 == 0 ? -step.attributes[i] : step.attributes[i];
+    step.give(0, rearranged<op::roll>(step.grad<T>(), {back, step.attributes.size()}, {}));
+  }
+};
+
+}  // namespace detail
+
+/// Repeats the whole of `x`, `counts[i]` times along each axis. The two are aligned at their last axes.
+template <detail::tensor_like X>
+detail::view_expr<op::tile, X> tile(X&& x, const shape& counts,
+                                    std::source_location where = std::source_location::current()) {
+  detail::extents all = extents_of(counts);
+  while (all.size() < detail::sizes_of(x).size()) all = detail::with_dim(all, 0, 1);
+  return detail::rearranged<op::tile>(std::forward<X>(x), detail::as_attributes(all), where);
+}
+
+/// Repeats each element along `dim`. Without one, the result is flat.
+template <detail::tensor_like X>
+detail::view_expr<op::repeat_interleave, X> repeat_interleave(
+    X&& x, sym_int repeats, std::optional<std::int64_t> dim = std::nullopt,
+    std::source_location where = std::source_location::current()) {
+  const sym_int attributes[] = {
+      repeats, dim ? sym_int(detail::axis_to_cut("repeat_interleave", *dim, detail::sizes_of(x))) : -1};
+  return detail::rearranged<op::repeat_interleave>(std::forward<X>(x), attributes, where);
+}
+
+/// Moves the elements `shifts[i]` places along `axes[i]`; those that leave one end come in at the other.
+/// Without axes, they move in row-major order.
+template <detail::tensor_like X>
+detail::view_expr<op::roll, X> roll(X&& x, const detail::amounts& shifts, const dims& axes = {},
+                                    std::source_location where = std::source_location::current()) {
+  if (shifts.size() != std::max<std::size_t>(axes.size(), 1))
+    detail::fail<shape_error>({"roll: there are ", shifts.size(), " shifts and ", axes.size(),
+                               " axes; give one shift for each axis"});
+  sym_int attributes[2 * max_rank] = {shifts[0], -1};
+  for (std::size_t k = 0; const std::int64_t dim : axes) {
+    attributes[2 * k] = shifts[k];
+    attributes[2 * k + 1] = detail::axis_to_cut("roll", dim, detail::sizes_of(x));
+    ++k;
+  }
+  return detail::rearranged<op::roll>(std::forward<X>(x), {attributes, 2 * shifts.size()}, where);
+}
+
+DYN_OVERRIDABLE(repeat_interleave)
+DYN_OVERRIDABLE_WITH(tile, shape)
+DYN_OVERRIDABLE_WITH(roll, detail::amounts)
+
+template <detail::overridden X>
+auto roll(X&& x, detail::amounts&& shifts, dims&& axes) {
+  return detail::intercept<op::roll>(std::forward<X>(x), shifts, axes);
+}
+
+}  // namespace dyn
