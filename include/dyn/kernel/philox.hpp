@@ -20,9 +20,8 @@ struct philox_block {
   philox_word word[4];
 };
 
-/// The full product of the low 32 bits of each lane and `factor`.
-DYN_INLINE philox_word widening_product(philox_word x, std::uint32_t factor) {
-  [[maybe_unused]] const philox_word y = std::uint64_t{factor};
+/// The full product of the low 32 bits of each pair of lanes.
+DYN_INLINE philox_word widening_product(philox_word x, philox_word y) {
   // g++ 12 does not see that the high halves are zero, and would multiply three times.
 #if defined(EIGEN_VECTORIZE_AVX512)
   return philox_word(reinterpret_cast<philox_word::raw>(
@@ -31,7 +30,7 @@ DYN_INLINE philox_word widening_product(philox_word x, std::uint32_t factor) {
   return philox_word(reinterpret_cast<philox_word::raw>(
       _mm256_mul_epu32(reinterpret_cast<__m256i>(x.v), reinterpret_cast<__m256i>(y.v))));
 #else
-  return (x & 0xffffffff) * y;
+  return (x & 0xffffffff) * (y & 0xffffffff);
 #endif
 }
 
@@ -39,6 +38,7 @@ DYN_INLINE philox_block philox(philox_word counter, std::uint64_t seed) {
   philox_word a = counter, b = counter >> 32, c = std::uint64_t{0}, d = c;
   auto key_low = static_cast<std::uint32_t>(seed);
   auto key_high = static_cast<std::uint32_t>(seed >> 32);
+#pragma GCC unroll 10
   for (int round = 0; round < 10; ++round) {
     const philox_word first = widening_product(a, 0xd2511f53);
     const philox_word second = widening_product(c, 0xcd9e8d57);
@@ -52,6 +52,50 @@ DYN_INLINE philox_block philox(philox_word counter, std::uint64_t seed) {
   return {{a & 0xffffffff, b & 0xffffffff, c & 0xffffffff, d & 0xffffffff}};
 }
 
+/// The numbers of the lanes.
+DYN_INLINE philox_word lane_numbers() {
+  philox_word numbers = std::uint64_t{0};
+  for (std::size_t i = 0; i < philox_word::lanes; ++i) numbers.v[i] = i;
+  return numbers;
+}
+
+/// The positions of a kernel's elements, from number `i` on.
+DYN_INLINE philox_word positions_at(const kernel_operand& positions, std::size_t i) {
+  return philox_word::load(positions.data + (i & positions.index_mask) * 8);
+}
+
+/// A kernel's operand that is a single element.
+template <class T>
+DYN_INLINE T only_value(const kernel_operand& scalar) {
+  T value;
+  __builtin_memcpy(&value, scalar.data, sizeof value);
+  return value;
+}
+
+/// An integer below `range` in each lane: the whole part of `range` times the block as a fraction of 128
+/// bits. Each value's chance is right to one part in 2^64, with no rejection to make the work uneven.
+DYN_INLINE philox_word integer_below(const philox_block& block, philox_word range) {
+  philox_word digits[6];  // of the product, in base 2^32
+  for (philox_word& digit : digits) digit = std::uint64_t{0};
+#pragma GCC unroll 2
+  for (std::size_t half = 0; half < 2; ++half, range = range >> 32) {
+    philox_word carry = std::uint64_t{0};
+#pragma GCC unroll 4
+    for (std::size_t w = 0; w < 4; ++w) {
+      const philox_word sum = widening_product(block.word[3 - w], range) + digits[w + half] + carry;
+      digits[w + half] = sum & 0xffffffff;
+      carry = sum >> 32;
+    }
+    digits[4 + half] = carry;
+  }
+  return digits[5] << 32 | digits[4];
+}
+
+/// 52 bits of two words, put under the exponent of 1, less 1.
+DYN_INLINE packet<double> unit_double(philox_word high, philox_word low) {
+  return bits_as<double>(((high << 32 | low) >> 12) | std::uint64_t{0x3ff} << 52) - 1.0;
+}
+
 /// Two independent numbers in [0, 1) for each lane, with `Digits` random bits.
 template <std::floating_point T>
 struct uniform_pair {
@@ -62,14 +106,11 @@ template <std::floating_point T, int Digits>
 DYN_INLINE uniform_pair<T> uniforms(const kernel_operand& positions, std::size_t i, std::uint64_t offset,
                                     std::uint64_t seed) {
   const auto block_at = [&](std::size_t at) __attribute__((always_inline)) {
-    return philox(philox_word::load(positions.data + (at & positions.index_mask) * 8) + offset, seed);
+    return philox(positions_at(positions, at) + offset, seed);
   };
   const philox_block low = block_at(i);
   if constexpr (std::same_as<T, double>) {
-    const auto unit = [](philox_word a, philox_word b) {  // 52 bits under the exponent of 1
-      return bits_as<double>(((a << 32 | b) >> 12) | std::uint64_t{0x3ff} << 52) - 1.0;
-    };
-    return {unit(low.word[0], low.word[1]), unit(low.word[2], low.word[3])};
+    return {unit_double(low.word[0], low.word[1]), unit_double(low.word[2], low.word[3])};
   } else {
     const philox_block high = block_at(i + philox_word::lanes);
     const auto unit = [&]<std::size_t... L>(std::size_t w, std::index_sequence<L...>) {
@@ -88,10 +129,8 @@ void run_random(const kernel_operand* in, std::byte* out, std::size_t count) {
   using lane = lane_of<T>;
   // A uniform half gets no more bits than it holds, or rounding could make it 1.
   constexpr int digits = std::numeric_limits<std::conditional_t<Normal, lane, T>>::digits;
-  std::uint64_t seed = 0;
-  std::uint64_t offset = 0;
-  __builtin_memcpy(&seed, in[1].data, sizeof seed);
-  __builtin_memcpy(&offset, in[2].data, sizeof offset);
+  const auto seed = only_value<std::uint64_t>(in[1]);
+  const auto offset = only_value<std::uint64_t>(in[2]);
   for (std::size_t i = 0; i < count; i += packet<lane>::lanes) {
     const auto [u, v] = uniforms<lane, digits>(in[0], i, offset, seed);
     if constexpr (Normal) {  // Box and Muller's transform
@@ -100,6 +139,27 @@ void run_random(const kernel_operand* in, std::byte* out, std::size_t count) {
     } else {
       store<T>(out + i * sizeof(T), u);
     }
+  }
+}
+
+/// The kernel of `randint`. After those of `rand`, its operands are the lowest value and how many there are.
+inline void run_random_integers(const kernel_operand* in, std::byte* out, std::size_t count) {
+  const auto seed = only_value<std::uint64_t>(in[1]);
+  const auto offset = only_value<std::uint64_t>(in[2]);
+  const auto low = only_value<std::uint64_t>(in[3]);
+  const auto range = only_value<std::uint64_t>(in[4]);
+  for (std::size_t i = 0; i < count; i += philox_word::lanes)
+    (integer_below(philox(positions_at(in[0], i) + offset, seed), range) + low).store(out + i * 8);
+}
+
+/// The kernel of `bernoulli`, which gives bools. After those of `rand`, its operand is the probabilities.
+template <std::floating_point T>
+void run_bernoulli(const kernel_operand* in, std::byte* out, std::size_t count) {
+  const auto seed = only_value<std::uint64_t>(in[1]);
+  const auto offset = only_value<std::uint64_t>(in[2]);
+  for (std::size_t i = 0; i < count; i += packet<T>::lanes) {
+    const packet<T> chance = load<T>(in[3].data + (i & in[3].index_mask) * sizeof(T));
+    store<bool>(out + i, uniforms<T, std::numeric_limits<T>::digits>(in[0], i, offset, seed).first < chance);
   }
 }
 

@@ -41,9 +41,38 @@ struct rand {
 struct randn {
   static constexpr std::string_view name = "randn";
 };
+struct randint {
+  static constexpr std::string_view name = "randint";
+};
 }  // namespace op
 
 namespace detail {
+
+/// Applies a random op, whose first operands are the seed and the offset. It uses up a number for each
+/// element of the result, and none if it throws.
+template <class T, class... More>
+tensor<T> draw_with(const op_info& info, generator& source, attribute_values attributes, location where,
+                    More... more) {
+  auto drawn = apply_op<tensor<T>>(
+      info, {scalar_operand(source.seed()), scalar_operand(source.offset()), more...}, attributes, where);
+  source.discard(static_cast<std::uint64_t>(drawn.numel()));
+  return drawn;
+}
+
+/// Throws unless `T` holds every integer from `low` to `high`, both included.
+template <class T>
+void check_exact(std::string_view op, std::int64_t low, std::int64_t high) {
+  using limits = std::numeric_limits<T>;
+  std::int64_t most = 0;
+  if constexpr (floating<T>)
+    most = std::int64_t{1} << limits::digits;
+  else
+    most = limits::max();
+  if (high > most || low < (floating<T> ? -most : limits::is_signed ? -most - 1 : 0))
+    fail<error>({op, ": ", dtype_of<T>, " cannot hold every integer from ", low, " to ", high,
+                 "; ask for a wider type"});
+}
+
 template <class Op, class T>
 tensor<T> draw(const shape& sizes, generator& source, location where) {
   static_assert(floating<T>, "dyn::rand and dyn::randn need a floating element type");
@@ -52,11 +81,20 @@ tensor<T> draw(const shape& sizes, generator& source, location where) {
                                       simd::packet_bytes / simd::width_of<float_if_integral<T>>,
                                       is_normal ? 90 : 60, 0b110};
   static constexpr op_info info = factory_info<T, std::int64_t>(Op::name, kernel, true);
-  auto drawn = apply_op<tensor<T>>(info, {scalar_operand(source.seed()), scalar_operand(source.offset())},
-                                   as_attributes(extents_of(sizes)), where);
-  source.discard(static_cast<std::uint64_t>(drawn.numel()));
-  return drawn;
+  return draw_with<T>(info, source, as_attributes(extents_of(sizes)), where);
 }
+
+inline constexpr loop_kernel randint_kernel{&simd::run_random_integers, simd::philox_word::lanes, 55,
+                                            0b11110};
+
+template <class T>
+inline constexpr op_info randint_info = [] {
+  op_info info = factory_info<T, std::int64_t>(op::randint::name, randint_kernel, true);
+  info.scalar_types[2] = info.scalar_types[3] = info.computed = dtype::int64;
+  info.demote = cast_between<T, std::int64_t>();
+  return info;
+}();
+
 }  // namespace detail
 
 /// Uniform on [0, 1).
@@ -73,15 +111,36 @@ tensor<T> randn(const shape& sizes, generator& source = default_generator(),
   return detail::draw<op::randn, T>(sizes, source, where);
 }
 
-template <detail::tensor_like X>
-tensor<detail::element_of<X>> rand_like(const X& x, generator& source = default_generator(),
-                                        std::source_location where = std::source_location::current()) {
-  return dyn::rand<detail::element_of<X>>(x.shape(), source, where);
+/// Uniform on the integers from `low`, short of `high`. `T` must hold them all exactly.
+template <element T = std::int64_t, detail::size_like Low, detail::size_like High>
+tensor<T> randint(Low low, High high, const shape& sizes, generator& source = default_generator(),
+                  std::source_location where = std::source_location::current()) {
+  const auto first = detail::convert_scalar<std::int64_t>("randint", low);
+  const auto past = detail::convert_scalar<std::int64_t>("randint", high);
+  if (first >= past)
+    detail::fail<error>(
+        {"randint: there is no integer from ", first, " short of ", past, "; high must be more than low"});
+  detail::check_exact<T>("randint", first, past - 1);
+  const std::uint64_t range = static_cast<std::uint64_t>(past) - static_cast<std::uint64_t>(first);
+  return detail::draw_with<T>(detail::randint_info<T>, source, detail::as_attributes(extents_of(sizes)),
+                              where, detail::scalar_operand(first), detail::scalar_operand(range));
 }
-template <detail::tensor_like X>
-tensor<detail::element_of<X>> randn_like(const X& x, generator& source = default_generator(),
-                                         std::source_location where = std::source_location::current()) {
-  return dyn::randn<detail::element_of<X>>(x.shape(), source, where);
+template <element T = std::int64_t, detail::size_like High>
+tensor<T> randint(High high, const shape& sizes, generator& source = default_generator(),
+                  std::source_location where = std::source_location::current()) {
+  return dyn::randint<T>(0, high, sizes, source, where);
+}
+
+/// These have the shape of `x`, and its element type unless one is named.
+template <class T = void, detail::tensor_like X>
+tensor<detail::like_element<T, X>> rand_like(const X& x, generator& source = default_generator(),
+                                             std::source_location where = std::source_location::current()) {
+  return dyn::rand<detail::like_element<T, X>>(x.shape(), source, where);
+}
+template <class T = void, detail::tensor_like X>
+tensor<detail::like_element<T, X>> randn_like(const X& x, generator& source = default_generator(),
+                                              std::source_location where = std::source_location::current()) {
+  return dyn::randn<detail::like_element<T, X>>(x.shape(), source, where);
 }
 
 }  // namespace dyn
