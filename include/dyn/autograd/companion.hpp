@@ -11,11 +11,21 @@ struct pass_memory {
   struct entry {
     grad_node* node;
     bool needed;
+    id last_part = none;           // of those that wait to be added to its gradient
+    std::int64_t part_volume = 0;  // their elements
+  };
+  struct waiting_part {
+    gradient_part part;
+    id previous;  // of the same entry
+    const grad_node* view;
+    part_assembler assemble;
   };
   list<entry> entries;
   hash_index index;
   list<id> order;                     // of the entries, the latest op first
   std::vector<any_tensor> gradients;  // for each entry
+  std::vector<waiting_part> parts;
+  std::vector<gradient_part> gathered;  // those being assembled
   pass_memory* next_spare = nullptr;
 };
 

@@ -54,6 +54,7 @@ class backward_pass final : backward_step {
     tracks_ = tracks;
     const scoped_value<std::uint64_t> no_checkpoint(this_thread.checkpoint_start, 0);
     for (const id at : m_.order) {
+      if (m_.entries[at].last_part != none) add_parts(at);
       node_ = m_.entries[at].node;
       if (at < target_count_ || node_->what == role::leaf) continue;
       if (m_.entries[at].needed && is_set(m_.gradients[at])) {
@@ -94,6 +95,8 @@ class backward_pass final : backward_step {
       memory->index.clear();
       memory->order.clear();
       memory->gradients.clear();
+      memory->parts.clear();
+      memory->gathered.clear();
       autograd_companion* pool = autograd_companion::current(false);
       if (pool == nullptr) return delete memory;
       memory->next_spare = std::exchange(pool->spare_passes, memory);
@@ -195,6 +198,32 @@ class backward_pass final : backward_step {
     const saved_value& slot = node_->values[k];
     gradient = convert_floating(tools_, fit_gradient(tools_, std::move(gradient), sizes(k)), slot.type);
     any_tensor& total = m_.gradients[find(slot.source)];
+    total = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
+  }
+
+  void give_part(any_tensor gradient, part_assembler assemble) override {
+    if (!wants(0)) return;
+    const id at = find(node_->values[0].source);
+    pass_memory::entry& entry = m_.entries[at];
+    entry.part_volume += volume(access::data(gradient).view.sizes);
+    m_.parts.push_back({{std::move(gradient), attributes}, entry.last_part, node_, assemble});
+    entry.last_part = static_cast<id>(m_.parts.size() - 1);
+    // Parts that overlap could otherwise hold any amount of memory.
+    if (entry.part_volume >= volume(sizes(0))) add_parts(at);
+  }
+
+  void add_parts(id at) {
+    const scoped_value modes(this_thread.modes, tracks_ ? 0 : mode::no_grad);
+    pass_memory::entry& entry = m_.entries[at];
+    const pass_memory::waiting_part& last = m_.parts[entry.last_part];
+    for (id k = std::exchange(entry.last_part, none); k != none; k = m_.parts[k].previous)
+      m_.gathered.push_back(std::move(m_.parts[k].part));
+    entry.part_volume = 0;
+    const saved_value& whole = last.view->values[0];
+    any_tensor gradient =
+        convert_floating(tools_, last.assemble(last.view->sizes_of(whole), m_.gathered), whole.type);
+    m_.gathered.clear();
+    any_tensor& total = m_.gradients[at];
     total = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
   }
 

@@ -5,6 +5,14 @@
 
 namespace dyn::detail {
 
+/// The gradient of a part of a tensor, and the attributes of the view that picks the part.
+struct gradient_part {
+  any_tensor gradient;
+  attribute_values attributes;
+};
+/// Puts parts together as the gradient of a tensor with these sizes.
+using part_assembler = any_tensor (*)(const extents& sizes, std::span<const gradient_part> parts);
+
 /// One op in a backward pass. Operands are seen as the op computes on them: after its promotions, and with
 /// half and bfloat16 widened to `float`. So `T` below is `float` or `double` for anything floating.
 class backward_step {
@@ -44,6 +52,9 @@ class backward_step {
   /// Adds to an operand's gradient. It is summed over the dimensions that the operand was broadcast along,
   /// and repeated along those that it lacks. `{}`, or giving nothing, means a gradient of zero.
   virtual void give(std::size_t k, any_tensor gradient) = 0;
+  /// Adds to the part of the first operand's gradient that this step's attributes pick. The parts of one
+  /// tensor are assembled together, so that n of them do not cost n passes over the whole.
+  virtual void give_part(any_tensor gradient, part_assembler assemble) = 0;
   /// Gives the result's gradient to the first operand, as that operand's type.
   virtual void pass_through() = 0;
 

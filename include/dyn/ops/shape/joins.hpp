@@ -117,6 +117,46 @@ struct join_function {
   }
 };
 
+/// The axis along which the parts, in their order, lie side by side and cover `sizes`; or else `max_rank`.
+inline std::size_t axis_covered_by(const extents& sizes, std::span<const gradient_part> parts) {
+  constexpr std::size_t width = std::size(op::index::attributes);
+  std::size_t axis = max_rank;
+  sym_int next = 0;
+  for (const gradient_part& part : parts) {
+    std::size_t cuts = 0;
+    for (std::size_t d = 0; d < part.attributes.size() / width; ++d) {
+      const attribute_values item = part.attributes.subspan(d * width, width);
+      if (item[0] == std::int64_t{op::index::whole}) continue;
+      if (++cuts > 1 || (axis != max_rank && axis != d) || item[1] != next || item[3] != 1) return max_rank;
+      axis = d;
+      next = next + item[2];
+    }
+    if (cuts == 0) return max_rank;
+  }
+  return next == sizes[axis] ? axis : max_rank;
+}
+
+/// Parts that cover the tensor, as those of `chunk` do, are joined. Any others are added into zeros in place.
+template <class T>
+any_tensor assemble_parts(const extents& sizes, std::span<const gradient_part> parts) {
+  if (const sym_int axis = parts.size() > 1 ? axis_covered_by(sizes, parts) : max_rank; axis != max_rank) {
+    tensor<T> few[8];  // these need no allocation
+    std::vector<tensor<T>> many(parts.size() > std::size(few) ? parts.size() : 0);
+    const std::span<tensor<T>> pieces(many.empty() ? few : many.data(), parts.size());
+    for (std::size_t k = 0; k < parts.size(); ++k) {
+      const tensor<T> g = parts[k].gradient.as<T>();
+      pieces[k] = sizes_of(g).size() < sizes.size() ? viewed<op::unsqueeze>(g, {&axis, 1}) : g;
+    }
+    return join_tensors<op::cat, T>(pieces, axis.value(), {});
+  }
+  tensor<T> total = with_part(dyn::zeros<T>(sizes, {}), parts[0].attributes, parts[0].gradient.as<T>());
+  for (const gradient_part& part : parts.subspan(1)) {
+    const tensor<T> sum = viewed<op::index>(total, part.attributes) + part.gradient.as<T>();
+    total = with_part(std::move(total), part.attributes, sum);
+  }
+  return total;
+}
+
 template <>
 struct derivative<op::cat> {
   template <class T>

@@ -165,11 +165,15 @@ tensor<T> with_part(tensor<T> base, attribute_values part, const tensor<T>& valu
                              {});
 }
 
+/// Defined with `cat`.
+template <class T>
+any_tensor assemble_parts(const extents& sizes, std::span<const gradient_part> parts);
+
 template <>
 struct derivative<op::index> {
   template <class T>
   static void backward(backward_step& step) {
-    step.give(0, with_part(dyn::zeros<T>(step.sizes(0), {}), step.attributes, step.grad<T>()));
+    step.give_part(step.grad<T>(), &assemble_parts<T>);
   }
 };
 
