@@ -157,3 +157,33 @@ TEST_CASE("norms and losses refuse arguments that do not fit") {
   CHECK(refuses(LATER(cross_entropy(x, labels, {}, -100, "mean", 1.5)), {"label_smoothing is 1.5"}));
   CHECK(refuses(LATER(cross_entropy(x, x, {}, 0)), {"ignore_index is 0"}));
 }
+
+TEST_CASE("a norm or a loss is one op, and its gradient takes few kernels") {
+  floats x = counting({300, 2000});
+  x.set_requires_grad(true);
+  const floats weight = counting({2000});
+  const longs labels = dyn::from(std::vector<std::int64_t>(300, 7));
+  const auto kernels_with_gradient = [&](const char* name, const body& fn) {
+    CHECK(dyn::explain(fn).graphs[0].ops() == strings{name});
+    const floats seed = counting(fn().shape());
+    const body both = [&] {
+      x.zero_grad();
+      const floats y = fn().as<float>();
+      y.backward(seed);
+      return y;
+    };
+    return dyn::explain(both).kernels;
+  };
+  CHECK(kernels_with_gradient("softmax", LATER(softmax(x, 1))) == 1);
+  CHECK(kernels_with_gradient("rms_norm", LATER(rms_norm(x, {2000}, weight))) == 1);
+  CHECK(kernels_with_gradient("layer_norm", LATER(layer_norm(x, {2000}, weight, weight))) == 1);
+  // Two of these are as large as the input.
+  CHECK(kernels_with_gradient("cross_entropy", LATER(cross_entropy(x, labels))) <= 5);
+}
+
+TEST_CASE("class weights that want a gradient from labels are refused") {
+  floats weight{1, 2};
+  weight.set_requires_grad(true);
+  CHECK(
+      throws([&] { cross_entropy(floats{0, 1}, longs{1}, weight).backward(); }, {"cross_entropy", "detach"}));
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/ops/loss/common.hpp>
+#include <dyn/ops/reduction/positions.hpp>
 
 namespace dyn::detail {
 

@@ -44,12 +44,4 @@ tensor<To> converted(const any_tensor& x) {
     return dyn::cast<To>(x.as<From>());
 }
 
-/// 0, 1, 2 and so on across `axes` in row-major order, in a shape that broadcasts against `sizes`.
-template <class Index>
-tensor<Index> positions_along(const extents& sizes, dim_set axes) {
-  const operand start_and_step[] = {scalar_operand(std::int64_t{0}), scalar_operand(std::int64_t{1})};
-  return access::wrap<tensor<Index>>(dispatch(arange_info<Index, std::int64_t>, start_and_step,
-                                              as_attributes(kept_sizes(sizes, ~axes)), {}));
-}
-
 }  // namespace dyn::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/ops/reduction/composed.hpp>
+#include <dyn/ops/reduction/positions.hpp>
 
 namespace dyn {
 
@@ -9,7 +10,7 @@ namespace detail {
 
 template <class Index, class T>
 tensor<Index> first_match(const tensor<T>& x, const tensor<T>& best, attribute_values values) {
-  const tensor<Index> position = positions_along<Index>(sizes_of(x), static_cast<dim_set>(values[0]));
+  const tensor<Index> position = lean_positions_along<Index>(sizes_of(x), static_cast<dim_set>(values[0]));
   // NOLINTNEXTLINE(misc-redundant-expression): where there is a NaN, it is the best and equals nothing
   return dyn::amin(
       dyn::where(dyn::logical_or(x == best, x != x), position, std::numeric_limits<Index>::max()),
