@@ -72,6 +72,16 @@ void tensor<T>::zero_grad() const {
   detail::leaf_of("zero_grad", handle_).value = {};
 }
 
+template <class T>
+void tensor<T>::set_grad(const tensor& gradient) const {
+  any_tensor& kept = detail::leaf_of("set_grad", handle_).value;
+  if (gradient.shape() != shape()) {
+    detail::fail<shape_error>({"set_grad: the gradient has the shape ", gradient.sizes(),
+                               ", but must have the tensor's, ", sizes()});
+  }
+  detail::assign(detail::access::whole(kept), detail::own_elements(gradient));
+}
+
 /// The same elements, untracked: no gradient flows back through them.
 template <detail::tensor_like X>
 tensor<detail::element_of<X>> detach(X&& x) {

@@ -92,6 +92,17 @@ class grad_node final : public history {
 inline grad_node* node_of(history* past) { return static_cast<grad_node*>(past); }
 inline ref<history> as_history(ref<grad_node> node) { return ref<history>::adopt(node.release()); }
 
+/// An argument of a compiled call needs no copy here: it gets one if it is still held when the call ends.
+inline bool user_can_change(const tensor_data& tensor) {
+  return tensor.buffer && tensor.buffer->kind == storage::ownership::borrowed && !tensor.buffer->keeper;
+}
+
+/// The elements of a tensor that is to be kept: untracked, and copied if they are borrowed.
+inline ref<tensor_data> own_elements(const any_tensor& value) {
+  tensor_data& data = access::data(value);
+  return user_can_change(data) ? copy_of(data) : ref<tensor_data>::share(&data);
+}
+
 /// Lets the tape that is recording see a finished node before its graph runs.
 void watch_node(grad_node& node);
 

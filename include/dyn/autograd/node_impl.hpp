@@ -72,11 +72,6 @@ DYN_CORE void grad_node::add_scalar(std::uint64_t bits, dtype type) {
   values.push_back({.bits = bits, .type = type, .is_scalar = true});
 }
 
-/// An argument of a compiled call needs no copy here: it gets one if it is still held when the call ends.
-inline bool user_can_change(const tensor_data& tensor) {
-  return tensor.buffer && tensor.buffer->kind == storage::ownership::borrowed && !tensor.buffer->keeper;
-}
-
 DYN_CORE void grad_node::save(saved_value& slot, tensor_data& tensor) {
   const bool copies = user_can_change(tensor);
   ref<tensor_data> kept = copies ? copy_of(tensor) : ref<tensor_data>::share(&tensor);

@@ -79,9 +79,8 @@ class backward_pass final : backward_step {
       if (node.what != role::leaf || !is_set(m_.gradients[at])) continue;
       any_tensor total =
           is_set(node.value) ? sum_of(node.value, m_.gradients[at]) : std::move(m_.gradients[at]);
-      if (user_can_change(access::data(total))) access::handle(total) = copy_of(access::data(total));
-      access::whole(total).past = {};
-      assign(access::whole(node.value), std::move(access::whole(total)));
+      ref<tensor_data> kept = own_elements(std::exchange(total, {}));
+      assign(access::whole(node.value), std::move(kept));
     }
   }
 

@@ -114,6 +114,8 @@ class compiled_function {
   void reset() const { state().reset(); }
   /// The wrapped callable.
   Fn& original() const { return fn_; }
+  /// Its members: a compiled module keeps its face.
+  auto* operator->() const { return std::addressof(static_cast<std::unwrap_reference_t<Fn>&>(fn_)); }
 
  protected:
   compiled_function() = default;

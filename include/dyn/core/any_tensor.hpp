@@ -19,14 +19,25 @@ struct overrides {
 
 namespace detail {
 
+namespace cells {
+template <class T>
+class shared_tensor;
+}
+
 template <class T>
 T element_of_base(const tensor<T>*);
+template <class T>
+T element_of_base(const cells::shared_tensor<T>*);
+
+/// A parameter or a buffer, which stands for the tensor that it holds now.
+template <class X>
+concept cell_like = requires { typename std::remove_cvref_t<X>::cell_type; };
 
 template <class X>
 concept overridden = std::is_class_v<std::remove_cvref_t<X>> &&
                      !requires { typename overrides<std::remove_cvref_t<X>>::none; };
 
-/// A `tensor<T>`, or a proxy or expression derived from one, whose ops are the library's own.
+/// A `tensor<T>`, a proxy or expression derived from one, or a cell, whose ops are the library's own.
 template <class X>
 concept tensor_like = requires(std::remove_cvref_t<X>* x) { detail::element_of_base(x); } && !overridden<X>;
 
@@ -37,15 +48,18 @@ using element_of = typename std::remove_cvref_t<X>::value_type;
 struct access {
   template <class Handle>
   static auto& whole(Handle& t) {
-    return t.handle_;
+    if constexpr (cell_like<Handle>)
+      return whole(t.value());
+    else
+      return t.handle_;
   }
   template <class Handle>
   static auto& handle(Handle& t) {
-    return t.handle_.data;
+    return whole(t).data;
   }
   template <class Handle>
   static tensor_data& data(const Handle& t) {
-    return t.handle_.data ? *t.handle_.data : empty_tensor(t.dtype());
+    return handle(t) ? *handle(t) : empty_tensor(t.dtype());
   }
   template <class Handle>
   static Handle wrap(tensor_handle&& handle) {

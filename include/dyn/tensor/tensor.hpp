@@ -34,7 +34,10 @@ struct statement_kernel {
 template <tensor_like X>
 tensor_handle settle(X&& x) {
   statement_kernel<std::remove_cvref_t<X>>::offer(x);
-  return std::forward<X>(x).handle_;
+  if constexpr (cell_like<X>)
+    return access::whole(x);
+  else
+    return std::forward<X>(x).handle_;
 }
 
 }  // namespace detail
@@ -138,6 +141,8 @@ class tensor {
   /// Whether a backward pass has reached this leaf since `zero_grad`.
   bool has_grad() const;
   void zero_grad() const;
+  /// Replaces a leaf's gradient with a tensor of the leaf's shape.
+  void set_grad(const tensor& gradient) const;
 
  private:
   friend struct detail::access;

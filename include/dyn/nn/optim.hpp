@@ -1,0 +1,158 @@
+// The optimizers, with PyTorch's options and formulas, and gradient clipping.
+#pragma once
+
+#include <dyn/nn/optimizer.hpp>
+#include <dyn/ops/pointwise/list.hpp>
+#include <dyn/ops/reduction/list.hpp>
+#include <dyn/ops/shape/list.hpp>
+
+namespace dyn {
+
+namespace optim {
+
+struct sgd_options {
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+  bool maximize = false;
+};
+
+struct adam_options {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+/// Those of Adam, with another default for the decay.
+struct adamw_options {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+}  // namespace optim
+
+namespace detail::optimizers {
+
+struct sgd_rule {
+  static constexpr std::string_view name = "sgd";
+  using options = optim::sgd_options;
+
+  static void check(const options& o) {
+    check_option(name, "lr", o.lr);
+    check_option(name, "momentum", o.momentum);
+    check_option(name, "dampening", o.dampening);
+    check_option(name, "weight_decay", o.weight_decay);
+    if (o.nesterov && (o.momentum == 0 || o.dampening != 0))
+      fail<error>({"sgd: nesterov needs a momentum above 0, and a dampening of 0"});
+  }
+  static std::span<const std::string_view> moments(const options& o) {
+    static constexpr std::string_view names[] = {"momentum_buffer"};
+    return {names, o.momentum != 0 ? 1U : 0U};
+  }
+
+  template <class T>
+  static void update(tensor<T>& p, tensor<T> g, tensor<T>* const* moments, std::int64_t step,
+                     const options& o) {
+    if (o.maximize) g = -g;
+    if (o.weight_decay != 0) g = g + p * o.weight_decay;
+    if (o.momentum != 0) {
+      tensor<T>& velocity = *moments[0];
+      velocity = velocity * o.momentum + g * (step == 1 ? 1 : 1 - o.dampening);
+      g = o.nesterov ? tensor<T>(g + velocity * o.momentum) : velocity;
+    }
+    p -= g * o.lr;
+  }
+};
+
+/// With `Decoupled`, the decay shrinks the parameter itself, and does not pass through the moments.
+template <class Options, bool Decoupled>
+struct adam_rule {
+  static constexpr std::string_view name = Decoupled ? "adamw" : "adam";
+  using options = Options;
+
+  static void check(const options& o) {
+    check_option(name, "lr", o.lr);
+    check_option(name, "the first beta", o.betas.first, 0, 1);
+    check_option(name, "the second beta", o.betas.second, 0, 1);
+    check_option(name, "eps", o.eps);
+    check_option(name, "weight_decay", o.weight_decay);
+  }
+  static std::span<const std::string_view> moments(const options& o) {
+    static constexpr std::string_view names[] = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+    return {names, o.amsgrad ? 3U : 2U};
+  }
+
+  template <class T>
+  static void update(tensor<T>& p, tensor<T> g, tensor<T>* const* moments, std::int64_t step,
+                     const options& o) {
+    if (o.maximize) g = -g;
+    if (o.weight_decay != 0 && !Decoupled) g = g + p * o.weight_decay;
+    if (o.weight_decay != 0 && Decoupled) p *= 1 - o.lr * o.weight_decay;
+    const auto [first, second] = o.betas;
+    tensor<T>& mean = *moments[0];
+    tensor<T>& square = *moments[1];
+    mean = mean * first + g * (1 - first);
+    square = square * second + g * g * (1 - second);
+    if (o.amsgrad) *moments[2] = dyn::maximum(*moments[2], square);
+    // The corrections for starting from zero are scalars, so a new step is not a new graph.
+    const double rate = o.lr / (1 - std::pow(first, static_cast<double>(step)));
+    const double scale = 1 / std::sqrt(1 - std::pow(second, static_cast<double>(step)));
+    p -= mean * rate / (dyn::sqrt(*moments[o.amsgrad ? 2 : 1]) * scale + o.eps);
+  }
+};
+
+}  // namespace detail::optimizers
+
+namespace optim {
+
+/// Each is made from parameters and options, `adam opt(dyn::parameters(model), {.lr = 1e-3})`, and has
+/// `step`, `zero_grad`, `lr`, `set_lr` and `add_param_group`.
+using sgd = detail::optimizers::optimizer<detail::optimizers::sgd_rule>;
+using adam = detail::optimizers::optimizer<detail::optimizers::adam_rule<adam_options, false>>;
+using adamw = detail::optimizers::optimizer<detail::optimizers::adam_rule<adamw_options, true>>;
+
+}  // namespace optim
+
+/// Scales the gradients so that their norm, taken as one vector, is at most `max_norm`. Returns the norm that
+/// they had. Only `error_if_nonfinite` breaks a graph.
+template <class T>
+tensor<detail::widened<T>> clip_grad_norm(const std::vector<parameter<T>>& parameters, double max_norm,
+                                          double norm_type = 2, bool error_if_nonfinite = false) {
+  using wide = detail::widened<T>;
+  if (!(max_norm >= 0))
+    detail::fail<error>({"clip_grad_norm: max_norm is ", max_norm, ", but must be at least 0"});
+  const no_grad untracked;
+  std::vector<tensor<wide>> norms;
+  for (const parameter<T>& each : parameters) {
+    if (each.has_grad() && each.numel() != 0)
+      norms.emplace_back(dyn::norm(dyn::cast<wide>(each.grad()), norm_type));
+  }
+  if (norms.empty()) return dyn::zeros<wide>({});
+  const tensor<wide> total = dyn::norm(dyn::stack(norms), norm_type);
+  if (error_if_nonfinite && !std::isfinite(total.item()))
+    detail::fail<error>(
+        {"clip_grad_norm: the norm of the gradients is ", total.item(), ", so they cannot be clipped"});
+  const tensor<wide> factor = dyn::minimum(max_norm / (total + 1e-6), 1);
+  for (const parameter<T>& each : parameters) {
+    if (each.has_grad()) each.set_grad(dyn::cast<T>(each.grad() * factor));
+  }
+  return total;
+}
+
+namespace nn {
+using dyn::clip_grad_norm;
+}
+namespace optim {
+using dyn::clip_grad_norm;
+}
+
+}  // namespace dyn

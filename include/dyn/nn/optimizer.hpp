@@ -1,0 +1,173 @@
+// What the optimizers share: groups of parameters, the state of each, and the count of its steps.
+#pragma once
+
+#include <dyn/nn/state_dict.hpp>
+
+namespace dyn::detail {
+
+/// Throws unless `low <= value < high`.
+inline void check_option(std::string_view optimizer, std::string_view option, double value, double low = 0,
+                         double high = std::numeric_limits<double>::infinity()) {
+  if (value >= low && value < high) return;
+  fail<error>({optimizer, ": ", option, " is ", value, ", but must be at least ", low, " and below ", high});
+}
+
+/// The steps that one parameter has taken. The tensor is the truth: when a graph fails it gets its old value
+/// back, as the parameter does. The number stands in for it until it is computed.
+class step_count {
+ public:
+  template <class Later>
+  std::int64_t advance() {
+    const tensor_data& data = access::data(steps);
+    if (data.pending == nullptr && data.buffer) std::memcpy(&latest_, data.first_element(), sizeof latest_);
+    steps.assign(dyn::full<std::conditional_t<true, std::int64_t, Later>>({}, ++latest_));
+    return latest_;
+  }
+
+  buffer<std::int64_t> steps;
+
+ private:
+  std::int64_t latest_ = 0;
+};
+
+namespace optimizers {
+
+/// `Rule` has the `name` of the optimizer, its `options`, `check(options)`, `moments(options)`, which names
+/// the tensors that it keeps for each parameter, and `update`. Copies of an optimizer share their state.
+template <class Rule>
+class optimizer {
+ public:
+  using options = typename Rule::options;
+
+  template <class T>
+  explicit optimizer(const std::vector<parameter<T>>& parameters, const options& settings = {}) {
+    add_param_group(parameters, settings);
+  }
+  template <class T>
+  optimizer(std::initializer_list<parameter<T>> parameters, const options& settings = {})
+      : optimizer(std::vector(parameters), settings) {}
+
+  /// Adds parameters with options of their own.
+  template <class T>
+  void add_param_group(const std::vector<parameter<T>>& parameters, const options& settings = {}) {
+    Rule::check(settings);
+    if (parameters.empty())
+      fail<error>({Rule::name, ": there are no parameters; does DYN_MODULE list them?"});
+    address_numbers seen;
+    for (const entry& known : state_->entries) seen.number(known.target.get());
+    std::vector<entry> added;
+    for (const parameter<T>& each : parameters) {
+      const std::shared_ptr<cell>& target = cell_access::pointer(each);
+      if (!target || !seen.number(target.get()).second) {
+        fail<error>({Rule::name, ": parameter ", added.size(), target ? " was given before" : " has no value",
+                     "; list each once, as dyn::parameters does"});
+      }
+      entry& fresh = added.emplace_back(entry{target, state_->groups.size(), &update<T>, {}, {}});
+      fresh.count.steps = dyn::zeros<std::conditional_t<true, std::int64_t, T>>({});
+      for (std::size_t k = 0; k < Rule::moments(settings).size(); ++k)
+        fresh.moments[k] = cell_access::pointer(buffer<widened<T>>(dyn::zeros<widened<T>>(each.shape())));
+    }
+    state_->entries.reserve(state_->entries.size() + added.size());
+    state_->groups.push_back(settings);
+    std::move(added.begin(), added.end(), std::back_inserter(state_->entries));
+  }
+
+  /// Updates each parameter that has a gradient.
+  void step() const {
+    const no_grad untracked;
+    for (entry& each : state_->entries) each.update(each, state_->groups[each.group]);
+  }
+  /// Drops the gradients, so that the next backward pass starts anew.
+  void zero_grad() const {
+    for (const entry& each : state_->entries) {
+      if (each.target->handle().past) leaf_of("zero_grad", each.target->handle()).value = {};
+    }
+  }
+
+  /// The learning rate of one group.
+  double lr(std::size_t group = 0) const { return group_at(group).lr; }
+  /// Sets it for every group, or for one. That never recompiles.
+  void set_lr(double rate, std::optional<std::size_t> group = std::nullopt) const {
+    check_option(Rule::name, "lr", rate);
+    if (group) return void(group_at(*group).lr = rate);
+    for (options& each : state_->groups) each.lr = rate;
+  }
+
+  // For `state_dict` and `load_state_dict`. The keys are "state.0.step" and the like, and
+  // "param_groups.0.lr".
+  tensor_map dyn_state() const { return dyn::state_dict(saved_form(*state_)); }
+  load_report dyn_load(const tensor_map& given, bool strict) const {
+    const saved_form form(*state_);
+    load_report report = dyn::load_state_dict(form, given, strict);
+    for (std::size_t k = 0; k < form.rates.size(); ++k) state_->groups[k].lr = form.rates[k].item();
+    return report;
+  }
+
+ private:
+  static constexpr std::size_t most_moments = 3;
+
+  struct entry {
+    std::shared_ptr<cell> target;
+    std::size_t group;
+    void (*update)(entry&, const options&);
+    step_count count;
+    std::shared_ptr<cell> moments[most_moments];
+  };
+  struct state {
+    std::vector<options> groups;
+    std::vector<entry> entries;
+  };
+
+  /// The state, as a module.
+  struct saved_form {
+    explicit saved_form(state& whole) : all(whole) {
+      for (const options& group : all.groups)
+        rates.emplace_back(access::wrap<tensor<double>>(
+            scalar_tensor(dtype::float64, std::bit_cast<std::uint64_t>(group.lr))));
+    }
+    using dyn_parameter_type = void;
+    void dyn_visit(const std::string& /*key*/, module_visitor& visitor) const {
+      for (std::size_t i = 0; entry & each : all.entries) {
+        visitor.on_cell(join({"state.", i, ".step"}), cell_access::pointer(each.count.steps));
+        for (std::size_t k = 0; const std::string_view name : Rule::moments(all.groups[each.group]))
+          visitor.on_cell(join({"state.", i, ".", name}), each.moments[k++]);
+        ++i;
+      }
+      for (std::size_t k = 0; k < rates.size(); ++k)
+        visitor.on_cell(join({"param_groups.", k, ".lr"}), cell_access::pointer(rates[k]));
+    }
+
+    state& all;
+    std::vector<buffer<double>> rates;
+  };
+
+  options& group_at(std::size_t group) const {
+    if (group >= state_->groups.size())
+      fail<index_error>({Rule::name, ": there is no group ", group, " among its ", state_->groups.size()});
+    return state_->groups[group];
+  }
+
+  /// A half or bfloat16 parameter is updated in `float`, and rounded once.
+  template <class T>
+  static void update(entry& each, const options& settings) {
+    using wide = widened<T>;
+    tensor<T>& variable = static_cast<typed_cell<T>&>(*each.target).value;
+    if (!variable.has_grad()) return;
+    tensor<wide>* moments[most_moments] = {};
+    for (std::size_t k = 0; k < most_moments && each.moments[k]; ++k)
+      moments[k] = &static_cast<typed_cell<wide>&>(*each.moments[k]).value;
+    const std::int64_t step = each.count.template advance<T>();
+    if constexpr (narrow_float<T>) {
+      tensor<wide> value = dyn::cast<wide>(variable);
+      Rule::update(value, tensor<wide>(dyn::cast<wide>(variable.grad())), moments, step, settings);
+      update_with(variable, dyn::cast<T>(std::move(value)));
+    } else {
+      Rule::update(variable, variable.grad(), moments, step, settings);
+    }
+  }
+
+  std::shared_ptr<state> state_ = std::make_shared<state>();
+};
+
+}  // namespace optimizers
+}  // namespace dyn::detail
