@@ -9,6 +9,7 @@
 #include <dyn/compile/constant_result.hpp>
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
+#include <dyn/nn/state_dict.hpp>
 #include <dyn/ops/list.hpp>
 
 #include <dyn/tensor/foreign.hpp>

@@ -26,8 +26,9 @@ class function_context {
       detail::fail<error>(
           {"saved: ", 1 + sizeof...(More), " tensors were asked for, but forward saved ", saved_.size()});
     }
-    const any_tensor* next = saved_.data();
-    return {(next++)->as<First>(), (next++)->as<More>()...};
+    return [&]<std::size_t... K>(std::index_sequence<K...>) {
+      return std::tuple{saved_[0].as<First>(), saved_[K + 1].as<More>()...};
+    }(std::index_sequence_for<More...>{});
   }
 
   /// Keeps one value that is not a tensor, such as a number or a struct of options.

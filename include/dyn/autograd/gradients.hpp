@@ -130,9 +130,9 @@ class gradient_function {
         return tensor<element_of<decltype(result)>>(std::move(result));
       }();
       if (!differentiate(toolbox<Fn>(), any_tensor(value), targets)) access::whole(value).past = {};
-      const any_tensor* next = targets;
+
       std::tuple gradients{
-          (next++)->template as<element_of<std::tuple_element_t<By, decltype(prepared)>>>()...};
+          targets[slot<By>].template as<element_of<std::tuple_element_t<By, decltype(prepared)>>>()...};
       if constexpr (WithValue && sizeof...(By) == 1)
         return std::tuple{std::move(value), std::get<0>(std::move(gradients))};
       else if constexpr (WithValue)
@@ -147,6 +147,13 @@ class gradient_function {
  private:
   template <std::size_t K>
   static constexpr std::size_t count = ((K == By ? 1 : 0) + ...);
+
+  /// Where a position stands among those named.
+  template <std::size_t K>
+  static constexpr std::size_t slot = [] {
+    const std::array positions{By...};
+    return static_cast<std::size_t>(std::find(positions.begin(), positions.end(), K) - positions.begin());
+  }();
 
   template <std::size_t K, class X>
   static decltype(auto) prepare(X&& x) {

@@ -77,6 +77,16 @@ concept visits_itself = requires { typename X::dyn_parameter_type; };
 template <class X>
 using wrapped = std::remove_cvref_t<decltype(std::declval<const X&>().original())>;
 
+template <class X>
+constexpr bool is_module() {
+  if constexpr (wraps_callable<X>)
+    return is_module<wrapped<X>>();
+  else if constexpr (refers<X>)
+    return is_module<std::remove_cv_t<typename X::type>>();
+  else
+    return has_members<X> || visits_itself<X>;
+}
+
 inline std::string joined_key(const std::string& prefix, text_piece name) {
   return join({prefix, prefix.empty() ? "" : ".", name});
 }
@@ -173,7 +183,7 @@ class training_flag {
 /// module are found by themselves.
 #define DYN_MODULE(type, ...)                                                                       \
   using dyn_module_base = std::remove_pointer_t<decltype(::dyn::detail::base_module<type>(0))>;     \
-  using dyn_module_self = type; /* NOLINT(bugprone-macro-parentheses) */                            \
+  using dyn_module_self [[maybe_unused]] = type; /* NOLINT(bugprone-macro-parentheses) */           \
   [[maybe_unused]] operator ::dyn::detail::module_tag<type, dyn_module_base>() const { return {}; } \
   [[maybe_unused]] auto dyn_module_members() const {                                                \
     return ::dyn::detail::list_members(#__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);                    \

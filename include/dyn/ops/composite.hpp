@@ -6,7 +6,7 @@
 
 namespace dyn {
 
-/// A tensor, or `std::nullopt`.
+/// A tensor, or `std::nullopt`. A parameter or buffer with no value counts as none.
 template <class T>
 struct optional_tensor {
   std::optional<tensor<T>> value;
@@ -15,7 +15,12 @@ struct optional_tensor {
   optional_tensor() = default;
   optional_tensor(std::nullopt_t /*none*/) {}
   template <detail::tensor_of<T> X>
-  optional_tensor(X&& x) : value(std::forward<X>(x)) {}
+  optional_tensor(X&& x) {
+    if constexpr (detail::cell_like<X>) {
+      if (!x.defined()) return;
+    }
+    value.emplace(std::forward<X>(x));
+  }
   template <detail::tensor_of<T> X>
   optional_tensor(const std::optional<X>& x) : value(x) {}
   // NOLINTEND(google-explicit-constructor)
