@@ -9,6 +9,9 @@
 #include <dyn/compile/constant_result.hpp>
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
+#include <dyn/nn/norms.hpp>
+#include <dyn/nn/optim.hpp>
+#include <dyn/nn/sequential.hpp>
 #include <dyn/nn/state_dict.hpp>
 #include <dyn/ops/list.hpp>
 

@@ -47,10 +47,15 @@ inline std::string_view next_name(std::string_view& names) {
 
 // While a class is being defined, and before it declares its own `dyn_module_self`, that name finds its
 // base's.
+// A class template remembers that first answer.
+template <class Module, class = void>
+struct base_module {
+  using found = void;
+};
 template <class Module>
-typename Module::dyn_module_self* base_module(int);
-template <class Module>
-void* base_module(...);
+struct base_module<Module, std::void_t<typename Module::dyn_module_self>> {
+  using found = typename Module::dyn_module_self;
+};
 
 // Each module that found no base converts to a `root_module`, so one with several bases converts ambiguously.
 struct root_module {};
@@ -182,7 +187,7 @@ class training_flag {
 /// Makes a struct a module. It goes in the public part, after the members that it lists; those of a base
 /// module are found by themselves.
 #define DYN_MODULE(type, ...)                                                                       \
-  using dyn_module_base = std::remove_pointer_t<decltype(::dyn::detail::base_module<type>(0))>;     \
+  using dyn_module_base = typename ::dyn::detail::base_module<type>::found;                         \
   using dyn_module_self [[maybe_unused]] = type; /* NOLINT(bugprone-macro-parentheses) */           \
   [[maybe_unused]] operator ::dyn::detail::module_tag<type, dyn_module_base>() const { return {}; } \
   [[maybe_unused]] auto dyn_module_members() const {                                                \
