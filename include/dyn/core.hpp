@@ -11,6 +11,7 @@
 #include <dyn/autograd/recompute_impl.hpp>
 #include <dyn/backend/accuracy_impl.hpp>
 #include <dyn/backend/eager_impl.hpp>
+#include <dyn/backend/epilogues_impl.hpp>
 #include <dyn/backend/executable_impl.hpp>
 #include <dyn/backend/fused_impl.hpp>
 #include <dyn/backend/grouping_impl.hpp>
@@ -26,6 +27,7 @@
 #include <dyn/core/containers_impl.hpp>
 #include <dyn/core/errors_impl.hpp>
 #include <dyn/core/layout_impl.hpp>
+#include <dyn/core/packed_impl.hpp>
 #include <dyn/core/storage_impl.hpp>
 #include <dyn/core/symbols_impl.hpp>
 #include <dyn/graph/generalise_impl.hpp>

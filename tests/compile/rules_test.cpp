@@ -89,6 +89,7 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
       {"randn_like", [](tensor& x) { x = dyn::randn_like(x); }},
       {"from", [&](tensor&) { dyn::from(data, {1, 1}); }},
       {"borrow", [&](tensor&) { dyn::borrow(data); }},
+      {"set_weight_packing", [](tensor&) { dyn::set_weight_packing(true); }},
       {"manual_seed", [](tensor&) { dyn::manual_seed(1); }},
       {"skip", [&](tensor& x) { dyn::skip(twice)(x); }},
       {"disable", [&](tensor& x) { dyn::disable(twice)(x); }},

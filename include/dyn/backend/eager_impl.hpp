@@ -90,8 +90,9 @@ class eager_op {
                   expanded(tensor->view, sizes));
   }
 
-  bool can_overwrite(std::size_t k) const {
-    return in_[k].expiring && in_[k].tensor->is_exclusive() && is_dense(in_[k].tensor->view);
+  /// Whether the result may be written over an operand. The caller must then do so.
+  bool takes_over(std::size_t k) const {
+    return in_[k].expiring && is_dense(in_[k].tensor->view) && in_[k].tensor->claim_for_writing();
   }
 
   ref<tensor_data> pointwise() {
@@ -101,7 +102,7 @@ class eager_op {
       const tensor_data* tensor = in_[k].tensor;
       if (tensor == nullptr) continue;
       if (fullest == nullptr || footprint(tensor->view) > footprint(fullest->view)) fullest = tensor;
-      if (!result && tensor->type == op_.computed && same(tensor->view.sizes, sizes_) && can_overwrite(k)) {
+      if (!result && tensor->type == op_.computed && same(tensor->view.sizes, sizes_) && takes_over(k)) {
         result = make_tensor(op_.computed, tensor->view, tensor->buffer);
       }
     }
@@ -183,7 +184,7 @@ class eager_op {
 
   [[gnu::cold]] ref<tensor_data> update() const {
     const tensor_data& base = *in_[0].tensor;
-    const bool in_place = can_overwrite(0) && in_[1].tensor != &base;
+    const bool in_place = in_[1].tensor != &base && takes_over(0);
     ref<tensor_data> result = in_place ? make_tensor(base.type, base.view, base.buffer) : copy_of(base);
     if (!in_place)
       this_thread.bytes_copied += static_cast<std::uint64_t>(volume(sizes_)) * element_size(base.type);
@@ -209,13 +210,16 @@ class eager_op {
   }
 
   [[gnu::cold]] ref<tensor_data> external() const {
-    const layout* first = op_.keeps_order ? &in_[0].tensor->view : nullptr;
-    ref<tensor_data> result = allocate_tensor(op_.computed, op_.external_layout(sizes_, first));
+    const tensor_data* model = in_.empty() ? nullptr : in_[op_.order_model(in_.size())].tensor;
+    ref<tensor_data> result =
+        allocate_tensor(op_.computed, op_.external_layout(sizes_, model != nullptr ? &model->view : nullptr));
     list<array_ref> arrays;
-    for (std::size_t k = 0; k < in_.size(); ++k)
+    for (std::size_t k = 0; k < in_.size() - (op_.ordered_like_last ? 1 : 0); ++k)
       arrays.push_back(in_[k].tensor != nullptr ? in_[k].tensor->elements() : broadcast(k, {}));
     const attribute_numbers numbers(attributes_);
     external_call job{result->elements(), arrays, numbers.all(), available_threads()};
+    for (std::size_t k = 0; k < std::min(arrays.size(), std::size(job.homes)); ++k)
+      job.homes[k] = in_[k].tensor != nullptr ? packing_home(*in_[k].tensor) : nullptr;
     workspace scratch;
     if (op_.scratch != nullptr) job.scratch = scratch.reserve(op_.scratch(job));
     op_.run(job);

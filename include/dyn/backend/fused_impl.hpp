@@ -18,7 +18,8 @@ class fused_plan final : public plan {
     bool valid = false;
     list<std::int64_t> watched;
     std::unique_ptr<loop_schedule[]> schedules;
-    list<std::size_t> slot_offsets;  // and the total after them
+    std::unique_ptr<epilogue_schedule[]> epilogues;  // for each step, if any has one
+    list<std::size_t> slot_offsets;                  // and the total after them
     loop_sizes sizes;
     list<std::byte*> addresses;
     list<std::int64_t> cells;  // the values of size buffers
@@ -29,12 +30,24 @@ class fused_plan final : public plan {
     list<std::uint8_t> taken;
   };
 
+  struct bound_epilogue : epilogue {
+    const epilogue_schedule* schedule;
+    const stream_start* streams;
+    std::byte* scratch;
+
+    static void run_box(const epilogue& base, int member, const result_box& box) {
+      const auto& self = static_cast<const bound_epilogue&>(base);
+      run_epilogue(*self.schedule, self.streams, self.scratch + self.schedule->scratch_bytes(member), box);
+    }
+  };
+
  public:
   [[gnu::cold]] explicit fused_plan(const graph& g) : graph_(g) {
     const program code = push_views(lower(g));
     grouping groups = make_groups(code);
     use_statement_kernels(code, groups);
     plan_ = lay_out(g, code, groups);
+    fuse_epilogues(plan_);
     plan_memory(plan_);
 
     const auto watch = [&](sym_int size) {
@@ -83,7 +96,7 @@ class fused_plan final : public plan {
 
     for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
       const std::int64_t start = this_thread.listener != nullptr ? now() : 0;
-      run_step(s, call.value_of, bound, memory + slot_bytes);
+      run_step(s, call, bound, memory + slot_bytes);
       if (start != 0) report_step(plan_.steps[s], call.value_of, start);
     }
 
@@ -127,6 +140,7 @@ class fused_plan final : public plan {
     for (const plan_array& array : step.arrays) {
       const plan_buffer& buffer = plan_.buffers[array.buffer];
       if (buffer.where != place::input && buffer.where < place::temporary) continue;
+      if (step.has_epilogue() && &array == &step.arrays[step.lead]) continue;  // it is still in cache
       auto size = static_cast<std::int64_t>(element_size(buffer.type));
       for (std::size_t d = 0; d < array.view.rank(); ++d)
         size *= value_of(array.view.strides[d]) != 0 ? value_of(array.view.sizes[d]) : 1;
@@ -146,19 +160,22 @@ class fused_plan final : public plan {
     bound.arrays.clear();
     for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
       const plan_step& step = plan_.steps[s];
-      if (step.what != role::map) {
-        bound.arrays.make_room(step.arrays.size());
-        continue;
-      }
+      bound.arrays.make_room(step.own_arrays().size());
+      if (step.what != role::map && !step.has_epilogue()) continue;
       bound.sizes.strides.clear();
-      for (const plan_array& array : step.arrays) {
+      for (const plan_array& array : step.streams()) {
         const array_ref stream =
             locate(nullptr, dtype::uint8, {array.view.sizes, array.view.strides, 0}, value_of);
         bound.sizes.extents = stream.sizes;
         bound.sizes.strides.push_back(stream.strides);
       }
       bound.starts.make_room(step.arrays.size());
-      schedule_loop(step.body, bound.sizes, bound.schedules[s]);
+      if (!step.has_epilogue()) {
+        schedule_loop(step.body, bound.sizes, bound.schedules[s]);
+        continue;
+      }
+      if (!bound.epilogues) bound.epilogues = std::make_unique<epilogue_schedule[]>(plan_.steps.size());
+      schedule_epilogue(step.body, bound.sizes, step.lead, bound.epilogues[s]);
     }
     bound.slot_offsets.assign(plan_.slot_count + 1, 0);
     for (const plan_buffer& buffer : plan_.buffers) {
@@ -199,7 +216,7 @@ class fused_plan final : public plan {
     if (output != nullptr && output->target != nullptr && can_write(*output->target, buffer, call, bound))
       return output->target->data;
     for (const id input : plan_.donors.view(buffer.first_donor, buffer.donor_count)) {
-      if (bound.taken[input] != 0 || dense_inputs_[input] == 0 || !call.inputs[input]->is_exclusive())
+      if (bound.taken[input] != 0 || dense_inputs_[input] == 0 || !call.inputs[input]->claim_for_writing())
         continue;
       bound.taken[input] = 1;
       bound.homes[index] = ref(call.inputs[input]->buffer).release();
@@ -209,6 +226,7 @@ class fused_plan final : public plan {
     ref<storage>* spare = output != nullptr ? output->spare : nullptr;
     const bool reuses = spare != nullptr && *spare && holders(**spare) == 1 && (*spare)->capacity >= needed;
     ref<storage> home = reuses ? *spare : storage::allocate(needed);
+    home->before_write();
     if (spare != nullptr) *spare = home;
     return (bound.homes[index] = home.release())->data;
   }
@@ -233,46 +251,73 @@ class fused_plan final : public plan {
     return true;
   }
 
-  void run_step(std::size_t s, size_values value_of, binding& bound, std::byte* scratch) const {
+  void run_step(std::size_t s, const frame& call, binding& bound, std::byte* scratch) const {
     const plan_step& step = plan_.steps[s];
-    if (step.what != role::map) return run_alone(s, value_of, bound, scratch);
     bound.starts.clear();
-    for (const plan_array& array : step.arrays)
-      bound.starts.push_within_room({bound.addresses[array.buffer], value_of(array.view.offset)});
+    for (const plan_array& array : step.streams())
+      bound.starts.push_within_room({bound.addresses[array.buffer], call.value_of(array.view.offset)});
+    if (step.what != role::map) return run_alone(s, call, bound, scratch);
     ++this_thread.launches;
     run_loop(bound.schedules[s], bound.starts.data(), scratch, bound.threads[s]);
   }
 
   const list<array_ref>& locate_arrays(const plan_step& step, size_values value_of, binding& bound) const {
     bound.arrays.clear();
-    for (const plan_array& array : step.arrays) {
+    for (const plan_array& array : step.own_arrays()) {
       bound.arrays.push_within_room(
           locate(bound.addresses[array.buffer], plan_.buffers[array.buffer].type, array.view, value_of));
     }
     return bound.arrays;
   }
 
+  /// An epilogue's scratch memory comes before that of its op.
+  std::size_t epilogue_scratch(std::size_t s, const binding& bound) const {
+    return plan_.steps[s].has_epilogue() ? bound.epilogues[s].scratch_bytes(bound.threads[s]) : 0;
+  }
+
   [[gnu::noinline]] std::size_t external_scratch(std::size_t s, size_values value_of, binding& bound) const {
     const plan_step& step = plan_.steps[s];
     bound.threads[s] = available_threads();
-    if (step.op->scratch == nullptr) return 0;
+    if (step.op->scratch == nullptr) return epilogue_scratch(s, bound);
     const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
     const std::size_t last = arrays.size() - 1;
-    return step.op->scratch({arrays[last], arrays.view(0, last),
-                             attribute_numbers(step.attributes, value_of).all(), bound.threads[s]});
+    const epilogue tail{nullptr, step.has_epilogue() ? bound.epilogues[s].any_box.cycles : 0};
+    return epilogue_scratch(s, bound) +
+           step.op->scratch({arrays[last], arrays.view(0, last),
+                             attribute_numbers(step.attributes, value_of).all(), bound.threads[s], nullptr,
+                             step.has_epilogue() ? &tail : nullptr});
   }
 
-  [[gnu::noinline]] void run_alone(std::size_t s, size_values value_of, binding& bound,
+  void run_external(std::size_t s, const frame& call, const binding& bound, external_call job) const {
+    const plan_step& step = plan_.steps[s];
+    bound_epilogue tail{{&bound_epilogue::run_box, 0}, nullptr, bound.starts.data(), job.scratch};
+    if (step.has_epilogue()) {
+      tail.schedule = &bound.epilogues[s];
+      tail.cycles = tail.schedule->any_box.cycles;
+      job.tail = &tail;
+      job.scratch += epilogue_scratch(s, bound);
+    }
+    for (std::size_t k = 0; k < std::min(job.in.size(), std::size(job.homes)); ++k) {
+      // An input that an output has taken is about to change.
+      const id buffer = step.own_arrays()[k].buffer;
+      if (buffer < call.inputs.size() && bound.taken[buffer] == 0)
+        job.homes[k] = packing_home(*call.inputs[buffer]);
+    }
+    ++this_thread.launches;
+    step.op->run(job);
+  }
+
+  [[gnu::noinline]] void run_alone(std::size_t s, const frame& call, binding& bound,
                                    std::byte* scratch) const {
     const plan_step& step = plan_.steps[s];
+    const size_values value_of = call.value_of;
     const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
     const attribute_numbers attributes(step.attributes, value_of);
     const std::size_t last = arrays.size() - 1;
     if (step.what == role::check) return step.op->check(*step.op, arrays[0], attributes.all());
-    if (step.what == role::external) {
-      ++this_thread.launches;
-      return step.op->run({arrays[last], arrays.view(0, last), attributes.all(), bound.threads[s], scratch});
-    }
+    if (step.what == role::external)
+      return run_external(s, call, bound,
+                          {arrays[last], arrays.view(0, last), attributes.all(), bound.threads[s], scratch});
     const std::size_t size = bytes(plan_.buffers[step.arrays[last].buffer], value_of);
     const bool copies = arrays[last].data != arrays[0].data && size != 0;
     if (copies) std::memcpy(arrays[last].data, arrays[0].data, size);

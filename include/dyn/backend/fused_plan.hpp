@@ -38,10 +38,19 @@ struct plan_step {
   const op_info* op = nullptr;
   loop_body body = {};
   extents axes = {};
-  list<plan_array> arrays = {};  // a loop's streams; otherwise the operands and then the result
+  list<plan_array> arrays =
+      {};  // the streams of `body`; then, unless it is a loop, the operands and the result
   list<sym_int> attributes = {};
   bool copies_callers_data = false;
   kernel_info info = {};
+  /// If `body` is the epilogue of an external op, its stream on that op's result.
+  id lead = none;
+
+  bool has_epilogue() const { return lead != none; }
+  std::span<const plan_array> streams() const { return arrays.view(0, body.streams.size()); }
+  std::span<const plan_array> own_arrays() const {
+    return arrays.view(body.streams.size(), arrays.size() - body.streams.size());
+  }
 };
 
 struct fused_layout {
@@ -55,6 +64,9 @@ struct fused_layout {
 
 /// Writes each group as a step, and decides where the stored values live.
 fused_layout lay_out(const graph& g, const program& p, const grouping& groups);
+
+/// Makes one step of an op that reports finished boxes and the pointwise loop that follows it.
+void fuse_epilogues(fused_layout& plan);
 
 /// Shares workspace slots among temporaries, and finds the inputs that each output may overwrite.
 void plan_memory(fused_layout& plan);

@@ -87,7 +87,8 @@ class lowering {
       }
       default:
         i.what = role::external;
-        i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[0].view);
+        i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[op.order_model(in.size())].view);
+        if (op.ordered_like_last) in = in.first(in.size() - 1);
         return cast(op.demote, p_.whole(p_.add(with(i, attributes), in)));
     }
   }

@@ -36,8 +36,11 @@ class memory_planner {
     }
     for (id step = 0; step < plan_.steps.size(); ++step) {
       const plan_step& next = plan_.steps[step];
+      const bool may_overwrite = step >= plan_.first_safe_step;
+      if (may_overwrite && !next.body.ops.empty()) find_loop_donors(step);
+      if (next.has_epilogue()) run_epilogue_in_place(step);
+      if (may_overwrite && next.what != role::map) find_result_donors(step);
       for (const plan_array& array : next.arrays) take_slot(plan_.buffers[array.buffer]);
-      if (step >= plan_.first_safe_step) find_donors(step);
       for (const plan_array& array : next.arrays) release(array.buffer, step);
     }
   }
@@ -98,17 +101,47 @@ class memory_planner {
     }
   }
 
-  [[gnu::cold]] void find_donors(id step) {
+  [[gnu::cold]] void find_result_donors(id step) {
+    const plan_step& next = plan_.steps[step];
+    const id result = next.own_arrays().back().buffer;
+    list<id> base;
+    if (next.what == role::assemble && dies_in(next.arrays[0].buffer, step))
+      base.push_back(next.arrays[0].buffer);
+    if (is_new_output(result, step)) list_donors(result, base, [](id) { return true; });
+  }
+
+  /// Lets an op whose result only its epilogue reads write that where the epilogue's own result goes.
+  [[gnu::cold]] void run_epilogue_in_place(id step) {
+    plan_step& next = plan_.steps[step];
+    const loop_body& body = next.body;
+    plan_array& lead = next.arrays[next.lead];
+    plan_buffer& raw = plan_.buffers[lead.buffer];
+    if (raw.where != place::temporary || raw.last_step != step) return;
+    const auto is_lead = [&](const loop_body::operand& in) { return in.is_stream && in.index == next.lead; };
+    const auto is_read_here = [&](id input) { return plan_.buffers[input].last_step == step; };
+    for (std::size_t op = body.ops.size(); op-- > 0;) {
+      const loop_body::op& writer = body.ops[op];
+      if (writer.store != none && writer.kernel != nullptr) {
+        const plan_array& written = next.arrays[writer.store];
+        const plan_buffer& home = plan_.buffers[written.buffer];
+        // Updating an input in place saves more, and the raw result would overwrite that too early.
+        if (home.first_step == step && home.type == raw.type && same(written.view, lead.view) &&
+            same(home.elements, product(next.axes)) &&
+            std::ranges::none_of(plan_.donors.view(home.first_donor, home.donor_count), is_read_here)) {
+          raw.where = place::position;  // it needs no memory
+          lead.buffer = next.arrays.back().buffer = written.buffer;
+          return;
+        }
+      }
+      if (std::ranges::any_of(body.operands.view(writer.first_operand, writer.operand_count), is_lead))
+        return;
+    }
+  }
+
+  [[gnu::cold]] void find_loop_donors(id step) {
     const plan_step& next = plan_.steps[step];
     const loop_body& body = next.body;
     list<id> finished;  // inputs that the step has read for the last time
-    if (next.what != role::map) {
-      const id result = next.arrays[next.arrays.size() - 1].buffer;
-      if (next.what == role::assemble && dies_in(next.arrays[0].buffer, step))
-        finished.push_back(next.arrays[0].buffer);
-      if (is_new_output(result, step)) list_donors(result, finished, [](id) { return true; });
-      return;
-    }
     const auto for_each_stream = [&](id op, auto visit) {
       for (const loop_body::operand& operand :
            body.operands.view(body.ops[op].first_operand, body.ops[op].operand_count)) {
@@ -121,6 +154,8 @@ class memory_planner {
         use = {step, stream, op, use.step != step || (use.one_way && use.stream == stream)};
       });
     }
+    // The op before an epilogue goes on reading its operands after the first box is written.
+    for (const plan_array& operand : next.own_arrays()) uses_[operand.buffer].one_way = false;
     for (id op = 0; op < body.ops.size(); ++op) {
       for_each_stream(op, [&](id /*stream*/, id buffer) {
         input_use& use = uses_[buffer];

@@ -62,6 +62,8 @@ std::int64_t holders(const T& object) {
   return object.refs.load(std::memory_order_acquire);
 }
 
+struct packed_copy;
+
 /// A buffer that tensors share.
 struct storage {
   enum class ownership : std::uint8_t {
@@ -75,7 +77,17 @@ struct storage {
   std::byte* data = nullptr;
   std::size_t capacity = 0;
   ownership kind = ownership::owned;
-  ref<storage> keeper;  // holds the elements of a lent buffer that outlived its call
+  std::uint8_t drops = 0;  // how often a write has dropped packed copies
+  ref<storage> keeper;     // holds the elements of a lent buffer that outlived its call
+  /// Since the last write: the views that products have read, and their copies. See packed.hpp.
+  std::atomic<std::uint32_t> uses[4] = {};
+  std::atomic<packed_copy*> packed{nullptr};
+
+  /// The only holder must call this before it changes elements that an op may have read.
+  void before_write() {
+    if (uses[0].load(std::memory_order_relaxed) != 0) forget_uses();
+  }
+  void forget_uses();
 
   static ref<storage> allocate(std::size_t bytes);
   static ref<storage> wrap(const void* data, ownership kind);
@@ -112,6 +124,12 @@ struct tensor_data {
   bool is_exclusive() const {
     return holders(*this) == 1 && buffer && holders(*buffer) == 1 &&
            buffer->kind == storage::ownership::owned;
+  }
+  /// The same, for a caller that will then overwrite them.
+  bool claim_for_writing() const {
+    if (!is_exclusive()) return false;
+    buffer->before_write();
+    return true;
   }
 };
 

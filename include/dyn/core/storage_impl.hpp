@@ -24,6 +24,7 @@ DYN_CORE ref<storage> storage::wrap(const void* data, ownership kind) {
 }
 
 DYN_CORE void storage::destroy(storage* buffer) {
+  buffer->before_write();
   buffer->~storage();
   ::operator delete(buffer);
 }

@@ -80,7 +80,7 @@ struct op_info {
   dim_order (*order)(std::size_t rank) = nullptr;
   /// In place of `order`: the result lies in memory as the first operand does, if their ranks are equal.
   bool keeps_order = false;
-  /// The result lies in memory as the last operand does, which has its rank and is not read.
+  /// Likewise for the last operand, if one of its last two dimensions is the fastest. `run` does not get it.
   bool ordered_like_last = false;
   /// `run` calls `external_call::finished`, so the pointwise ops that follow can run as its epilogue.
   bool reports_boxes = false;
@@ -95,9 +95,13 @@ struct op_info {
   /// Null for a composite that is differentiated through its definition, and for an op with no derivative.
   const derivative_rule* derivative = nullptr;
 
-  layout external_layout(const extents& sizes, const layout* first_operand) const {
-    if (keeps_order && first_operand->rank() == sizes.size())
-      return dense(sizes, memory_order(*first_operand));
+  /// Which of `count` operands the result takes its order from, if it does.
+  std::size_t order_model(std::size_t count) const { return ordered_like_last ? count - 1 : 0; }
+  layout external_layout(const extents& sizes, const layout* model) const {
+    if ((keeps_order || ordered_like_last) && model->rank() == sizes.size()) {
+      dim_order like = memory_order(*model);
+      if (keeps_order || like.back() + 2U >= sizes.size()) return dense(sizes, like);
+    }
     return order != nullptr ? dense(sizes, order(sizes.size())) : dense(sizes);
   }
   attribute_kind kind_of_attribute(std::size_t i) const { return attributes[i % attributes.size()].kind; }

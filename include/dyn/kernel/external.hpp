@@ -2,13 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <dyn/core/layout.hpp>
+#include <dyn/core/packed.hpp>
 #include <dyn/kernel/parallel.hpp>
 #include <span>
 
 namespace dyn::detail {
-
-struct storage;
 
 /// Part of a dense result, as it lies in memory: `rows` runs of `columns` elements, `row_stride` apart, from
 /// element number `first`. `columns` is at most `row_stride`.
@@ -48,9 +46,14 @@ struct external_call {
   /// holds all that the copy depends on, other than the operand's type, sizes, strides and elements.
   /// Call it once, outside any parallel region; `fill` may start one.
   template <class Fill>
-  const std::byte* packed(std::size_t /*operand*/, std::uint64_t /*format*/, std::size_t /*bytes*/,
-                          const Fill& /*fill*/) const {
-    return nullptr;
+  const std::byte* packed(std::size_t operand, std::uint64_t format, std::size_t bytes,
+                          const Fill& fill) const {
+    if (homes[operand] == nullptr) return nullptr;
+    packed_copy* fresh = nullptr;
+    const std::byte* known = find_packed(*homes[operand], in[operand], format, bytes, fresh);
+    if (fresh == nullptr) return known;
+    fill(fresh->elements->data);
+    return keep_packed(*homes[operand], fresh);
   }
 };
 

@@ -4,8 +4,10 @@
 // space. The ops run in turn on one tile, through buffers small enough to stay in cache.
 #pragma once
 
+#include <algorithm>
 #include <dyn/core/containers.hpp>
 #include <dyn/core/storage.hpp>
+#include <dyn/kernel/external.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
 
 namespace dyn::detail {
@@ -45,6 +47,9 @@ struct loop_body {
 struct loop_sizes {
   axis_values extents;
   list<axis_values> strides;  // for each stream, in elements
+  /// For an epilogue, the dense stream whose boxes it runs on, and whether those hold only whole rows.
+  id lead = none;
+  bool whole_rows = false;
 };
 
 /// Where a stream starts in one call. For a position stream, only the offset counts.
@@ -115,6 +120,23 @@ struct loop_schedule {
 /// Chooses the order of the axes and the tile, and lists the steps. It changes `sizes`.
 void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule);
 void run_loop(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch, int threads);
+
+/// A pointwise loop, ready to run on any box of one of its streams.
+struct epilogue_schedule {
+  loop_schedule any_box;
+  /// Short rows run many to a kernel call, where a box has all of each.
+  loop_schedule whole_rows;
+  bool has_short_rows = false;
+
+  std::size_t scratch_bytes(int threads) const {
+    return std::max(any_box.scratch_bytes(threads), has_short_rows ? whole_rows.scratch_bytes(threads) : 0);
+  }
+};
+
+void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lead, epilogue_schedule& schedule);
+/// `scratch` is this thread's own.
+void run_epilogue(const epilogue_schedule& schedule, const stream_start* streams, std::byte* scratch,
+                  const result_box& box);
 
 /// Schedules and runs loops that are used once. It keeps its memory, so that a warm one allocates nothing.
 struct loop_runner {

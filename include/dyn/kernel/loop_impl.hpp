@@ -56,7 +56,33 @@ class tile_walker {
     }
   }
 
+  /// For an epilogue: `columns` elements from `start` along the first axis, in `rows` of the rows that the
+  /// other axes count.
+  void run_rows(std::int64_t row, std::int64_t rows, std::int64_t start, std::int64_t columns) {
+    const std::size_t rank = s_.extents.size();
+    for (const std::int64_t end = row + rows; row < end; row += rank > 1 ? size_[1] : 1) {
+      std::int64_t rest = row;
+      for (std::size_t a = 1; a < rank; rest /= s_.extents[a++]) {
+        const std::int64_t origin = rest % s_.extents[a];
+        place(a, origin, std::min({s_.tile[a], s_.extents[a] - origin, end - row}));
+      }
+      for (std::int64_t j = start; j < start + columns; j += size_[0]) {
+        place(0, j, std::min(s_.tile[0], start + columns - j));
+        for (const step& pass : s_.steps) {
+          if (is_fresh_ || (pass.depends & moved_) != 0) run_step(pass);
+        }
+        moved_ = 0;
+        is_fresh_ = false;
+      }
+    }
+  }
+
  private:
+  void place(std::size_t axis, std::int64_t origin, std::int64_t size) {
+    if (std::exchange(origin_[axis], origin) != origin) moved_ |= dim_bit(axis);
+    if (std::exchange(size_[axis], size) != size) is_fresh_ = true;
+  }
+
   /// Returns whether the tile's size changed.
   bool move_to(std::uint8_t axis, std::int64_t origin) {
     origin_[axis] = origin;
@@ -188,6 +214,7 @@ class tile_walker {
   dim_set moved_ = 0;  // since the last tile
   dim_set away_ = 0;   // from the first tile
   std::size_t part_ = 0;
+  bool is_fresh_ = true;  // an epilogue has no tile of this size to reuse values from
 };
 
 DYN_CORE void run_loop(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch,
@@ -205,6 +232,33 @@ DYN_CORE void run_loop(const loop_schedule& schedule, const stream_start* stream
     const loop_schedule::place& place = schedule.places[total.accumulators];
     total.fold->finish(streams[total.stream].data, scratch + place.offset, place.bytes / accumulator_size,
                        parts, total.divisor);
+  }
+}
+
+DYN_CORE void run_epilogue(const epilogue_schedule& schedule, const stream_start* streams, std::byte* scratch,
+                           const result_box& box) {
+  if (box.rows == 0 || box.columns == 0) return;
+  if (schedule.any_box.extents.empty()) return run_loop(schedule.any_box, streams, scratch, 1);
+  const std::int64_t length = schedule.any_box.extents[0];
+  const auto run_rows = [&](std::int64_t first, std::int64_t rows, std::int64_t columns)
+                            __attribute__((noinline)) {
+                              if (rows == 0 || columns == 0) return;
+                              const bool whole = schedule.has_short_rows && columns == length;
+                              tile_walker(whole ? schedule.whole_rows : schedule.any_box, streams, scratch, 0)
+                                  .run_rows(first / length, rows, first % length, columns);
+                            };
+  if (box.row_stride == length && box.first % length + box.columns <= length)
+    return run_rows(box.first, box.rows, box.columns);
+  // The loop's rows are not the box's. A run of elements is the end of a row, whole rows, and a beginning.
+  const bool is_one_run = box.columns == box.row_stride;
+  const std::int64_t count = is_one_run ? box.rows * box.columns : box.columns;
+  for (std::int64_t run = 0; run < (is_one_run ? 1 : box.rows); ++run) {
+    const std::int64_t first = box.first + run * box.row_stride;
+    const std::int64_t head = std::min(count, (length - first % length) % length);
+    const std::int64_t rows = (count - head) / length;
+    run_rows(first, 1, head);
+    run_rows(first + head, rows, length);
+    run_rows(first + head + rows * length, 1, count - head - rows * length);
   }
 }
 

@@ -276,4 +276,18 @@ DYN_COLD void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_sched
   step_writer(body, tiles, schedule).run();
 }
 
+DYN_COLD void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lead,
+                                epilogue_schedule& schedule) {
+  const axis_values extents = sizes.extents;
+  sizes.lead = lead;
+  sizes.whole_rows = false;
+  schedule_loop(body, sizes, schedule.any_box);
+  const axis_values& merged = schedule.any_box.extents;
+  schedule.has_short_rows = merged.size() > 1 && merged[0] < tiling::short_run;
+  sizes.extents = extents;
+  sizes.whole_rows = true;
+  if (schedule.has_short_rows) schedule_loop(body, sizes, schedule.whole_rows);
+  sizes.lead = none;
+}
+
 }  // namespace dyn::detail

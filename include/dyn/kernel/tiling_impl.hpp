@@ -12,6 +12,8 @@ namespace tiling {
 inline constexpr std::int64_t tile_elements = 1024;
 /// The same for a loop of one op, which keeps nothing in cache and only needs to spread the cost of a call.
 inline constexpr std::int64_t lone_op_elements = 8192;
+/// The most elements in a tile of an epilogue, and in one of its rows.
+inline constexpr std::int64_t epilogue_elements = 2048, epilogue_row = 256;
 /// A kernel call costs about as much as this many elements of a cheap op.
 inline constexpr std::int64_t short_run = 128;
 /// Rows shorter than this are reduced with the packets running down the columns.
@@ -30,6 +32,10 @@ class tiler {
   [[gnu::cold]] void run() {
     order_axes();
     merge_axes();
+    if (sizes_.lead != none) {
+      renumber();
+      return choose_epilogue_tile();
+    }
     dim_set reduced = 0;
     for (const loop_body::op& op : body_.ops) reduced |= op.reduced;
     if (reduced != 0) avoid_narrow_rows();
@@ -50,6 +56,7 @@ class tiler {
  private:
   /// Positive if most of the memory touched runs faster along `a` than along `b`.
   double votes(std::size_t a, std::size_t b) const {
+    if (sizes_.lead != none) return sizes_.strides[sizes_.lead][a] < sizes_.strides[sizes_.lead][b] ? 1 : -1;
     double total = 0;
     for (std::size_t k = 0; k < sizes_.strides.size(); ++k) {
       const axis_values& strides = sizes_.strides[k];
@@ -159,6 +166,23 @@ class tiler {
       s_.tile[a] = s_.extents[a] <= room + room / 2 ? s_.extents[a] : a == 0 ? room / 64 * 64 : room;
       elements *= s_.tile[a];
       if (s_.tile[a] < s_.extents[a]) cut_ |= dim_bit(a);
+    }
+  }
+
+  /// A box may begin and end anywhere, so every axis counts as cut. A tile spans only the first two.
+  void choose_epilogue_tile() {
+    s_.tile = axis_values(order_.size(), 1);
+    s_.walk = {};
+    std::int64_t room = tiling::epilogue_elements;
+    for (std::size_t a = 0; a < order_.size(); ++a) {
+      if (a < 2) {
+        const std::int64_t most = a == 0 && order_.size() > 1 ? tiling::epilogue_row : room;
+        s_.tile[a] = std::clamp<std::int64_t>(s_.extents[a], 1, most);
+        room /= s_.tile[a];
+      }
+      if (a == 0 && sizes_.whole_rows) continue;
+      cut_ |= dim_bit(a);
+      s_.walk.push_back(static_cast<std::uint8_t>(a));
     }
   }
 

@@ -147,6 +147,7 @@ DYN_CORE void call_context::prepare(delivery& item, std::span<const delivery> al
     const layout& view = item.result->view;
     const std::size_t bytes = static_cast<std::size_t>(volume(view.sizes)) * element_size(from.type);
     if (!spare || holders(*spare) != 1 || spare->capacity < bytes) spare = storage::allocate(bytes);
+    spare->before_write();
     const array_ref aside = locate(spare->data, from.type, dense(view.sizes, memory_order(view)));
     copier_.copy(aside, from);
     from = aside;

@@ -1,9 +1,8 @@
 // The matrix product, with PyTorch's rules for vectors and batches.
 #pragma once
 
-#include <dyn/kernel/matmul.hpp>
-#include <dyn/ops/apply.hpp>
-#include <dyn/trace/contexts.hpp>
+#include <dyn/ops/product/multiply.hpp>
+#include <dyn/ops/shape/views.hpp>
 
 namespace dyn {
 
@@ -32,93 +31,17 @@ struct matmul {
     if (b.size() > 1) sizes.push_back(b[b.size() - 1]);
     return sizes;
   }
+};
 
-  template <class T>
-  static void run(const detail::external_call& job) {
-    const detail::array_ref& out = job.out;
-    const std::span<const detail::array_ref> in = job.in;
-    const bool has_rows = in[0].sizes.size() > 1;
-    const bool has_columns = in[1].sizes.size() > 1;
-    const std::size_t batch_rank = out.sizes.size() - (has_rows ? 1 : 0) - (has_columns ? 1 : 0);
-    // Gives an array the whole batch and two more dimensions, with a 1 where a vector has none.
-    const auto as_matrices = [&](const detail::array_ref& array, bool rows, bool columns) {
-      detail::array_ref full{array.data, array.type, {batch_rank + 2, 1}, {batch_rank + 2, 0}};
-      std::size_t from = array.sizes.size();
-      for (std::size_t d = batch_rank + 2; d-- > 0;) {
-        const bool present = from > 0 && (d < batch_rank || (d == batch_rank ? rows : columns));
-        if (present) full.sizes[d] = array.sizes[--from];
-        if (full.sizes[d] != 1) full.strides[d] = array.strides[from];
-        if (d < batch_rank) full.sizes[d] = out.sizes[d];
-      }
-      return full;
-    };
-    detail::matmul_kernel<T>::run(as_matrices(out, has_rows, has_columns), as_matrices(in[0], has_rows, true),
-                                  as_matrices(in[1], true, has_columns));
-  }
+/// `matmul` of its first two operands, laid out in memory as the third is. Derivatives use it, so that a
+/// gradient and its tensor can be walked together.
+struct matmul_like {
+  static constexpr std::string_view name = "matmul_like";
+  static constexpr auto infer = &matmul::infer;
+  static constexpr bool ordered_like_last = true;
 };
 
 }  // namespace op
-
-namespace detail {
-template <class T, class Compute = simd::lane_of<T>>
-inline constexpr op_info matmul_info{.name = op::matmul::name,
-                                     .kind = op_kind::external,
-                                     .result = dtype_of<T>,
-                                     .infer = &op::matmul::infer,
-                                     .promote = {cast_between<Compute, T>(), cast_between<Compute, T>()},
-                                     .demote = cast_between<T, Compute>(),
-                                     .computed = dtype_of<Compute>,
-                                     .run = &op::matmul::run<Compute>};
-
-/// Rounds to `Narrow`, and keeps the result as `float`.
-template <class Narrow, class T>
-inline constexpr op_info rounding_info{
-    .name = op::cast::name,
-    .result = dtype::float32,
-    .kernel = &kernel_of<term<float, conversion, term<Narrow, conversion, stream_term<T>>>>};
-
-/// The product under autocast, indexed by a bit for each operand that is rounded already.
-template <class Narrow, class T>
-inline constexpr auto autocast_matmul_infos = [] {
-  std::array<op_info, 4> infos{};
-  for (dim_set rounded = 0; rounded < infos.size(); ++rounded) {
-    infos[rounded] = matmul_info<T>;
-    for (std::size_t k = 0; k < 2; ++k)
-      infos[rounded].promote[k] = has(rounded, k) ? nullptr : &rounding_info<Narrow, T>;
-  }
-  return infos;
-}();
-
-template <class Narrow, class T>
-tensor_handle autocast_matmul(std::array<operand, 2> operands, location where) {
-  ref<tensor_data> cached[2];
-  dim_set rounded = 0;
-  for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
-    tensor_data& tensor = *operands[k].tensor;
-    // Borrowed memory can change behind the cache's back, and a temporary will not be used again.
-    if (operands[k].expiring || (operands[k].past != nullptr && is_grad_enabled()) ||
-        tensor.pending != nullptr || tensor.is_foreign() || tensor.is_lost())
-      continue;
-    cached[k] = this_thread.casts->find_or(tensor, this_thread.modes & mode::autocast, [&] {
-      const not_recording at_once;
-      return dispatch(rounding_info<Narrow, T>, {&operands[k], 1}, {}, where).data;
-    });
-    operands[k].tensor = cached[k].get();
-    rounded |= dim_bit(k);
-  }
-  return dispatch(autocast_matmul_infos<Narrow, T>[rounded], operands, {}, where);
-}
-
-template <class T>
-tensor_handle multiply(const std::array<operand, 2>& operands, location where) {
-  if constexpr (floating<T> && !std::same_as<T, double>) {
-    if ((this_thread.modes & mode::autocast_half) != 0) return autocast_matmul<half, T>(operands, where);
-    if ((this_thread.modes & mode::autocast_bfloat16) != 0)
-      return autocast_matmul<bfloat16, T>(operands, where);
-  }
-  return dispatch(matmul_info<T>, operands, {}, where);
-}
-}  // namespace detail
 
 /// The matrix product. A vector counts as a row on the left and a column on the right, and dimensions before
 /// the last two broadcast. `*` is elementwise.
@@ -133,11 +56,70 @@ expr<detail::element_of<A>, op::matmul, detail::absorbed<A>, detail::absorbed<B>
   static_assert(
       !left.exact || !right.exact || left.from_right(1) == right.from_right(right.sizes.size() > 1 ? 2 : 1),
       "dyn::matmul: by their types, the columns of the first operand do not equal the rows of the second");
+  detail::operand operands[] = {detail::tensor_operand(std::forward<A>(a)),
+                                detail::tensor_operand(std::forward<B>(b))};
   return detail::access::wrap<expr<T, op::matmul, detail::absorbed<A>, detail::absorbed<B>>>(
-      detail::multiply<T>(
-          {detail::tensor_operand(std::forward<A>(a)), detail::tensor_operand(std::forward<B>(b))}, where));
+      detail::multiply<op::matmul, T>(operands, where));
 }
 
 DYN_OVERRIDABLE(matmul)
 
+namespace detail {
+
+template <class T>
+tensor<T> matmul_like(const tensor<T>& a, const tensor<T>& b, const tensor<T>& like) {
+  if (like.rank() < 2) return dyn::matmul(a, b);
+  operand operands[] = {tensor_operand(a), tensor_operand(b), tensor_operand(like)};
+  return access::wrap<tensor<T>>(multiply<op::matmul_like, T>(operands, {}));
+}
+
+/// One matrix with the rows of all of a batch. A vector is one row.
+template <class T>
+tensor<T> all_rows(const tensor<T>& x) {
+  extents rows = sizes_of(x);
+  if (rows.size() == 2) return x;
+  const sym_int columns = rows.back();
+  rows.resize(rows.size() - 1);
+  return dyn::reshape(x, {product(rows), columns});
+}
+
+template <class T>
+tensor<T> transposed(const tensor<T>& x) {
+  return dyn::transpose(x, -1, -2);
+}
+
+template <>
+struct derivative<op::matmul> {
+  // The second operand is usually a weight, and holding that for the sake of its layout costs nothing.
+  static constexpr unsigned reads[] = {reads_operand(1), reads_operand(0) | reads_operand(1)};
+
+  template <class T>
+  static void backward(backward_step& step) {
+    const bool has_rows = step.sizes(0).size() > 1, has_columns = step.sizes(1).size() > 1;
+    tensor<T> g = step.grad<T>();
+    tensor<T> b = step.operand<T>(1);
+    tensor<T> a = step.wants(1) ? step.operand<T>(0) : tensor<T>();
+    if (!has_columns) {
+      g = dyn::unsqueeze(g, -1);
+      b = dyn::unsqueeze(b, -1);
+    }
+    if (!has_rows) g = dyn::unsqueeze(g, -2);
+    // The row that a vector became is summed away, like any dimension that was broadcast.
+    if (step.wants(0)) step.give(0, matmul_like(g, transposed(b), a));
+    if (!step.wants(1)) return;
+    if (b.rank() == 2) {
+      a = all_rows(a);
+      g = all_rows(g);
+    } else if (!has_rows) {
+      a = dyn::unsqueeze(a, 0);
+    }
+    const tensor<T> gradient = matmul_like(transposed(a), g, b);
+    step.give(1, has_columns ? gradient : tensor<T>(dyn::squeeze(gradient, -1)));
+  }
+};
+
+template <>
+struct derivative<op::matmul_like> : derivative<op::matmul> {};
+
+}  // namespace detail
 }  // namespace dyn

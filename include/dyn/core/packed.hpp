@@ -1,0 +1,43 @@
+// Copies of a constant weight in the order that a kernel reads it, kept with the weight's buffer.
+//
+// Readers hold the buffer, and only its last holder may write it. So a copy is never dropped while it is in
+// use, and finding one takes no lock.
+#pragma once
+
+#include <dyn/core/storage.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+inline constinit std::atomic<bool> keeps_packed_copies{true};
+
+struct packed_copy {
+  packed_copy* next = nullptr;
+  array_ref view;
+  std::uint64_t format = 0;
+  ref<storage> elements;
+};
+
+/// The buffer of a tensor, if nothing but the library can change its elements. Read-only memory of another
+/// kind, such as a mapped file, would be let in here, and its pages released in `keep_packed`.
+inline storage* packing_home(const tensor_data& tensor) {
+  return tensor.is_foreign() ? nullptr : tensor.buffer.get();
+}
+
+/// Counts a use of `view`, and returns its copy if it has one. Otherwise it may set `to_fill`, which the
+/// caller must fill and pass to `keep_packed`. It does not throw.
+const std::byte* find_packed(storage& home, const array_ref& view, std::uint64_t format, std::size_t bytes,
+                             packed_copy*& to_fill);
+const std::byte* keep_packed(storage& home, packed_copy* filled);
+
+}  // namespace detail
+
+/// Whether products keep a packed copy of a weight that they meet twice unchanged, in the whole program. It
+/// is on by default, takes as much memory again as the weight, and changes no result. Turning it off frees
+/// nothing: a copy lasts until its weight is changed or destroyed.
+inline void set_weight_packing(bool enabled) {
+  detail::keeps_packed_copies.store(enabled, std::memory_order_relaxed);
+}
+
+}  // namespace dyn

@@ -1,0 +1,75 @@
+// A fully connected layer as one op.
+#pragma once
+
+#include <dyn/ops/composite.hpp>
+#include <dyn/ops/product/matmul.hpp>
+
+namespace dyn {
+
+namespace op {
+
+/// Its operands are the input, the weight, and the bias where it has one.
+struct linear {
+  static constexpr std::string_view name = "linear";
+  static constexpr bool is_linear = true;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values /*none*/) {
+    detail::extents sizes = *shapes[0];
+    const detail::extents& weight = *shapes[1];
+    if (sizes.empty() || weight.empty() || weight.size() > 2 || sizes.back() != weight[weight.size() - 1]) {
+      detail::fail<shape_error>(
+          {"linear: the input ", sizes, " and the weight ", weight,
+           " do not fit; they must be [..., in_features] and [out_features, in_features]"});
+    }
+    sizes.resize(sizes.size() - 1);
+    if (weight.size() == 2) sizes.push_back(weight[0]);
+    if (shapes.size() > 2 && !detail::broadcasts_to(*shapes[2], sizes)) {
+      detail::fail<shape_error>({"linear: the bias ", *shapes[2],
+                                 " does not broadcast to the result's shape ", sizes,
+                                 "; give it one element for each row of the weight"});
+    }
+    return sizes;
+  }
+};
+
+}  // namespace op
+
+/// `x` times the transpose of `weight`, plus `bias`. The shapes are [..., in], [out, in] and [out].
+template <detail::tensor_like X, detail::tensor_like W>
+expr<detail::element_of<X>, op::linear, detail::absorbed<X>, detail::absorbed<W>> linear(
+    X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
+    std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<X>;
+  static_assert(std::same_as<T, detail::element_of<W>> && !std::same_as<T, bool>,
+                "dyn::linear needs tensors of one numeric element type; convert one with dyn::cast");
+  detail::operand operands[3] = {detail::tensor_operand(std::forward<X>(x)),
+                                 detail::tensor_operand(std::forward<W>(weight))};
+  if (bias.value) operands[2] = detail::tensor_operand(std::move(*bias.value));
+  return detail::access::wrap<expr<T, op::linear, detail::absorbed<X>, detail::absorbed<W>>>(
+      detail::multiply<op::linear, T>({operands, bias.value ? 3U : 2U}, where));
+}
+
+DYN_OVERRIDABLE(linear)
+
+template <>
+struct detail::derivative<op::linear> {
+  static constexpr unsigned reads[] = {reads_operand(1), reads_operand(0) | reads_operand(1)};
+
+  template <class T>
+  static void backward(backward_step& step) {
+    tensor<T> g = step.grad<T>();
+    if (step.operand_count() > 2 && step.wants(2)) step.give(2, g);
+    if (!step.wants(0) && !step.wants(1)) return;
+    tensor<T> weight = step.operand<T>(1);
+    if (weight.rank() == 1) {
+      g = dyn::unsqueeze(g, -1);
+      weight = dyn::unsqueeze(weight, 0);
+    }
+    if (step.wants(0)) step.give(0, dyn::matmul(g, weight));
+    if (step.wants(1))
+      step.give(1, matmul_like(transposed(all_rows(g)), all_rows(step.operand<T>(0)), weight));
+  }
+};
+
+}  // namespace dyn

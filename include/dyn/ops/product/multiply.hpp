@@ -1,0 +1,88 @@
+// What the ops on the matrix-product kernel share: their `op_info`, and how autocast rounds their operands.
+#pragma once
+
+#include <dyn/kernel/gemm/product.hpp>
+#include <dyn/ops/apply.hpp>
+#include <dyn/trace/contexts.hpp>
+
+namespace dyn::detail {
+
+/// A product defines `name` and `infer`, and perhaps `is_linear` or `ordered_like_last`. Its operands hold
+/// `S`.
+template <class Op, class T, class S = T>
+inline constexpr op_info
+    product_info =
+        [] {
+          constexpr bool is_linear = requires { Op::is_linear; };
+          return op_info{
+              .name = Op::name,
+              .kind = op_kind::external,
+              .result = dtype_of<T>,
+              .infer = Op::infer,
+              .demote = cast_between<T, gemm::sum_type<S>>(),
+              .computed = dtype_of<gemm::sum_type<S>>,
+              .run = [](const external_call& job) { gemm::product<S>::run(job, is_linear); },
+              .scratch = [](const external_call& job) { return gemm::product<S>::scratch(job, is_linear); },
+              .ordered_like_last = requires {Op::ordered_like_last;
+        },
+    .reports_boxes = true, .derivative = derivative_for<Op, T>()
+};
+}
+();
+
+/// Rounds to `Narrow`, and keeps the result as `float`. The gradient passes as if nothing were rounded.
+template <class Narrow, class T>
+inline constexpr op_info rounding_info{
+    .name = op::cast::name,
+    .result = dtype::float32,
+    .kernel = &kernel_of<term<float, conversion, term<Narrow, conversion, stream_term<T>>>>,
+    .derivative = &passes_gradient};
+
+/// The product under autocast, indexed by a bit for each operand that is rounded already.
+template <class Op, class Narrow, class T>
+inline constexpr auto autocast_infos = [] {
+  std::array<op_info, 4> infos{};
+  for (dim_set rounded = 0; rounded < infos.size(); ++rounded) {
+    infos[rounded] = product_info<Op, T, float>;
+    for (std::size_t k = 0; k < 2; ++k)
+      infos[rounded].promote[k] = has(rounded, k) ? nullptr : &rounding_info<Narrow, T>;
+    infos[rounded].promote[2] = cast_between<float, T>();
+  }
+  return infos;
+}();
+
+/// Dispatches one of `infos`, with the first two operands taken from the scope's cache where they can be.
+[[gnu::noinline]] inline tensor_handle dispatch_rounded(const std::array<op_info, 4>& infos,
+                                                        std::span<operand> operands, location where) {
+  ref<tensor_data> cached[2];
+  dim_set rounded = 0;
+  for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
+    tensor_data& tensor = *operands[k].tensor;
+    // Borrowed memory can change behind the cache's back, and a temporary will not be used again.
+    if (operands[k].expiring || (operands[k].past != nullptr && is_grad_enabled()) ||
+        tensor.pending != nullptr || tensor.is_foreign() || tensor.is_lost())
+      continue;
+    cached[k] = this_thread.casts->find_or(tensor, this_thread.modes & mode::autocast, [&] {
+      const not_recording at_once;
+      return dispatch(*infos[0].promote[k], operands.subspan(k, 1), {}, where).data;
+    });
+    operands[k].tensor = cached[k].get();
+    rounded |= dim_bit(k);
+  }
+  return dispatch(infos[rounded], operands, {}, where);
+}
+
+template <class Op, class T>
+tensor_handle multiply(std::span<operand> operands, location where) {
+  if constexpr (floating<T> && !std::same_as<T, double>) {
+    if ((this_thread.modes & mode::autocast) != 0) {
+      return dispatch_rounded((this_thread.modes & mode::autocast_half) != 0
+                                  ? autocast_infos<Op, half, T>
+                                  : autocast_infos<Op, bfloat16, T>,
+                              operands, where);
+    }
+  }
+  return dispatch(product_info<Op, T>, operands, {}, where);
+}
+
+}  // namespace dyn::detail
