@@ -54,16 +54,20 @@ require() {
 
 pytorch=$cache/pytorch
 
-# install_pytorch [ADVICE]: makes $pytorch/bin/python one that has PyTorch.
-install_pytorch() {
-  [[ -f $pytorch/bin/torchrun ]] && return
+# conda_create WHAT FOLDER WAY_OUT PACKAGE...: makes a Python environment from conda-forge.
+conda_create() {
   local conda
   conda=$(command -v micromamba mamba conda | head -n 1) || true
-  [[ -n $conda ]] || fail "installing PyTorch needs micromamba, mamba or conda. Get one from
-https://conda-forge.org/download/${1:-}"
-  echo "Installing PyTorch in $pytorch" >&2
-  "$conda" create --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
-    python=3.12 pytorch-cpu numpy >&2 || fail "could not install PyTorch"
+  [[ -n $conda ]] || fail "installing $1 needs micromamba, mamba or conda. Get one from
+https://conda-forge.org/download/$3"
+  echo "Installing $1 in $2" >&2
+  "$conda" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge \
+    python=3.12 "${@:4}" >&2 || fail "could not install $1"
+}
+
+# install_pytorch [ADVICE]: makes $pytorch/bin/python one that has PyTorch.
+install_pytorch() {
+  [[ -f $pytorch/bin/torchrun ]] || conda_create PyTorch "$pytorch" "${1:-}" pytorch-cpu numpy
 }
 
 checksum() { printf '%s\n' "$@" | cksum | cut -d' ' -f1; }

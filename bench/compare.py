@@ -1,9 +1,11 @@
 """Times dyn against its peers in one run and prints the ratios.
 
 To be fair to the peers:
-- Every contender gets the same inputs, cores and thread count (plain Eigen has no threads to use).
+- Every contender gets the same inputs, cores and thread count (plain Eigen has threads only in products).
 - Results are compared before anything is timed. Rounds are interleaved, and the median counts.
 - PyTorch gets its best of eager, torch.compile, and max-autotune with freezing.
+- A product is timed with a constant right operand, which either side may pack, and with one that changes.
+  MKL is slower on AMD processors, so NumPy on OpenBLAS is timed too, and the faster counts.
 - conda-forge's pytorch-cpu fails its own SIMD probe and then silently generates scalar code, unless the
   environment's libsleef is preloaded. It is, and torch_worker.py refuses to run without an instruction set.
 - bench/run raises malloc's thresholds for everyone, or page faults are what would be timed.
@@ -25,6 +27,7 @@ from worker import BenchmarkError, Worker
 
 CPP = ["dyn", "dyn-eager", "eigen"]
 TORCH = ["torch-eager", "torch-compile", "torch-autotune"]
+PEERS = [*TORCH, "openblas"]
 ROUND_SECONDS = 0.05
 # The largest difference from PyTorch eager, as a share of its result's largest magnitude.
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
@@ -41,28 +44,34 @@ class Measurement:
     def seconds(self, contender: str) -> float:
         return statistics.median(self.rounds[contender])
 
+    def fastest(self, contenders: list[str]) -> str:
+        return min((c for c in contenders if c in self.rounds), key=self.seconds)
+
     def speedup(self, peers: list[str]) -> float:
         """How many times faster dyn is than the fastest of these."""
-        return min(map(self.seconds, peers)) / self.seconds("dyn")
+        return self.seconds(self.fastest(peers)) / self.seconds("dyn")
 
     def noise(self) -> float:
-        """The interquartile range over the median, for the noisier of dyn and PyTorch's best."""
-        quartiles = [statistics.quantiles(self.rounds[c]) for c in ("dyn", min(TORCH, key=self.seconds))]
+        """The interquartile range over the median, for the noisier of dyn and its best peer."""
+        quartiles = [statistics.quantiles(self.rounds[c]) for c in ("dyn", self.fastest(PEERS))]
         return max((high - low) / median for low, median, high in quartiles)
 
 
-def start_workers(stack: ExitStack, program: str, threads: int) -> dict[str, Worker]:
-    shared = os.environ | {"OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
+def start_workers(stack: ExitStack, program: str, openblas_python: str, threads: int) -> dict[str, Worker]:
+    shared = os.environ | {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
     # Compiling in the worker itself leaves no pool of processes running beside the timings.
     torch = shared | {"LD_PRELOAD": f"{sys.prefix}/lib/libsleef.so.3", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-    torch_command = [sys.executable, str(Path(__file__).with_name("torch_worker.py"))]
-    workers = {}
-    for name in CPP + TORCH:
-        worker = (
-            Worker(name, [program, "serve"], shared) if name in CPP else Worker(name, torch_command, torch)
-        )
-        workers[name] = stack.enter_context(closing(worker))
-    return workers
+    here = Path(__file__).parent
+    kinds = [
+        (CPP, [program, "serve"], shared),
+        (TORCH, [sys.executable, str(here / "torch_worker.py")], torch),
+        (["openblas"], [openblas_python, str(here / "openblas_worker.py")], shared),
+    ]
+    return {
+        name: stack.enter_context(closing(Worker(name, command, environment)))
+        for names, command, environment in kinds
+        for name in names
+    }
 
 
 def check_results(label: str, results: list[np.ndarray], expected: list[np.ndarray]) -> None:
@@ -78,8 +87,8 @@ def check_results(label: str, results: list[np.ndarray], expected: list[np.ndarr
 def measure(name: str, workers: dict[str, Worker], round_count: int) -> Measurement:
     first_call, results = {}, {}
     with tempfile.TemporaryDirectory() as inputs:
+        workers = {c: worker for c, worker in workers.items() if worker.ask("load", name, inputs) == "ok"}
         for contender, worker in workers.items():
-            worker.ask("load", name, inputs)
             with tempfile.TemporaryDirectory() as folder:
                 first_call[contender] = float(worker.ask("first", folder))
                 results[contender] = [np.load(path) for path in sorted(Path(folder).glob("*.npy"))]
@@ -109,7 +118,7 @@ def duration(seconds: float) -> str:
 
 
 def print_row(label: str, cells: list[str]) -> None:
-    print(f"{label:22}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
+    print(f"{label:32}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
 
 
 def run_table(title: str, names: list[str], workers: dict[str, Worker], round_count: int) -> None:
@@ -118,14 +127,19 @@ def run_table(title: str, names: list[str], workers: dict[str, Worker], round_co
     rows = []
     for name in names:
         rows.append(measure(name, workers, round_count))
-        print_row(name, [duration(rows[-1].seconds(contender)) for contender in workers])
+        print_row(name, [duration(rows[-1].seconds(c)) if c in rows[-1].rounds else "-" for c in workers])
 
     peers = {
         "dyn eager": ["dyn-eager"],
         "plain Eigen": ["eigen"],
         "torch.compile": TORCH[1:],
         "best PyTorch": TORCH,
+        "best peer": PEERS,
     }
+    if not any("openblas" in row.rounds for row in rows):
+        del peers["best peer"]
+    if not all("eigen" in row.rounds for row in rows):
+        del peers["plain Eigen"]
     print()
     print_row("dyn's speed-up over", [*peers, "noise"])
     for row in rows:
@@ -144,7 +158,9 @@ def run_table(title: str, names: list[str], workers: dict[str, Worker], round_co
         print_row(row.name, [*(duration(row.first_call[contender]) for contender in compilers), *memory])
 
 
-def run_workloads(program: str, names: list[str], threads: int, round_count: int) -> None:
+def run_workloads(
+    program: str, openblas_python: str, names: list[str], threads: int, round_count: int
+) -> None:
     listing = subprocess.run([program, "list", *names], stdout=subprocess.PIPE, text=True)
     if listing.returncode != 0:
         sys.exit(1)
@@ -153,9 +169,9 @@ def run_workloads(program: str, names: list[str], threads: int, round_count: int
         tables.setdefault(title, []).append(name)
 
     with ExitStack() as stack:
-        workers = start_workers(stack, program, threads)
+        workers = start_workers(stack, program, openblas_python, threads)
         about = {contender: worker.ask("about") for contender, worker in workers.items()}
-        print(f"dyn: {about['dyn']}, {threads} threads\n{about['torch-compile']}")
+        print(f"dyn: {about['dyn']}, {threads} threads\n{about['torch-compile']}\n{about['openblas']}")
         print(f"Medians of {round_count} rounds. First calls use Inductor's cache in", end=" ")
         print(os.environ["TORCHINDUCTOR_CACHE_DIR"])
         for title, members in tables.items():
@@ -165,13 +181,16 @@ def run_workloads(program: str, names: list[str], threads: int, round_count: int
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", usage=argparse.SUPPRESS, add_help=False)
     parser.add_argument("program")
+    parser.add_argument("openblas_python")
     parser.add_argument("names", nargs="*")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_intermixed_args()
     if arguments.threads < 1 or arguments.rounds < 3:
         parser.error("--threads must be at least 1, and --rounds at least 3")
-    run_workloads(arguments.program, arguments.names, arguments.threads, arguments.rounds)
+    run_workloads(
+        arguments.program, arguments.openblas_python, arguments.names, arguments.threads, arguments.rounds
+    )
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ class contender {
   virtual void call(int times) = 0;
   /// Calls the function once and holds on to its result.
   virtual void call_and_keep() = 0;
-  /// The result that was kept, if the function returns one.
+  /// The results that were kept.
   virtual std::vector<array> kept() const = 0;
   /// The inputs as they are now.
   virtual std::vector<array> inputs() const = 0;
@@ -38,7 +38,7 @@ using contender_factory = std::function<std::unique_ptr<contender>(const std::ve
 struct workload {
   std::string name;
   std::function<std::vector<array>()> make_inputs;
-  contender_factory compiled, eager, eigen;
+  contender_factory compiled, eager, eigen;  // the last may be empty
 };
 
 struct table {

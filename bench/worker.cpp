@@ -74,11 +74,11 @@ double first_call(contender& subject, const std::filesystem::path& folder) {
   return seconds;
 }
 
-/// Counting starts before the first call, so that the plan and the workspace it keeps are included.
+/// Counting starts before the first call, so that the plan, its workspace and packed weights are included.
 std::int64_t warm_peak_bytes(const workload& work) {
   const auto subject = work.compiled(work.make_inputs());
   heap_meter meter;
-  subject->call(1);
+  subject->call(2);
   meter.restart_peak();
   subject->call(1);
   return meter.peak_bytes();
@@ -107,7 +107,8 @@ void serve(const std::string& contender_name) {
       work = select({words.at(1)}).front().second;
       const std::vector<array> inputs = work->make_inputs();
       write_all(words.at(2), inputs);
-      subject = (work->*factory)(inputs);
+      subject = work->*factory ? (work->*factory)(inputs) : nullptr;
+      std::cout << (subject ? "ok" : "none");
     } else if (command == "first" && subject) {
       std::cout << first_call(*subject, words.at(1));
     } else if (command == "time" && subject) {
@@ -128,7 +129,7 @@ void time_alone(const workload& work) {
   std::vector<double> rounds(25);
   for (double& round : rounds) round = seconds_per_call(*subject, calls);
   std::ranges::sort(rounds);
-  std::cout << std::left << std::setw(24) << work.name << std::right << std::setw(12) << std::fixed
+  std::cout << std::left << std::setw(32) << work.name << std::right << std::setw(12) << std::fixed
             << std::setprecision(3) << rounds[rounds.size() / 2] * 1e6 << " us\n"
             << std::flush;
 }

@@ -6,7 +6,8 @@ own waiting policy in force while it is timed itself.
 A command is one line of tab-separated words; its answer is one line. Arrays are 00.npy, 01.npy... in FOLDER.
 
     about              the library's version, instruction set and thread count
-    load NAME FOLDER   selects a workload: a C++ worker writes its inputs there, a PyTorch worker reads them
+    load NAME FOLDER   selects a workload: a C++ worker writes its inputs there, a Python worker reads them.
+                       The answer is "ok", or "none" from a contender that does not have it
     first FOLDER       the seconds of the first call; writes what it returned, then the inputs that it changed
     time CALLS         the mean seconds of that many calls
     memory             (dyn only) the peak bytes that a warm call holds, workspace included

@@ -4,8 +4,8 @@
 #include <Eigen/Core>
 #include <array>
 #include <dyn/dyn.hpp>
-#include <optional>
 #include <random>
+#include <span>
 #include <tuple>
 #include <type_traits>
 
@@ -21,10 +21,25 @@ using eigen_array = Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMa
 struct input {
   std::vector<std::int64_t> shape;
   bool is_positive = false;
+  double scale = 1;
+  bool changes = false;
 };
 
 inline input randn(auto... sizes) { return {{sizes...}, false}; }
 inline input positive(auto... sizes) { return {{sizes...}, true}; }
+
+inline input operator*(double scale, input of) {
+  of.scale *= scale;
+  return of;
+}
+/// An input that dyn must write to before each call, so that it can keep nothing that it made of it.
+inline input changing(input of) {
+  of.changes = true;
+  return of;
+}
+
+/// In place of the Eigen function of a workload that has none.
+inline constexpr std::nullptr_t no_eigen = nullptr;
 
 template <class T>
 array draw(const input& from, std::mt19937& random) {
@@ -33,7 +48,8 @@ array draw(const input& from, std::mt19937& random) {
   std::normal_distribution<T> normal;
   std::uniform_real_distribution<T> uniform(0.5, 1.5);
   std::vector<T> values(count);
-  for (T& value : values) value = from.is_positive ? uniform(random) : normal(random);
+  for (T& value : values)
+    value = static_cast<T>(from.scale) * (from.is_positive ? uniform(random) : normal(random));
   return {from.shape, std::move(values)};
 }
 
@@ -60,60 +76,84 @@ array to_array(const eigen_array<T>& from) {
   return {{from.rows(), from.cols()}, std::vector<T>(from.data(), from.data() + from.size())};
 }
 
-/// Calls a function on its own copy of the inputs, held as `Array`s.
+/// Writes a tensor's first element with the value that it has.
+template <class T>
+void rewrite(dyn::tensor<T>& t) {
+  const std::vector<dyn::index_item> first(t.rank(), 0);
+  const T value = t.index(first).item();
+  t.set(first, value);
+}
+
+/// Eigen keeps nothing between calls.
+template <class T>
+void rewrite(eigen_array<T>& /*unused*/) {}
+
+/// Calls a function on its own copy of the inputs, held as `Array`s. It returns an array, a tuple of them, or
+/// nothing.
 template <class Array, std::size_t Count, class Function>
 class bound_function final : public contender {
  public:
-  bound_function(Function function, const std::vector<array>& inputs) : function_(std::move(function)) {
+  bound_function(Function function, const std::vector<array>& inputs, std::array<bool, Count> changes)
+      : function_(std::move(function)), changes_(changes) {
     for (std::size_t i = 0; i < Count; ++i) assign(inputs_[i], inputs[i]);
   }
 
   void call(int times) override {
     for (int i = 0; i < times; ++i) {
-      const std::optional<Array> result = invoke();
-      // The optimiser must believe that the result is read and that the inputs may have changed.
-      asm volatile("" : : "r"(&result) : "memory");
+      for (std::size_t k = 0; k < Count; ++k) {
+        if (changes_[k]) rewrite(inputs_[k]);
+      }
+      const auto results = invoke();
+      // The optimiser must believe that the results are read and that the inputs may have changed.
+      asm volatile("" : : "r"(&results) : "memory");
     }
   }
 
-  void call_and_keep() override { kept_ = invoke(); }
-
-  std::vector<array> kept() const override {
-    return kept_ ? std::vector{to_array(*kept_)} : std::vector<array>{};
+  void call_and_keep() override {
+    auto results = invoke();
+    kept_.assign(std::move_iterator(results.begin()), std::move_iterator(results.end()));
   }
 
-  std::vector<array> inputs() const override {
+  std::vector<array> kept() const override { return to_arrays(kept_); }
+  std::vector<array> inputs() const override { return to_arrays(inputs_); }
+
+ private:
+  static std::vector<array> to_arrays(std::span<const Array> arrays) {
     std::vector<array> all;
-    all.reserve(Count);
-    for (const Array& one : inputs_) all.push_back(to_array(one));
+    all.reserve(arrays.size());
+    for (const Array& one : arrays) all.push_back(to_array(one));
     return all;
   }
 
- private:
-  std::optional<Array> invoke() {
-    if constexpr (std::is_void_v<decltype(std::apply(function_, inputs_))>) {
+  auto invoke() {
+    using result = decltype(std::apply(function_, inputs_));
+    if constexpr (std::is_void_v<result>) {
       std::apply(function_, inputs_);
-      return std::nullopt;
+      return std::array<Array, 0>{};
+    } else if constexpr (requires { std::tuple_size<result>::value; }) {
+      return std::apply([](auto... each) { return std::array{Array(std::move(each))...}; },
+                        std::apply(function_, inputs_));
     } else {
-      return std::apply(function_, inputs_);
+      return std::array{Array(std::apply(function_, inputs_))};
     }
   }
 
   Function function_;
+  std::array<bool, Count> changes_;
   std::array<Array, Count> inputs_;
-  std::optional<Array> kept_;
+  std::vector<Array> kept_;
 };
 
-/// `name` is the workload's in workloads.py, and T the element type of its inputs and result.
+/// `name` is the workload's in workloads.py, and T the element type of its inputs and results.
 template <class T = float, class... Inputs>
 workload make_workload(std::string name, auto in_dyn, auto in_eigen, Inputs... inputs) {
-  const auto bind = []<class Array, class Function>(std::type_identity<Array>, Function function,
-                                                    const std::vector<array>& values) {
-    return std::make_unique<bound_function<Array, sizeof...(Inputs), Function>>(std::move(function), values);
+  const auto bind = [=]<class Array, class Function>(std::type_identity<Array>, Function function,
+                                                     const std::vector<array>& values) {
+    return std::make_unique<bound_function<Array, sizeof...(Inputs), Function>>(
+        std::move(function), values, std::array{inputs.changes...});
   };
   constexpr std::type_identity<dyn::tensor<T>> tensors;
-  constexpr std::type_identity<eigen_array<T>> eigen_arrays;
-  return {
+  workload made{
       .name = std::move(name),
       .make_inputs =
           [=] {
@@ -122,8 +162,13 @@ workload make_workload(std::string name, auto in_dyn, auto in_eigen, Inputs... i
           },
       .compiled = [=](const auto& values) { return bind(tensors, dyn::compile(in_dyn), values); },
       .eager = [=](const auto& values) { return bind(tensors, in_dyn, values); },
-      .eigen = [=](const auto& values) { return bind(eigen_arrays, in_eigen, values); },
+      .eigen = {},
   };
+  if constexpr (!std::is_null_pointer_v<decltype(in_eigen)>)
+    made.eigen = [=](const auto& values) {
+      return bind(std::type_identity<eigen_array<T>>{}, in_eigen, values);
+    };
+  return made;
 }
 
 }  // namespace bench

@@ -1,7 +1,9 @@
 """The benchmark's workloads, stated in PyTorch: name -> (function, *inputs).
 
-A workload is timed once a C++ table (overhead.cpp, fusion.cpp) states it under the same name, with the same
-formula and shapes. The values of the inputs come from that table, so that every contender reads the same.
+A workload is timed once a C++ table states it under the same name, with the same formula and shapes. The
+values of the inputs come from that table, so that every contender reads the same.
+
+To add a table, state it here and in `ALL`, copy layers.cpp, and name the copy in meson.build.
 """
 
 from typing import Any
@@ -15,6 +17,11 @@ Table = dict[str, tuple[Any, ...]]
 
 def positive(*shape: int) -> Tensor:
     return torch.rand(*shape) + 0.5
+
+
+def weight(*shape: int) -> Tensor:
+    """An input that is the same in every call, which PyTorch may freeze and pack."""
+    return torch.nn.Parameter(randn(shape), requires_grad=False)
 
 
 def black_scholes(spot: Tensor, strike: Tensor, years: Tensor) -> Tensor:
@@ -91,27 +98,28 @@ LAYERS: Table = {
         randn(1, 128),
         randn(1, 128),
         randn(1, 128),
-        randn(128, 512),
-        randn(128, 512),
-        randn(512),
+        weight(128, 512),
+        weight(128, 512),
+        weight(512),
     ),
     "mlp": (
         lambda x, a, b, c: ((x @ a).relu() @ b).relu() @ c,
         randn(64, 784),
-        randn(784, 256),
-        randn(256, 128),
-        randn(128, 10),
+        weight(784, 256),
+        weight(256, 128),
+        weight(128, 10),
     ),
     "encoder_block": (
         encoder_block,
         randn(128, 384),
-        *(0.05 * randn(s) for s in [(384, 1152), (384, 384), (384, 1536), (1536, 384)]),
+        *(weight(*s) for s in [(384, 1152), (384, 384), (384, 1536), (1536, 384)]),
     ),
 }
 
 MATMUL: Table = {
-    f"matmul_{m}x{k}x{n}": (torch.mm, randn(m, k), randn(k, n))
+    f"matmul_{m}x{k}x{n}{suffix}": (lambda a, b: a @ b, randn(m, k), right(k, n))
     for m, k, n in [(1, 768, 3072), (64, 784, 256), (128, 384, 1536), (128, 768, 3072), (1024, 1024, 1024)]
+    for suffix, right in [("", weight), ("_changing", randn)]
 }
 
 ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL

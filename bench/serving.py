@@ -1,0 +1,61 @@
+"""Answers the commands that worker.py describes, for a contender that runs in Python."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A workload, bound to its inputs. They and its results are anything that NumPy can read."""
+
+    function: Callable[..., Any]
+    inputs: Sequence[Any]
+
+    def first_call(self, folder: Path) -> float:
+        before = [np.asarray(x).copy() for x in self.inputs]
+        start = time.perf_counter()
+        returned = self.function(*self.inputs)
+        seconds = time.perf_counter() - start
+        results = [] if returned is None else list(returned) if isinstance(returned, tuple) else [returned]
+        results += [new for new, old in zip(self.inputs, before, strict=True) if not np.array_equal(new, old)]
+        for index, result in enumerate(results):
+            np.save(folder / f"{index:02}.npy", np.asarray(result))
+        return seconds
+
+    def time_calls(self, calls: int) -> float:
+        function, inputs = self.function, self.inputs
+        start = time.perf_counter()
+        for _ in range(calls):
+            function(*inputs)
+        return (time.perf_counter() - start) / calls
+
+
+def serve(about: Callable[[], str], load: Callable[[str, list[np.ndarray]], Subject | None]) -> None:
+    """`load` gives None for a workload that the contender sits out."""
+    # Whatever a library prints must not be taken for an answer.
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    subject = None
+    for line in sys.stdin:
+        answer: object
+        match line.rstrip("\n").split("\t"):
+            case ["about"]:
+                answer = about()
+            case ["load", name, folder]:
+                subject = load(name, [np.load(path) for path in sorted(Path(folder).glob("*.npy"))])
+                answer = "ok" if subject else "none"
+            case ["first", folder] if subject:
+                answer = subject.first_call(Path(folder))
+            case ["time", calls] if subject:
+                answer = subject.time_calls(int(calls))
+            case _:
+                sys.exit(f"unknown command, or no workload is loaded: {line!r}")
+        print(answer, file=answers, flush=True)
