@@ -18,6 +18,7 @@ long_enough = {'timeout': 900}
 op_table_scripts = files('op_table/generate.py', 'op_table/inputs.py', 'op_table/recording.py', 'op_table/table.py')
 op_table_checks = static_library(
   'op_table_checks',
+  'op_table/gradients.cpp',
   'op_table/values.cpp',
   dependencies: [dyn_core_dep, doctest_main],
   kwargs: quick_to_compile,

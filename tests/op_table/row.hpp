@@ -23,8 +23,12 @@ struct row {
 };
 
 void check_values(const row& r);
+void check_gradients(const row& r);
 
-inline void check(const row& r) { check_values(r); }
+inline void check(const row& r) {
+  check_values(r);
+  check_gradients(r);
+}
 
 template <class T>
 [[gnu::noinline]] dyn::tensor<T> input(const tensors& in, std::size_t k) {

@@ -93,6 +93,17 @@ inline std::vector<sample> samples_of(const row& r) {
   return all;
 }
 
+/// The given sample in `double`, or null if the row has no gradient to check.
+inline const sample* differentiable_sample(const row& r, const std::vector<sample>& samples) {
+  const auto is_floating = [](const array& a) { return dyn::detail::is_floating(a.type); };
+  for (const sample& s : samples) {
+    if (r.grad && s.kind == "given" && s.type == dtype::float64 &&
+        std::ranges::any_of(s.inputs, &array::varies) && std::ranges::any_of(s.results, is_floating))
+      return &s;
+  }
+  return nullptr;
+}
+
 /// The address of the element at a row-major position.
 inline std::byte* element_at(const dyn::detail::array_ref& memory, std::int64_t position) {
   std::int64_t offset = 0;
@@ -183,6 +194,9 @@ inline constexpr const char* mode_names[] = {"eager", "compiled", "compiled with
 
 /// `f` as it runs in a mode, always from the same seed.
 computation in_mode(mode how, const row& r, computation f);
+
+/// The gradient of a weighted sum of `f`'s results by each variable, one `dyn::grad` at a time. It nests.
+computation by_grad(const computation& f, const arrays& inputs);
 
 /// The row's expression in one type.
 inline computation expression_of(const row& r, dtype type) {
