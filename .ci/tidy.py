@@ -1,0 +1,109 @@
+"""Runs clang-tidy over the named files, in as few translation units as it can.
+
+Most of clang-tidy's time on a file goes on Eigen and dyn. So the library's headers make one unit, and the
+tests are joined in batches, each in a namespace of its own. A file that cannot live in one is tidied alone.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+LIBRARY = ROOT / "include"
+BATCH = 16  # files; a larger unit saves little more time, and takes gigabytes
+
+INCLUDE = re.compile(r'^#include (?:<[^>]*>|"([^"]*)")', re.MULTILINE)
+NAMESPACE = re.compile(r"^namespace ([\w:]+) \{", re.MULTILINE)
+MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
+NEEDS_GLOBAL_SCOPE = re.compile(r"^(template <>|namespace (dyn|std|Eigen)\b.*\{|DYN_\w+\()", re.MULTILINE)
+COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
+
+
+def can_join(path: Path) -> bool:
+    is_case = path.name.endswith("_test.cpp") and path.parent.name != "standalone"
+    return (is_case or path.parent.name == "must_not_compile") and not NEEDS_GLOBAL_SCOPE.search(
+        path.read_text()
+    )
+
+
+def joined(paths: list[Path]) -> str:
+    """What the files include comes first, so that their own includes do nothing inside the namespaces."""
+    includes, bodies = {}, []
+    for number, path in enumerate(paths):
+        text = path.read_text()
+        for line in INCLUDE.finditer(text):
+            beside = path.parent / (line[1] or "")
+            includes[f'#include "{beside}"' if beside.is_file() else line[0]] = True
+        # A file that reopens a header's namespace must still see what is in it.
+        for name in sorted(set(NAMESPACE.findall(text))):
+            bodies += [
+                f"namespace {name} {{}}",
+                f"namespace file_{number}::{name} {{ using namespace ::{name}; }}",
+            ]
+        bodies += [
+            f"namespace file_{number} {{",
+            f'#include "{path}"  // NOLINT(bugprone-suspicious-include)',
+            "}",
+        ]
+        bodies += [f"#undef {name}" for name in MACRO.findall(text)]
+    return "\n".join([*includes, *bodies, ""])
+
+
+def run_tidy(paths: list[Path], flags: list[str]) -> tuple[bool, str]:
+    command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", "--header-filter=.*"]
+    # The library is tidied once, and left out of the report for the files that include it.
+    if not paths[0].is_relative_to(LIBRARY):
+        command.append("--exclude-header-filter=include/dyn/")
+        flags = [*flags, "-DDYN_SEPARATE_CORE", "-DDYN_TEST_CONTROL", f'-DDYN_SOURCE_DIR="{ROOT}"']
+    with tempfile.TemporaryDirectory() as scratch:
+        unit = Path(scratch) / "unit.cpp"
+        if paths[0].suffix == ".hpp":
+            unit.write_text("".join(f'#include "{path}"\n' for path in paths))
+        elif len(paths) > 1:
+            unit.write_text(joined(paths))
+        else:
+            unit = paths[0]
+        process = subprocess.run([*command, str(unit), "--", *flags], capture_output=True, text=True)
+    return process.returncode == 0, process.stdout + process.stderr
+
+
+def tidy(paths: list[Path], flags: list[str]) -> int:
+    """Returns how many of the files have findings."""
+    is_clean, output = run_tidy(paths, flags)
+    if is_clean:
+        return 0
+    if paths[0].suffix == ".cpp" and len(paths) > 1 and (broken := COMPILE_ERROR.findall(output)):
+        alone = [path for path in paths if str(path) in broken] or paths
+        rest = [path for path in paths if path not in alone]
+        print("Tidying alone, as they do not compile when joined:", *alone, flush=True)
+        return sum(tidy([path], flags) for path in alone) + (tidy(rest, flags) if rest else 0)
+    blamed = [path for path in paths if f"{path}:" in output] or paths[:1]
+    print(output + "".join(f"FAILED  tidy {path.relative_to(ROOT)}\n" for path in blamed), end="", flush=True)
+    return len(blamed)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, required=True)
+    parser.add_argument("--flag", action="append", default=[], help="for the compiler")
+    parser.add_argument("files", nargs="+", type=Path)
+    arguments = parser.parse_args()
+    paths = sorted(path.resolve() for path in arguments.files)
+
+    library = [path for path in paths if path.is_relative_to(LIBRARY)]
+    cases = [path for path in paths if can_join(path)]
+    batches = -(-len(cases) // BATCH)
+    units = [cases[first::batches] for first in range(batches)] + ([library] if library else [])
+    units += [[path] for path in paths if path not in library + cases]
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        failed = sum(pool.map(lambda unit: tidy(unit, arguments.flag), units))
+    print(f"{len(paths) - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
