@@ -1,0 +1,174 @@
+// Applies a filter, or its transpose, along one axis of an array.
+#pragma once
+
+#include <cstring>
+#include <dyn/kernel/external.hpp>
+#include <dyn/kernel/image/filters.hpp>
+#include <dyn/kernel/packet.hpp>
+
+namespace dyn::detail {
+
+/// The positions of a resampling's attributes.
+namespace resampling {
+enum attribute : std::uint8_t { dim, size, kind, transposed, aligns_corners, taps, stride, padding, count };
+}
+
+/// A second operand, if there is one, is the scale factor.
+template <class T>
+class resample_kernel {
+  using packet = simd::packet<T>;
+  static constexpr std::int64_t lanes = packet::lanes;
+
+  struct tap {
+    std::int64_t offset;
+    T weight;
+  };
+  /// The taps of one element of the result end where those of the next one start.
+  struct row {
+    std::int64_t start;
+    T divisor;
+  };
+
+ public:
+  static std::size_t scratch(const external_call& job) {
+    if (is_empty(job.out)) return 0;
+    const axis_filter<T> map = filter_of(job);
+    return static_cast<std::size_t>(job.attributes[resampling::size] + 2) * sizeof(row) +
+           static_cast<std::size_t>(map.targets * map.most_taps()) * sizeof(tap);
+  }
+
+  static void run(const external_call& job) {
+    if (is_empty(job.out)) return;
+    const resample_kernel kernel(job);
+    std::int64_t tasks = kernel.size_;
+    for (const std::int64_t size : kernel.outer_.sizes) tasks *= size;
+    const double taps =
+        static_cast<double>(kernel.rows_[kernel.size_].start) / static_cast<double>(kernel.size_);
+    const double cycles = static_cast<double>(tasks) * (taps + 1) * static_cast<double>(2 + kernel.run_ / 4);
+    parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
+      for (std::int64_t line = first / kernel.size_; line * kernel.size_ < last; ++line) {
+        const std::int64_t start = line * kernel.size_;
+        kernel.run_line(line, {std::max(first, start) - start, std::min(last - start, kernel.size_)});
+      }
+    });
+  }
+
+ private:
+  static bool is_empty(const array_ref& array) {
+    return std::find(array.sizes.begin(), array.sizes.end(), 0) != array.sizes.end();
+  }
+
+  static axis_filter<T> filter_of(const external_call& job) {
+    using namespace resampling;
+    const auto values = job.attributes;
+    const std::int64_t given = job.in[0].sizes[values[dim]];
+    return {static_cast<filter>(values[kind]),
+            values[transposed] != 0 ? values[size] : given,
+            values[transposed] != 0 ? given : values[size],
+            values[aligns_corners] != 0,
+            {values[taps], values[stride], values[padding], 1}};
+  }
+
+  explicit resample_kernel(const external_call& job)
+      : from_(reinterpret_cast<const T*>(job.in[0].data)),
+        to_(reinterpret_cast<T*>(job.out.data)),
+        size_(job.attributes[resampling::size]),
+        rows_(reinterpret_cast<row*>(job.scratch)),
+        taps_(reinterpret_cast<tap*>(rows_ + size_ + 2)) {
+    const auto dim = static_cast<std::size_t>(job.attributes[resampling::dim]);
+    split_dimensions(job.in[0], job.out, dim);
+    axis_filter<T> map = filter_of(job);
+    if (job.in.size() > 1) std::memcpy(&map.scale_factor, job.in[1].data, sizeof(double));
+    tabulate(map, job.attributes[resampling::transposed] != 0, job.in[0].strides[dim]);
+  }
+
+  /// The dimensions that are contiguous in both arrays become the run, and the others the outer loops.
+  void split_dimensions(const array_ref& in, const array_ref& out, std::size_t dim) {
+    step_ = out.strides[dim];
+    dim_set done = dim_bit(dim);
+    while (done != first_dims(out.sizes.size())) {
+      std::size_t d = max_rank;  // the fastest that is left
+      for (std::size_t e = 0; e < out.sizes.size(); ++e)
+        d = !has(done, e) && (d == max_rank || out.strides[e] < out.strides[d]) ? e : d;
+      done |= dim_bit(d);
+      if (out.strides[d] == run_ && in.strides[d] == run_) {
+        run_ *= out.sizes[d];
+      } else if (out.sizes[d] != 1) {
+        outer_.sizes.push_back(out.sizes[d]);
+        outer_.from.push_back(in.strides[d]);
+        outer_.to.push_back(out.strides[d]);
+      }
+    }
+  }
+
+  /// Sorts the taps by the element that they are added to: one pass counts them, and one places them.
+  void tabulate(const axis_filter<T>& map, bool transposed, std::int64_t stride) {
+    std::fill_n(rows_, size_ + 2, row{0, 1});
+    divides_ = map.averages() && !transposed;
+    for (const bool places : {false, true}) {
+      for (std::int64_t i = 0; i < map.targets; ++i) {
+        std::int64_t count = 0;
+        std::int64_t first = 0;
+        const T divisor = map.taps_of(i, [&](std::int64_t source, T weight) {
+          row* next = rows_ + (transposed ? source : i) + 1;
+          if (places)
+            taps_[next->start++] = {(transposed ? i : source) * stride, weight};
+          else
+            ++next[1].start;
+          first = count++ == 0 ? source : first;
+        });
+        if (divides_) rows_[i].divisor = divisor;
+        // The sources of a mean are consecutive, and each has just been given this target's tap.
+        for (std::int64_t k = 0; places && transposed && map.averages() && k < count; ++k)
+          taps_[rows_[first + k + 1].start - 1].weight /= divisor;
+      }
+      for (std::int64_t i = 2; !places && i < size_ + 2; ++i) rows_[i].start += rows_[i - 1].start;
+    }
+  }
+
+  /// Starting from -0 lets a single tap copy either zero.
+  template <class Value, class Load>
+  DYN_INLINE Value mix(const row* own, const T* from, Load load) const {
+    Value sum = own[0].start == own[1].start ? T{0} : -T{0};
+    for (const tap* t = taps_ + own[0].start; t != taps_ + own[1].start; ++t)
+      sum = sum + load(from + t->offset) * t->weight;
+    return divides_ ? sum / own->divisor : sum;
+  }
+
+  void run_line(std::int64_t line, index_run part) const {
+    const T* from = from_;
+    T* to = to_;
+    for (std::size_t d = 0; d < outer_.sizes.size(); line /= outer_.sizes[d++]) {
+      from += line % outer_.sizes[d] * outer_.from[d];
+      to += line % outer_.sizes[d] * outer_.to[d];
+    }
+    if (run_ < lanes) {
+      for (std::int64_t k = 0; k < run_; ++k) {
+        for (std::int64_t i = part.first; i < part.last; ++i)
+          to[i * step_ + k] = mix<T>(rows_ + i, from + k, [](const T* at) { return *at; });
+      }
+      return;
+    }
+    for (std::int64_t i = part.first; i < part.last; ++i) {
+      for (std::int64_t next = 0; next < run_; next += lanes) {
+        const std::int64_t k = std::min(next, run_ - lanes);  // the last packet overlaps the one before it
+        mix<packet>(rows_ + i, from + k, [](const T* at) {
+          return packet::load(at);
+        }).store(to + i * step_ + k);
+      }
+    }
+  }
+
+  const T* from_;
+  T* to_;
+  std::int64_t size_, step_ = 0;  // of the axis, in the result
+  std::int64_t run_ = 1;
+  struct {
+    per_dim<std::int64_t> sizes, from, to;
+  } outer_;
+  row* rows_;
+  tap* taps_;
+  bool divides_ = false;
+};
+
+}  // namespace dyn::detail

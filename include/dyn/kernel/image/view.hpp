@@ -1,0 +1,65 @@
+// An array seen as a batch of images, and the arithmetic of windows that slide over it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <dyn/core/layout.hpp>
+
+namespace dyn::detail {
+
+/// Four dimensions with any strides, counted in elements. A convolution's weight is one too.
+template <class T>
+struct image_view {
+  T* data;
+  std::int64_t images, channels, height, width;
+  std::int64_t image_stride, channel_stride, row_stride, column_stride;
+
+  T* at(std::int64_t n, std::int64_t c, std::int64_t y, std::int64_t x) const {
+    return data + n * image_stride + c * channel_stride + y * row_stride + x * column_stride;
+  }
+  std::int64_t count() const { return images * channels * height * width; }
+};
+
+/// An array of rank 3 is a batch of one.
+template <class T>
+image_view<T> as_images(const array_ref& array) {
+  const std::size_t c = array.sizes.size() - 3;
+  return {reinterpret_cast<T*>(array.data),
+          c == 0 ? 1 : array.sizes[0],
+          array.sizes[c],
+          array.sizes[c + 1],
+          array.sizes[c + 2],
+          c == 0 ? 0 : array.strides[0],
+          array.strides[c],
+          array.strides[c + 1],
+          array.strides[c + 2]};
+}
+
+/// Along one axis, tap `k` of window `i` reads the element `i * stride + k * dilation - padding`.
+struct window_axis {
+  std::int64_t taps, stride, padding, dilation;
+
+  std::int64_t source(std::int64_t i, std::int64_t k = 0) const {
+    return i * stride + k * dilation - padding;
+  }
+  /// The elements from the first tap to the last.
+  std::int64_t reach() const { return (taps - 1) * dilation + 1; }
+};
+
+/// A run of indices, from `first` up to `last`.
+struct index_run {
+  std::int64_t first, last;
+
+  std::int64_t size() const { return last - first; }
+};
+
+/// The `k` below `count` for which `start + k * step` is an index into `size` elements. `step` is positive.
+inline index_run steps_within(std::int64_t start, std::int64_t step, std::int64_t count, std::int64_t size) {
+  const auto steps_to = [&](std::int64_t bound) {
+    if (start >= bound) return std::int64_t{0};
+    return start + (count - 1) * step < bound ? count : (bound - start + step - 1) / step;
+  };
+  return {steps_to(0), steps_to(size)};
+}
+
+}  // namespace dyn::detail

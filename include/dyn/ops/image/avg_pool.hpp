@@ -1,0 +1,111 @@
+// Average pooling, as a mean down the rows and then one across the columns.
+#pragma once
+
+#include <dyn/ops/image/max_pool.hpp>
+#include <dyn/ops/image/resample.hpp>
+#include <dyn/ops/pointwise/arithmetic.hpp>
+
+namespace dyn {
+
+namespace op {
+
+/// A second operand is the divisor.
+struct avg_pool2d {
+  static constexpr std::string_view name = "avg_pool2d";
+  static constexpr detail::attribute_spec attributes[] = {
+      {"kernel_h", detail::attribute_kind::fixed},  {"kernel_w", detail::attribute_kind::fixed},
+      {"stride_h", detail::attribute_kind::fixed},  {"stride_w", detail::attribute_kind::fixed},
+      {"padding_h", detail::attribute_kind::fixed}, {"padding_w", detail::attribute_kind::fixed},
+      {"ceil_mode", detail::attribute_kind::fixed}, {"count_include_pad", detail::attribute_kind::fixed}};
+
+  static detail::window_axis window(detail::attribute_values values, std::size_t k) {
+    return {values[k].value(), values[2 + k].value(), values[4 + k].value(), 1};
+  }
+  static sym_int pooled(const detail::extents& sizes, detail::attribute_values values, std::size_t k) {
+    return detail::pooled_size(name, sizes, sizes.size() - 2 + k, window(values, k), values[6] != 0);
+  }
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    detail::check_images(name, *shapes[0], 2);
+    detail::extents sizes = *shapes[0];
+    for (std::size_t k = 0; k < 2; ++k) sizes[sizes.size() - 2 + k] = pooled(*shapes[0], values, k);
+    return sizes;
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    using detail::filter;
+    const filter kind = in.size() > 1    ? filter::window_sum
+                        : values[7] != 0 ? filter::padded_mean
+                                         : filter::window_mean;
+    tensor<detail::widened<T>> y = detail::widen<T>(in[0]);
+    const detail::extents sizes = detail::sizes_of(y);
+    for (std::size_t k = 0; k < 2; ++k)
+      y = detail::resample(y, sizes.size() - 2 + k, pooled(sizes, values, k), kind, window(values, k));
+    if (in.size() > 1) y = std::move(y) / in[1].as<detail::widened<T>>();
+    return detail::narrow<T>(std::move(y));
+  }
+};
+
+struct adaptive_avg_pool2d {
+  static constexpr std::string_view name = "adaptive_avg_pool2d";
+  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size}};
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    detail::extents sizes = *shapes[0];
+    std::copy(values.begin(), values.end(), sizes.end() - 2);
+    return sizes;
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    tensor<detail::widened<T>> y = detail::widen<T>(in[0]);
+    const auto rank = static_cast<std::size_t>(y.rank());
+    for (std::size_t k = 0; k < 2; ++k)
+      y = detail::resample(y, rank - 2 + k, values[k], detail::filter::area);
+    return detail::narrow<T>(std::move(y));
+  }
+};
+
+}  // namespace op
+
+/// The mean of each window over the last two dimensions. Each size is one integer or `{height, width}`, and
+/// the stride defaults to the kernel size.
+template <detail::tensor_like X>
+detail::image_expr<op::avg_pool2d, X> avg_pool2d(
+    X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride = std::nullopt,
+    const detail::axis_sizes& padding = 0, bool ceil_mode = false, bool count_include_pad = true,
+    std::optional<std::int64_t> divisor_override = std::nullopt,
+    std::source_location where = std::source_location::current()) {
+  if (divisor_override == 0)
+    detail::fail<error>({"avg_pool2d: divisor_override is 0; give another, or none"});
+  detail::window_attributes values = detail::pooling_attributes("avg_pool2d", kernel_size, stride, padding);
+  values.add(ceil_mode);
+  values.add(count_include_pad);
+  const detail::operand operands[] = {
+      detail::tensor_operand(std::forward<X>(x)),
+      detail::scalar_operand(
+          static_cast<detail::widened<detail::element_of<X>>>(divisor_override.value_or(1)))};
+  return detail::apply_resampling<op::avg_pool2d, X>({operands, divisor_override ? 2U : 1U}, values.all(),
+                                                     where);
+}
+
+/// Means over windows that tile the last two dimensions into `output_size`: one integer, or `{height, width}`
+/// where `std::nullopt` keeps a size.
+template <detail::tensor_like X>
+detail::image_expr<op::adaptive_avg_pool2d, X> adaptive_avg_pool2d(
+    X&& x, const detail::axis_sizes& output_size,
+    std::source_location where = std::source_location::current()) {
+  constexpr std::string_view name = op::adaptive_avg_pool2d::name;
+  detail::check_images(name, detail::sizes_of(x), 2);
+  const detail::extents sizes = output_size.spread(name, "output_size", 2, detail::sizes_of(x).end() - 2);
+  const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x))};
+  return detail::apply_resampling<op::adaptive_avg_pool2d, X>(operands, detail::as_attributes(sizes), where);
+}
+
+DYN_OVERRIDABLE_WITH(avg_pool2d, detail::axis_sizes)
+DYN_OVERRIDABLE_WITH(adaptive_avg_pool2d, detail::axis_sizes)
+
+}  // namespace dyn

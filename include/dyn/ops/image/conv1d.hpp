@@ -1,0 +1,50 @@
+// The convolution of signals, as that of images one row high.
+#pragma once
+
+#include <dyn/ops/image/conv.hpp>
+
+namespace dyn {
+
+namespace op {
+struct conv1d {
+  static constexpr std::string_view name = "conv1d";
+  static constexpr detail::attribute_spec attributes[] = {{"stride", detail::attribute_kind::fixed},
+                                                          {"padding", detail::attribute_kind::fixed},
+                                                          {"dilation", detail::attribute_kind::fixed},
+                                                          {"groups", detail::attribute_kind::fixed}};
+  static constexpr auto infer = &detail::convolution::convolved_sizes<1>;
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    const tensor<T> x = dyn::unsqueeze(in[0].as<T>(), -2);
+    const tensor<T> weight = dyn::unsqueeze(in[1].as<T>(), -2);
+    optional_tensor<T> bias;
+    if (in.size() > 2) bias = in[2].as<T>();
+    const sym_int planar[] = {1, values[0], 0, values[1], 1, values[2], values[3]};
+    detail::convolution::conv_operands<T> operands(x, weight, bias);
+    return dyn::squeeze(
+        detail::access::wrap<tensor<T>>(detail::convolution::convolve<conv2d, T>(operands.all(), planar, {})),
+        -2);
+  }
+};
+}  // namespace op
+
+/// Slides `weight`, of the shape [out_channels, in_channels / groups, kernel_size], over a signal of the
+/// shape [channels, length] or a batch of them. The padding is an integer, "same" or "valid".
+template <detail::tensor_like X, detail::tensor_like W>
+detail::image_expr<op::conv1d, X> conv1d(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
+                                         const detail::axis_sizes& stride = 1,
+                                         const detail::convolution::padding_argument& padding = 0,
+                                         const detail::axis_sizes& dilation = 1, std::int64_t groups = 1,
+                                         std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<X>;
+  const auto values =
+      detail::convolution::attributes_of(op::conv1d::name, 1, stride, padding, dilation, groups);
+  detail::convolution::conv_operands<T> operands(std::forward<X>(x), std::forward<W>(weight), bias);
+  return detail::access::wrap<detail::image_expr<op::conv1d, X>>(
+      detail::dispatch(detail::composite_info<op::conv1d, T>, operands.all(), values.all(), where));
+}
+
+DYN_OVERRIDABLE(conv1d)
+
+}  // namespace dyn

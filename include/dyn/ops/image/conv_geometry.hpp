@@ -1,0 +1,130 @@
+// The attributes of the convolutions, and their shape rules.
+#pragma once
+
+#include <dyn/kernel/image/convolve.hpp>
+#include <dyn/ops/image/arguments.hpp>
+
+namespace dyn::detail::convolution {
+
+/// A padding: one integer, one for each axis, "valid" or "same".
+struct padding_argument {
+  axis_sizes sizes = 0;
+  std::string_view word = "valid";
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  padding_argument(std::initializer_list<std::optional<sym_int>> values) : sizes(values) {}
+  template <class Given>
+    requires std::convertible_to<const Given&, axis_sizes> ||
+             std::convertible_to<const Given&, std::string_view>
+  padding_argument(const Given& given) {
+    if constexpr (std::convertible_to<const Given&, std::string_view>)
+      word = given;
+    else
+      sizes = given;
+  }
+  // NOLINTEND(google-explicit-constructor)
+};
+
+/// The stride, the padding and the dilation of each axis, and then the groups.
+inline window_attributes attributes_of(std::string_view op, std::size_t axes, const axis_sizes& stride,
+                                       const padding_argument& padding, const axis_sizes& dilation,
+                                       std::int64_t groups) {
+  window_attributes values(op);
+  values.add("stride", stride, axes, 1);
+  if (padding.word == "valid") {
+    values.add("padding", padding.sizes, axes, 0);
+  } else if (padding.word == "same") {
+    for (std::size_t k = 0; k < axes; ++k) {
+      if (values.all()[k] != 1)
+        fail<shape_error>(
+            {op, ": \"same\" needs a stride of 1, not ", values.all()[k], "; give the padding as a number"});
+      values.add(same_padding);
+    }
+  } else {
+    fail<error>({op, ": there is no padding \"", padding.word, "\"; use \"same\", \"valid\" or a number"});
+  }
+  values.add("dilation", dilation, axes, 1);
+  values.add("groups", groups, 1, 1);
+  return values;
+}
+
+/// One axis of a convolution, where the sizes may be symbolic.
+struct axis_rule {
+  sym_int stride, reach, all_padding;
+
+  axis_rule(attribute_values values, std::size_t axes, std::size_t k, sym_int taps)
+      : stride(values[k]),
+        reach((taps - 1) * values[2 * axes + k] + 1),
+        all_padding(values[axes + k] == same_padding ? reach - 1 : 2 * values[axes + k]) {}
+
+  sym_int convolved(sym_int size) const { return (size + all_padding - reach) / stride + 1; }
+  /// The least size that is convolved to `size`.
+  sym_int transposed(sym_int size) const { return (size - 1) * stride + reach - all_padding; }
+};
+
+/// Checks the channels of the input, the weight and the bias. Returns the input's sizes with the result's
+/// channels.
+inline extents match_channels(std::string_view op, operand_shapes shapes, std::size_t axes, sym_int groups,
+                              bool transposed) {
+  const extents& weight = *shapes[1];
+  check_images(op, *shapes[0], axes);
+  if (weight.size() != axes + 2 || std::find(weight.begin(), weight.end(), 0) != weight.end()) {
+    fail<shape_error>({op, ": the weight has the shape ", weight, ", but must be [",
+                       transposed ? "in_channels, out_channels" : "out_channels, in_channels", " / groups, ",
+                       axes == 1 ? "kernel_size" : "height, width", "], and not empty"});
+  }
+  if (weight[0] % groups != 0) {
+    fail<shape_error>(
+        {op, ": ", groups, " groups do not divide the first size of the weight's shape ", weight});
+  }
+  extents sizes = *shapes[0];
+  sym_int& channels = sizes[sizes.size() - axes - 1];
+  const sym_int wanted = transposed ? weight[0] : weight[1] * groups;
+  if (channels != wanted) {
+    fail<shape_error>({op, ": the input of the shape ", sizes, " has ", channels,
+                       " channels, but a weight of the shape ", weight, " with groups = ", groups, " needs ",
+                       wanted});
+  }
+  channels = transposed ? weight[1] * groups : weight[0];
+  if (shapes.size() > 2 && (shapes[2]->size() != 1 || (*shapes[2])[0] != channels)) {
+    fail<shape_error>({op, ": the bias has the shape ", *shapes[2], ", but must be [", channels,
+                       "]: one for each output channel"});
+  }
+  for (std::size_t k = 1; k <= axes; ++k) {  // the kernels multiply these by a stride or a dilation
+    if (hint(weight[weight.size() - k]) > max_window ||
+        (transposed && hint(sizes[sizes.size() - k]) > max_window))
+      fail<shape_error>({op, ": an axis of ", *shapes[0], " or ", weight, " is longer than ", max_window});
+  }
+  return sizes;
+}
+
+template <std::size_t Axes>
+extents convolved_sizes(const op_info& op, operand_shapes shapes, attribute_values values) {
+  extents sizes = match_channels(op.name, shapes, Axes, values[3 * Axes], false);
+  for (std::size_t k = 0, d = sizes.size() - Axes; k < Axes; ++k, ++d) {
+    const axis_rule axis(values, Axes, k, (*shapes[1])[2 + k]);
+    if (sizes[d] + axis.all_padding < axis.reach) {
+      fail<shape_error>({op.name, ": the kernel spans ", axis.reach, " elements, but axis ", d,
+                         " of the input ", *shapes[0], " has only ", sizes[d] + axis.all_padding,
+                         " with its padding; pad more, or use a smaller kernel or dilation"});
+    }
+    sizes[d] = axis.convolved(sizes[d]);
+  }
+  return sizes;
+}
+
+inline extents transposed_sizes(const op_info& op, operand_shapes shapes, attribute_values values) {
+  extents sizes = match_channels(op.name, shapes, 2, values[groups], true);
+  for (std::size_t k = 0, d = sizes.size() - 2; k < 2; ++k, ++d) {
+    sizes[d] =
+        axis_rule(values, 2, k, (*shapes[1])[2 + k]).transposed(sizes[d]) + values[shared_attributes + k];
+    if (sizes[d] < 1) {
+      fail<shape_error>({op.name, ": a padding of ", values[padding + k], " leaves ", sizes[d],
+                         " elements along axis ", d, " for the input ", *shapes[0], " and the weight ",
+                         *shapes[1], "; use less"});
+    }
+  }
+  return sizes;
+}
+
+}  // namespace dyn::detail::convolution
