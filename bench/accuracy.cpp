@@ -1,7 +1,7 @@
 // Prints a Markdown table of the largest error of each math function.
 //
-// Usage: accuracy [stride [samples]]. Every stride-th float is tried, so 1 tries them all. Doubles, pow and
-// gelu get `samples` seeded random inputs.
+// Usage: accuracy [stride [samples]]. Every stride-th float is tried, so 1 tries them all. Doubles, gelu and
+// functions of two arguments get `samples` seeded random inputs.
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -24,11 +24,6 @@ void print_row(std::string_view name, worst_case single, worst_case twice, bool 
   }
   std::printf("\n");
   std::fflush(stdout);
-}
-
-template <class T>
-worst_case sampled_pow(std::size_t samples) {
-  return worst_pow_ulp<T>(samples, [inputs = sampler<T>()]() mutable { return inputs.next_power(); });
 }
 
 }  // namespace
@@ -54,7 +49,10 @@ int main(int argc, char** argv) {
     print_row(singles[i].name, worst_ulp(singles[i], (1LL << 32) / stride, next_float),
               worst_ulp(doubles[i], samples, [&] { return inputs.next(); }));
   }
-  print_row("pow", sampled_pow<float>(samples), sampled_pow<double>(samples), true);
+  for (std::size_t i = 0; i < binary_functions<float>().size(); ++i) {
+    print_row(binary_functions<float>()[i].name, worst_ulp(binary_functions<float>()[i], samples),
+              worst_ulp(binary_functions<double>()[i], samples), true);
+  }
 
   std::printf("\n| Function | float, epsilon * abs(x) | at | double | at |\n|---|---|---|---|---|\n");
   for (std::size_t i = 0; i < gelu_forms<float>().size(); ++i) {

@@ -109,6 +109,57 @@ def erf(limit: int, terms: int, bits: int) -> Fit:
     return polynomial(lambda x: 8 * (1 - mp.root(mp.erfc(x), 8)) / x - 1, unit, mp.mpf(0), limit, terms, bits)
 
 
+def centred(f: Function, unit: Function, low: Real, high: Real, centre: Real, terms: int, bits: int) -> Fit:
+    """P in f(x) = P(x - centre)."""
+    return polynomial(
+        lambda t: f(t + centre), lambda t: unit(t + centre), low - centre, high - centre, terms, bits
+    )
+
+
+def erfc(limit: int, terms: int, bits: int) -> Fit:
+    def scaled(u: Real) -> Real:
+        x = 3 * u / (1 - u)
+        return mp.erfc(x) * mp.exp(x**2) * (1 + 2 * x)
+
+    high = mp.mpf(limit) / (limit + 3)
+    return centred(lambda u: (scaled(u) - 1) / u, lambda u: scaled(u) / u, mp.mpf(0), high, 0.5, terms, bits)
+
+
+def erfinv_at(w: Real) -> Real:
+    return mp.erfinv(mp.sqrt(-mp.expm1(-w)))
+
+
+def erfinv(terms: int, bits: int) -> Fit:
+    def ratio(w: Real) -> Real:
+        return erfinv_at(w) / mp.sqrt(-mp.expm1(-w))
+
+    first = mp.sqrt(mp.pi) / 2
+    return centred(lambda w: (ratio(w) - first) / w, lambda w: ratio(w) / w, mp.mpf(0), 6.25, 3, terms, bits)
+
+
+def erfinv_tail(centre: int, terms: int, bits: int) -> Fit:
+    high = mp.sqrt((bits - 1) * mp.ln2)
+    return centred(lambda s: erfinv_at(s**2) - s, lambda s: s, mp.mpf(2.5), high, centre, terms, bits)
+
+
+def relative(f: Function, reach: Real, terms: int, bits: int) -> Fit:
+    """`f` on either side of zero, to a relative error."""
+    return polynomial(f, f, -mp.mpf(reach), mp.mpf(reach), terms, bits)
+
+
+def asymptotic(tail: Function, whole: Function, power: int, terms: int, bits: int) -> Fit:
+    """P in tail(x) = P(1 / x^2) / x^power for x >= 8, where `tail` is a part of `whole`."""
+
+    def scaled(f: Function) -> Function:
+        return lambda z: f(1 / mp.sqrt(z)) / mp.sqrt(z) ** power
+
+    return polynomial(scaled(tail), scaled(whole), mp.mpf(0), mp.mpf(1) / 64, terms, bits)
+
+
+def stirling_tail(x: Real) -> Real:
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+
+
 def pieces(x: Real, widths: list[int]) -> list[Real]:
     """Positive numbers of the given widths in bits whose sum is nearly `x`."""
     parts: list[Real] = []
@@ -147,12 +198,46 @@ def print_tables(bits: int) -> None:
     table("tanh", "tanh(r) = r + r^3 P(r^2) for |r| <= ln(2) / 4.", fit)
     limit, terms = (4, 8) if single else (6, 24)
     table("erf", f"8 (1 - erfc(x)^(1/8)) = x + x P(x) for 0 <= x <= {limit}.", erf(limit, terms, bits))
+    limit, terms = (11, 10) if single else (28, 23)
+    meaning = f"(1 + 2 x) exp(x^2) erfc(x) = 1 + u P(u - 1/2) with u = x / (x + 3), for 0 <= x <= {limit}."
+    table("erfc", meaning, erfc(limit, terms, bits))
+    meaning = "erfinv(x) / x = sqrt(pi) / 2 + w P(w - 3) with w = -log(1 - x^2), for w <= 6.25."
+    table("erfinv", meaning, erfinv(10 if single else 24, bits))
+    centre, terms = (3, 8) if single else (4, 30)
+    meaning = f"erfinv(x) = s + P(s - {centre}) with s = sqrt(w), for larger w."
+    table("erfinv_tail", meaning, erfinv_tail(centre, terms, bits))
+    # The quotient by pi / 2 is rounded, so r can pass pi / 4.
+    fit = odd_tail(mp.tan, mp.pi / 4 * (1.02 if single else 1.000001), 6 if single else 14, bits)
+    table("tan", "tan(r) = r + r^3 P(r^2) for |r| <= pi / 4.", fit)
+    for name, f, reach, counts in (
+        ("asin", mp.asin, 0.5, (5, 12)),
+        ("atan", mp.atan, 0.5, (5, 12)),
+        ("sinh", mp.sinh, 1, (3, 7)),
+    ):
+        fit = odd_tail(f, mp.mpf(reach), counts[0 if single else 1], bits)
+        table(name, f"{name}(r) = r + r^3 P(r^2) for |r| <= {reach}.", fit)
+    fit = relative(lambda t: mp.loggamma(1 + t) / (t * (t - 1)), 0.5, 13 if single else 28, bits)
+    table("lgamma_near_one", "lgamma(1 + t) = t (t - 1) P(t) for |t| <= 1/2.", fit)
+    fit = relative(lambda t: mp.loggamma(2 + t) / t, 0.5, 9 if single else 18, bits)
+    table("lgamma_near_two", "lgamma(2 + t) = t P(t) for |t| <= 1/2.", fit)
+    fit = asymptotic(stirling_tail, mp.loggamma, 1, 2 if single else 6, bits)
+    table("lgamma_far", "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x for x >= 8.", fit)
+    fit = asymptotic(lambda x: mp.log(x) - 0.5 / x - mp.digamma(x), mp.digamma, 2, 2 if single else 6, bits)
+    table("digamma_far", "digamma(x) = log(x) - 1 / (2 x) - P(1 / x^2) / x^2 for x >= 8.", fit)
+    fit = asymptotic(
+        lambda x: mp.psi(1, x) - 1 / x - 0.5 / x**2, lambda x: 1 / x, 3, 2 if single else 6, bits
+    )
+    table("trigamma_far", "trigamma(x) = 1 / x + 1 / (2 x^2) + P(1 / x^2) / x^3 for x >= 8.", fit)
     short = 12 if single else 29
     print_table("pi", "Pi as a sum.", pieces(+mp.pi, [bits] * 3), bits)
     meaning = f"Pi as a sum whose leading terms have {short} bits."
     print_table("pi_short", meaning, pieces(+mp.pi, [short] * 3 + [bits]), bits)
     meaning = "ln(2) as a sum whose first term times any exponent is exact."
     print_table("ln2", meaning, pieces(+mp.ln2, [15 if single else 41, bits]), bits)
+    meaning = "log10(2), in the same way."
+    print_table("log10_2", meaning, pieces(mp.log10(2), [15 if single else 41, bits]), bits)
+    print_table("log10_e", "log10(e) as a sum.", pieces(1 / mp.ln10, [bits] * 2), bits)
+    print_table("log2_e", "log2(e) as a sum.", pieces(1 / mp.ln2, [bits] * 2), bits)
     print_table("third", "1 / 3 as a sum.", pieces(mp.mpf(1) / 3, [bits] * 2), bits)
     print("};\n")
 

@@ -15,11 +15,17 @@
 
 #include "dyn/kernel/math/activation.hpp"
 #include "dyn/kernel/math/erf.hpp"
+#include "dyn/kernel/math/erf_tails.hpp"
 #include "dyn/kernel/math/exp.hpp"
+#include "dyn/kernel/math/gamma.hpp"
+#include "dyn/kernel/math/hyperbolic.hpp"
+#include "dyn/kernel/math/inverse_trig.hpp"
 #include "dyn/kernel/math/log.hpp"
 #include "dyn/kernel/math/pow.hpp"
+#include "dyn/kernel/math/rounding.hpp"
 #include "dyn/kernel/math/tanh.hpp"
 #include "dyn/kernel/math/trig.hpp"
+#include "math_references.hpp"
 
 namespace math_cases {
 
@@ -27,11 +33,15 @@ namespace simd = dyn::detail::simd;
 using simd::packet;
 
 /// The distance from `exact` in units of the last place of `T`: infinite for a wrong NaN or sign of zero.
+/// A result smaller than `least` is judged as if it were that large.
 template <class T, class Exact>
-double ulp_error(T got, Exact exact) {
+double ulp_error(T got, Exact exact, Exact least = 0) {
   using limits = std::numeric_limits<T>;
   constexpr double wrong = std::numeric_limits<double>::infinity();
   if (std::isnan(got) || std::isnan(exact)) return std::isnan(got) && std::isnan(exact) ? 0 : wrong;
+  if (std::abs(exact) < least && std::isfinite(static_cast<T>(least)))
+    return static_cast<double>(std::abs(got - exact) /
+                               std::ldexp(Exact{limits::epsilon()}, std::ilogb(least)));
   if (std::signbit(got) != std::signbit(exact)) return wrong;
   // Infinity counts as the number after the largest.
   constexpr Exact beyond = Exact{limits::max()} / (1 - Exact{limits::epsilon()} / 2);
@@ -61,24 +71,65 @@ struct function {
   std::string_view name;
   packet<T> (*fast)(packet<T>);
   Exact (*exact)(Exact);
+  /// For a function whose terms cancel or underflow, their size at x.
+  Exact (*least)(Exact) = [](Exact) { return Exact{0}; };
 };
+
+#define MATH_CASE(name, ...) \
+  #name, [](packet<T> x) { return simd::name(x); }, [](Exact x) -> Exact { return __VA_ARGS__; }
+#define AS_IN_C(name) MATH_CASE(name, std::name(x))
 
 /// The functions of one argument whose promise is in ulp.
 template <class T, class Exact = long double>
 std::vector<function<T, Exact>> functions() {
-  using P = packet<T>;
+  const auto before_underflow = [](Exact x) {
+    return x < -1 ? -x * std::numeric_limits<T>::min() * (x > -800) : 0;
+  };
   return {
-      {"exp", [](P x) { return simd::exp(x); }, [](Exact x) { return std::exp(x); }},
-      {"log", [](P x) { return simd::log(x); }, [](Exact x) { return std::log(x); }},
-      {"sin", [](P x) { return simd::sin(x); }, [](Exact x) { return std::sin(x); }},
-      {"cos", [](P x) { return simd::cos(x); }, [](Exact x) { return std::cos(x); }},
-      {"tanh", [](P x) { return simd::tanh(x); }, [](Exact x) { return std::tanh(x); }},
-      {"erf", [](P x) { return simd::erf(x); }, [](Exact x) { return std::erf(x); }},
-      {"sqrt", [](P x) { return simd::sqrt(x); }, [](Exact x) { return std::sqrt(x); }},
-      {"rsqrt", [](P x) { return simd::rsqrt(x); }, [](Exact x) { return 1 / std::sqrt(x); }},
-      {"sigmoid", [](P x) { return simd::sigmoid(x); }, [](Exact x) { return 1 / (1 + std::exp(-x)); }},
+      {AS_IN_C(sqrt)},
+      {AS_IN_C(exp)},
+      {AS_IN_C(exp2)},
+      {AS_IN_C(expm1)},
+      {AS_IN_C(log)},
+      {AS_IN_C(log2)},
+      {AS_IN_C(log10)},
+      {AS_IN_C(log1p)},
+      {AS_IN_C(sin)},
+      {AS_IN_C(cos)},
+      {AS_IN_C(tan)},
+      {AS_IN_C(asin)},
+      {AS_IN_C(acos)},
+      {AS_IN_C(atan)},
+      {AS_IN_C(sinh)},
+      {AS_IN_C(cosh)},
+      {AS_IN_C(tanh)},
+      {AS_IN_C(asinh)},
+      {AS_IN_C(acosh)},
+      {AS_IN_C(atanh)},
+      {AS_IN_C(erf)},
+      {AS_IN_C(erfc)},
+      {MATH_CASE(erfinv, reference::erfinv(x))},
+      {AS_IN_C(lgamma), [](Exact x) { return x < -2 ? 4 + std::lgamma(-x) : 0; }},
+      {MATH_CASE(digamma, reference::polygamma<0>(x)),
+       [](Exact x) { return 2 * std::log(8 - std::min<Exact>(x, 0)); }},
+      {MATH_CASE(rsqrt, 1 / std::sqrt(x))},
+      {MATH_CASE(sigmoid, 1 / (1 + std::exp(-x)))},
+      {MATH_CASE(logsigmoid, -reference::softplus(-x))},
+      {"softplus", [](packet<T> x) { return simd::softplus(x, 1, 40); }, reference::softplus},
+      {MATH_CASE(silu, reference::gated(x, 1 / (1 + std::exp(-x)))), before_underflow},
+      {MATH_CASE(mish, reference::gated(x, std::tanh(reference::softplus(x)))), before_underflow},
+      {MATH_CASE(trigamma, reference::polygamma<1>(x))},
   };
 }
+
+/// The functions of one argument that make no error.
+template <class T, class Exact = long double>
+std::vector<function<T, Exact>> exact_functions() {
+  return {{AS_IN_C(floor)}, {AS_IN_C(ceil)}, {AS_IN_C(trunc)}, {MATH_CASE(round, std::nearbyint(x))}};
+}
+
+#undef AS_IN_C
+#undef MATH_CASE
 
 /// A form of gelu, with PyTorch's formula for it in `T` and in `long double`.
 template <class T>
@@ -128,6 +179,16 @@ class sampler {
     return {x, x < 0 ? std::round(y) : y};
   }
 
+  /// Two inputs, often of a similar size, and sometimes with a quotient that is nearly an integer.
+  std::pair<T, T> next_pair() {
+    const T x = next();
+    switch (random_() % 4) {
+      case 0: return {x, next()};
+      case 1: return {x * static_cast<T>(random_() >> (36 + random_() % 28)), x};
+      default: return {x * uniform(-4, 4), x};
+    }
+  }
+
  private:
   using limits = std::numeric_limits<T>;
 
@@ -166,21 +227,40 @@ worst_case worst_ulp(const function<T, Exact>& f, std::size_t count, Next next) 
     T x[packet<T>::lanes];
     for (T& lane : x) lane = next();
     const packet<T> got = f.fast(packet<T>::load(x));
-    for (std::size_t i = 0; i < packet<T>::lanes; ++i) worst.see(ulp_error(got[i], f.exact(x[i])), x[i]);
+    for (std::size_t i = 0; i < packet<T>::lanes; ++i)
+      worst.see(ulp_error(got[i], f.exact(x[i]), f.least(x[i])), x[i]);
   }
   return worst;
 }
 
-/// The same for `pow`, over pairs from `next`.
-template <class T, class Next>
-worst_case worst_pow_ulp(std::size_t count, Next next) {
+/// A function of two arguments.
+template <class T>
+struct binary_function {
+  std::string_view name;
+  packet<T> (*fast)(packet<T>, packet<T>);
+  long double (*exact)(long double, long double);
+};
+
+#define AS_IN_C(name)                                               \
+  #name, [](packet<T> x, packet<T> y) { return simd::name(x, y); }, \
+      [](long double x, long double y) { return std::name(x, y); }
+template <class T>
+std::vector<binary_function<T>> binary_functions() {
+  return {{AS_IN_C(pow)}, {AS_IN_C(atan2)}, {AS_IN_C(hypot)}, {AS_IN_C(fmod)}};
+}
+#undef AS_IN_C
+
+/// The worst error in ulp over at least `count` seeded pairs.
+template <class T>
+worst_case worst_ulp(const binary_function<T>& f, std::size_t count) {
+  sampler<T> random;
   worst_case worst;
   for (std::size_t done = 0; done < count; done += packet<T>::lanes) {
     T x[packet<T>::lanes], y[packet<T>::lanes];
-    for (std::size_t i = 0; i < packet<T>::lanes; ++i) std::tie(x[i], y[i]) = next();
-    const packet<T> got = simd::pow(packet<T>::load(x), packet<T>::load(y));
+    for (std::size_t i = 0; i < packet<T>::lanes; ++i) std::tie(x[i], y[i]) = f.name == "pow" ? random.next_power() : random.next_pair();
+    const packet<T> got = f.fast(packet<T>::load(x), packet<T>::load(y));
     for (std::size_t i = 0; i < packet<T>::lanes; ++i)
-      worst.see(ulp_error(got[i], std::pow(static_cast<long double>(x[i]), y[i])), x[i], y[i]);
+      worst.see(ulp_error(got[i], f.exact(x[i], y[i])), x[i], y[i]);
   }
   return worst;
 }

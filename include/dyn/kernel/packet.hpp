@@ -220,6 +220,16 @@ DYN_INLINE packet<T> operator>>(packet<T> x, int bits) {
   return packet<T>(x.v >> bits);
 }
 
+/// Each lane by its own count, which must be less than the lane's width.
+template <std::signed_integral T>
+DYN_INLINE packet<T> operator<<(packet<T> x, packet<T> bits) {
+  return DYN_WRAPPING(x, <<, bits);
+}
+template <std::signed_integral T>
+DYN_INLINE packet<T> operator>>(packet<T> x, packet<T> bits) {
+  return packet<T>(x.v >> bits.v);
+}
+
 /// `a * b + c`, rounded once if `has_fma`.
 template <std::floating_point T>
 DYN_INLINE packet<T> fma(packet<T> a, operand<T> b, operand<T> c) {

@@ -277,6 +277,16 @@ struct detail::function_of<cast_to<To>> {
   }                                                                                                        \
   DYN_OVERRIDABLE(name)
 
+#define DYN_UNARY_OPERATOR(symbol, name)                              \
+  template <detail::tensor_like X>                                    \
+  detail::pointwise_expr<op::name, X> operator symbol(X && x) {       \
+    return detail::apply_pointwise<op::name>({}, std::forward<X>(x)); \
+  }                                                                   \
+  template <detail::overridden X>                                     \
+  auto operator symbol(X&& x) {                                       \
+    return detail::intercept<op::name>(std::forward<X>(x));           \
+  }
+
 #define DYN_BINARY_FUNCTION(name)                                                            \
   template <class A, class B>                                                                \
     requires detail::operands<A, B>                                                          \

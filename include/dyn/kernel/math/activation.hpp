@@ -27,7 +27,7 @@ DYN_INLINE packet<T> sigmoid(packet<T> x) {
 
 template <std::floating_point T>
 DYN_INLINE packet<T> logsigmoid(packet<T> x) {
-  return at_most(x, 0) - log1p_of_ordinary(decay(x));
+  return -(at_least(-x, 0) + log1p_of_ordinary(decay(x)));
 }
 
 template <std::floating_point T>
@@ -41,6 +41,26 @@ template <class T>
 DYN_INLINE packet<T> gated_slope(packet<T> v, packet<T> x_times_slope) {
   const packet<T> e = decay(v), larger = 1 / (1 + e), smaller = e * larger;
   return fma(larger * smaller, x_times_slope, select(v < 0, smaller, larger));
+}
+
+/// x sigmoid(x). The clamps keep infinity from meeting zero.
+template <std::floating_point T>
+DYN_INLINE packet<T> silu(packet<T> x) {
+  return at_least(x, -exp_limit<T>) * sigmoid(x);
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> silu_slope(packet<T> x) {
+  return gated_slope(x, at_most(at_least(x, -exp_limit<T>), exp_limit<T>));
+}
+
+/// x tanh(log(1 + e)) with e = exp(x), where the second factor is n / (n + 2) with n = e (e + 2).
+template <std::floating_point T>
+DYN_INLINE packet<T> mish(packet<T> x) {
+  // For a positive x, both parts of the fraction are divided by e^2.
+  const packet<T> e = decay(x), twice_square = e * e * 2;
+  const packet<T> n = select(x < 0, fma(e, e, e + e), fma(e, 2, 1));
+  return at_least(x, -exp_limit<T>) * (n / (n + select(x < 0, packet<T>(2), twice_square)));
 }
 
 /// x (1 + erf(x / sqrt(2))) / 2.

@@ -82,6 +82,19 @@ DYN_INLINE packet<T> polynomial(packet<T> x, const T (&c)[N]) {
   return terms_from<0>(x, x2, x2 * x2, c);
 }
 
+/// The same with the constant term added last, which rounds less where that term is most of the result.
+template <class T, std::size_t N>
+DYN_INLINE packet<T> fine_polynomial(packet<T> x, const T (&c)[N]) {
+  const packet<T> x2 = x * x;
+  return fma(x, terms_from<1>(x, x2, x2 * x2, c), c[0]);
+}
+
+/// `x + x^3 (c[0] + c[1] z + ...)`, where `z` is the square of `x`.
+template <class T, std::size_t N>
+DYN_INLINE packet<T> odd_series(packet<T> x, packet<T> z, const T (&c)[N]) {
+  return fma(x * z, fine_polynomial(z, c), x);
+}
+
 /// A small integer in two forms, so that neither needs a conversion.
 template <class T>
 struct whole {

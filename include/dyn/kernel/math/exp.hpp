@@ -32,10 +32,16 @@ DYN_INLINE packet<T> exp_near_zero(packet<T> r) {
   return fma(r, polynomial(r, coefficients<T>::exp), 1);
 }
 
-/// The same within 1 ulp, for callers that add errors of their own.
+/// exp(r) - 1 for such an r, within 1 ulp.
+template <class T>
+DYN_INLINE packet<T> expm1_near_zero(packet<T> r) {
+  return fma(r * r, polynomial(r, coefficients<T>::exp_fine), r);
+}
+
+/// exp(r) within 1 ulp, for callers that add errors of their own.
 template <class T>
 DYN_INLINE packet<T> fine_exp_near_zero(packet<T> r) {
-  return 1 + fma(r * r, polynomial(r, coefficients<T>::exp_fine), r);
+  return 1 + expm1_near_zero(r);
 }
 
 /// There is no slow path, because a masked softmax is full of -inf.
@@ -57,10 +63,19 @@ template <std::floating_point T>
 DYN_INLINE packet<T> expm1(packet<T> x) {
   // Beyond these the result is -1 or overflows, and between them 2^(n - 1) is a normal number.
   const auto [n, r] = reduce_by_ln2(at_most(at_least(x, -40), ieee<T>::single ? 89 : 710));
-  const packet<T> small = fma(r * r, polynomial(r, coefficients<T>::exp_fine), r);
+  const packet<T> small = expm1_near_zero(r);
   const packet<T> half_power = bits_as<T>((n.bits - (ieee<T>::bias + 1)) << ieee<T>::fraction_bits);
   const packet<T> half = fma(half_power, small, half_power - T{0.5});
   return select(n.value == 0, small, half + half) | sign_bit(x);
+}
+
+/// 2^x, which is exact for an integer.
+template <std::floating_point T>
+DYN_INLINE packet<T> exp2(packet<T> x) {
+  constexpr T limit = exp_limit<T> * std::numbers::log2e_v<T>;
+  const packet<T> a = at_most(at_least(x, -limit), limit);
+  const whole<T> n = round_product(a, 1, 2 * ieee<T>::bias);
+  return scale(fine_exp_near_zero((a - n.value) * std::numbers::ln2_v<T>), n);
 }
 
 }  // namespace dyn::detail::simd

@@ -1,4 +1,4 @@
-// The natural logarithm, as e ln(2) + log(m) with m within sqrt(2) of 1.
+// Logarithms, from e ln(2) + log(m) with m within sqrt(2) of 1.
 #pragma once
 
 #include <bit>
@@ -7,6 +7,7 @@
 
 #include "dyn/kernel/math/blocks.hpp"
 #include "dyn/kernel/math/coefficients.hpp"
+#include "dyn/kernel/math/exp.hpp"
 
 namespace dyn::detail::simd {
 
@@ -97,6 +98,33 @@ DYN_INLINE packet<T> log1p_of_ordinary(packet<T> x) {
 template <std::floating_point T>
 DYN_INLINE packet<T> log1p(packet<T> x) {
   return with_log_limits(x + 1, log1p_of_ordinary(x) | sign_bit(x));
+}
+
+/// The logarithm to a base in which 2 and e have these logarithms. Extra precision makes it exact at the
+/// base's powers.
+template <class T>
+DYN_INLINE packet<T> log_to_base(packet<T> x, const T (&of_two)[2], const T (&of_e)[2]) {
+  const auto [e, m] = split_exponent_of_any(x);
+  const wide<T> first = two_product(m - 1, of_e[0]), sum = two_sum(e * of_two[0], first.high);
+  const packet<T> low = fma(m - 1, of_e[1], fma(e, of_two[1], first.low + sum.low));
+  return with_log_limits(x, sum.high + fma(log_tail(m), of_e[0], low));
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> log2(packet<T> x) {
+  return log_to_base<T>(x, {1, 0}, coefficients<T>::log2_e);
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> log10(packet<T> x) {
+  return log_to_base(x, coefficients<T>::log10_2, coefficients<T>::log10_e);
+}
+
+/// log(exp(a) + exp(b)).
+template <std::floating_point T>
+DYN_INLINE packet<T> logaddexp(packet<T> a, operand<T> b) {
+  // Equal infinities have no difference.
+  return max_or_second(a, b) + log1p_of_ordinary(decay(zero_where(a == b, a - b)));
 }
 
 }  // namespace dyn::detail::simd

@@ -31,7 +31,7 @@ DYN_INLINE packet<T> sign(packet<T> x) {
 }
 
 template <std::floating_point T>
-DYN_INLINE packet<T> copysign(packet<T> size, packet<T> sign) {
+DYN_INLINE packet<T> copysign(packet<T> size, operand<T> sign) {
   return abs(size) | sign_bit(sign);
 }
 
@@ -84,7 +84,7 @@ template <class T>
 
 /// The remainder with the sign of `a`.
 template <class T>
-DYN_INLINE packet<T> fmod(packet<T> a, packet<T> b) {
+DYN_INLINE packet<T> fmod(packet<T> a, operand<T> b) {
   if constexpr (std::integral<T>) {
     return a - trunc_divide(a, b) * b;
   } else {
@@ -107,13 +107,13 @@ DYN_INLINE mask<T> rounds_further(packet<T> rest, packet<T> divisor) {
 
 /// The remainder with the sign of `b`.
 template <class T>
-DYN_INLINE packet<T> remainder(packet<T> a, packet<T> b) {
+DYN_INLINE packet<T> remainder(packet<T> a, operand<T> b) {
   const packet<T> rest = fmod(a, b);
   return select(rounds_further(rest, b), rest + b, rest);
 }
 
 template <class T>
-DYN_INLINE packet<T> floor_divide(packet<T> a, packet<T> b) {
+DYN_INLINE packet<T> floor_divide(packet<T> a, operand<T> b) {
   if constexpr (std::integral<T>) {
     const packet<T> quotient = trunc_divide(a, b);
     return quotient + rounds_further(a - quotient * b, b);  // a mask is -1

@@ -1,4 +1,5 @@
-// Sine and cosine, both as plus or minus sin(r) with |r| <= pi / 2, so that each needs one polynomial.
+// Sine, cosine and tangent. The first two are plus or minus sin(r) with |r| <= pi / 2, so that each needs one
+// polynomial.
 #pragma once
 
 #include <cmath>
@@ -39,13 +40,12 @@ DYN_INLINE packet<T> signed_sine(packet<T> r, whole<T> n) {
 }
 
 /// Hands the lanes beyond `trig_limit` to the C library, which knows enough digits of pi.
-template <bool Cosine, class T>
-[[gnu::noinline, gnu::cold]] packet<T> redo_huge_angles(packet<T> x, packet<T> result) {
+template <class T, class Exact>
+[[gnu::noinline, gnu::cold]] packet<T> redo_huge_angles(packet<T> x, packet<T> result, Exact exact) {
   for (std::size_t i = 0; i < packet<T>::lanes; ++i) {
     // glibc's double cos is 8 ulp off at the number nearest to a multiple of pi / 2.
     const std::conditional_t<ieee<T>::single, float, long double> angle = x[i];
-    if (std::abs(angle) > trig_limit<T>)
-      result.v[i] = static_cast<T>(Cosine ? std::cos(angle) : std::sin(angle));
+    if (std::abs(angle) > trig_limit<T>) result.v[i] = static_cast<T>(exact(angle));
   }
   return result;
 }
@@ -55,7 +55,7 @@ DYN_INLINE packet<T> sin(packet<T> x) {
   const whole<T> n = round_product(x, std::numbers::inv_pi_v<T>, 0);
   const packet<T> result = signed_sine(reduce_by_pi(x, n.value), n);
   if (any(abs(x) > trig_limit<T>)) [[unlikely]]
-    return redo_huge_angles<false>(x, result);
+    return redo_huge_angles(x, result, [](auto huge) { return std::sin(huge); });
   return result;
 }
 
@@ -66,7 +66,19 @@ DYN_INLINE packet<T> cos(packet<T> x) {
   const whole<T> n = round_product(angle + std::numbers::pi_v<T> / 2, std::numbers::inv_pi_v<T>, 0);
   const packet<T> result = signed_sine(reduce_by_pi(angle, n.value - T{0.5}), n);
   if (any(angle > trig_limit<T>)) [[unlikely]]
-    return redo_huge_angles<true>(x, result);
+    return redo_huge_angles(x, result, [](auto huge) { return std::cos(huge); });
+  return result;
+}
+
+template <std::floating_point T>
+DYN_INLINE packet<T> tan(packet<T> x) {
+  // tan(r + n pi / 2) is tan(r) for an even n, and -1 / tan(r) for an odd one.
+  const packet<T> angle = abs(x);
+  const whole<T> n = round_product(angle, 2 * std::numbers::inv_pi_v<T>, 0);
+  const packet<T> r = reduce_by_pi(angle, n.value * T{0.5}), t = odd_series(r, r * r, coefficients<T>::tan);
+  const packet<T> result = select((n.bits & 1) == 0, t, -1 / t) ^ sign_bit(x);
+  if (any(angle > trig_limit<T>)) [[unlikely]]
+    return redo_huge_angles(x, result, [](auto huge) { return std::tan(huge); });
   return result;
 }
 

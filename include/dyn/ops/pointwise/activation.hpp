@@ -2,8 +2,8 @@
 #pragma once
 
 #include <dyn/kernel/math/activation.hpp>
+#include <dyn/kernel/math/choose.hpp>
 #include <dyn/ops/apply.hpp>
-#include <numbers>
 
 namespace dyn {
 
@@ -36,6 +36,42 @@ struct gelu : detail::families::floating_only {
   static constexpr std::uint32_t cost = 13;
   DYN_INLINE static auto apply(auto x) { return detail::simd::gelu(x); }
 };
+struct silu : detail::families::floating_only {
+  static constexpr std::string_view name = "silu";
+  static constexpr std::uint32_t cost = 14;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::silu(x); }
+};
+struct mish : detail::families::floating_only {
+  static constexpr std::string_view name = "mish";
+  static constexpr std::uint32_t cost = 17;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::mish(x); }
+};
+struct leaky_relu : detail::families::floating_only {
+  static constexpr std::string_view name = "leaky_relu";
+  static constexpr std::uint32_t cost = 2;
+  static constexpr bool wide_scalars = true;
+  DYN_INLINE static auto apply(auto x, auto slope) { return detail::simd::select(x > 0, x, x * slope); }
+};
+struct elu : detail::families::floating_only {
+  static constexpr std::string_view name = "elu";
+  static constexpr std::uint32_t cost = 13;
+  static constexpr bool wide_scalars = true;
+  DYN_INLINE static auto apply(auto x, auto alpha) {
+    return detail::simd::select(x > 0, x, detail::simd::expm1(x) * alpha);
+  }
+};
+struct hardtanh : detail::families::numeric {
+  static constexpr std::string_view name = "hardtanh";
+  static constexpr std::uint32_t cost = 2;
+  DYN_INLINE static auto apply(auto x, auto low, auto high) { return detail::simd::clamp(x, low, high); }
+};
+struct hardswish : detail::families::floating_only {
+  static constexpr std::string_view name = "hardswish";
+  static constexpr std::uint32_t cost = 6;
+  DYN_INLINE static auto apply(auto x) {
+    return x * detail::simd::at_most(detail::simd::at_least(x + 3, 0), 6) / 6;
+  }
+};
 
 // A gradient `g` times the slope of an activation at `x`.
 struct gelu_backward : detail::families::floating_only {
@@ -47,6 +83,11 @@ struct gelu_tanh_backward : detail::families::floating_only {
   static constexpr std::string_view name = "gelu_tanh_backward";
   static constexpr std::uint32_t cost = 18;
   DYN_INLINE static auto apply(auto g, auto x) { return g * detail::simd::gelu_tanh_slope(x); }
+};
+struct silu_backward : detail::families::floating_only {
+  static constexpr std::string_view name = "silu_backward";
+  static constexpr std::uint32_t cost = 16;
+  DYN_INLINE static auto apply(auto g, auto x) { return g * detail::simd::silu_slope(x); }
 };
 
 }  // namespace op
@@ -83,12 +124,24 @@ tensor<T> gelu_tanh_curvature(const tensor<T>& x) {
   return gated_curvature<T>(x, x * (square * cubic + linear), first, second);
 }
 
+template <class T>
+tensor<T> mish_slope(const tensor<T>& x) {
+  const tensor<T> gate = tanh(softplus(x));
+  return gate + x * sigmoid(x) * (T{1} - gate * gate);
+}
+
 }  // namespace detail
 
 DYN_UNARY_FUNCTION(relu)
 DYN_UNARY_FUNCTION(sigmoid)
 /// `log(sigmoid(x))`, without overflow.
 DYN_UNARY_FUNCTION(logsigmoid)
+/// `x * sigmoid(x)`.
+DYN_UNARY_FUNCTION(silu)
+/// `x * tanh(softplus(x))`.
+DYN_UNARY_FUNCTION(mish)
+/// `x * clamp(x + 3, 0, 6) / 6`.
+DYN_UNARY_FUNCTION(hardswish)
 DYN_UNARY_FUNCTION(gelu)
 
 /// `approximate` is "none" or "tanh".
@@ -111,6 +164,37 @@ detail::pointwise_expr<op::softplus, X, double, double> softplus(
 }
 DYN_OVERRIDABLE(softplus)
 
+/// `x` where it is positive, and `negative_slope * x` elsewhere.
+template <detail::tensor_like X>
+detail::pointwise_expr<op::leaky_relu, X, double> leaky_relu(
+    X&& x, double negative_slope = 0.01, std::source_location where = std::source_location::current()) {
+  return detail::apply_pointwise<op::leaky_relu>(where, std::forward<X>(x), negative_slope);
+}
+DYN_OVERRIDABLE(leaky_relu)
+
+/// `x` where it is positive, and `alpha * expm1(x)` elsewhere.
+template <detail::tensor_like X>
+detail::pointwise_expr<op::elu, X, double> elu(X&& x, double alpha = 1,
+                                               std::source_location where = std::source_location::current()) {
+  return detail::apply_pointwise<op::elu>(where, std::forward<X>(x), alpha);
+}
+DYN_OVERRIDABLE(elu)
+
+/// Like `clamp`, but it keeps the element type, and its gradient is 0 at the bounds.
+template <detail::tensor_like X, class W = detail::widened<detail::element_of<X>>>
+detail::pointwise_expr<op::hardtanh, X, W, W> hardtanh(
+    X&& x, double min_val = -1, double max_val = 1,
+    std::source_location where = std::source_location::current()) {
+  if (min_val > max_val) {
+    detail::fail<error>(
+        {"hardtanh: min_val ", min_val, " is above max_val ", max_val, "; give the lower bound first"});
+  }
+  return detail::apply_pointwise<op::hardtanh>(where, std::forward<X>(x),
+                                               detail::convert_scalar<W>(op::hardtanh::name, min_val),
+                                               detail::convert_scalar<W>(op::hardtanh::name, max_val));
+}
+DYN_OVERRIDABLE(hardtanh)
+
 // clang-format off
 DYN_DERIVATIVE(op::relu, where(y <= T{0}, T{0}, g))
 DYN_DERIVATIVE(op::sigmoid, g * (T{1} - y) * y)
@@ -122,6 +206,13 @@ DYN_DERIVATIVE(detail::families::either_gelu,
 DYN_DERIVATIVE(op::gelu_backward, times_slope<op::gelu_backward>(g, b),
                g * a * exp(b * b * T{-0.5}) * (T{2} - b * b) * simd::inv_sqrt_2pi<T>)
 DYN_DERIVATIVE(op::gelu_tanh_backward, times_slope<op::gelu_tanh_backward>(g, b), g * a * gelu_tanh_curvature(b))
+DYN_DERIVATIVE(op::silu, times_slope<op::silu_backward>(g, x))
+DYN_DERIVATIVE(op::silu_backward, times_slope<op::silu_backward>(g, b), g * a * gated_curvature(b, b, T{1}, T{0}))
+DYN_DERIVATIVE(op::mish, g * mish_slope(x))
+DYN_DERIVATIVE(op::leaky_relu, where(x > T{0}, g, g * b))
+DYN_DERIVATIVE(op::elu, where(x > T{0}, g, g * b * exp(where(x > T{0}, T{0}, x))))
+DYN_DERIVATIVE(op::hardtanh, where(logical_or(x <= b, x >= c), T{0}, g))
+DYN_DERIVATIVE(op::hardswish, where(x <= T{-3}, T{0}, where(x < T{3}, g * (x / T{3} + T{0.5}), g)))
 // clang-format on
 
 }  // namespace dyn

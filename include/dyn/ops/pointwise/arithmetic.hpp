@@ -50,6 +50,19 @@ struct reciprocal : detail::families::real {
   DYN_INLINE static auto apply(auto x) { return 1 / x; }
 };
 
+struct lerp : detail::families::floating_only {
+  static constexpr std::string_view name = "lerp";
+  static constexpr bool wide_scalars = true;
+  static constexpr std::uint32_t cost = 3;
+  /// It starts from the nearer end, so that a weight of 0 or 1 gives that end exactly.
+  DYN_INLINE static auto apply(auto start, auto end, auto weight) {
+    using detail::simd::select;
+    const auto near_start = detail::simd::abs(weight) < 0.5F;
+    return detail::simd::fma(select(near_start, weight, weight - 1), end - start,
+                             select(near_start, start, end));
+  }
+};
+
 }  // namespace op
 
 namespace detail {
@@ -92,13 +105,9 @@ DYN_BINARY_OPERATOR(-, sub)
 DYN_BINARY_OPERATOR(*, mul)
 DYN_BINARY_OPERATOR(/, div)
 DYN_UNARY_FUNCTION(neg)
+DYN_UNARY_OPERATOR(-, neg)
 DYN_UNARY_FUNCTION(square)
 DYN_UNARY_FUNCTION(reciprocal)
-
-template <detail::tensor_like X>
-detail::pointwise_expr<op::neg, X> operator-(X&& x) {
-  return detail::apply_pointwise<op::neg>({}, std::forward<X>(x));
-}
 
 /// `a + alpha * b`.
 template <class A, class B, detail::scalar_like Alpha>
@@ -117,6 +126,15 @@ detail::pointwise_expr<detail::families::scaled_sub, A, B, Alpha&> sub(
   return detail::apply_pointwise<detail::families::scaled_sub>(where, std::forward<A>(a), std::forward<B>(b),
                                                                alpha);
 }
+
+/// `start + weight * (end - start)`.
+template <detail::tensor_like A, detail::operand_like B, detail::operand_like W>
+detail::pointwise_expr<op::lerp, A, B, W> lerp(A&& start, B&& end, W&& weight,
+                                               std::source_location where = std::source_location::current()) {
+  return detail::apply_pointwise<op::lerp>(where, std::forward<A>(start), std::forward<B>(end),
+                                           std::forward<W>(weight));
+}
+DYN_OVERRIDABLE(lerp)
 
 template <class T>
 template <detail::operand_like X>
@@ -139,11 +157,6 @@ tensor<T>& tensor<T>::operator/=(X&& x) & {
   return detail::update<op::div>(*this, std::forward<X>(x));
 }
 
-template <detail::overridden X>
-auto operator-(X&& x) {
-  return detail::intercept<op::neg>(std::forward<X>(x));
-}
-
 // clang-format off
 DYN_DERIVATIVE(op::add, g, g)
 DYN_DERIVATIVE(op::sub, g, -g)
@@ -154,6 +167,14 @@ DYN_DERIVATIVE(op::div, g / b, -g * (y / b))
 DYN_DERIVATIVE(op::neg, -g)
 DYN_DERIVATIVE(op::square, g * (x + x))
 DYN_DERIVATIVE(op::reciprocal, -g * (y * y))
+DYN_DERIVATIVE(op::lerp, g * (T{1} - c), g * c, g * (b - a))
 // clang-format on
 
 }  // namespace dyn
+
+/// A compound assignment that is not a member of `tensor`.
+#define DYN_UPDATE_OPERATOR(symbol, name)                          \
+  template <class T, detail::operand_like X>                       \
+  tensor<T>& operator symbol(tensor<T>& variable, X && x) {        \
+    return detail::update<op::name>(variable, std::forward<X>(x)); \
+  }

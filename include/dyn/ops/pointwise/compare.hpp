@@ -1,6 +1,7 @@
 // Comparisons, logic, and the ops that choose between values. A NaN is never dropped.
 #pragma once
 
+#include <dyn/kernel/math/choose.hpp>
 #include <dyn/ops/apply.hpp>
 #include <limits>
 #include <optional>
@@ -69,25 +70,16 @@ struct masked_fill : detail::families::pointwise {
 
 struct maximum : detail::families::pointwise {
   static constexpr std::string_view name = "maximum";
-  DYN_INLINE static auto apply(auto a, auto b) {
-    return detail::simd::select(detail::simd::is_nan(a), a, detail::simd::max_or_second(a, b));
-  }
+  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::maximum(a, b); }
 };
-
 struct minimum : detail::families::pointwise {
   static constexpr std::string_view name = "minimum";
-  DYN_INLINE static auto apply(auto a, auto b) {
-    return detail::simd::select(detail::simd::is_nan(a), a, detail::simd::min_or_second(a, b));
-  }
+  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::minimum(a, b); }
 };
-
 struct clamp : detail::families::numeric {
   static constexpr std::string_view name = "clamp";
   static constexpr std::uint32_t cost = 2;
-  // With the bounds first, their tests for NaN leave the loop when they are scalars.
-  DYN_INLINE static auto apply(auto x, auto low, auto high) {
-    return minimum::apply(high, maximum::apply(low, x));
-  }
+  DYN_INLINE static auto apply(auto x, auto low, auto high) { return detail::simd::clamp(x, low, high); }
 };
 
 }  // namespace op
@@ -102,6 +94,7 @@ DYN_BINARY_FUNCTION(logical_and)
 DYN_BINARY_FUNCTION(logical_or)
 DYN_BINARY_FUNCTION(logical_xor)
 DYN_UNARY_FUNCTION(logical_not)
+DYN_UNARY_OPERATOR(!, logical_not)
 DYN_BINARY_FUNCTION(maximum)
 DYN_BINARY_FUNCTION(minimum)
 

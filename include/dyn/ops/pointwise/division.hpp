@@ -76,6 +76,7 @@ struct fmod : detail::families::division {
 DYN_BINARY_FUNCTION(floor_divide)
 /// What `floor_divide` leaves. It has the divisor's sign, as in Python and unlike `%` on C++ integers.
 DYN_BINARY_OPERATOR(%, remainder)
+DYN_UPDATE_OPERATOR(%=, remainder)
 /// The remainder that has the dividend's sign.
 DYN_BINARY_FUNCTION(fmod)
 
@@ -99,11 +100,6 @@ template <class A, class B>
 detail::pointwise_expr<op::div, A, B> div(A&& a, B&& b, std::nullopt_t /*rounding_mode*/,
                                           std::source_location where = std::source_location::current()) {
   return dyn::div(std::forward<A>(a), std::forward<B>(b), where);
-}
-
-template <class T, detail::operand_like X>
-tensor<T>& operator%=(tensor<T>& variable, X&& x) {
-  return detail::update<op::remainder>(variable, std::forward<X>(x));
 }
 
 // clang-format off

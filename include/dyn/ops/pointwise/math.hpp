@@ -1,16 +1,15 @@
-// Mathematical functions of each element. docs/accuracy.md has their measured errors.
+// Roots, powers, exponentials and logarithms. docs/accuracy.md has their measured errors.
 #pragma once
 
 #include <dyn/kernel/math/activation.hpp>
-#include <dyn/kernel/math/erf.hpp>
 #include <dyn/kernel/math/exp.hpp>
 #include <dyn/kernel/math/log.hpp>
 #include <dyn/kernel/math/pow.hpp>
-#include <dyn/kernel/math/tanh.hpp>
-#include <dyn/kernel/math/trig.hpp>
 #include <dyn/ops/apply.hpp>
 #include <dyn/ops/pointwise/activation.hpp>
 #include <dyn/ops/pointwise/rounding.hpp>
+#include <dyn/ops/pointwise/special.hpp>
+#include <dyn/ops/pointwise/trig.hpp>
 #include <numbers>
 
 namespace dyn {
@@ -37,26 +36,6 @@ struct log : detail::families::real {
   static constexpr std::uint32_t cost = 11;
   DYN_INLINE static auto apply(auto x) { return detail::simd::log(x); }
 };
-struct sin : detail::families::real {
-  static constexpr std::string_view name = "sin";
-  static constexpr std::uint32_t cost = 10;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::sin(x); }
-};
-struct cos : detail::families::real {
-  static constexpr std::string_view name = "cos";
-  static constexpr std::uint32_t cost = 11;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::cos(x); }
-};
-struct tanh : detail::families::real {
-  static constexpr std::string_view name = "tanh";
-  static constexpr std::uint32_t cost = 9;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::tanh(x); }
-};
-struct erf : detail::families::real {
-  static constexpr std::string_view name = "erf";
-  static constexpr std::uint32_t cost = 10;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::erf(x); }
-};
 struct expm1 : detail::families::real {
   static constexpr std::string_view name = "expm1";
   static constexpr std::uint32_t cost = 11;
@@ -66,6 +45,26 @@ struct log1p : detail::families::real {
   static constexpr std::string_view name = "log1p";
   static constexpr std::uint32_t cost = 18;
   DYN_INLINE static auto apply(auto x) { return detail::simd::log1p(x); }
+};
+struct exp2 : detail::families::real {
+  static constexpr std::string_view name = "exp2";
+  static constexpr std::uint32_t cost = 9;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::exp2(x); }
+};
+struct log2 : detail::families::real {
+  static constexpr std::string_view name = "log2";
+  static constexpr std::uint32_t cost = 22;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::log2(x); }
+};
+struct log10 : detail::families::real {
+  static constexpr std::string_view name = "log10";
+  static constexpr std::uint32_t cost = 22;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::log10(x); }
+};
+struct logaddexp : detail::families::real {
+  static constexpr std::string_view name = "logaddexp";
+  static constexpr std::uint32_t cost = 26;
+  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::logaddexp(a, b); }
 };
 
 struct pow : detail::families::numeric {
@@ -122,12 +121,13 @@ DYN_UNARY_FUNCTION(sqrt)
 DYN_UNARY_FUNCTION(rsqrt)
 DYN_UNARY_FUNCTION(exp)
 DYN_UNARY_FUNCTION(log)
-DYN_UNARY_FUNCTION(sin)
-DYN_UNARY_FUNCTION(cos)
-DYN_UNARY_FUNCTION(tanh)
-DYN_UNARY_FUNCTION(erf)
 DYN_UNARY_FUNCTION(expm1)
 DYN_UNARY_FUNCTION(log1p)
+DYN_UNARY_FUNCTION(exp2)
+DYN_UNARY_FUNCTION(log2)
+DYN_UNARY_FUNCTION(log10)
+/// `log(exp(a) + exp(b))`, without overflow.
+DYN_BINARY_FUNCTION(logaddexp)
 
 template <detail::operand_like A, detail::tensor_like B>
 detail::pointwise_expr<op::pow, A, B> pow(A&& base, B&& exponent,
@@ -156,10 +156,10 @@ DYN_DERIVATIVE(op::exp, g * y)
 DYN_DERIVATIVE(op::expm1, g * (y + T{1}))
 DYN_DERIVATIVE(op::log, g / x)
 DYN_DERIVATIVE(op::log1p, g / (x + T{1}))
-DYN_DERIVATIVE(op::sin, g * cos(x))
-DYN_DERIVATIVE(op::cos, g * -sin(x))
-DYN_DERIVATIVE(op::tanh, g * (T{1} - y * y))
-DYN_DERIVATIVE(op::erf, g * exp(-x * x) * (2 * std::numbers::inv_sqrtpi_v<T>))
+DYN_DERIVATIVE(op::exp2, g * y * std::numbers::ln2_v<T>)
+DYN_DERIVATIVE(op::log2, g / (x * std::numbers::ln2_v<T>))
+DYN_DERIVATIVE(op::log10, g / (x * std::numbers::ln10_v<T>))
+DYN_DERIVATIVE(op::logaddexp, g * sigmoid(a - b), g * sigmoid(b - a))
 // x^0 and 0^b are constant, which the general formulas would make NaN.
 DYN_DERIVATIVE(op::pow, where(b == T{0}, T{0}, g * (b * pow(a, b - T{1}))),
                         g * where(logical_and(a == T{0}, b >= T{0}), T{0}, y * log(as_tensor(a))))

@@ -1,8 +1,11 @@
 // Ops on the parts of a number: its sign, its size, its whole part, and whether it is finite.
 #pragma once
 
+#include <cmath>
 #include <dyn/kernel/math/rounding.hpp>
 #include <dyn/ops/apply.hpp>
+#include <limits>
+#include <optional>
 
 namespace dyn {
 
@@ -17,6 +20,10 @@ struct sign : detail::families::pointwise {
   static constexpr std::uint32_t cost = 2;
   DYN_INLINE static auto apply(auto x) { return detail::simd::sign(x); }
 };
+struct copysign : detail::families::real {
+  static constexpr std::string_view name = "copysign";
+  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::copysign(a, b); }
+};
 
 struct floor : detail::families::numeric {
   static constexpr std::string_view name = "floor";
@@ -29,6 +36,11 @@ struct ceil : detail::families::numeric {
 struct trunc : detail::families::numeric {
   static constexpr std::string_view name = "trunc";
   DYN_INLINE static auto apply(auto x) { return detail::simd::trunc(x); }
+};
+struct round : detail::families::numeric {
+  static constexpr std::string_view name = "round";
+  static constexpr std::uint32_t cost = 2;
+  DYN_INLINE static auto apply(auto x) { return detail::simd::round(x); }
 };
 
 struct isnan : detail::families::comparison {
@@ -44,17 +56,67 @@ struct isfinite : detail::families::comparison {
   DYN_INLINE static auto apply(auto x) { return detail::simd::is_finite(x); }
 };
 
+struct nan_to_num : detail::families::pointwise {
+  static constexpr std::string_view name = "nan_to_num";
+  static constexpr std::uint32_t cost = 3;
+  DYN_INLINE static auto apply(auto x, auto nan, auto posinf, auto neginf) {
+    using detail::simd::select;
+    return select(detail::simd::is_finite(x), x, select(x > 0, posinf, select(x < 0, neginf, nan)));
+  }
+};
+
 }  // namespace op
+
+namespace detail::families {
+/// `round` to a multiple of a power of ten, or of its reciprocal if the last operand says so.
+struct decimal_round : floating_only {
+  static constexpr std::string_view name = op::round::name;
+  static constexpr unsigned conditions = 0b100;
+  static constexpr bool wide_scalars = true;
+  static constexpr std::uint32_t cost = 7;
+  DYN_INLINE static auto apply(auto x, auto power, auto fractional) {
+    return fractional[0] != 0 ? simd::round(x * power) / power : simd::round(x / power) * power;
+  }
+};
+}  // namespace detail::families
 
 DYN_UNARY_FUNCTION(abs)
 /// -1, 0 or 1. It is 0 for NaN, as in PyTorch.
 DYN_UNARY_FUNCTION(sign)
+/// The size of `a` with the sign of `b`.
+DYN_BINARY_FUNCTION(copysign)
 DYN_UNARY_FUNCTION(floor)
 DYN_UNARY_FUNCTION(ceil)
 DYN_UNARY_FUNCTION(trunc)
+/// The nearest integer, and the even one of two.
+DYN_UNARY_FUNCTION(round)
 DYN_UNARY_FUNCTION(isnan)
 DYN_UNARY_FUNCTION(isinf)
 DYN_UNARY_FUNCTION(isfinite)
+
+/// To this many decimal places. A negative number rounds to tens, hundreds and so on.
+template <detail::tensor_like X>
+detail::pointwise_expr<detail::families::decimal_round, X, double, bool> round(
+    X&& x, std::int64_t decimals, std::source_location where = std::source_location::current()) {
+  return detail::apply_pointwise<detail::families::decimal_round>(
+      where, std::forward<X>(x), std::pow(10.0, std::abs(static_cast<double>(decimals))), decimals >= 0);
+}
+
+/// Replaces NaN and the infinities: by default with 0 and with the type's largest and lowest numbers.
+template <detail::tensor_like X, class W = detail::widened<detail::element_of<X>>>
+detail::pointwise_expr<op::nan_to_num, X, W, W, W> nan_to_num(
+    X&& x, std::optional<double> nan = 0.0, std::optional<double> posinf = std::nullopt,
+    std::optional<double> neginf = std::nullopt,
+    std::source_location where = std::source_location::current()) {
+  using limits = std::numeric_limits<detail::element_of<X>>;
+  const auto given_or = [](std::optional<double> value, W otherwise) {
+    return detail::floating<W> && value ? static_cast<W>(*value) : otherwise;
+  };
+  return detail::apply_pointwise<op::nan_to_num>(where, std::forward<X>(x), given_or(nan, 0),
+                                                 given_or(posinf, limits::max()),
+                                                 given_or(neginf, limits::lowest()));
+}
+DYN_OVERRIDABLE(nan_to_num)
 
 // clang-format off
 DYN_DERIVATIVE(op::abs, g * sign(x))
@@ -62,6 +124,10 @@ DYN_DERIVATIVE(op::sign, {})
 DYN_DERIVATIVE(op::floor, {})
 DYN_DERIVATIVE(op::ceil, {})
 DYN_DERIVATIVE(op::trunc, {})
+DYN_DERIVATIVE(op::round, {})
+DYN_DERIVATIVE(detail::families::decimal_round, {})
+DYN_DERIVATIVE(op::copysign, g * sign(x) * sign(y))
+DYN_DERIVATIVE(op::nan_to_num, where(isfinite(x), g, T{0}))
 // clang-format on
 
 }  // namespace dyn

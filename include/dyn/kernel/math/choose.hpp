@@ -1,0 +1,40 @@
+// Choosing between lanes, spelled as on tensors. Any operand but one may be a scalar. A NaN is never dropped.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "dyn/kernel/math/blocks.hpp"
+
+namespace dyn::detail::simd {
+
+/// The packet type among these operands.
+template <class A, class B>
+using packet_among = decltype(std::declval<A>() + std::declval<B>());
+
+/// For floating lanes.
+template <class I, class A, class B>
+DYN_INLINE auto where(packet<I> condition, A a, B b) {
+  using result = packet<std::conditional_t<sizeof(I) == 4, float, double>>;
+  return select(condition, result(a), result(b));
+}
+
+template <class A, class B>
+DYN_INLINE packet_among<A, B> maximum(A first, B second) {
+  const packet_among<A, B> a(first), b(second);
+  return select(a != a, a, max_or_second(a, b));  // NOLINT(misc-redundant-expression)
+}
+
+template <class A, class B>
+DYN_INLINE packet_among<A, B> minimum(A first, B second) {
+  const packet_among<A, B> a(first), b(second);
+  return select(a != a, a, min_or_second(a, b));  // NOLINT(misc-redundant-expression)
+}
+
+/// With the bounds first, their tests for NaN leave the loop when they are scalars.
+template <class T>
+DYN_INLINE packet<T> clamp(packet<T> x, operand<T> low, operand<T> high) {
+  return minimum(high, maximum(low, x));
+}
+
+}  // namespace dyn::detail::simd

@@ -1,0 +1,106 @@
+// Ops on the bits of integers. On bools they are the logical ops.
+#pragma once
+
+#include <dyn/ops/pointwise/arithmetic.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+namespace families {
+
+struct bitwise : pointwise {
+  static constexpr bool takes_masks = true;
+  template <class T>
+  static constexpr bool accepts = std::integral<T>;
+};
+
+struct shift : pointwise {
+  template <class T>
+  static constexpr bool accepts = std::integral<T> && !std::same_as<T, bool>;
+
+  template <class T>
+  static constexpr T last_bit(simd::packet<T> /*lanes*/) {
+    return 8 * sizeof(T) - 1;
+  }
+  DYN_INLINE static auto in_range(auto count) { return (count & ~last_bit(count)) == 0; }
+};
+
+}  // namespace families
+
+/// Narrower than the operands of other operators with overrides, so that a stream is never taken for one.
+template <class A, class B>
+concept shift_operands = operands<A, B> || (any_overridden<A, B> && (operand_like<A> || overridden<A>) &&
+                                            (operand_like<B> || overridden<B>));
+
+}  // namespace detail
+
+namespace op {
+
+struct bitwise_and : detail::families::bitwise {
+  static constexpr std::string_view name = "bitwise_and";
+  DYN_INLINE static auto apply(auto a, auto b) { return a & b; }
+};
+struct bitwise_or : detail::families::bitwise {
+  static constexpr std::string_view name = "bitwise_or";
+  DYN_INLINE static auto apply(auto a, auto b) { return a | b; }
+};
+struct bitwise_xor : detail::families::bitwise {
+  static constexpr std::string_view name = "bitwise_xor";
+  DYN_INLINE static auto apply(auto a, auto b) { return a ^ b; }
+};
+struct bitwise_not : detail::families::bitwise {
+  static constexpr std::string_view name = "bitwise_not";
+  DYN_INLINE static auto apply(auto x) { return ~x; }
+};
+
+struct bitwise_left_shift : detail::families::shift {
+  static constexpr std::string_view name = "bitwise_left_shift";
+  static constexpr std::uint32_t cost = 2;
+  DYN_INLINE static auto apply(auto x, auto count) { return (x << (count & last_bit(x))) & in_range(count); }
+};
+struct bitwise_right_shift : detail::families::shift {
+  static constexpr std::string_view name = "bitwise_right_shift";
+  static constexpr std::uint32_t cost = 2;
+  DYN_INLINE static auto apply(auto x, auto count) {
+    return x >> detail::simd::select(in_range(count), count, last_bit(x));
+  }
+};
+
+}  // namespace op
+
+DYN_BINARY_OPERATOR(&, bitwise_and)
+DYN_BINARY_OPERATOR(|, bitwise_or)
+DYN_BINARY_OPERATOR(^, bitwise_xor)
+DYN_UNARY_FUNCTION(bitwise_not)
+DYN_UNARY_OPERATOR(~, bitwise_not)
+
+/// A count that is negative, or not less than the type's width, shifts every bit out.
+DYN_BINARY_FUNCTION(bitwise_left_shift)
+/// It keeps the sign. A count that is negative, or not less than the type's width, leaves 0 or -1.
+DYN_BINARY_FUNCTION(bitwise_right_shift)
+
+template <class A, class B>
+  requires detail::shift_operands<A, B>
+auto operator<<(A&& a, B&& b) {
+  if constexpr (detail::any_overridden<A, B>)
+    return detail::intercept<op::bitwise_left_shift>(std::forward<A>(a), std::forward<B>(b));
+  else
+    return detail::apply_pointwise<op::bitwise_left_shift>({}, std::forward<A>(a), std::forward<B>(b));
+}
+template <class A, class B>
+  requires detail::shift_operands<A, B>
+auto operator>>(A&& a, B&& b) {
+  if constexpr (detail::any_overridden<A, B>)
+    return detail::intercept<op::bitwise_right_shift>(std::forward<A>(a), std::forward<B>(b));
+  else
+    return detail::apply_pointwise<op::bitwise_right_shift>({}, std::forward<A>(a), std::forward<B>(b));
+}
+
+DYN_UPDATE_OPERATOR(&=, bitwise_and)
+DYN_UPDATE_OPERATOR(|=, bitwise_or)
+DYN_UPDATE_OPERATOR(^=, bitwise_xor)
+DYN_UPDATE_OPERATOR(<<=, bitwise_left_shift)
+DYN_UPDATE_OPERATOR(>>=, bitwise_right_shift)
+
+}  // namespace dyn
