@@ -9,6 +9,7 @@
 #include <dyn/compile/constant_result.hpp>
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
+#include <dyn/compile/pointwise_function.hpp>
 #include <dyn/nn/norms.hpp>
 #include <dyn/nn/optim.hpp>
 #include <dyn/nn/sequential.hpp>

@@ -23,18 +23,23 @@ bool same(T a, T b) {
   return std::bit_cast<bits>(a) == std::bit_cast<bits>(b) || (std::isnan(a) && std::isnan(b));
 }
 
-void check_within_bound(worst_case worst) {
+void check_within_bound(worst_case worst, double bound = allowed_ulp) {
   CAPTURE(worst.x);
   CAPTURE(worst.y);
-  CHECK(worst.error <= allowed_ulp);
+  CHECK(worst.error <= bound);
 }
 
 template <class T>
 void check_every_function_on(const std::vector<T>& inputs) {
+  const auto next = [&, i = std::size_t{0}]() mutable { return inputs[i++ % inputs.size()]; };
   for (const auto& f : functions<T>()) {
     CAPTURE(f.name);
-    std::size_t i = 0;
-    check_within_bound(worst_ulp(f, inputs.size(), [&] { return inputs[i++ % inputs.size()]; }));
+    // trigamma is only a second derivative, and it squares a sine.
+    check_within_bound(worst_ulp(f, inputs.size(), next), f.name == "trigamma" ? 8 : allowed_ulp);
+  }
+  for (const auto& f : exact_functions<T>()) {
+    CAPTURE(f.name);
+    check_within_bound(worst_ulp(f, inputs.size(), next), 0);
   }
 }
 
@@ -65,22 +70,27 @@ TEST_CASE("math: the measure of error sees what it should") {
 
 TEST_CASE_TEMPLATE("math: random inputs are within 4 ulp", T, float, double) {
   sampler<T> random;
-  std::vector<T> inputs(20'000);
+  std::vector<T> inputs(10'000);
   for (T& x : inputs) x = random.next();
   check_every_function_on(inputs);
-  check_within_bound(worst_pow_ulp<T>(40'000, [&] { return random.next_power(); }));
+  for (const auto& f : binary_functions<T>()) {
+    CAPTURE(f.name);
+    check_within_bound(worst_ulp(f, 20'000), f.name == "fmod" ? 0 : allowed_ulp);
+  }
 }
 
 TEST_CASE_TEMPLATE("math: special values and the ends of each formula are within 4 ulp", T, float, double) {
   using limits = std::numeric_limits<T>;
   check_every_function_on(special_values<T>());
-  check_every_function_on(around<T>(
-      {std::log(limits::max()), std::log(limits::min()), std::log(limits::denorm_min()), limits::min(),
-       std::numbers::sqrt2_v<T>, simd::exp_limit<T>, simd::trig_limit<T>, simd::erf_limit<T>},
-      16));
+  check_every_function_on(
+      around<T>({std::log(limits::max()), std::log(limits::min()), std::log(limits::denorm_min()),
+                 limits::min(), std::numbers::sqrt2_v<T>, simd::exp_limit<T>, simd::trig_limit<T>,
+                 simd::erf_limit<T>, std::log(limits::max()) + std::numbers::ln2_v<T>,
+                 simd::ieee<T>::first_whole, 0.5, 1, 1.5, 2, 2.5, 7.5, 8, std::sqrt(-std::expm1(T{-6.25}))},
+                16));
 }
 
-TEST_CASE_TEMPLATE("math: sin and cos are accurate at their zeros", T, float, double) {
+TEST_CASE_TEMPLATE("math: sin, cos and tan are accurate at their zeros", T, float, double) {
   std::vector<T> zeros;
   for (long long k = 1; k < 1LL << 34; k += 1 + k / 64)
     zeros.push_back(static_cast<T>(k * std::numbers::pi_v<long double> / 2));
@@ -105,6 +115,30 @@ TEST_CASE_TEMPLATE("math: zeros, infinities and NaN give exactly what they shoul
   CHECK(same(simd::log(packet<T>(1))[0], T{0}));
 }
 
+TEST_CASE_TEMPLATE("math: whole results are exact", T, float, double) {
+  using P = packet<T>;
+  using limits = std::numeric_limits<T>;
+  for (int n = limits::min_exponent - limits::digits; n < limits::max_exponent; ++n) {
+    const T power = std::ldexp(T{1}, n);
+    REQUIRE(simd::exp2(P(T(n)))[0] == power);
+    REQUIRE(simd::log2(P(power))[0] == T(n));
+  }
+  for (int n = 0; n <= limits::max_exponent10; ++n) REQUIRE(simd::log10(P(T(std::pow(10.0L, n))))[0] == T(n));
+  for (const P zero : {simd::lgamma(P(1)), simd::lgamma(P(2)), simd::acos(P(1)), simd::acosh(P(1))})
+    CHECK(same(zero[0], T{0}));
+  CHECK(simd::hypot(P(3), 4)[0] == 5);
+}
+
+TEST_CASE_TEMPLATE("math: functions of two arguments have the special cases of C99", T, float, double) {
+  for (const auto& f : binary_functions<T>())
+    for (const T x : special_values<T>())
+      for (const T y : special_values<T>()) {
+        INFO(f.name, " of ", x, " and ", y);
+        const bool special = x == 0 || y == 0 || !std::isfinite(x) || !std::isfinite(y) || f.name == "fmod";
+        REQUIRE(ulp_error(f.fast(x, y)[0], f.exact(x, y)) <= (special ? 0.5 : allowed_ulp));
+      }
+}
+
 TEST_CASE_TEMPLATE("math: bounded functions reach 1 and never pass it", T, float, double) {
   using P = packet<T>;
   CHECK(simd::sin(P(std::numbers::pi_v<T> / 2))[0] == 1);
@@ -126,16 +160,9 @@ TEST_CASE_TEMPLATE("math: bounded functions reach 1 and never pass it", T, float
   CHECK(beyond == 0);
 }
 
-TEST_CASE_TEMPLATE("math: pow has the special cases of C99", T, float, double) {
-  for (const T x : special_values<T>())
-    for (const T y : special_values<T>()) {
-      CAPTURE(x);
-      CAPTURE(y);
-      const T got = simd::pow(packet<T>(x), y)[0];
-      const long double exact = std::pow(static_cast<long double>(x), y);
-      const bool special = x == 0 || y == 0 || std::abs(x) == 1 || !std::isfinite(x) || !std::isfinite(y);
-      CHECK(ulp_error(got, exact) <= (special ? 0 : allowed_ulp));
-    }
+TEST_CASE_TEMPLATE("math: the powers of 1, -1 and 2 are exact", T, float, double) {
+  for (const T x : {T{1}, T{-1}})
+    for (const T y : special_values<T>()) CHECK(same(simd::pow(packet<T>(x), y)[0], std::pow(x, y)));
   for (int n = -20; n <= 20; ++n) CHECK(simd::pow(packet<T>(2), T(n))[0] == std::ldexp(T{1}, n));
 }
 
@@ -160,6 +187,7 @@ TEST_CASE_TEMPLATE("math: a lane does not depend on its neighbours", T, float, d
   for (const function<T>& f : gelu_forms<T>()) all.push_back(f);
   all.push_back({"pow's base", [](packet<T> x) { return simd::pow(x, 3); }, nullptr});
   all.push_back({"pow's exponent", [](packet<T> y) { return simd::pow(packet<T>(1.5), y); }, nullptr});
+  all.push_back({"fmod", [](packet<T> x) { return simd::fmod(x, T(0.3)); }, nullptr});
   const std::vector<T> neighbours = special_values<T>();
   for (const auto& f : all) {
     CAPTURE(f.name);

@@ -87,6 +87,39 @@ TEST_CASE("activations saturate") {
   check_mapping<float>(OF_X(gelu(x)), {20, 20}, {0, 0});
   check_mapping<float>(OF_X(gelu(x)), {-20, 0}, {0, 0});
   check_mapping<float>(OF_X(erf(x)), {1e-7F, 1.128379167e-7}, {0, 0}, 1e-6);
+  check_mapping<float>(OF_X(softplus(x)), {200, 200}, {-200, 0});
+  check_mapping<float>(OF_X(softplus(x, 1, 1000)), {200, 200}, {-200, 0});
+  check_mapping<float>(OF_X(logsigmoid(x)), {-200, -200}, {200, 0});
+}
+
+TEST_CASE("saturated activations have finite gradients") {
+  struct activation {
+    floats (*of)(const floats&);
+    double slope_below, slope_above;
+  };
+#define FLOATS_OF_X(...) [](const floats& x) -> floats { return __VA_ARGS__; }
+  const activation all[] = {{FLOATS_OF_X(sigmoid(x)), 0, 0},      {FLOATS_OF_X(tanh(x)), 0, 0},
+                            {FLOATS_OF_X(erf(x)), 0, 0},          {FLOATS_OF_X(gelu(x)), 0, 1},
+                            {FLOATS_OF_X(gelu(x, "tanh")), 0, 1}, {FLOATS_OF_X(softplus(x)), 0, 1},
+                            {FLOATS_OF_X(silu(x)), 0, 1},         {FLOATS_OF_X(mish(x)), 0, 1},
+                            {FLOATS_OF_X(elu(x)), 0, 1},          {FLOATS_OF_X(logsigmoid(x)), 1, 0}};
+  for (const activation& f : all) {
+    CAPTURE(&f - all);
+    const auto slope = dyn::grad([&](const floats& x) { return sum(f.of(x)); });
+    at_each_place<float>(200, -200, [&](const floats& x, std::size_t place) {
+      numbers wanted(x.numel(), f.slope_below);
+      wanted[place] = f.slope_above;
+      CHECK(gives(LATER(slope(x)), wanted));
+    });
+    CHECK(holds(slope(floats{-3e38F, 3e38F}), {f.slope_below, f.slope_above}));
+    CHECK(holds(dyn::grad([&](const floats& x) { return sum(slope(x) * x); })(floats{-200, 200}),
+                {f.slope_below, f.slope_above}));
+  }
+  check_mapping<float>(
+      [](const floats& x) -> dyn::any_tensor {
+        return dyn::grad([](const floats& t) { return sum(gelu(t)); })(x);
+      },
+      {20, 1}, {-20, 0});
 }
 
 TEST_CASE("the lanes past the end take no part") {
@@ -97,17 +130,37 @@ TEST_CASE("the lanes past the end take no part") {
     CHECK(gives(LATER(sum(x + 1)), {}, {4.0L * x.numel() - 1}));
   });
   check_mapping<std::int32_t>(OF_X(dyn::div(13, x, "floor")), {5, 2}, {4, 3});
+  check_mapping<std::int32_t>(OF_X(x % full_like(x, 4)), {5, 1}, {7, 3});
+  CHECK(gives(LATER(ints{5, 6, 7} % ints{4, 4, 4}), {1, 2, 3}));
 }
 
 TEST_CASE("integer division rounds down, and raises no signal") {
   constexpr std::int32_t lowest = std::numeric_limits<std::int32_t>::min();
   check_mapping<std::int32_t>(OF_X(dyn::div(x, 2, "floor")), {-7, -4}, {7, 3});
   check_mapping<std::int32_t>(OF_X(dyn::div(x, -1, "floor")), {lowest, lowest}, {7, -7});
+  check_mapping<std::int32_t>(OF_X(dyn::remainder(x, 3)), {-7, 2}, {7, 1});
+  check_mapping<std::int32_t>(OF_X(x % -3), {7, -2}, {-7, -1});
+  check_mapping<std::int32_t>(OF_X(floor_divide(x, 2)), {-7, -4}, {7, 3});
+  check_mapping<std::int32_t>(OF_X(floor_divide(x, -1)), {lowest, lowest}, {7, -7});
+  check_mapping<std::int32_t>(OF_X(x % -1), {lowest, 0}, {7, 0});
+  check_mapping<std::int64_t>(OF_X(floor_divide(x, -1)), {INT64_MIN, INT64_MIN}, {7, -7});
   at_each_place<std::int32_t>(0, 1, [](const ints& x, std::size_t) {
     CHECK(refuses(LATER(dyn::div(1, x, "floor")), {"div", "by zero"}));
     CHECK(refuses(LATER(dyn::div(1, x * x, "floor")), {"div", "by zero"}));
     CHECK(refuses(LATER(dyn::div(x, 0, "floor")), {"div", "by zero"}));
+    CHECK(refuses(LATER(1 % x), {"remainder", "by zero"}));
+    CHECK(refuses(LATER(dyn::fmod(1, x)), {"fmod", "by zero"}));
+    CHECK(refuses(LATER(floor_divide(1, x)), {"floor_divide", "by zero"}));
   });
+}
+
+TEST_CASE("floating division rounds down as Python's does") {
+  check_mapping<float>(OF_X(dyn::remainder(x, 3)), {-7, 2}, {7, 1});
+  check_mapping<float>(OF_X(x % -3), {7, -2}, {0x1p100F, -2});
+  check_mapping<float>(OF_X(floor_divide(x, 2)), {-7, -4}, {7, 3});
+  // 0.1F is a little more than a tenth, though 1 / 0.1F rounds to 10.
+  check_mapping<float>(OF_X(floor_divide(1, x)), {0, inf}, {0.1F, 9});
+  check_mapping<float>(OF_X(-1 % x), {0, not_a_number}, {inf, inf});
 }
 
 TEST_CASE("a mask counts as 0 or 1") { check_mapping<float>(OF_X(x * (x >= 0)), {-3, 0}, {2, 2}); }

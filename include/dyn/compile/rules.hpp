@@ -27,6 +27,9 @@ enum class rule : std::uint8_t {
 template <class Op>
 struct disallow : std::false_type {};
 
+template <class F>
+struct pointwise_function;
+
 namespace rules {
 struct entry {
   std::string_view name;
@@ -121,10 +124,17 @@ inline constexpr auto breaking_ops = boost::hana::unpack(all_ops, []<class... Op
   return names;
 });
 
+template <class F>
+void as_custom_op(const pointwise_function<F>*);
 template <class T>
-concept op_type = named<T> && boost::hana::unpack(all_ops, []<class... Ops>(boost::hana::basic_type<Ops>...) {
-                    return one_of<T, Ops...>;
-                  });
+concept custom_op = requires(T* op) { detail::as_custom_op(op); };
+
+template <class T>
+concept op_type =
+    named<T> &&
+    (boost::hana::unpack(all_ops,
+                         []<class... Ops>(boost::hana::basic_type<Ops>...) { return one_of<T, Ops...>; }) ||
+     custom_op<T>);
 
 template <class... Ops>
 inline constexpr std::array<std::string_view, sizeof...(Ops)> op_names{Ops::name...};
@@ -170,7 +180,11 @@ std::optional<rule> lookup(std::string_view name) {
 /// The same for an op or a context.
 template <detail::named T>
 std::optional<rule> lookup() {
-  return lookup<T>(T::name);
+  if constexpr (detail::custom_op<T>)
+    return detail::with_run_time_rule({T::name, disallow<T>::value ? rule::graph_break : rule::in_graph})
+        .rule;
+  else
+    return lookup<T>(T::name);
 }
 
 template <class Later = void>
