@@ -116,7 +116,17 @@ row(
     x=real(2, 3, 4),
     types=DOUBLE,
 )
-row("group_norm", "group_norm(x, 2, w, b)", "F.group_norm(x, 2, w, b)", x=real(2, 4, 3), w=W, b=B, types=SOME)
+# With no positions, PyTorch gives the weight a gradient of NaN.
+row(
+    "group_norm",
+    "group_norm(x, 2, w, b)",
+    "F.group_norm(x, 2, w, b)",
+    x=real(2, 4, 3),
+    w=W,
+    b=B,
+    types=SOME,
+    skip="empty_last",
+)
 row(
     "group_norm image",
     "group_norm(x, 4, w, {}, 0.5)",
@@ -124,6 +134,7 @@ row(
     x=real(1, 4, 2, 3),
     w=W,
     types=DOUBLE,
+    skip="empty_last",
 )
 row("group_norm rows", "group_norm(x, 1)", "F.group_norm(x, 1)", x=X, types=DOUBLE, skip=FLAT)
 
@@ -141,13 +152,21 @@ row(
 row("batch_norm plain", "batch_norm(x, m, v)", "F.batch_norm(x, m, v)", x=X, **RUNNING, types=DOUBLE)
 row(
     "batch_norm training",
-    "auto y = batch_norm(x, m, v, w, b, true, 0.25); several(y, m, v)",
-    "m = m.clone(); v = v.clone(); y = F.batch_norm(x, m, v, w, b, True, 0.25); several(y, m, v)",
+    "batch_norm(x, {}, {}, w, b, true)",
+    "F.batch_norm(x, None, None, w, b, True)",
     x=real(2, 4, 3),
-    **RUNNING,
     w=W,
     b=B,
     types=SOME,
+)
+row(
+    "batch_norm running",
+    "auto y = batch_norm(x, m, v, {}, {}, true, 0.25); several(y, m, v)",
+    "m = m.clone(); v = v.clone(); y = F.batch_norm(x, m, v, None, None, True, 0.25); several(y, m, v)",
+    x=real(2, 4, 3),
+    **RUNNING,
+    types=SOME,
+    order=0,  # the running statistics change with x, but pass it no gradient
 )
 row(
     "batch_norm volume",

@@ -86,6 +86,7 @@ any_tensor standardise(const norm_frame& frame, std::span<const any_tensor> in, 
 
 template <class T>
 void standardise_backward(const norm_frame& frame, backward_step& step) {
+  if (product(frame.sizes) == 0) return;  // its statistics are NaN, and its gradients zero
   const bool has_weight = step.attributes[1] != 0;
   const auto give_parameter = [&](std::size_t k, tensor<T> each) {
     if (frame.shared != 0) each = dyn::sum(std::move(each), as_dims(frame.shared), true);
