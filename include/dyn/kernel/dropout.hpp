@@ -12,7 +12,7 @@ class random_words {
   static constexpr std::size_t most = 512;
 
   random_words(kernel_operand positions, std::uint64_t seed, std::uint64_t offset)
-      : positions_(positions), seed_(seed), offset_(offset) {}
+      : keys_(seed), positions_(positions), offset_(offset) {}
 
   /// The words of `count` elements from number `first`, valid until the next call. `count` is at most `most`.
   const std::uint32_t* of(std::size_t first, std::size_t count) {
@@ -47,8 +47,11 @@ class random_words {
 
   const std::uint32_t* stream_from(std::uint64_t start, std::size_t count) {
     philox_word counter = lane_numbers() + (offset_ + start / 4);
-    for (std::size_t i = 0; i < count + start % 4; i += 4 * lanes, counter = counter + lanes)
-      store_in_order(philox(counter, seed_), stream_ + i, std::make_index_sequence<lanes>{});
+    for (std::size_t i = 0; i < count + start % 4; i += 8 * lanes, counter = counter + 2 * lanes) {
+      const auto blocks = philox<2>({counter, counter + lanes}, keys_);
+      store_in_order(blocks[0], stream_ + i, std::make_index_sequence<lanes>{});
+      store_in_order(blocks[1], stream_ + i + 4 * lanes, std::make_index_sequence<lanes>{});
+    }
     return stream_ + start % 4;
   }
 
@@ -63,14 +66,15 @@ class random_words {
   }
 
   void scattered(philox_word positions, std::uint32_t* to) const {
-    const philox_block block = philox((positions >> 2) + offset_, seed_);
+    const philox_block block = philox((positions >> 2) + offset_, keys_);
     for (std::size_t i = 0; i < lanes; ++i)
       to[i] = static_cast<std::uint32_t>(block.word[positions[i] % 4][i]);
   }
 
+  philox_keys keys_;
   kernel_operand positions_;
-  std::uint64_t seed_, offset_;
-  alignas(64) std::uint32_t stream_[most + 4 * lanes];
+  std::uint64_t offset_;
+  alignas(64) std::uint32_t stream_[most + 8 * lanes];
   alignas(64) std::uint32_t words_[most];
 };
 

@@ -5,6 +5,7 @@
 // 3").
 #pragma once
 
+#include <array>
 #include <dyn/kernel/lanes.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
 #include <dyn/kernel/math/log.hpp>
@@ -29,27 +30,56 @@ DYN_INLINE philox_word widening_product(philox_word x, philox_word y) {
 #elif defined(EIGEN_VECTORIZE_AVX2)
   return philox_word(reinterpret_cast<philox_word::raw>(
       _mm256_mul_epu32(reinterpret_cast<__m256i>(x.v), reinterpret_cast<__m256i>(y.v))));
+#elif defined(EIGEN_VECTORIZE_SSE2) && !defined(EIGEN_VECTORIZE_AVX)
+  return philox_word(reinterpret_cast<philox_word::raw>(
+      _mm_mul_epu32(reinterpret_cast<__m128i>(x.v), reinterpret_cast<__m128i>(y.v))));
 #else
   return (x & 0xffffffff) * (y & 0xffffffff);
 #endif
 }
 
-DYN_INLINE philox_block philox(philox_word counter, std::uint64_t seed) {
-  philox_word a = counter, b = counter >> 32, c = std::uint64_t{0}, d = c;
-  auto key_low = static_cast<std::uint32_t>(seed);
-  auto key_high = static_cast<std::uint32_t>(seed >> 32);
-#pragma GCC unroll 10
-  for (int round = 0; round < 10; ++round) {
-    const philox_word first = widening_product(a, 0xd2511f53);
-    const philox_word second = widening_product(c, 0xcd9e8d57);
-    a = (second >> 32) ^ b ^ std::uint64_t{key_low};
-    b = second;
-    c = (first >> 32) ^ d ^ std::uint64_t{key_high};
-    d = first;
-    key_low += 0x9e3779b9;
-    key_high += 0xbb67ae85;
+/// The key of each round. A kernel spreads them over the lanes once, and reads them from memory after that.
+struct philox_keys {
+  static constexpr std::size_t rounds = 10;
+  philox_word low[rounds], high[rounds];
+
+  [[gnu::noinline]] philox_keys(std::uint64_t seed) {  // NOLINT(google-explicit-constructor)
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+      low[round] = seed + round * 0x9e3779b9;
+      high[round] = (seed >> 32) + round * 0xbb67ae85;
+    }
   }
-  return {{a & 0xffffffff, b & 0xffffffff, c & 0xffffffff, d & 0xffffffff}};
+};
+
+/// The blocks of `N` packets of counters. Each round waits for the last, so packets go faster side by side.
+/// Only the low half of each lane counts until the end.
+template <std::size_t N>
+DYN_INLINE std::array<philox_block, N> philox(const philox_word (&counters)[N], const philox_keys& keys) {
+  std::array<philox_block, N> blocks;
+#pragma GCC unroll 4
+  for (std::size_t k = 0; k < N; ++k)
+    blocks[k] = {{counters[k], counters[k] >> 32, std::uint64_t{0}, std::uint64_t{0}}};
+#pragma GCC unroll 10
+  for (std::size_t round = 0; round < keys.rounds; ++round) {
+#pragma GCC unroll 4
+    for (philox_block& block : blocks) {
+      const auto [a, b, c, d] = block.word;
+      const philox_word first = widening_product(a, 0xd2511f53);
+      const philox_word second = widening_product(c, 0xcd9e8d57);
+      block = {
+          {(second >> 32) ^ (b ^ keys.low[round]), second, (first >> 32) ^ (d ^ keys.high[round]), first}};
+    }
+  }
+#pragma GCC unroll 4
+  for (philox_block& block : blocks) {
+    const auto [a, b, c, d] = block.word;
+    block = {{a & 0xffffffff, b & 0xffffffff, c & 0xffffffff, d & 0xffffffff}};
+  }
+  return blocks;
+}
+
+DYN_INLINE philox_block philox(philox_word counter, const philox_keys& keys) {
+  return philox<1>({counter}, keys)[0];
 }
 
 /// The numbers of the lanes.
@@ -104,18 +134,17 @@ struct uniform_pair {
 
 template <std::floating_point T, int Digits>
 DYN_INLINE uniform_pair<T> uniforms(const kernel_operand& positions, std::size_t i, std::uint64_t offset,
-                                    std::uint64_t seed) {
-  const auto block_at = [&](std::size_t at) __attribute__((always_inline)) {
-    return philox(positions_at(positions, at) + offset, seed);
-  };
-  const philox_block low = block_at(i);
+                                    const philox_keys& keys) {
+  const philox_word counter = positions_at(positions, i) + offset;
   if constexpr (std::same_as<T, double>) {
+    const philox_block low = philox(counter, keys);
     return {unit_double(low.word[0], low.word[1]), unit_double(low.word[2], low.word[3])};
   } else {
-    const philox_block high = block_at(i + philox_word::lanes);
+    const auto blocks = philox<2>({counter, positions_at(positions, i + philox_word::lanes) + offset}, keys);
     const auto unit = [&]<std::size_t... L>(std::size_t w, std::index_sequence<L...>) {
-      const packet<std::uint32_t> bits(__builtin_shufflevector(
-          bits_as<std::uint32_t>(low.word[w]).v, bits_as<std::uint32_t>(high.word[w]).v, (2 * L)...));
+      const packet<std::uint32_t> bits(__builtin_shufflevector(bits_as<std::uint32_t>(blocks[0].word[w]).v,
+                                                               bits_as<std::uint32_t>(blocks[1].word[w]).v,
+                                                               (2 * L)...));
       return convert<float>(bits_as<std::int32_t>(bits >> (32 - Digits))) * (1.0F / (1 << Digits));
     };
     constexpr std::make_index_sequence<packet<float>::lanes> each{};
@@ -129,10 +158,10 @@ void run_random(const kernel_operand* in, std::byte* out, std::size_t count) {
   using lane = lane_of<T>;
   // A uniform half gets no more bits than it holds, or rounding could make it 1.
   constexpr int digits = std::numeric_limits<std::conditional_t<Normal, lane, T>>::digits;
-  const auto seed = only_value<std::uint64_t>(in[1]);
+  const philox_keys keys(only_value<std::uint64_t>(in[1]));
   const auto offset = only_value<std::uint64_t>(in[2]);
   for (std::size_t i = 0; i < count; i += packet<lane>::lanes) {
-    const auto [u, v] = uniforms<lane, digits>(in[0], i, offset, seed);
+    const auto [u, v] = uniforms<lane, digits>(in[0], i, offset, keys);
     if constexpr (Normal) {  // Box and Muller's transform
       store<T>(out + i * sizeof(T),
                sqrt(log(lane{1} - u) * lane{-2}) * cos(v * (2 * std::numbers::pi_v<lane>)));
@@ -144,22 +173,22 @@ void run_random(const kernel_operand* in, std::byte* out, std::size_t count) {
 
 /// The kernel of `randint`. After those of `rand`, its operands are the lowest value and how many there are.
 inline void run_random_integers(const kernel_operand* in, std::byte* out, std::size_t count) {
-  const auto seed = only_value<std::uint64_t>(in[1]);
+  const philox_keys keys(only_value<std::uint64_t>(in[1]));
   const auto offset = only_value<std::uint64_t>(in[2]);
   const auto low = only_value<std::uint64_t>(in[3]);
   const auto range = only_value<std::uint64_t>(in[4]);
   for (std::size_t i = 0; i < count; i += philox_word::lanes)
-    (integer_below(philox(positions_at(in[0], i) + offset, seed), range) + low).store(out + i * 8);
+    (integer_below(philox(positions_at(in[0], i) + offset, keys), range) + low).store(out + i * 8);
 }
 
 /// The kernel of `bernoulli`, which gives bools. After those of `rand`, its operand is the probabilities.
 template <std::floating_point T>
 void run_bernoulli(const kernel_operand* in, std::byte* out, std::size_t count) {
-  const auto seed = only_value<std::uint64_t>(in[1]);
+  const philox_keys keys(only_value<std::uint64_t>(in[1]));
   const auto offset = only_value<std::uint64_t>(in[2]);
   for (std::size_t i = 0; i < count; i += packet<T>::lanes) {
     const packet<T> chance = load<T>(in[3].data + (i & in[3].index_mask) * sizeof(T));
-    store<bool>(out + i, uniforms<T, std::numeric_limits<T>::digits>(in[0], i, offset, seed).first < chance);
+    store<bool>(out + i, uniforms<T, std::numeric_limits<T>::digits>(in[0], i, offset, keys).first < chance);
   }
 }
 

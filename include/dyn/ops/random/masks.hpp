@@ -81,7 +81,7 @@ struct derivative<op::dropout> {
 
 template <class T>
 const op_info& dropout_op() {
-  static constexpr loop_kernel kernel{&simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 25, 0b01110};
+  static constexpr loop_kernel kernel{&simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 30, 0b01110};
   static constexpr op_info info{.name = op::dropout::name,
                                 .result = dtype_of<T>,
                                 .scalar_types = {dtype::int64, dtype::int64, dtype::float64},
