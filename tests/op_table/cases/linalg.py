@@ -1,1 +1,72 @@
-"""Decompositions and solvers."""
+"""Decompositions and solvers. Eigenvectors and singular vectors have no fixed sign, so the rows cancel it."""
+
+from inputs import given, invertible, real, spd
+from table import DOUBLE, WIDE, row
+
+SOLVER = {"types": WIDE, "tol": 10}
+VARIANT = {"types": DOUBLE, "tol": 10}
+# A repeated row or column would make a matrix singular.
+FULL_RANK = {"tol": 100, "skip": "broadcast"}
+
+row("solve", "linalg::solve(a, b)", a=invertible(2, 3, 3), b=real(2, 3, 4), **SOLVER)
+row("solve vector", "linalg::solve(a, b)", a=invertible(2, 3, 3), b=real(3), **VARIANT)
+row("solve vectors", "linalg::solve(a, b)", a=invertible(2, 3, 3), b=real(2, 3), **VARIANT)
+row("solve broadcast", "linalg::solve(a, b)", a=invertible(2, 1, 3, 3), b=real(4, 3, 1), **VARIANT)
+row(
+    "solve on the right",
+    "linalg::solve(a, b, false)",
+    "linalg.solve(a, b, left=False)",
+    a=invertible(3, 3),
+    b=real(2, 4, 3),
+    **VARIANT,
+)
+row("inv", "linalg::inv(a)", a=invertible(2, 3, 3), **SOLVER)
+row("det", "linalg::det(a)", a=invertible(2, 4, 4), **SOLVER)
+row("det negative", "linalg::det(a)", a=given([[0, 2], [3, 1]]), **VARIANT)
+row("cholesky", "linalg::cholesky(a)", a=spd(2, 3, 3), **SOLVER)
+row("cholesky upper", "linalg::cholesky(a, true)", "linalg.cholesky(a, upper=True)", a=spd(4, 4), **VARIANT)
+
+row("qr", "linalg::qr(a)", a=real(2, 4, 3), types=WIDE, **FULL_RANK)
+row("qr wide", "linalg::qr(a)", a=real(3, 5), types=DOUBLE, **FULL_RANK)
+row("qr complete", 'linalg::qr(a, "complete")', a=real(4, 2), types=DOUBLE, grad=False, **FULL_RANK)
+row("qr complete square", 'linalg::qr(a, "complete")', a=real(3, 3), types=DOUBLE, **FULL_RANK)
+row("qr r", 'linalg::qr(a, "r")', a=real(4, 2), types=DOUBLE, grad=False, **FULL_RANK)
+
+row(
+    "eigh",
+    "const auto [w, v] = linalg::eigh(a); several(w, v * narrow(v, -2, 0, size_of(v, -2) > 0 ? 1 : 0))",
+    "w, v = linalg.eigh(a); several(w, v * v[..., :1, :])",
+    a=spd(2, 3, 3),
+    types=WIDE,
+    tol=100,
+)
+for uplo in "LU":
+    row(f"eigh {uplo}", f'linalg::eigh(a, "{uplo}").eigenvalues', a=real(4, 4), grad=False, **VARIANT)
+
+# Each term u vᵀ has one sign.
+TERMS = "several(s, unsqueeze(u, -1) * unsqueeze(vh, -3))"
+for label, shape, types in (("tall", (2, 4, 3), WIDE), ("wide", (2, 5), DOUBLE), ("square", (3, 3), DOUBLE)):
+    row(
+        f"svd {label}",
+        f"const auto [u, s, vh] = linalg::svd(a, false); {TERMS}",
+        f"u, s, vh = linalg.svd(a, False); {TERMS}",
+        a=real(*shape),
+        types=types,
+        **FULL_RANK,
+    )
+for label, shape in (("tall", (4, 2)), ("wide", (2, 4))):
+    SQUARES = "several(s, matmul(transpose(u, 0, 1), u), matmul(vh, transpose(vh, 0, 1)))"
+    FIRST = "unsqueeze(transpose(u, 0, 1)[0], 1) * vh[0]"
+    for what, result, options in (
+        ("orthogonal", SQUARES, {"grad": False, "skip": "broadcast"}),
+        ("first term", FIRST, {"skip": "broadcast empty empty_last"}),
+    ):
+        row(
+            f"svd full {label} {what}",
+            f"const auto [u, s, vh] = linalg::svd(a); {result}",
+            f"u, s, vh = linalg.svd(a); {result}",
+            a=real(*shape),
+            types=DOUBLE,
+            tol=100,
+            **options,
+        )

@@ -1,10 +1,12 @@
 // Decompositions and solvers.
 #pragma once
 
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/linalg/decompose.hpp>
+#include <dyn/ops/linalg/solve.hpp>
 
 namespace dyn::detail {
 
-inline constexpr auto linalg_ops = type_list<>;
+inline constexpr auto linalg_ops = type_list<op::solve, op::solve_triangular, op::inv, op::det, op::det_grad,
+                                             op::cholesky, op::qr, op::eigh, op::svd>;
 
 }  // namespace dyn::detail

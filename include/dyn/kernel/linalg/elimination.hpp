@@ -1,0 +1,182 @@
+// The routines that eliminate: triangular solves, Cholesky, and all that comes from an LU decomposition.
+#pragma once
+
+#include <Eigen/Cholesky>
+#include <Eigen/LU>
+#include <cmath>
+#include <dyn/kernel/linalg/batch.hpp>
+#include <limits>
+
+namespace dyn::detail::matrices {
+
+template <class Real>
+void back_substitute(const matrix<Real>& upper, matrix<Real>& x) {
+  if (x.size() != 0) upper.template triangularView<Eigen::Upper>().solveInPlace(x);
+}
+
+/// Its attribute says whether the matrix is upper triangular. A lower one is an upper one read backwards.
+template <class Real>
+struct triangular_solver {
+  matrix<Real> a, x;
+
+  void operator()(const batch_item& item) {
+    const bool upper = item.job.attributes[0] != 0;
+    const matrix_ref b = item.of(item.job.in[1]);
+    if (b.rows * b.columns == 0) return;
+    load(a, upper ? item.input() : item.input().reversed(true));
+    load(x, upper ? b : b.reversed(false));
+    back_substitute(a, x);
+    store(upper ? item.output() : item.output().reversed(false), x);
+  }
+};
+
+/// Its attribute says whether to read and write the upper triangle.
+template <class Real>
+struct cholesky_factor {
+  matrix<Real> a;
+  Eigen::LLT<matrix<Real>> llt;
+
+  void operator()(const batch_item& item) {
+    const bool upper = item.job.attributes[0] != 0;
+    load(a, item.input().transposed(upper));
+    if (a.size() == 0) return;
+    const matrix<Real>& factor = llt.compute(a).matrixLLT();
+    // Eigen's test of each pivot lets NaN through.
+    for (std::int64_t i = 0; i < a.rows(); ++i) {
+      if (!std::isfinite(factor.coeff(i, i)))
+        item.refuse("holds NaN or an infinity, or overflows; check the input");
+    }
+    if (llt.info() != Eigen::Success)
+      item.refuse("is not positive definite; if it should be, add a small multiple of the identity");
+    item.output().transposed(upper).fill(
+        [&](std::int64_t i, std::int64_t j) { return j <= i ? factor.coeff(i, j) : 0; });
+  }
+};
+
+/// An LU decomposition with partial pivoting, of a matrix that is not empty.
+template <class Real>
+class lu_factors {
+ public:
+  void compute(const matrix_ref& a) {
+    load(factors_, a);
+    factors_ = lu_.compute(factors_).matrixLU();
+  }
+
+  /// Whether a pivot is zero, or smaller than the rounding error of the sum that cancelled to leave it.
+  /// Scaling a row or a column does not change the answer, as it would a test of the condition number.
+  bool is_singular() const {
+    for (std::int64_t k = 0; k < size(); ++k) {
+      Real cancelled = 0;
+      for (std::int64_t j = 0; j < k; ++j) cancelled += std::abs(factors_.coeff(k, j) * factors_.coeff(j, k));
+      const Real pivot = std::abs(factors_.coeff(k, k));
+      if (pivot == 0 || pivot < epsilon * cancelled) return true;
+    }
+    return false;
+  }
+
+  /// Moves the matrix by about one rounding error, to one that has an inverse.
+  void lift_zero_pivots() {
+    Real tiny = std::numeric_limits<Real>::min();
+    for (std::int64_t i = 0; i < factors_.size(); ++i) {
+      if (i % size() <= i / size()) tiny = std::max(tiny, epsilon * std::abs(factors_.coeff(i)));
+    }
+    for (std::int64_t k = 0; k < size(); ++k) {
+      if (factors_.coeff(k, k) == 0) factors_.coeffRef(k, k) = tiny;
+    }
+  }
+
+  Real determinant() const {
+    auto product = static_cast<Real>(lu_.permutationP().determinant());
+    for (std::int64_t k = 0; k < size(); ++k) product *= factors_.coeff(k, k);
+    return product;
+  }
+
+  /// Solves for the right side whose elements are `b(i, j)`.
+  template <class Elements>
+  const matrix<Real>& solve(std::int64_t columns, const Elements& b) {
+    x_.resize(size(), columns);
+    const auto& places = lu_.permutationP().indices();
+    for (std::int64_t j = 0; j < columns; ++j) {
+      for (std::int64_t i = 0; i < size(); ++i) x_.coeffRef(places.coeff(i), j) = b(i, j);
+    }
+    if (columns != 0) std::as_const(factors_).template triangularView<Eigen::UnitLower>().solveInPlace(x_);
+    back_substitute(factors_, x_);
+    return x_;
+  }
+  const matrix<Real>& inverse() {
+    return solve(size(), [](std::int64_t i, std::int64_t j) { return i == j ? 1 : 0; });
+  }
+
+ private:
+  static constexpr Real epsilon = std::numeric_limits<Real>::epsilon();
+  std::int64_t size() const { return factors_.rows(); }
+
+  Eigen::PartialPivLU<matrix<Real>> lu_;
+  matrix<Real> factors_, x_;
+};
+
+inline constexpr std::string_view singular_problem =
+    "is singular; remove its dependent rows, or add a small multiple of the identity";
+
+/// Its attributes say whether the matrix is on the left of the unknown, and whether the right side is a
+/// vector.
+template <class Real>
+struct general_solver {
+  lu_factors<Real> lu;
+  const std::byte* factored = nullptr;  // a matrix that is broadcast is factored once
+
+  void operator()(const batch_item& item) {
+    const bool right = item.job.attributes[0] == 0;
+    const matrix_ref a = item.input().transposed(right);
+    const matrix_ref b = item.of(item.job.in[1], item.job.attributes[1] != 0 ? 1 : 2).transposed(right);
+    if (a.rows == 0) return;
+    if (std::exchange(factored, a.data) != a.data) {
+      lu.compute(a);
+      if (lu.is_singular()) item.refuse(singular_problem);
+    }
+    store(item.output().transposed(right),
+          lu.solve(b.columns, [&](std::int64_t i, std::int64_t j) { return b.get(i, j); }));
+  }
+};
+
+template <class Real>
+struct inverter {
+  lu_factors<Real> lu;
+
+  void operator()(const batch_item& item) {
+    if (item.input().rows == 0) return;
+    lu.compute(item.input());
+    if (lu.is_singular()) item.refuse(singular_problem);
+    store(item.output(), lu.inverse());
+  }
+};
+
+template <class Real>
+struct determinant {
+  lu_factors<Real> lu;
+
+  void operator()(const batch_item& item) {
+    const bool empty = item.input().rows == 0;
+    if (!empty) lu.compute(item.input());
+    item.output().fill([&](std::int64_t, std::int64_t) { return empty ? 1 : lu.determinant(); });
+  }
+};
+
+/// The determinant times the transposed inverse. That stays accurate however near to singular the matrix is
+/// (G. W. Stewart, "On the adjugate matrix", 1998), so a singular one borrows the answer of a close
+/// neighbour.
+template <class Real>
+struct cofactors {
+  lu_factors<Real> lu;
+
+  void operator()(const batch_item& item) {
+    if (item.input().rows == 0) return;
+    lu.compute(item.input());
+    lu.lift_zero_pivots();
+    const Real scale = lu.determinant();
+    const matrix<Real>& inverse = lu.inverse();
+    item.output().fill([&](std::int64_t i, std::int64_t j) { return scale * inverse.coeff(j, i); });
+  }
+};
+
+}  // namespace dyn::detail::matrices

@@ -1,0 +1,117 @@
+// What the ops on batches of matrices share: shape checks, their `op_info`, and the way into their overrides.
+#pragma once
+
+#include <dyn/kernel/linalg/batch.hpp>
+#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/arithmetic.hpp>
+#include <dyn/ops/product/matmul.hpp>
+#include <dyn/ops/shape/diagonals.hpp>
+#include <dyn/ops/shape/views.hpp>
+
+namespace dyn::detail {
+
+/// The sizes of a batch of matrices.
+struct matrix_sizes {
+  extents batch;
+  sym_int rows, columns;
+
+  matrix_sizes(std::string_view op, const extents& sizes) : batch(sizes) {
+    if (sizes.size() < 2) {
+      fail<shape_error>({op, ": the shape ", sizes,
+                         " is not that of a matrix or a batch of them; it needs at least two dimensions"});
+    }
+    batch.resize(sizes.size() - 2);
+    rows = sizes[sizes.size() - 2];
+    columns = sizes[sizes.size() - 1];
+  }
+
+  /// The batch, and then these sizes.
+  extents with(std::initializer_list<sym_int> own) const {
+    extents sizes = batch;
+    for (const sym_int size : own) sizes.push_back(size);
+    return sizes;
+  }
+};
+
+inline matrix_sizes square_sizes(std::string_view op, const extents& sizes) {
+  const matrix_sizes a(op, sizes);
+  if (a.rows != a.columns)
+    fail<shape_error>({op, ": the shape ", sizes, " is not square; its last two sizes must be equal"});
+  return a;
+}
+
+inline extents same_square(const op_info& op, operand_shapes shapes, attribute_values /*unused*/) {
+  square_sizes(op.name, *shapes[0]);
+  return *shapes[0];
+}
+
+/// Such an op defines `name`, `attributes`, `infer`, its `routine`, and `own_dims`: how
+/// many of the result's dimensions are not the batch.
+template <class Op>
+void run_matrix_op(const external_call& job) {
+  matrices::for_each_matrix<typename Op::template routine<double>>(Op::name, job,
+                                                                   job.out.sizes.size() - Op::own_dims(job));
+}
+
+/// All of them allocate, so any may throw.
+template <class Op, class T>
+inline constexpr op_info matrix_op_info{.name = Op::name,
+                                        .kind = op_kind::external,
+                                        .result = dtype_of<T>,
+                                        .attributes = Op::attributes,
+                                        .infer = Op::infer,
+                                        .run = &run_matrix_op<Op>,
+                                        .may_throw = true,
+                                        .derivative = derivative_for<Op, T>()};
+
+template <class Op, class X, class... More>
+using matrix_expr = expr<element_of<X>, Op, absorbed<X>, absorbed<More>...>;
+
+template <class Op, class X, class... More>
+matrix_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attributes, location where, X&& x,
+                                            More&&... more) {
+  using T = element_of<X>;
+  static_assert(one_of<T, float, double> && (tensor_of<More, T> && ...),
+                "dyn::linalg needs tensors that are all float or all double; convert them with dyn::cast");
+  return apply_op<matrix_expr<Op, X, More...>>(
+      matrix_op_info<Op, T>,
+      {tensor_operand(std::forward<X>(x)), tensor_operand(std::forward<More>(more))...},
+      {attributes.begin(), attributes.size()}, where);
+}
+
+// Derivatives are written in these, on plain tensors, so that they add few types to a build.
+
+template <class T>
+tensor<T> matrix_transpose(const tensor<T>& a) {
+  return dyn::transpose(a, -1, -2);
+}
+template <class T>
+tensor<T> matrix_product(const tensor<T>& a, const tensor<T>& b) {
+  return dyn::matmul(a, b);
+}
+/// The symmetric matrix that has the lower triangle of `a`.
+template <class T>
+tensor<T> mirrored_lower(const tensor<T>& a) {
+  return dyn::tril(a) + matrix_transpose<T>(dyn::tril(a, -1));
+}
+
+}  // namespace dyn::detail
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
+/// `DYN_OVERRIDABLE` for a function in `dyn::linalg`. It is used in `dyn`.
+#define DYN_LINALG_OVERRIDABLE(name)                                 \
+  namespace linalg {                                                 \
+  template <class... Args>                                           \
+    requires detail::any_overridden<Args...>                         \
+  auto name(Args&&... args) {                                        \
+    return detail::intercept<op::name>(std::forward<Args>(args)...); \
+  }                                                                  \
+  }                                                                  \
+  template <>                                                        \
+  struct detail::function_of<op::name> {                             \
+    template <class... Args>                                         \
+    static auto call(op::name /*op*/, Args&&... args) {              \
+      return linalg::name(std::forward<Args>(args)...);              \
+    }                                                                \
+  };
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,246 @@
+// Linear systems, and the factors that come from solving them: solve, inv, det and cholesky.
+#pragma once
+
+#include <dyn/kernel/linalg/elimination.hpp>
+#include <dyn/ops/linalg/matrix_op.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+/// The sizes of the unknown in `a x = b`, or in `x a = b` unless `left`.
+inline extents unknown_sizes(std::string_view op, const extents& a, const extents& b, bool left,
+                             bool is_vector) {
+  const auto refuse = [&](const char* problem) {
+    fail<shape_error>({op, ": the shapes ", a, " and ", b, " do not fit: ", problem});
+  };
+  const matrix_sizes system = square_sizes(op, a);
+  const std::size_t own = is_vector ? 1 : 2;
+  if (b.size() < own) refuse("the right side needs at least one dimension");
+  if (is_vector && !left) refuse("with left = false the right side must be a matrix; unsqueeze it");
+  if (b[b.size() - (left ? own : 1)] != system.rows)
+    refuse(left ? "they must have the same number of rows" : "they must have the same number of columns");
+  extents sizes = b;
+  sizes.resize(b.size() - own);
+  if (!broadcast_with(sizes, system.batch)) refuse("their batch dimensions must broadcast");
+  for (std::size_t d = b.size() - own; d < b.size(); ++d) sizes.push_back(b[d]);
+  return sizes;
+}
+
+namespace families {
+/// An op from square matrices to matrices of the same size.
+struct square_map {
+  static constexpr std::span<const attribute_spec> attributes{};
+  static constexpr auto infer = &same_square;
+  static std::size_t own_dims(const external_call& /*job*/) { return 2; }
+};
+}  // namespace families
+
+inline constexpr attribute_spec triangle_attributes[] = {{"upper", attribute_kind::fixed}};
+
+}  // namespace detail
+
+namespace op {
+
+struct solve {
+  static constexpr std::string_view name = "solve";
+  static constexpr detail::attribute_spec attributes[] = {{"left", detail::attribute_kind::fixed},
+                                                          {"vector", detail::attribute_kind::fixed}};
+  template <class Real>
+  using routine = detail::matrices::general_solver<Real>;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    return detail::unknown_sizes(name, *shapes[0], *shapes[1], values[0] != 0, values[1] != 0);
+  }
+  static std::size_t own_dims(const detail::external_call& job) { return job.attributes[1] != 0 ? 1 : 2; }
+};
+
+/// Used by the derivatives of `cholesky` and `qr`.
+struct solve_triangular {
+  static constexpr std::string_view name = "solve_triangular";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
+  template <class Real>
+  using routine = detail::matrices::triangular_solver<Real>;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values /*upper*/) {
+    return detail::unknown_sizes(name, *shapes[0], *shapes[1], true, false);
+  }
+  static std::size_t own_dims(const detail::external_call& /*job*/) { return 2; }
+};
+
+struct inv : detail::families::square_map {
+  static constexpr std::string_view name = "inv";
+  template <class Real>
+  using routine = detail::matrices::inverter<Real>;
+};
+
+struct det {
+  static constexpr std::string_view name = "det";
+  static constexpr std::span<const detail::attribute_spec> attributes{};
+  template <class Real>
+  using routine = detail::matrices::determinant<Real>;
+
+  static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
+                               detail::attribute_values /*none*/) {
+    return detail::square_sizes(name, *shapes[0]).batch;
+  }
+  static std::size_t own_dims(const detail::external_call& /*job*/) { return 0; }
+};
+
+/// The matrix of cofactors, which is the derivative of `det`.
+struct det_grad : detail::families::square_map {
+  static constexpr std::string_view name = "det_grad";
+  template <class Real>
+  using routine = detail::matrices::cofactors<Real>;
+};
+
+struct cholesky : detail::families::square_map {
+  static constexpr std::string_view name = "cholesky";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
+  template <class Real>
+  using routine = detail::matrices::cholesky_factor<Real>;
+};
+
+}  // namespace op
+
+/// Decompositions and solvers. Each takes `float` or `double` matrices in the last two dimensions, and any
+/// batch dimensions before them.
+namespace linalg {
+
+/// The `x` for which `matmul(a, x)` is `b`, or with `left = false`, `matmul(x, a)`. Batches broadcast. `b`
+/// holds vectors if it has rank 1, or the shape of `a` without its last size. Throws if `a` is singular.
+template <detail::tensor_like A, detail::tensor_like B>
+detail::matrix_expr<op::solve, A, B> solve(A&& a, B&& b, bool left = true,
+                                           std::source_location where = std::source_location::current()) {
+  const detail::extents& system = detail::sizes_of(a);
+  const detail::extents& right = detail::sizes_of(b);
+  const bool is_vector = right.size() == 1 || (right.size() + 1 == system.size() &&
+                                               std::equal(right.begin(), right.end(), system.begin()));
+  return detail::apply_matrix_op<op::solve>({left, is_vector}, where, std::forward<A>(a), std::forward<B>(b));
+}
+
+/// The inverse. Throws if `a` is singular.
+template <detail::tensor_like A>
+detail::matrix_expr<op::inv, A> inv(A&& a, std::source_location where = std::source_location::current()) {
+  return detail::apply_matrix_op<op::inv>({}, where, std::forward<A>(a));
+}
+
+/// The determinant.
+template <detail::tensor_like A>
+detail::matrix_expr<op::det, A> det(A&& a, std::source_location where = std::source_location::current()) {
+  return detail::apply_matrix_op<op::det>({}, where, std::forward<A>(a));
+}
+
+/// The lower triangular `L` for which `a` is `L Lᵀ`, or with `upper`, `Lᵀ`. It reads only that triangle of
+/// `a`. Throws unless `a` is positive definite.
+template <detail::tensor_like A>
+detail::matrix_expr<op::cholesky, A> cholesky(A&& a, bool upper = false,
+                                              std::source_location where = std::source_location::current()) {
+  return detail::apply_matrix_op<op::cholesky>({upper}, where, std::forward<A>(a));
+}
+
+}  // namespace linalg
+
+DYN_LINALG_OVERRIDABLE(solve)
+DYN_LINALG_OVERRIDABLE(inv)
+DYN_LINALG_OVERRIDABLE(det)
+DYN_LINALG_OVERRIDABLE(cholesky)
+
+namespace detail {
+
+template <class T>
+tensor<T> triangular_solution(const tensor<T>& a, const tensor<T>& b, bool upper) {
+  return apply_matrix_op<op::solve_triangular>({upper}, {}, a, b);
+}
+
+/// One number for each matrix, ready to multiply it.
+template <class T>
+tensor<T> per_matrix(const tensor<T>& numbers) {
+  return dyn::unsqueeze(dyn::unsqueeze(numbers, -1), -1);
+}
+
+template <>
+struct derivative<op::solve> {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_result, reads_operand(0)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const bool left = step.attributes[0] != 0;
+    const bool is_vector = step.attributes[1] != 0;
+    const auto as_matrix = [&](const tensor<T>& x) {
+      return is_vector ? tensor<T>(dyn::unsqueeze(x, -1)) : x;
+    };
+    const tensor<T> by_b = apply_matrix_op<op::solve>({left, is_vector}, {},
+                                                      matrix_transpose(step.operand<T>(0)), step.grad<T>());
+    if (step.wants(1)) step.give(1, by_b);
+    if (!step.wants(0)) return;
+    const tensor<T> x = matrix_transpose(as_matrix(step.result<T>()));
+    step.give(0, -(left ? matrix_product(as_matrix(by_b), x) : matrix_product(x, by_b)));
+  }
+};
+
+template <>
+struct derivative<op::solve_triangular> {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_result, reads_operand(0)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const bool upper = step.attributes[0] != 0;
+    const tensor<T> by_b = triangular_solution(matrix_transpose(step.operand<T>(0)), step.grad<T>(), !upper);
+    if (step.wants(1)) step.give(1, by_b);
+    if (!step.wants(0)) return;
+    const tensor<T> whole = -matrix_product(by_b, matrix_transpose(step.result<T>()));
+    step.give(0, upper ? tensor<T>(dyn::triu(whole)) : tensor<T>(dyn::tril(whole)));
+  }
+};
+
+template <>
+struct derivative<op::inv> {
+  static constexpr unsigned reads[] = {reads_result};
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> inverse = matrix_transpose(step.result<T>());
+    step.give(0, -matrix_product(matrix_product(inverse, step.grad<T>()), inverse));
+  }
+};
+
+template <>
+struct derivative<op::det> {
+  static constexpr unsigned reads[] = {reads_operand(0)};
+  template <class T>
+  static void backward(backward_step& step) {
+    step.give(0, per_matrix(step.grad<T>()) * apply_matrix_op<op::det_grad>({}, {}, step.operand<T>(0)));
+  }
+};
+
+template <>
+struct derivative<op::det_grad> {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_result};
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> g = step.grad<T>();
+    const tensor<T> c = step.result<T>();
+    const tensor<T> along = per_matrix<T>(dyn::sum(g * c, {-2, -1})) * c;
+    const tensor<T> across = along - matrix_product(matrix_product(c, matrix_transpose(g)), c);
+    step.give(0, across / per_matrix<T>(linalg::det(step.operand<T>(0))));
+  }
+};
+
+/// As in PyTorch, the gradient is symmetric (I. Murray, "Differentiation of the Cholesky decomposition",
+/// 2016).
+template <>
+struct derivative<op::cholesky> {
+  static constexpr unsigned reads[] = {reads_result};
+  template <class T>
+  static void backward(backward_step& step) {
+    const bool upper = step.attributes[0] != 0;
+    const tensor<T> u = upper ? step.result<T>() : matrix_transpose(step.result<T>());
+    const tensor<T> g = upper ? matrix_transpose(step.grad<T>()) : step.grad<T>();
+    const tensor<T> middle = mirrored_lower(matrix_product(u, g));
+    step.give(0, triangular_solution(u, matrix_transpose(triangular_solution(u, middle, true)), true) * 0.5);
+  }
+};
+
+}  // namespace detail
+}  // namespace dyn
