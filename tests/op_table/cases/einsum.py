@@ -4,7 +4,7 @@ from inputs import real
 from table import DOUBLE, row
 
 
-def einsum(label, equation, *shapes, types=DOUBLE):
+def einsum(label: str, equation: str, *shapes: tuple[int, ...], types: tuple[str, ...] = DOUBLE) -> None:
     inputs = {name: real(*shape) for name, shape in zip("abcd", shapes, strict=False)}
     row(f"einsum {label}", f'einsum("{equation}", {", ".join(inputs)})', types=types, **inputs)
 

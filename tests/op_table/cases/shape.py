@@ -1,19 +1,14 @@
 """The ops that make, rearrange, cut and join tensors."""
 
+from functools import partial
+
 from inputs import given, index, real
 from table import ALL, DOUBLE, row
 
 MIXED = ("float64", "half", "uint8")  # a wide type, one that is computed as another, and an integer
 
-
-def exact(label, cpp, torch=None, types=DOUBLE, **more):
-    row(label, cpp, torch, types=types, tol=0, **more)
-
-
-def close(label, cpp, torch=None, types=DOUBLE, **more):
-    """For a row whose values or gradients are rounded."""
-    row(label, cpp, torch, types=types, **more)
-
+close = partial(row, types=DOUBLE)
+exact = partial(close, tol=0)
 
 exact("reshape", "reshape(x, {-1, 2})", x=real(3, 4))
 exact("flatten", "several(flatten(x), flatten(x, 1), flatten(x, 0, -2))", x=real(2, 3, 4))

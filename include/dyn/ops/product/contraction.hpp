@@ -198,10 +198,10 @@ class contraction : contraction_plan {
     return x;
   }
 
-  /// Term `k` as a batch of matrices. The batch keeps its axes where it can, since merging them may copy.
+  /// Term `k` as a batch of matrices. The batch keeps its axes, since merging them may copy.
   tensor<T> as_matrices(std::size_t k, const subscripts& batch, const subscripts& rows,
                         const subscripts& columns) const {
-    extents merged = batch.size() + 2 <= max_rank ? sizes[batch] : extents(1, product(sizes[batch]));
+    extents merged = sizes[batch];
     merged.push_back(product(sizes[rows]));
     merged.push_back(product(sizes[columns]));
     return viewed<op::reshape>(arranged(k, in_turn({batch, rows, columns})), as_attributes(merged));
