@@ -70,6 +70,7 @@ template <class T>
 tensor<T> matmul_like(const tensor<T>& a, const tensor<T>& b, const tensor<T>& like) {
   if (like.rank() < 2) return dyn::matmul(a, b);
   operand operands[] = {tensor_operand(a), tensor_operand(b), tensor_operand(like)};
+  operands[2].past = nullptr;  // only its layout counts
   return access::wrap<tensor<T>>(multiply<op::matmul_like, T>(operands, {}));
 }
 
