@@ -40,43 +40,45 @@ DYN_INLINE T read(const std::byte* at) {
 /// Calls `row(to, from)` where a whole inner run has one position, and `element(to, from)` otherwise.
 template <class Row, class Element>
 DYN_INLINE void visit_block(const block& b, Row row, Element element) {
-  const auto count = static_cast<std::uint64_t>(b.last - b.first);
-  const auto visit = [&](std::byte* to, const std::byte* from, const std::byte* index, auto action) {
-    const auto position = read<std::int64_t>(index);
-    if (static_cast<std::uint64_t>(position) - static_cast<std::uint64_t>(b.first) < count)
-      action(to + position * b.to_step, from + position * b.from_step);
-  };
-  for (std::int64_t r = 0; r < b.outer.size; ++r) {
-    std::byte* const to = b.to + r * b.outer.to;
-    const std::byte* const from = b.from + r * b.outer.from;
-    const std::byte* const index = b.index + r * b.outer.index;
-    if (b.inner.index == 0) {
-      visit(to, from, index, row);
-    } else {
-      for (std::int64_t i = 0; i < b.inner.size; ++i)
-        visit(to + i * b.inner.to, from + i * b.inner.from, index + i * b.inner.index, element);
+  // Copies, which the stores cannot seem to change.
+  const axis outer = b.outer, inner = b.inner;
+  const std::int64_t to_step = b.to_step, from_step = b.from_step;
+  const auto first = static_cast<std::uint64_t>(b.first),
+             count = static_cast<std::uint64_t>(b.last - b.first);
+  for (std::int64_t r = 0; r < outer.size; ++r) {
+    std::byte* const to = b.to + r * outer.to;
+    const std::byte* const from = b.from + r * outer.from;
+    const std::byte* const index = b.index + r * outer.index;
+    if (inner.index == 0) {
+      const auto at = read<std::int64_t>(index);
+      if (static_cast<std::uint64_t>(at) - first < count) row(to + at * to_step, from + at * from_step);
+      continue;
+    }
+    for (std::int64_t i = 0; i < inner.size; ++i) {
+      const auto at = read<std::int64_t>(index + i * inner.index);
+      if (static_cast<std::uint64_t>(at) - first < count) [[likely]]
+        element(to + i * inner.to + at * to_step, from + i * inner.from + at * from_step);
     }
   }
 }
 
-// A block is passed by value, so that the stores cannot seem to change it.
-using block_kernel = void (*)(block);
+using block_kernel = void (*)(const block&);
 
 template <std::int64_t Size>
-void move_block(block b) {
+void move_block(const block& b) {
   const auto element = [](std::byte* to, const std::byte* from) { std::memcpy(to, from, Size); };
   const bool whole_rows = b.inner.to == Size && b.inner.from == Size && b.inner.size >= 8;
-  const auto row = [&](std::byte* to, const std::byte* from) {
+  const auto row = [=, inner = b.inner](std::byte* to, const std::byte* from) {
     if (whole_rows)
-      return static_cast<void>(std::memcpy(to, from, static_cast<std::size_t>(b.inner.size * Size)));
-    for (std::int64_t i = 0; i < b.inner.size; ++i) element(to + i * b.inner.to, from + i * b.inner.from);
+      return static_cast<void>(std::memcpy(to, from, static_cast<std::size_t>(inner.size * Size)));
+    for (std::int64_t i = 0; i < inner.size; ++i) element(to + i * inner.to, from + i * inner.from);
   };
   visit_block(b, row, element);
 }
 
 /// Integers wrap, and bools combine with "or".
 template <class T>
-void add_block(block b) {
+void add_block(const block& b) {
   using lane =
       typename std::conditional_t<std::floating_point<T>, std::type_identity<T>,
                                   std::make_unsigned<std::conditional_t<sizeof(T) == 1, char, T>>>::type;
@@ -94,17 +96,16 @@ void add_block(block b) {
   const auto element = [&](std::byte* to, const std::byte* from) { add(to, from, lane{}); };
   const std::int64_t in_packets =
       b.inner.to == size && b.inner.from == size ? b.inner.size / width * width : 0;
-  const auto row = [&](std::byte* to, const std::byte* from) {
+  const auto row = [=, inner = b.inner](std::byte* to, const std::byte* from) {
     for (std::int64_t i = 0; i < in_packets; i += width) add(to + i * size, from + i * size, lanes{});
-    for (std::int64_t i = in_packets; i < b.inner.size; ++i)
-      element(to + i * b.inner.to, from + i * b.inner.from);
+    for (std::int64_t i = in_packets; i < inner.size; ++i) element(to + i * inner.to, from + i * inner.from);
   };
   visit_block(b, row, element);
 }
 
 /// Takes no positions.
 template <std::int64_t Size>
-void copy_whole_block(block b) {
+void copy_whole_block(const block& b) {
   copy_elements(
       {b.to, b.from, {b.inner.size, b.outer.size}, {b.inner.to, b.outer.to}, {b.inner.from, b.outer.from}},
       Size);
@@ -243,15 +244,17 @@ inline bool find_outside(const array_ref& index, std::int64_t bound, std::int64_
   const std::int64_t stride = byte_stride(index, dim);
   const std::int64_t count =
       stride == 0 ? std::min<std::int64_t>(size_along(index, dim), 1) : index.sizes[dim];
-  for (std::int64_t i = 0; i < count; ++i, offset += stride) {
-    if (dim + 1 < index.sizes.size()) {
-      if (find_outside(index, bound, found, dim + 1, offset)) return true;
-      continue;
+  if (dim + 1 < index.sizes.size()) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (find_outside(index, bound, found, dim + 1, offset + i * stride)) return true;
     }
-    const std::byte* const at = index.data + offset;
-    const std::int64_t position =
-        index.type == dtype::int64 ? read<std::int64_t>(at) : read<std::int32_t>(at);
-    if (position < 0 || position >= bound) {
+    return false;
+  }
+  const bool wide = index.type == dtype::int64;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::byte* const at = index.data + offset + i * stride;
+    const std::int64_t position = wide ? read<std::int64_t>(at) : read<std::int32_t>(at);
+    if (static_cast<std::uint64_t>(position) >= static_cast<std::uint64_t>(bound)) [[unlikely]] {
       found = position;
       return true;
     }
