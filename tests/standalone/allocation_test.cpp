@@ -11,12 +11,13 @@ using floats = dyn::tensor<float>;
 
 constexpr std::int64_t side = 1024;
 constexpr std::size_t large = side * side * sizeof(float) / 8;
-std::atomic<long> allocations, large_allocations, blocks_alive;
+std::atomic<long> allocations, large_allocations, blocks_alive, bytes_allocated;
 
 void* counted(void* block, std::size_t bytes) {
   if (block == nullptr) throw std::bad_alloc();
   ++allocations;
   ++blocks_alive;
+  bytes_allocated += static_cast<long>(bytes);
   if (bytes >= large) ++large_allocations;
   return block;
 }
@@ -140,4 +141,16 @@ TEST_CASE("memory stays flat over calls that each have a new scalar, index and l
   };
   call(0, 100);
   CHECK(growth(blocks_alive, [&] { call(100, 10000); }) < 20);
+}
+
+TEST_CASE("attention and its gradients take memory linear in the length") {
+  const auto bytes_for = [](std::int64_t length) {
+    floats x = dyn::ones({length, 8});
+    x.set_requires_grad(true);
+    return growth(bytes_allocated, [&] { dyn::sum(dyn::scaled_dot_product_attention(x, x, x)).backward(); });
+  };
+  const long shorter = bytes_for(1000), longer = bytes_for(4000);
+  CHECK(longer > shorter);
+  CHECK(longer <= 4 * shorter);
+  CHECK(longer < 4000 * 4000 * long{sizeof(float)} / 10);
 }

@@ -40,6 +40,8 @@ class backward_step {
   tensor<T> result() {
     return value(result_slot).as<T>();
   }
+  /// For an operand that may have one of several types.
+  any_tensor any_operand(std::size_t k) { return value(k); }
   /// An operand that was a C++ scalar. `S` is the type that the op stores it as.
   template <class S>
   S scalar(std::size_t k) const {

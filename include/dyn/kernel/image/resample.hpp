@@ -59,14 +59,14 @@ class resample_kernel {
   }
 
   static axis_filter<T> filter_of(const external_call& job) {
-    using namespace resampling;
+    namespace at = resampling;
     const auto values = job.attributes;
-    const std::int64_t given = job.in[0].sizes[values[dim]];
-    return {static_cast<filter>(values[kind]),
-            values[transposed] != 0 ? values[size] : given,
-            values[transposed] != 0 ? given : values[size],
-            values[aligns_corners] != 0,
-            {values[taps], values[stride], values[padding], 1}};
+    const std::int64_t given = job.in[0].sizes[values[at::dim]];
+    return {static_cast<filter>(values[at::kind]),
+            values[at::transposed] != 0 ? values[at::size] : given,
+            values[at::transposed] != 0 ? given : values[at::size],
+            values[at::aligns_corners] != 0,
+            {values[at::taps], values[at::stride], values[at::padding], 1}};
   }
 
   explicit resample_kernel(const external_call& job)

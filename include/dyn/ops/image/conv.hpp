@@ -48,10 +48,10 @@ struct conv2d_weight_grad {
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
-    using namespace detail::convolution;
+    namespace conv = detail::convolution;
     const std::size_t channels = shapes[0]->size() - 3;
-    return extents_of(shape{(*shapes[1])[channels], (*shapes[0])[channels] / values[groups],
-                            values[shared_attributes], values[shared_attributes + 1]});
+    return extents_of(shape{(*shapes[1])[channels], (*shapes[0])[channels] / values[conv::groups],
+                            values[conv::shared_attributes], values[conv::shared_attributes + 1]});
   }
 };
 

@@ -1,0 +1,189 @@
+// Scaled dot-product attention.
+#pragma once
+
+#include <dyn/kernel/attention/backward.hpp>
+#include <dyn/kernel/attention/forward.hpp>
+#include <dyn/ops/attention/formula.hpp>
+#include <dyn/ops/random/masks.hpp>
+#include <dyn/ops/shape/splits.hpp>
+
+namespace dyn {
+
+namespace detail::attention {
+
+inline extents result_sizes(const op_info& /*op*/, operand_shapes shapes, attribute_values values) {
+  const extents scores = score_sizes(shapes, values);
+  return with_last(scores, 1, {from_end(*shapes[value], 1)});
+}
+
+inline extents gradient_sizes(const op_info& /*op*/, operand_shapes shapes, attribute_values /*values*/) {
+  sym_int size = 0;
+  for (const extents* sizes : shapes.first(3)) size = size + from_end(*sizes, 2) * from_end(*sizes, 1);
+  return with_last(*shapes[common_operands], 2, {size});
+}
+
+template <class T>
+any_tensor with_dropout(std::span<const any_tensor> in, attribute_values values) {
+  using wide = widened<T>;
+  const scoped_value exact(this_thread.modes, this_thread.modes & ~mode::autocast);
+  any_tensor mask = in.back();
+  if (values[has_mask] != 0 && mask.dtype() == dtype_of<T>) mask = widen<T>(mask);
+  const formula<wide> whole(widen<T>(in[query]), widen<T>(in[key]), widen<T>(in[value]), in[scale].as<wide>(), mask, values);
+  return detail::narrow<T>(whole.result(in[common_operands].as<wide>()));
+}
+
+}  // namespace detail::attention
+
+namespace op {
+
+/// With dropout it is a composite, and the factors that dropout gives the weights come before the mask.
+struct scaled_dot_product_attention {
+  static constexpr std::string_view name = "scaled_dot_product_attention";
+  static constexpr std::span<const detail::attribute_spec> attributes = detail::attention::specs;
+  static constexpr auto infer = &detail::attention::result_sizes;
+
+  template <class T>
+  static constexpr void amend(detail::op_info& info) {
+    info.derivative = nullptr;
+  }
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    return detail::attention::with_dropout<T>(in, values);
+  }
+};
+
+/// Its last dimension holds a head's gradients of the query, the key and the value, one after another.
+struct scaled_dot_product_attention_grad {
+  static constexpr std::string_view name = "scaled_dot_product_attention_grad";
+};
+
+}  // namespace op
+
+namespace detail::attention {
+struct gradient_rule {
+  static constexpr unsigned all = reads_operand(common_operands + 1) - 1;
+  static constexpr unsigned reads[] = {all, all, all, 0, all};
+
+  template <class T>
+  static void backward(backward_step& step) {
+    const tensor<T> in[] = {step.operand<T>(query), step.operand<T>(key), step.operand<T>(value)};
+    const tensor<T> g = step.grad<T>();
+    const tensor<T> factor = step.is_scalar(scale) ? as_tensor(step.scalar<T>(scale)) : step.operand<T>(scale);
+    const bool masked = step.attributes[has_mask] != 0;
+    const any_tensor mask = masked ? step.any_operand(common_operands) : any_tensor();
+    std::array<tensor<T>, 4> gradients;
+    if (is_grad_enabled() || (masked && step.wants(common_operands))) {
+      gradients = formula<T>(in[query], in[key], in[value], factor, mask, step.attributes).gradients(g);
+      if (masked && step.wants(common_operands)) step.give(common_operands, gradients[3]);
+    } else {
+      static constexpr op_info info{.name = op::scaled_dot_product_attention_grad::name,
+                                    .kind = op_kind::external,
+                                    .result = dtype_of<T>,
+                                    .attributes = specs,
+                                    .infer = &gradient_sizes,
+                                    .run = &backward_kernel<T>::run,
+                                    .scratch = &backward_kernel<T>::scratch};
+      const operand operands[] = {tensor_operand(in[query]), tensor_operand(in[key]), tensor_operand(in[value]),
+                                  tensor_operand(factor),    tensor_operand(g),       {&access::data(mask), {}}};
+      const auto packed = access::wrap<tensor<T>>(dispatch(info, {operands, masked ? 6U : 5U}, step.attributes, {}));
+      sym_int start = 0;
+      for (std::size_t k = 0; k < 3; ++k) {
+        const sym_int rows = size_of(in[k], -2), columns = size_of(in[k], -1);
+        const tensor<T> part = dyn::narrow(packed, -1, start, rows * columns);
+        gradients[k] = dyn::reshape(part, with_last(sizes_of(g), 2, {rows, columns}));
+        start = start + rows * columns;
+      }
+    }
+    for (std::size_t k = 0; k < 3; ++k) {
+      if (step.wants(k)) step.give(k, regrouped(gradients[k], step.sizes(k), step.attributes));
+    }
+  }
+};
+}  // namespace detail::attention
+
+template <>
+struct detail::derivative<op::scaled_dot_product_attention> : attention::gradient_rule {};
+
+namespace detail::attention {
+
+template <class T>
+inline constexpr op_info tiled_info{.name = op::scaled_dot_product_attention::name,
+                                    .kind = op_kind::external,
+                                    .result = dtype_of<T>,
+                                    .attributes = specs,
+                                    .infer = &result_sizes,
+                                    .scalar_types = {{}, {}, {}, dtype_of<widened<T>>},
+                                    .demote = cast_between<T, widened<T>>(),
+                                    .computed = dtype_of<widened<T>>,
+                                    .run = &forward_kernel<T>::run,
+                                    .scratch = &forward_kernel<T>::scratch,
+                                    .keeps_order = true,
+                                    .derivative = derivative_for<op::scaled_dot_product_attention, T>()};
+
+/// A tensor of bool, of `T` or of what `T` is computed in, or `std::nullopt`.
+template <class T>
+struct mask_argument {
+  std::optional<any_tensor> value;
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  mask_argument(std::nullopt_t /*none*/) {}
+  template <tensor_like M>
+  mask_argument(const M& mask) : value(std::in_place, mask) {
+    static_assert(one_of<element_of<M>, bool, T, widened<T>>,
+                  "dyn::scaled_dot_product_attention: the mask must hold bool, or the query's element type");
+  }
+  template <tensor_like M>
+  mask_argument(const std::optional<M>& mask) : value(mask ? mask_argument(*mask).value : std::nullopt) {}
+  // NOLINTEND(google-explicit-constructor)
+};
+
+template <class T>
+tensor_handle attend(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
+                     const std::optional<any_tensor>& mask, double dropout_p, double factor,
+                     attribute_values values, location where) {
+  check_probability(op::scaled_dot_product_attention::name, dropout_p);
+  operand operands[6] = {tensor_operand(q), tensor_operand(k), tensor_operand(v),
+                         scalar_operand(static_cast<widened<T>>(factor))};
+  std::size_t count = common_operands;
+  tensor<widened<T>> kept;
+  if (dropout_p > 0) {
+    const extents* const shapes[] = {&sizes_of(q), &sizes_of(k), &sizes_of(v),
+                                     mask ? &access::data(*mask).view.sizes : nullptr};
+    kept = dyn::dropout(dyn::ones<widened<T>>(score_sizes(shapes, values), where), dropout_p, true,
+                        default_generator(), where);
+    operands[count++] = tensor_operand(std::move(kept));
+  }
+  if (mask) operands[count++] = {&access::data(*mask), {}, false, access::whole(*mask).past.get()};
+  return dispatch(dropout_p > 0 ? composite_info<op::scaled_dot_product_attention, T> : tiled_info<T>,
+                  {operands, count}, values, where);
+}
+
+}  // namespace detail::attention
+
+/// `softmax(matmul(query, transposed key) * scale + attn_mask)` times `value`, over the last two dimensions: [length, features]. Those before
+/// them broadcast, and with `enable_gqa` each head of the key and the value serves a run of the query's heads.
+///
+/// A bool mask is true where a query may see a key, and with `is_causal` query `i` sees keys 0 to `i` at most. A
+/// query that sees no key gives zeros. The scale defaults to `1 / sqrt(features)`. Memory is linear in the
+/// length, except with dropout, a mask that needs a gradient, or a derivative of the gradient.
+template <detail::tensor_like Q, detail::tensor_like K, detail::tensor_like V>
+expr<detail::element_of<Q>, op::scaled_dot_product_attention, detail::absorbed<Q>, detail::absorbed<K>,
+     detail::absorbed<V>>
+scaled_dot_product_attention(Q&& query, K&& key, V&& value,
+                             const detail::attention::mask_argument<detail::element_of<Q>>& attn_mask = std::nullopt,
+                             double dropout_p = 0, bool is_causal = false, std::optional<double> scale = std::nullopt,
+                             bool enable_gqa = false, std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<Q>;
+  static_assert(detail::floating<T> && detail::tensor_of<K, T> && detail::tensor_of<V, T>,
+                "dyn::scaled_dot_product_attention needs a query, a key and a value of one floating type; "
+                "convert them with dyn::cast");
+  const sym_int values[] = {is_causal, enable_gqa, scale.has_value(), attn_mask.value.has_value()};
+  return detail::access::wrap<
+      expr<T, op::scaled_dot_product_attention, detail::absorbed<Q>, detail::absorbed<K>, detail::absorbed<V>>>(
+      detail::attention::attend<T>(std::forward<Q>(query), std::forward<K>(key), std::forward<V>(value),
+                                   attn_mask.value, dropout_p, scale.value_or(0), values, where));
+}
+
+DYN_OVERRIDABLE(scaled_dot_product_attention)
+
+}  // namespace dyn
