@@ -35,6 +35,7 @@
 #include <dyn/graph/op_info_impl.hpp>
 #include <dyn/graph/print_impl.hpp>
 #include <dyn/kernel/copy_impl.hpp>
+#include <dyn/kernel/gemm/product_impl.hpp>
 #include <dyn/kernel/loop_impl.hpp>
 #include <dyn/kernel/loop_kernel_impl.hpp>
 #include <dyn/kernel/parallel_impl.hpp>

@@ -8,14 +8,14 @@ namespace dyn::detail::gemm {
 namespace blocking {
 /// Half of the L2 cache that processors with this instruction set have.
 inline constexpr std::int64_t block_bytes = std::int64_t{simd::packet_bytes == 64 ? 512 : 256} << 10;
-/// Of each row of a in one block.
-inline constexpr std::int64_t depth_bytes = 1536;
+/// Of each row of a in one block. If a is packed, which it is anew for each block, wider blocks are better.
+inline constexpr std::int64_t depth_bytes = 2048, packed_depth_bytes = 1024;
 /// The rows of a that are packed together, and the rows of the result that are reported together.
 inline constexpr std::int64_t group_rows = 8 * tile_rows;
-/// An operand that spans no more than this is in L1 whatever its strides, so it needs no packing.
+/// A block that spans no more than this is in L1 whatever its strides, so it needs no packing.
 inline constexpr std::int64_t near_bytes = std::int64_t{16} << 10;
 /// Up to this many rows do not pay for packing b. They read it in place, this few of its rows at a time.
-inline constexpr std::int64_t unpacked_rows = 2 * tile_rows, unpacked_depth = 16;
+inline constexpr std::int64_t unpacked_rows = tile_rows, unpacked_depth = 32;
 /// A smaller b is not worth keeping packed.
 inline constexpr std::int64_t least_kept_elements = 1024;
 }  // namespace blocking
@@ -42,9 +42,10 @@ class blocked_product {
   blocked_product(const external_call& job, const problem& p)
       : job_(job),
         p_(p),
-        depth_(even_piece(p.k, blocking::depth_bytes / item, 16)),
-        columns_(blocking::block_bytes / item / depth_ / width * width),
         packs_a_(widens || (p.a.column_stride != 1 && !is_near(p.a.column_stride))),
+        depth_(even_piece(p.k, (packs_a_ ? blocking::packed_depth_bytes : blocking::depth_bytes) / item, 16)),
+        columns_(blocking::block_bytes / item / depth_ / width * width),
+        a_stride_(depth_ + 16),
         b_elements_(depth_ * std::min(columns_, ceil_div(p.n, width) * width)) {}
 
   std::size_t scratch() const { return member_bytes() * static_cast<std::size_t>(team()); }
@@ -76,7 +77,8 @@ class blocked_product {
 
  private:
   bool is_near(std::int64_t depth_stride) const {
-    return std::abs(depth_stride) <= blocking::near_bytes / item / std::max<std::int64_t>(p_.k, 1);
+    return std::abs(depth_stride) * std::min(p_.k, blocking::depth_bytes / item) * item <=
+           blocking::near_bytes;
   }
 
   int team() const {
@@ -85,11 +87,8 @@ class blocked_product {
     return job_.team(products / (2 * lanes<T>), p_.batch * ceil_div(p_.m, tile_rows) * ceil_div(p_.n, width));
   }
 
-  /// Rows a cache line more than a power of two apart do not compete for one set of L1.
-  std::int64_t a_stride() const { return even_piece(p_.k, blocking::depth_bytes / item, 16) + 16; }
   std::size_t member_bytes() const {
-    return static_cast<std::size_t>((b_elements_ + (packs_a_ ? blocking::group_rows * a_stride() : 0)) *
-                                    item);
+    return static_cast<std::size_t>((b_elements_ + (packs_a_ ? blocking::group_rows * a_stride_ : 0)) * item);
   }
 
   /// All of b as blocks of panels, one for each `depth_` rows, if it has proved constant.
@@ -106,7 +105,8 @@ class blocked_product {
                      }
                    });
     };
-    const std::uint64_t format = pack_format('m', p_.b_is_turned ? 1 : 0);
+    const std::uint64_t format =
+        pack_format('m', static_cast<std::uint64_t>(2 * depth_ + (p_.b_is_turned ? 1 : 0)));
     return reinterpret_cast<const T*>(
         job_.packed(p_.transposed ? 0 : 1, format,
                     static_cast<std::size_t>(packed_panels<T>::elements(p_.k, p_.n) * item), fill));
@@ -175,14 +175,15 @@ class blocked_product {
     if constexpr (!widens) {
       if (!packs_a_) return {a.data, a.row_stride, a.column_stride};
     }
-    pack_rows(scratch, a_stride(), a, rows, depth);
-    return {scratch, a_stride()};
+    pack_rows(scratch, a_stride_, a, rows, depth);
+    return {scratch, a_stride_};
   }
 
   const external_call& job_;
   const problem& p_;
-  std::int64_t depth_, columns_;  // of a block of b, at most
   bool packs_a_;
+  std::int64_t depth_, columns_;  // of a block of b, at most
+  std::int64_t a_stride_;    // packed rows that are not a power of two apart do not compete for one set of L1
   std::int64_t b_elements_;  // in a thread's scratch memory, before the rows of a
   const T* kept_ = nullptr;
   bool reads_b_in_place_ = false;

@@ -31,4 +31,9 @@ template <class S>
     thin_product<S>::run(job, p);
 }
 
+// The kernel that most programs use is part of a separately compiled core.
+#ifdef DYN_SEPARATE_CORE
+extern template struct product<float>;
+#endif
+
 }  // namespace dyn::detail::gemm

@@ -125,6 +125,18 @@ struct target {
   }
 };
 
+/// Asks for the packed rows that lie a few hundred cycles ahead. They may be past the end, which is harmless.
+template <std::int64_t Packets>
+DYN_INLINE void prefetch_row(const void* row) {
+  constexpr std::size_t bytes = Packets * simd::packet_bytes, rows_ahead = 48;
+#pragma GCC unroll 4
+  for (std::size_t line = 0; line < bytes; line += buffer_alignment) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an array
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(row) + rows_ahead * bytes + line));
+  }
+}
+
 /// A tile of `sizeof...(I)` sums, `Packets` to a row.
 template <class T, class Rows, std::int64_t Packets, std::int64_t... I>
 [[gnu::noinline]] void multiply_registers(const target<T>& c, const Rows& rows_in, panel<T> b,
@@ -139,6 +151,7 @@ template <class T, class Rows, std::int64_t Packets, std::int64_t... I>
     const T* const rows[] = {a.row(segment, I / Packets)...};
     for (std::int64_t k = 0; k < depth; ++k, b.data += b.stride) {
       const std::int64_t at = a.offset(k);
+      prefetch_row<Packets>(b.data);
       ((sums[I] =
             multiply_add(packet<T>(rows[I][at]), packet<T>::load(b.data + I % Packets * width), sums[I])),
        ...);
@@ -197,11 +210,22 @@ DYN_INLINE void multiply_tile(const target<T>& c, const Rows& a, panel<T> b, std
 template <class T, class Rows, class Panels>
 void multiply_block(const target<T>& c, const Rows& a, const Panels& b, std::int64_t rows, std::int64_t depth,
                     std::int64_t columns) {
+  // The next rows of a deep block are fetched a part with each tile, or its first tile would wait for them.
+  constexpr std::int64_t line = buffer_alignment / sizeof(T);
+  const std::int64_t part = depth < 8 * line || columns == 0
+                                ? 0
+                                : ceil_div(depth, ceil_div(columns, tile_columns<T>) * line) * line;
   for (std::int64_t i = 0, height = 0; i < rows; i += height) {
     height = next_tile_rows(rows - i);
     const Rows strip = a.from_row(i);
-    for (std::int64_t j = 0; j < columns; j += tile_columns<T>)
+    const std::int64_t below = height + next_tile_rows(rows - i - height);
+    for (std::int64_t j = 0, k = 0; j < columns; j += tile_columns<T>) {
+      for (const std::int64_t stop = std::min(k + part, depth); k < stop; k += line) {
+        for (std::int64_t r = height; r < below; ++r)
+          __builtin_prefetch(strip.row(0, r) + strip.offset(k), 0, 2);
+      }
       multiply_tile(c.from(i, j), strip, b.at(j), height, depth, std::min(tile_columns<T>, columns - j));
+    }
   }
 }
 
