@@ -30,6 +30,15 @@
 #include <dyn/core/packed_impl.hpp>
 #include <dyn/core/storage_impl.hpp>
 #include <dyn/core/symbols_impl.hpp>
+#include <dyn/frozen/custom_op_impl.hpp>
+#include <dyn/frozen/executor_impl.hpp>
+#include <dyn/frozen/export_impl.hpp>
+#include <dyn/frozen/freezer_impl.hpp>
+#include <dyn/frozen/interpret_impl.hpp>
+#include <dyn/frozen/record_flow_impl.hpp>
+#include <dyn/frozen/run_flow_impl.hpp>
+#include <dyn/frozen/simplify_impl.hpp>
+#include <dyn/graph/bind_impl.hpp>
 #include <dyn/graph/generalise_impl.hpp>
 #include <dyn/graph/graph_impl.hpp>
 #include <dyn/graph/op_info_impl.hpp>

@@ -10,6 +10,9 @@
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
 #include <dyn/compile/pointwise_function.hpp>
+#include <dyn/frozen/builder.hpp>
+#include <dyn/frozen/control_flow.hpp>
+#include <dyn/frozen/export.hpp>
 #include <dyn/nn/norms.hpp>
 #include <dyn/nn/optim.hpp>
 #include <dyn/nn/sequential.hpp>

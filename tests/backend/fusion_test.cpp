@@ -16,7 +16,7 @@ tensor sized(const dyn::shape& sizes) { return dyn::ones<float>(sizes); }
 dyn::report report_of(const body& fn, const tensor& x, const tensor& y, bool dynamic = false) {
   dyn::report found = dyn::explain(dyn::compile(fn, {.dynamic = dynamic}), x, y);
   REQUIRE(found.graphs.size() == 1);
-  CHECK_NOTHROW(dyn::detail::verify(found.graphs[0]));
+  CHECK_NOTHROW(dyn::verify(found.graphs[0]));
   return found;
 }
 

@@ -1,11 +1,20 @@
 // The ops that the backward pass applies for itself: it converts, sums and repeats gradients.
 #pragma once
 
+#include <algorithm>
+
 #include <dyn/autograd/backward.hpp>
 
 namespace dyn::detail {
 
 inline bool is_set(const any_tensor& t) { return static_cast<bool>(access::handle(t)); }
+
+/// Whether an op on these would be tracked.
+inline bool any_tracked(std::span<const any_tensor> values) {
+  return (this_thread.modes & mode::no_grad) == 0 &&
+         std::any_of(values.begin(), values.end(),
+                     [](const any_tensor& t) { return bool(access::whole(t).past); });
+}
 
 inline const gradient_ops& ops_for(gradient_toolbox tools, dtype type) {
   return tools[static_cast<std::size_t>(type) - static_cast<std::size_t>(dtype::half)];
@@ -22,6 +31,10 @@ DYN_CORE any_tensor apply_to(const op_info& op, any_tensor t, attribute_values a
 
 DYN_CORE any_tensor filled(const op_info& op, const extents& sizes) {
   return access::wrap<any_tensor>(dispatch(op, {}, {sizes.begin(), sizes.size()}, {}));
+}
+
+inline any_tensor zeros_like(gradient_toolbox tools, const any_tensor& t) {
+  return filled(*ops_for(tools, t.dtype()).zeros, access::data(t).view.sizes);
 }
 
 DYN_CORE any_tensor convert_floating(gradient_toolbox tools, any_tensor value, dtype type) {

@@ -25,6 +25,10 @@ void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root, con
 /// Returns whether they are tracked, as they are if gradients are on and `root` has other leaves too.
 bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets);
 
+/// The same for several results, given the gradient of each.
+void pull_back(gradient_toolbox tools, std::span<const any_tensor> results, std::span<const any_tensor> seeds,
+               std::span<any_tensor> targets);
+
 /// Gives `result` a node whose derivative is the user's. `saved` are the tensors that it asked to keep.
 void track_custom(any_tensor& result, std::span<const any_tensor> inputs, std::span<const any_tensor> saved,
                   std::unique_ptr<custom_backward> code);

@@ -10,17 +10,14 @@ template <class Work>
 void as_backward_of(const std::shared_ptr<function_state>& origin, Work work) {
   if (!origin || this_thread.recording != nullptr) return work();
   call_scope call(*origin, nullptr, true);
-  try {
-    work();
-  } catch (...) {
-    call.finish();
-    throw;
-  }
-  call.finish();
+  finishing(call, work);
 }
 
 DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root, const any_tensor* seed,
                                    bool retain_graph) {
+  if (active_freezer() != nullptr)
+    fail<error>(
+        {"backward: a frozen graph cannot change the gradients of leaves; return dyn::grad's instead"});
   if (!root.past) {
     fail<error>(
         {"backward: the tensor is not tracked; call set_requires_grad(true) on its inputs first, and "
@@ -54,23 +51,37 @@ DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root, std:
     fail<shape_error>({"grad: the function must return a scalar, but its result has the shape ", sizes,
                        "; reduce it, as with sum or mean"});
   }
-  const auto zeros_like = [&](const any_tensor& t) {
-    return filled(*ops_for(tools, t.dtype()).zeros, access::data(t).view.sizes);
-  };
   if (!access::whole(root).past) {
-    for (any_tensor& target : targets) target = zeros_like(target);
+    for (any_tensor& target : targets) target = zeros_like(tools, target);
     return false;
   }
   backward_pass pass(tools, *node_of(access::whole(root).past.get()), targets);
   const bool tracks = pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0;
   as_backward_of(pass.origin, [&] {
     pass.run(filled(*ops_for(tools, root.dtype()).ones, sizes), tracks, !tracks);
-    for (std::size_t k = 0; k < targets.size(); ++k) {
-      any_tensor found = pass.take(k);
-      targets[k] = is_set(found) ? std::move(found) : zeros_like(targets[k]);
-    }
+    pass.take_all(targets);
   });
   return tracks;
+}
+
+DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_tensor> results,
+                        std::span<const any_tensor> seeds, std::span<any_tensor> targets) {
+  // The results hang under one scalar, whose derivative hands out the seeds.
+  struct seeding final : custom_backward {
+    explicit seeding(std::span<const any_tensor> given) : seeds(given) {}
+    void run(gradient_exchange& step, std::span<const any_tensor> /*saved*/) override {
+      for (std::size_t k = 0; k < seeds.size(); ++k) step.give(k, seeds[k]);
+    }
+    std::span<const any_tensor> seeds;
+  };
+  any_tensor root;
+  access::handle(root) = ref<tensor_data>::share(&empty_tensor(dtype::float32));
+  track_custom(root, results, {}, std::make_unique<seeding>(seeds));
+  backward_pass pass(tools, *node_of(access::whole(root).past.get()), targets);
+  const bool tracks =
+      (pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0) || any_tracked(seeds);
+  pass.run(root, tracks, !tracks);
+  pass.take_all(targets);
 }
 
 DYN_CORE void track_custom(any_tensor& result, std::span<const any_tensor> inputs,

@@ -87,15 +87,19 @@ struct function {
       const no_grad untracked;
       auto result = F::forward(ctx, std::forward<Args>(args)...);
       static_assert(detail::tensor_like<decltype(result)>, "dyn::function: forward must return one tensor");
-      return dyn::detach(std::move(result));
+      return detail::access::wrap<tensor<detail::element_of<decltype(result)>>>(
+          detail::settle(std::move(result)).data);
     }();
     using T = detail::element_of<decltype(value)>;
     if constexpr (detail::floating<T>) {
       if (ctx.needed_ != 0) {
         any_tensor tracked = value;
         const std::vector<any_tensor> saved = std::exchange(ctx.saved_, {});
-        detail::track_custom(tracked, inputs, saved,
-                             std::make_unique<derivative<T, detail::tensor_like<Args>...>>(std::move(ctx)));
+        auto code = std::make_unique<derivative<T, detail::tensor_like<Args>...>>(std::move(ctx));
+        if (detail::tape_freezer* freezing = detail::active_freezer())
+          freezing->add_derivative(tracked, inputs, saved, *code);
+        else
+          detail::track_custom(tracked, inputs, saved, std::move(code));
         return tracked.as<T>();
       }
     }
@@ -108,12 +112,12 @@ struct function {
    public:
     explicit derivative(context ctx) : ctx_(std::move(ctx)) {}
 
-    void run(detail::backward_step& step, std::span<const any_tensor> saved) override {
+    void run(detail::gradient_exchange& step, std::span<const any_tensor> saved) override {
       context ctx = ctx_;
       ctx.saved_.assign(saved.begin(), saved.end());
       for (std::size_t k = 0; k < sizeof...(IsTensor); ++k)
         ctx.needed_ &= ~(std::uint64_t{step.wants(k) ? 0U : 1U} << k);
-      const auto result = F::backward(ctx, step.grad<T>());
+      const auto result = F::backward(ctx, step.any_grad().as<T>());
       if constexpr (requires { std::tuple_size<std::remove_cv_t<decltype(result)>>::value; })
         std::apply([&](const auto&... each) { give_all(step, each...); }, result);
       else
@@ -122,7 +126,7 @@ struct function {
 
    private:
     template <class... Gradients>
-    static void give_all(detail::backward_step& step, const Gradients&... gradients) {
+    static void give_all(detail::gradient_exchange& step, const Gradients&... gradients) {
       constexpr bool is_tensor[] = {IsTensor..., true};
       constexpr bool for_each_argument = sizeof...(Gradients) == sizeof...(IsTensor);
       static_assert(for_each_argument || sizeof...(Gradients) == (0U + ... + unsigned{IsTensor}),
@@ -135,7 +139,7 @@ struct function {
       (give(step, next(), gradients), ...);
     }
 
-    static void give(detail::backward_step& step, std::size_t position,
+    static void give(detail::gradient_exchange& step, std::size_t position,
                      const std::optional<any_tensor>& gradient) {
       if (!gradient || !step.wants(position)) return;
       if (gradient->shape() != shape(step.sizes(position)) || !gradient->is_floating_point()) {

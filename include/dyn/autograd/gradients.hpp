@@ -42,10 +42,8 @@ template <class T>
 tensor<T>& tensor<T>::set_requires_grad(bool required) {
   static_assert(detail::floating<T>,
                 "dyn: only a floating tensor can require gradients; convert it with dyn::cast");
-  if (required)
-    detail::start_history(handle_, dtype(), detail::grad_node::role::leaf);
-  else
-    handle_.past = {};
+  if (handle_.past) *this = detach(*this);
+  if (required) detail::start_history(handle_, dtype(), detail::grad_node::role::leaf);
   return *this;
 }
 
@@ -85,6 +83,10 @@ void tensor<T>::set_grad(const tensor& gradient) const {
 /// The same elements, untracked: no gradient flows back through them.
 template <detail::tensor_like X>
 tensor<detail::element_of<X>> detach(X&& x) {
+  if (detail::active_freezer() != nullptr) {  // a frozen graph keeps no handles, so it needs a node for this
+    const no_grad untracked;
+    return dyn::cast<detail::element_of<X>>(std::forward<X>(x));
+  }
   return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
 }
 

@@ -26,7 +26,7 @@ struct saved_value {
 class custom_backward {
  public:
   virtual ~custom_backward() = default;
-  virtual void run(backward_step& step, std::span<const any_tensor> saved) = 0;
+  virtual void run(gradient_exchange& step, std::span<const any_tensor> saved) = 0;
 };
 
 class grad_node final : public history {

@@ -72,6 +72,12 @@ class backward_pass final : backward_step {
   /// A target's gradient, which is not set if none reached it.
   any_tensor take(std::size_t target) { return std::move(m_.gradients[target]); }
 
+  /// Replaces each target with its gradient, which is zeros if none reached it.
+  void take_all(std::span<any_tensor> targets) {
+    for (std::size_t k = 0; k < targets.size(); ++k)
+      targets[k] = is_set(m_.gradients[k]) ? take(k) : zeros_like(tools_, targets[k]);
+  }
+
   void add_to_leaves() {
     const scoped_value untracked(this_thread.modes, mode::no_grad);
     for (id at = 0; at < m_.entries.size(); ++at) {

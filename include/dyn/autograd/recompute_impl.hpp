@@ -20,7 +20,8 @@ DYN_CORE void autograd_companion::settle_nodes() {
   nodes.truncate(static_cast<std::size_t>(std::remove(nodes.begin(), nodes.end(), nullptr) - nodes.begin()));
   bool saves = false;
   for (grad_node* node : nodes) {
-    node->origin = tape_.context->function().shared_from_this();
+    if (function_state& function = tape_.context->function(); function.compiles_backward)
+      node->origin = function.shared_from_this();
     for (const saved_value& slot : node->values) saves = saves || slot.data != nullptr;
   }
   if (saves) recompute_cheap_values();

@@ -85,7 +85,7 @@ class grouper {
     const member& reader = g_.members[operand.reader];
     const instruction& i = p_.code[reader.instruction];
     wanted.group = reader.group;
-    if (!i.is_in_loop()) return "its reader needs the whole array in memory";
+    if (!i.is_in_loop()) return stored_for_whole_array;
     if (i.what == role::piece && p_.code[i.target].operand_count != 0 &&
         facts_[p_.operands[p_.code[i.target].first_operand].source].reader_count > 1) {
       return "it is written into a tensor that is still being read";

@@ -88,6 +88,8 @@ struct options {
   op_set disallow = {};
   /// The most threads that a call uses; 0 leaves the limit as it is.
   int threads = 0;
+  /// A folder that gets a file for `dyn::replay` when a graph fails. It needs <dyn/io.hpp>.
+  std::string record = {};
 };
 
 struct backend_args {

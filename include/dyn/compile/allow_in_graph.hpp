@@ -117,8 +117,10 @@ class opaque_callable {
     using value = tensor<element_of<result>>;
     const shape expected = result_shape(args...);
     check_sizes(shared_->name, extents_of(expected));
-    // Only its own ops know its derivative, so where one is wanted they are traced as any others are.
-    if (this_thread.recording == nullptr || (is_grad_enabled() && (is_tracked(args) || ...))) {
+    // Only its own ops know its derivative, and only they can be frozen, so then they are traced as any
+    // others are.
+    if (this_thread.recording == nullptr || active_freezer() != nullptr ||
+        (is_grad_enabled() && (is_tracked(args) || ...))) {
       std::tuple<typename opaque_argument<Args>::type...> arguments{std::forward<Args>(args)...};
       return std::apply([&](auto&... each) { return value(shared_->call(expected, each...)); }, arguments);
     }
@@ -170,7 +172,7 @@ class opaque_callable {
 /// A callable that is recorded as one opaque node called `name`, and runs on real tensors when the graph
 /// does. That may be after the body has returned, so `fn` must not refer to the body's locals. `shape_fn`
 /// gives the result's shape from those of the tensor arguments, and a result that contradicts it throws.
-/// A call whose gradient is wanted is traced through instead.
+/// A call that is exported, or whose gradient is wanted, is traced through instead.
 template <class Fn, class ShapeFn = detail::broadcast_shapes>
 detail::opaque_callable<std::decay_t<Fn>, ShapeFn> allow_in_graph(
     Fn&& fn, std::string name, ShapeFn shape_fn = {},

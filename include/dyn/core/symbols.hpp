@@ -33,6 +33,7 @@ class symbol_table {
   const guard* evaluate(std::span<const std::int64_t> sources, list<std::int64_t>& values) const;
 
   bool empty() const { return symbols_.empty(); }
+  std::span<symbol* const> symbols() const { return symbols_; }
   std::span<const guard> guards() const { return guards_; }
 
  private:

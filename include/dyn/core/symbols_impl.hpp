@@ -70,7 +70,8 @@ DYN_COLD bool decide(relation how, sym_int a, sym_int b) {
 
 DYN_COLD void refuse_to_read(sym_int value) {
   fail<guard_error>({"the size ", value,
-                     " is symbolic, so it has no single value; in a back end, read it through graph::bind"});
+                     " is symbolic, and reading it as a number would fix it; use dyn::size_of while "
+                     "exporting, or graph::bind in a back end"});
 }
 
 DYN_COLD symbol_table::~symbol_table() {

@@ -65,16 +65,22 @@ class graph {
     std::source_location where;
     /// The narrow type of the autocast scope that it was recorded in. A matmul rounds its operands to it.
     std::optional<dyn::dtype> autocast;
+    /// The bodies of control flow, in a frozen graph.
+    std::span<const graph> subgraphs;
   };
 
   explicit graph(std::shared_ptr<detail::graph_data> data) : data_(std::move(data)) {}
 
   std::span<const node> inputs() const;
+  /// In a frozen graph, the tensors and scalars that it holds. They are numbered after the inputs.
+  std::span<const node> constants() const;
   /// The ops, each after those that it reads.
   std::span<const node> nodes() const;
   std::span<const value_id> outputs() const;
   const node& value(value_id id) const;
 
+  /// What a frozen graph was called when it was made, and otherwise "graph".
+  std::string name() const;
   /// The name of each op, as recorded.
   std::vector<std::string> ops() const;
   /// What a call must satisfy to use this graph.
@@ -95,11 +101,58 @@ std::ostream& operator<<(std::ostream& out, const graph& g);
 
 namespace detail {
 
+struct flow;
+
 /// What the library knows of a value beyond its public node.
 struct value_details {
   const op_info* op = nullptr;       // null for an input
   const statement* offer = nullptr;  // a kernel for the statement that ends here, if it still matches
   std::uint32_t modes = 0;
+  // The rest is for a frozen graph.
+  const flow* control = nullptr;
+  id last_reader = none;  // none for an output
+  bool draws = false;     // its first operands are a seed and an offset, which each run takes anew
+};
+
+enum class flow_kind : std::uint8_t {
+  cond,        // its bodies are the two branches
+  while_loop,  // the test, and one turn
+  for_loop,    // one turn
+  gradient,    // of the body's one result, by the carried values; the last of those is the result's gradient
+  function,    // the first carried value, with the body as its derivative by the next ones
+};
+
+/// Control flow. The operands of its node are a key if it draws random numbers, a head, the carried values,
+/// and then what each body captures. The node is its first result, and "result" nodes pick the others.
+struct flow {
+  flow_kind kind = flow_kind::cond;
+  bool has_key = false;
+  bool has_head = false;     // the predicate of a `cond`, or a count that is a tensor
+  bool takes_index = false;  // the body of a `for_loop` gets the turn's number first
+  id carried = 0;
+  id inputs = 0;  // of a `function`: the carried values that have gradients. Those after them were saved
+  sym_int count = 0;
+  std::vector<graph> bodies;
+
+  /// How many of a body's inputs are not captures.
+  std::size_t arguments() const {
+    return kind == flow_kind::gradient   ? carried - 1
+           : kind == flow_kind::function ? carried - inputs
+                                         : carried + (takes_index ? 1 : 0);
+  }
+};
+
+/// What a graph needs to run without the code that made it. Its sources are the sizes of its inputs.
+struct frozen_data {
+  std::string name;
+  std::size_t input_count = 0;
+  std::vector<any_tensor> constants;
+  std::shared_ptr<symbol_table> symbols;  // its bodies share them
+  std::vector<std::shared_ptr<const flow>> flows;
+  std::size_t depth = 0;  // of control flow within it
+  bool is_body = false;
+  bool draws = false;
+  bool needs_gradient = false;
 };
 
 struct tensor_input {
@@ -135,6 +188,7 @@ struct graph_data {
   list<sym_int> attributes;
   list<id> outputs;
   guard_set guards;
+  std::shared_ptr<frozen_data> frozen;  // null for a graph of a compiled call
 
   std::size_t input_count() const { return tensors.size() + scalars.size() + (integer_count != 0 ? 1 : 0); }
   /// Adds a value. `operands` and `attributes` must have room, since earlier nodes point into them.
@@ -164,8 +218,15 @@ enum class size_policy : std::uint8_t { never, once_changed, always };
 graph generalise(const graph& structure, std::span<const std::int64_t> sources, const guard_set* previous,
                  size_policy policy);
 
+/// The value of each symbol of a frozen graph in a call. Throws `guard_error` if the inputs do not fit.
+list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> inputs);
+/// A size, given those values. Without any, it stays as it is.
+inline sym_int bound(sym_int size, std::span<const sym_int> values) {
+  return size.is_symbolic() && !values.empty() ? values[symbol::of(size).index] : size;
+}
+
 /// Throws unless every operand comes before its user and every shape follows from its op's rule.
-void verify(const graph& g);
+void verify_graph(const graph& g);
 
 /// A line for each input and op, and one for each guard.
 std::string graph_text(const graph& g);

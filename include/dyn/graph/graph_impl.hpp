@@ -45,7 +45,10 @@ DYN_COLD std::vector<std::int64_t> bound_sizes::operator()(const std::vector<sym
 }
 
 DYN_CORE std::span<const graph::node> graph::inputs() const {
-  return std::span(data_->values).first(data_->input_count());
+  return std::span(data_->values).first(data_->frozen ? data_->frozen->input_count : data_->input_count());
+}
+DYN_CORE std::span<const graph::node> graph::constants() const {
+  return std::span(data_->values).first(data_->input_count()).subspan(inputs().size());
 }
 DYN_CORE std::span<const graph::node> graph::nodes() const {
   return std::span(data_->values).subspan(data_->input_count());
@@ -60,6 +63,8 @@ DYN_CORE const graph::node& graph::value(value_id id) const {
   return data_->values[id];
 }
 
+DYN_COLD std::string graph::name() const { return data_->frozen ? data_->frozen->name : "graph"; }
+
 DYN_COLD std::vector<std::string> graph::ops() const {
   std::vector<std::string> names;
   for (const node& op : nodes()) names.push_back(std::string(op.op));
@@ -67,8 +72,12 @@ DYN_COLD std::vector<std::string> graph::ops() const {
 }
 
 DYN_COLD bound_sizes graph::bind(std::span<const any_tensor> inputs) const {
-  const detail::list<std::int64_t> sources = detail::sources_of(*this, inputs);
   detail::list<std::int64_t> values;
+  if (data_->frozen) {
+    for (const sym_int value : detail::bind_frozen(*this, inputs)) values.push_back(value.value());
+    return bound_sizes(values);
+  }
+  const detail::list<std::int64_t> sources = detail::sources_of(*this, inputs);
   data_->guards.symbols.evaluate(sources, values);
   const bound_sizes sizes(values);
   // Strides are the business of the back end that reads the elements, so only sizes are checked here.
@@ -106,6 +115,7 @@ DYN_COLD void graph_data::add(std::string_view name, dtype type, const extents& 
 
 DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tensor> inputs) {
   const graph_data& data = data_of(g);
+  if (data.frozen) fail<error>({"a back end cannot run a frozen graph; give it to dyn::executor"});
   if (inputs.size() != data.input_count()) {
     fail<guard_error>({"the graph takes ", data.input_count(), " inputs, not ", inputs.size()});
   }
@@ -134,7 +144,7 @@ DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tenso
   return sources;
 }
 
-DYN_COLD void verify(const graph& g) {
+DYN_COLD void verify_graph(const graph& g) {
   const graph_data& data = data_of(g);
   // The rules run on the traced numbers: on symbols they could add guards, which a planned graph refuses.
   list<extents> traced;
@@ -154,6 +164,8 @@ DYN_COLD void verify(const graph& g) {
         fail<error>({"invalid graph: value ", node.id, " reads the later value ", operand});
       shapes.push_back(&traced[operand]);
     }
+    for (const graph& body : node.subgraphs) verify_graph(body);
+    if (op.kind == op_kind::frozen) continue;
     const extents sizes = infer_shape(op, shapes, attributes);
     if (node.dtype != op.result || !same(sizes, traced[node.id])) {
       fail<error>({"invalid graph: value ", node.id, " is ", node.dtype, extents_of(node.shape), ", but ",
@@ -161,7 +173,7 @@ DYN_COLD void verify(const graph& g) {
     }
   }
   for (const id output : g.outputs()) {
-    if (output < data.input_count() || output >= data.values.size()) {
+    if ((output < data.input_count() && !data.frozen) || output >= data.values.size()) {
       fail<error>({"invalid graph: the output ", output, " is not the result of an op"});
     }
   }

@@ -22,6 +22,7 @@ enum class op_kind : std::uint8_t {
   size,       // its attribute, as an int64 of rank 0
   composite,  // whatever `define` computes
   external,   // `run` on whole arrays
+  frozen,     // an input or control flow in a frozen graph, which no back end sees
 };
 
 enum class attribute_kind : std::uint8_t {
@@ -87,6 +88,8 @@ struct op_info {
   /// It runs the user's code, or fails on some elements, so it is never dropped or reordered. A composite
   /// needs this if its definition can fail in a way that its own `check` does not catch.
   bool may_throw = false;
+  /// Its first operand is the address of a `deferred_call`, which lasts only until its graph has run.
+  bool is_opaque = false;
 
   /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.
   void (*check)(const op_info&, const array_ref&, std::span<const std::int64_t> attributes) = nullptr;

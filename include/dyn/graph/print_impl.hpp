@@ -10,6 +10,7 @@ namespace detail {
 
 DYN_COLD std::string input_name(const graph& g, std::size_t tensor) {
   const graph_data& data = data_of(g);
+  if (data.frozen) return tensor < data.frozen->input_count ? join({"input ", tensor}) : "constant";
   if (data.tensors[tensor].argument >= 0) return join({"argument ", data.tensors[tensor].argument});
   std::size_t captures = 0;
   for (std::size_t i = 0; i < tensor; ++i) captures += data.tensors[i].argument < 0 ? 1 : 0;
@@ -119,6 +120,10 @@ DYN_COLD std::string graph_text(const graph& g) {
   for (const graph::node& value : data_of(g).values) {
     append(out, {"  %", value.id, ": ", value.dtype, extents_of(value.shape), " = ",
                  one_line(call_text(g, value, true)), "\n"});
+    for (const graph& body : value.subgraphs) {
+      out += "    body:\n";
+      for (const char c : graph_text(body)) (out += out.back() == '\n' ? "    " : "") += c;
+    }
   }
   out += "  return";
   for (const graph::value_id& output : g.outputs())
@@ -136,6 +141,13 @@ DYN_COLD std::string guards_text(const graph& g) {
 
 DYN_COLD std::vector<std::string> graph::guards() const {
   std::vector<std::string> lines;
+  if (data_->frozen) {
+    for (const node& input : inputs())
+      lines.push_back(detail::join({"input ", input.id, ": ", input.dtype, extents_of(input.shape)}));
+    for (const detail::symbol_table::guard& fact : data_->frozen->symbols->guards())
+      lines.push_back(detail::join({fact}));
+    return lines;
+  }
   for (const node& input : inputs().first(data_->tensors.size())) {
     const detail::tensor_input& tensor = data_->tensors[input.id];
     lines.push_back(detail::join({detail::input_name(*this, input.id), ": ", input.dtype, tensor.view.sizes,

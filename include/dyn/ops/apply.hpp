@@ -53,6 +53,24 @@ tensor<T>& update_with(tensor<T>& variable, X&& value) {
   return variable;
 }
 
+inline constexpr attribute_spec size_attributes[] = {{"value", attribute_kind::size}};
+inline constexpr op_info size_info{
+    .name = "size", .kind = op_kind::size, .result = dtype::int64, .attributes = size_attributes};
+
+/// A size as a tensor of rank 0, so that a definition can compute with it while it is symbolic.
+inline tensor<std::int64_t> size_tensor(sym_int size) {
+  return apply_op<tensor<std::int64_t>>(size_info, {}, {&size, 1}, {});
+}
+
+/// The same as a `T`, for a scalar slot that is given a size which has no number yet.
+template <class T>
+tensor<T> symbolic_scalar(sym_int size) {
+  if constexpr (std::same_as<T, std::int64_t>)
+    return size_tensor(size);
+  else
+    return apply_op<tensor<T>>(cast_info<T, std::int64_t>, {tensor_operand(size_tensor(size))}, {}, {});
+}
+
 inline attribute_values as_attributes(const extents& values) { return {values.begin(), values.size()}; }
 
 // The bases of op definitions have a namespace to themselves. Argument-dependent lookup searches it for every
@@ -227,6 +245,21 @@ pointwise_expr<Op, X...> apply_pointwise(location where, X&&... x) {
   static_assert(
       !(static_shape{} | ... | static_shape_of<absorbed<X>>).clashes,
       "dyn: the sizes that these operands' types fix do not broadcast; each pair must be equal or hold a 1");
+  if constexpr ((std::same_as<std::remove_cvref_t<X>, sym_int> || ...)) {
+    const auto is_symbolic = []<class Y>([[maybe_unused]] const Y& y) {
+      if constexpr (std::same_as<Y, sym_int>) return y.is_symbolic();
+      return false;
+    };
+    const auto as_operand = []<class Y>(Y&& y) -> decltype(auto) {
+      if constexpr (std::same_as<std::remove_cvref_t<Y>, sym_int>)
+        return symbolic_scalar<typename types::compute>(y);
+      else
+        return std::forward<Y>(y);
+    };
+    if ((is_symbolic(x) || ...))
+      return access::wrap<pointwise_expr<Op, X...>>(
+          settle(apply_pointwise<Op>(where, as_operand(std::forward<X>(x))...)));
+  }
   return [&]<std::size_t... Slots>(std::index_sequence<Slots...>) {
     operand operands[] = {types::template make_operand<Slots>(std::forward<X>(x))...};
     if constexpr (Updates) operands[0].expiring = true;

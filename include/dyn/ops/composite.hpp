@@ -52,14 +52,6 @@ inline dims as_dims(sym_int set) {
   return axes;
 }
 
-/// A size as a tensor of rank 0, so that a definition can compute with it while it is symbolic.
-inline tensor<std::int64_t> size_tensor(sym_int size) {
-  static constexpr attribute_spec specs[] = {{"value", attribute_kind::size}};
-  static constexpr op_info info{
-      .name = "size", .kind = op_kind::size, .result = dtype::int64, .attributes = specs};
-  return apply_op<tensor<std::int64_t>>(info, {}, {&size, 1}, {});
-}
-
 /// A composite defines `name`, `attributes`, `infer` and `define<T, ...>`, which computes it from other ops.
 /// Unless it has a derivative, it is differentiated through that definition.
 ///

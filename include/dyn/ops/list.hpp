@@ -1,6 +1,8 @@
 // The list of all ops. The rule map and everything else that enumerates ops is derived from it.
 #pragma once
 
+#include <dyn/ops/flow.hpp>
+
 #include <dyn/ops/attention/list.hpp>
 #include <dyn/ops/image/list.hpp>
 #include <dyn/ops/index/list.hpp>
@@ -24,6 +26,6 @@ constexpr auto joined(boost::hana::basic_tuple<First...> /*first*/,
 }
 
 inline constexpr auto all_ops = joined(pointwise_ops, reduction_ops, shape_ops, random_ops, product_ops,
-                                       index_ops, linalg_ops, image_ops, attention_ops, loss_ops);
+                                       index_ops, linalg_ops, image_ops, attention_ops, loss_ops, flow_ops);
 
 }  // namespace dyn::detail

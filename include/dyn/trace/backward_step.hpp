@@ -13,24 +13,38 @@ struct gradient_part {
 /// Puts parts together as the gradient of a tensor with these sizes.
 using part_assembler = any_tensor (*)(const extents& sizes, std::span<const gradient_part> parts);
 
-/// One op in a backward pass. Operands are seen as the op computes on them: after its promotions, and with
-/// half and bfloat16 widened to `float`. So `T` below is `float` or `double` for anything floating.
-class backward_step {
+/// The gradient of a result, and where those of its operands go.
+class gradient_exchange {
  public:
-  attribute_values attributes;
-
-  virtual std::size_t operand_count() const = 0;
+  /// With the sizes of the result.
+  virtual any_tensor any_grad() = 0;
   /// Whether the pass needs the gradient of an operand.
   virtual bool wants(std::size_t k) const = 0;
   /// The sizes of an operand. They need not have been saved.
   virtual extents sizes(std::size_t k) const = 0;
+  /// Adds to an operand's gradient. It is summed over the dimensions that the operand was broadcast along,
+  /// and repeated along those that it lacks. `{}`, or giving nothing, means a gradient of zero.
+  virtual void give(std::size_t k, any_tensor gradient) = 0;
+
+ protected:
+  ~gradient_exchange() = default;
+};
+
+/// One op in a backward pass. Operands are seen as the op computes on them: after its promotions, and with
+/// half and bfloat16 widened to `float`. So `T` below is `float` or `double` for anything floating.
+class backward_step : public gradient_exchange {
+ public:
+  attribute_values attributes;
+
+  virtual std::size_t operand_count() const = 0;
   virtual bool is_scalar(std::size_t k) const = 0;
 
   /// The gradient of the result, with the result's sizes.
   template <class T>
   tensor<T> grad() {
-    return value(gradient_slot).as<T>();
+    return any_grad().as<T>();
   }
+  any_tensor any_grad() final { return value(gradient_slot); }
   /// These two give only what the rule's `reads` name.
   template <class T>
   tensor<T> operand(std::size_t k) {
@@ -40,8 +54,9 @@ class backward_step {
   tensor<T> result() {
     return value(result_slot).as<T>();
   }
-  /// For an operand that may have one of several types.
+  /// The same two, with their types erased.
   any_tensor any_operand(std::size_t k) { return value(k); }
+  any_tensor any_result() { return value(result_slot); }
   /// An operand that was a C++ scalar. `S` is the type that the op stores it as.
   template <class S>
   S scalar(std::size_t k) const {
@@ -51,9 +66,6 @@ class backward_step {
     return stored;
   }
 
-  /// Adds to an operand's gradient. It is summed over the dimensions that the operand was broadcast along,
-  /// and repeated along those that it lacks. `{}`, or giving nothing, means a gradient of zero.
-  virtual void give(std::size_t k, any_tensor gradient) = 0;
   /// Adds to the part of the first operand's gradient that this step's attributes pick. The parts of one
   /// tensor are assembled together, so that n of them do not cost n passes over the whole.
   virtual void give_part(any_tensor gradient, part_assembler assemble) = 0;

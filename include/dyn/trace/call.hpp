@@ -35,6 +35,18 @@ class call_scope {
   std::uint64_t bytes_copied_before_;
 };
 
+/// Runs `work` and then ends the call, whether or not `work` throws.
+template <class Work>
+void finishing(call_scope& call, Work work) {
+  try {
+    work();
+  } catch (...) {
+    call.finish();
+    throw;
+  }
+  call.finish();
+}
+
 /// A tensor that reads the user's memory in place.
 ref<tensor_data> view_of(const array_ref& array);
 

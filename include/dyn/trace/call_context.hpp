@@ -72,6 +72,7 @@ class call_context {
   };
 
   bool is_disallowed(std::string_view op) const;
+  ref<tensor_data> record_checked(const failed_op& next);
   void cut_if_due();
   void flush(std::span<delivery> deliveries = {}, bool is_last = false);
   void run_tape(std::span<delivery> deliveries);

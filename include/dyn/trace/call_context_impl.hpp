@@ -74,7 +74,21 @@ DYN_HOT ref<tensor_data> call_context::apply(const op_info& op, std::span<const 
   if (tape_.nodes.size() >= budget::trace_length) [[unlikely]]
     cut_if_due();
   if (thread_limit != 0 && (thread_limit_ == 0 || thread_limit < thread_limit_)) thread_limit_ = thread_limit;
+  if (op.check != nullptr && !function_.record_folder.empty()) [[unlikely]]
+    return record_checked({op, operands, attributes});
   return tape_.record(op, operands, attributes, last_where_);
+}
+
+/// An op that fails on its own line never joins the tape, so it is written after the ops that did.
+DYN_COLD ref<tensor_data> call_context::record_checked(const failed_op& next) {
+  try {
+    return tape_.record(next.op, next.operands, next.attributes, last_where_);
+  } catch (const shape_error&) {
+    throw;  // no graph can hold it
+  } catch (const error&) {
+    record_failure(function_.record_folder, tape_, &next, function_.settings);
+    throw;
+  }
 }
 
 DYN_COLD void call_context::cut_if_due() {

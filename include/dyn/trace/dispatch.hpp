@@ -1,6 +1,8 @@
 // The entry points that tensors and ops use: apply an op, assign a handle, read data.
 #pragma once
 
+#include <dyn/trace/freezing.hpp>
+
 #include <dyn/backend/eager.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <source_location>

@@ -10,6 +10,7 @@ DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, std::span<const oper
   tape* recording = this_thread.recording;
   return recording == nullptr            ? run_checked(op, operands, attributes)
          : recording->context != nullptr ? recording->context->apply(op, operands, attributes, where)
+         : recording->freezer != nullptr ? recording->freezer->apply(op, operands, attributes, where)
                                          : recording->record(op, operands, attributes, where);
 }
 
@@ -60,6 +61,7 @@ DYN_CORE void assign_update(tensor_handle& handle, tensor_handle&& value) {
 DYN_CORE void break_graph(text reason, std::source_location where) {
   tape* recording = this_thread.recording;
   if (recording == nullptr) return;
+  if (recording->freezer != nullptr) recording->freezer->refuse_break(reason, where);
   if (recording->context == nullptr)
     fail<error>({"the definition of a composite op cannot break the graph: ", join(reason)});
   recording->context->break_graph(reason, where);
@@ -73,8 +75,10 @@ DYN_CORE void share_with_threads(const tensor_data& tensor) {
 
 DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {
   if (tape* owner = tensor.pending.load(std::memory_order_acquire);
-      owner != nullptr && owner == this_thread.paused)
+      owner != nullptr && owner == this_thread.paused) {
+    if (owner->freezer != nullptr) owner->freezer->refuse_break({op, " needs the elements of a tensor"}, {});
     owner->context->cut();
+  }
   if (tensor.pending.load(std::memory_order_acquire) != nullptr) {
     fail<error>({op,
                  ": the tensor is not computed yet: it belongs to a compiled call on another thread, or to "

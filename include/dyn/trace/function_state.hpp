@@ -25,6 +25,16 @@ inline constexpr std::size_t trace_length = 32768;
 /// How often `dyn::reset` has been called, for caches that the journal does not know.
 inline constinit std::atomic<std::uint64_t> reset_count{0};
 
+/// An op that failed before it was recorded.
+struct failed_op {
+  const op_info& op;
+  std::span<const operand> operands;
+  attribute_values attributes;
+};
+/// Writes a graph that failed to a folder, while its exception is being handled. <dyn/io.hpp> sets it.
+inline constinit void (*record_failure)(const std::string& folder, const tape&, const failed_op*,
+                                        const options&) noexcept = nullptr;
+
 /// A plan with what it was made for. It holds no tensor.
 struct compiled_trace {
   list<std::uint64_t> key;
@@ -55,7 +65,8 @@ struct plan_request {
 class function_state : public std::enable_shared_from_this<function_state> {
  public:
   /// Throws on an unknown back end or a bad option. `by_trait` holds the ops that the rule map keeps out.
-  function_state(options chosen, op_set by_trait, std::source_location compiled_at);
+  /// `in_place_of` replaces the back end.
+  function_state(options chosen, op_set by_trait, std::source_location compiled_at, planner in_place_of);
   function_state(const function_state&) = delete;
   function_state& operator=(const function_state&) = delete;
   ~function_state();
@@ -69,11 +80,18 @@ class function_state : public std::enable_shared_from_this<function_state> {
 
   /// Drops the plans, the guard failures and the counts.
   void reset();
+  /// Its plans, the oldest first.
+  std::vector<std::shared_ptr<compiled_trace>> plans();
+  /// The function that runs the bodies of its control flow.
+  std::shared_ptr<function_state> inner();
+
   bool logs(log_topic topic) const { return has(log_topics_, static_cast<std::size_t>(topic)); }
 
   const options settings;
   const op_set disallowed_by_trait;
   const std::source_location where;
+  const std::string record_folder;  // for graphs that fail, or empty
+  bool compiles_backward = true;
 
  private:
   const resolved_backend backend_;
@@ -98,6 +116,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
   std::atomic<call_context*> idle_[most_idle_contexts]{};
   std::mutex mutex_;                                    // for all below
   std::vector<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
+  std::shared_ptr<function_state> inner_;
   std::size_t node_count_ = 0;
   std::int64_t credit_ = budget::compiles * budget::hits_per_compile;
   list<recent_miss> misses_;
@@ -108,7 +127,10 @@ class function_state : public std::enable_shared_from_this<function_state> {
 resolved_backend check_options(const options& settings);
 
 std::shared_ptr<function_state> make_function_state(options settings, op_set by_trait,
-                                                    std::source_location where);
+                                                    std::source_location where,
+                                                    planner in_place_of = nullptr);
+/// Where graphs that fail are written, or nothing. Throws if the option is set and cannot be honoured.
+std::string folder_for_failures(const options& settings);
 [[noreturn]] void refuse_empty_function();
 
 }  // namespace dyn::detail

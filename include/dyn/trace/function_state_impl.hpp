@@ -22,17 +22,29 @@ DYN_COLD resolved_backend check_options(const options& settings) {
                                        : resolver_of(settings.backend)(settings.backend);
 }
 
-DYN_COLD function_state::function_state(options chosen, op_set by_trait, std::source_location compiled_at)
+DYN_COLD std::string folder_for_failures(const options& settings) {
+  if (!settings.record.empty() && record_failure == nullptr)
+    fail<error>({"the option `record` needs a program that includes <dyn/io.hpp>"});
+  const char* folder =
+      record_failure != nullptr ? std::getenv("DYN_RECORD") : nullptr;  // NOLINT(concurrency-mt-unsafe)
+  return settings.record.empty() && folder != nullptr ? folder : settings.record;
+}
+
+DYN_COLD function_state::function_state(options chosen, op_set by_trait, std::source_location compiled_at,
+                                        planner in_place_of)
     : settings(std::move(chosen)),
       disallowed_by_trait(by_trait),
       where(compiled_at),
-      backend_(check_options(settings)),
+      record_folder(folder_for_failures(settings)),
+      backend_(in_place_of != nullptr ? resolved_backend{in_place_of} : check_options(settings)),
       log_topics_(read_log_topics()),
       record(open_record(where)) {}
 
 DYN_COLD std::shared_ptr<function_state> make_function_state(options settings, op_set by_trait,
-                                                             std::source_location where) {
-  std::shared_ptr<function_state> state(new function_state(std::move(settings), by_trait, where));
+                                                             std::source_location where,
+                                                             planner in_place_of) {
+  std::shared_ptr<function_state> state(
+      new function_state(std::move(settings), by_trait, where, in_place_of));
   attach_record(state->record, state);
   return state;
 }
@@ -80,11 +92,24 @@ DYN_COLD bool function_state::may_compile(const plan_request& request) {
   return miss.count % budget::misses_to_compile == 0;
 }
 
+DYN_COLD std::vector<std::shared_ptr<compiled_trace>> function_state::plans() {
+  const std::lock_guard lock(mutex_);
+  return plans_;
+}
+
+DYN_COLD std::shared_ptr<function_state> function_state::inner() {
+  const std::lock_guard lock(mutex_);
+  if (!inner_) inner_ = make_function_state(settings, disallowed_by_trait, where);
+  return inner_;
+}
+
 DYN_COLD void function_state::reset() {
   std::vector<std::shared_ptr<compiled_trace>> dropped;  // a user's executable is destroyed outside the lock
+  std::shared_ptr<function_state> inner;
   {
     const std::lock_guard lock(mutex_);
     dropped.swap(plans_);
+    inner.swap(inner_);
     for (const std::shared_ptr<compiled_trace>& plan : dropped) plan->evicted = true;
     node_count_ = 0;
     credit_ = budget::compiles * budget::hits_per_compile;

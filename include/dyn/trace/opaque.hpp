@@ -18,6 +18,16 @@ class deferred_call {
 
   std::exception_ptr failure() const { return failure_; }
 
+  /// Records the same work on other operands, in a graph that is being frozen. The user's code cannot be.
+  virtual any_tensor freeze(std::string_view name, std::span<const any_tensor> /*in*/) {
+    fail<error>(
+        {name, " is an opaque callable, which no file can hold; make it a custom op with dyn::register_op"});
+  }
+
+ protected:
+  /// The operands may lie in the plan's workspace, so a callable that could keep them gets copies.
+  bool copies_operands_ = true;
+
  private:
   virtual any_tensor call(std::span<const any_tensor> in) = 0;
 

@@ -1,6 +1,8 @@
 // Records and runs opaque nodes.
 #pragma once
 
+#include <dyn/trace/call.hpp>
+
 #include <cstring>
 #include <dyn/kernel/loop.hpp>
 #include <dyn/trace/opaque.hpp>
@@ -15,7 +17,8 @@ DYN_COLD void deferred_call::run(const array_ref& out, std::span<const array_ref
     // The operands may lie in the plan's workspace, and the callable is free to keep what it is given.
     std::vector<any_tensor> operands(in.size());
     for (std::size_t k = 0; k < in.size(); ++k)
-      access::handle(operands[k]) = copy_of(in[k], row_major(in[k].sizes.size()));
+      access::handle(operands[k]) =
+          copies_operands_ ? copy_of(in[k], row_major(in[k].sizes.size())) : view_of(in[k]);
     const scoped_value modes(this_thread.modes, modes_);
     const scoped_value overrides(this_thread.overrides_disabled, overrides_disabled_);
     try {
@@ -63,7 +66,8 @@ DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
                        std::memcpy(static_cast<void*>(&call), job.in[0].data, sizeof(void*));
                        static_cast<deferred_call*>(call)->run(job.out, job.in.subspan(1));
                      },
-                 .may_throw = true};
+                 .may_throw = true,
+                 .is_opaque = true};
   known->index.insert(hash, known->entries.push_back(fresh));
   return fresh->info;
 }

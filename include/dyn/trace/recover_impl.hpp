@@ -54,6 +54,8 @@ DYN_COLD void call_context::recover() {
 
 /// Called while the graph's exception is being handled.
 DYN_COLD void call_context::give_up() {
+  if (!function_.record_folder.empty())
+    record_failure(function_.record_folder, tape_, nullptr, function_.settings);
   recover();
   // What the user's own callable threw comes out as it is, even through a back end that wrapped it.
   std::exception_ptr failure = std::current_exception();

@@ -14,6 +14,7 @@ namespace dyn::detail {
 
 class call_context;
 class deferred_call;
+class tape_freezer;
 
 /// Autograd's part of a tape, made when the first op on it is tracked.
 class tape_companion {
@@ -85,7 +86,8 @@ class tape {
   /// Drops a reference, and keeps the record for reuse if that was the last.
   void recycle(tensor_data* tensor);
 
-  call_context* const context;  // null while a composite is traced
+  call_context* const context;  // null while a composite is traced, or a graph is frozen
+  tape_freezer* freezer = nullptr;
   std::unique_ptr<tape_companion> companion;
   list<node> nodes;
   list<promise> aliases;      // further handles of nodes, each for one assigned variable

@@ -1,38 +1,11 @@
 // Random tensors. For one seed they have the same bits, compiled or not, on any number of threads.
 #pragma once
 
-#include <atomic>
+#include <dyn/core/generator.hpp>
 #include <dyn/kernel/philox.hpp>
 #include <dyn/ops/shape/factories.hpp>
 
 namespace dyn {
-
-/// A seed, and how many numbers have been drawn with it. One thread may use it at a time.
-class generator {
- public:
-  constexpr explicit generator(std::uint64_t seed = 0) : seed_(seed) {}
-
-  /// Starts again from a seed.
-  void manual_seed(std::uint64_t seed) { *this = generator(seed); }
-  std::uint64_t seed() const { return seed_; }
-  std::uint64_t offset() const { return offset_; }
-  /// Skips `count` numbers.
-  void discard(std::uint64_t count) { offset_ += count; }
-
- private:
-  std::uint64_t seed_;
-  std::uint64_t offset_ = 0;
-};
-
-/// This thread's generator. Until they are seeded, no two threads draw the same numbers.
-inline generator& default_generator() {
-  static constinit std::atomic<std::uint64_t> threads{0};
-  thread_local generator own(detail::mix(1, 2 * threads.fetch_add(1, std::memory_order_relaxed)));
-  return own;
-}
-
-/// Seeds this thread's generator.
-inline void manual_seed(std::uint64_t seed) { default_generator().manual_seed(seed); }
 
 namespace op {
 struct rand {
@@ -55,7 +28,10 @@ tensor<T> draw_with(const op_info& info, generator& source, attribute_values att
                     More... more) {
   auto drawn = apply_op<tensor<T>>(
       info, {scalar_operand(source.seed()), scalar_operand(source.offset()), more...}, attributes, where);
-  source.discard(static_cast<std::uint64_t>(drawn.numel()));
+  if (tape_freezer* freezing = active_freezer())
+    freezing->mark_draw(&source == &default_generator());
+  else
+    source.discard(static_cast<std::uint64_t>(drawn.numel()));
   return drawn;
 }
 

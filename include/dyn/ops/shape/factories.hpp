@@ -143,6 +143,9 @@ tensor<T> ones(const shape& sizes, std::source_location where = std::source_loca
 template <element T = float, detail::scalar_like Value>
 tensor<T> full(const shape& sizes, Value value,
                std::source_location where = std::source_location::current()) {
+  if constexpr (std::same_as<Value, sym_int>) {
+    if (value.is_symbolic()) return dyn::expand(detail::symbolic_scalar<T>(value), sizes, where);
+  }
   using stored = std::conditional_t<std::same_as<T, bool>, bool, detail::simd::lane_of<T>>;
   static constexpr detail::op_info info = detail::factory_info<T, stored>(
       op::full::name, detail::kernel_of<detail::term<T, op::full, detail::scalar_term<stored>>>);

@@ -211,6 +211,9 @@ tensor<T>& tensor<T>::set(std::span<const index_item> items, X&& value, std::sou
                  where);
     }
   }
+  if constexpr (std::same_as<std::remove_cvref_t<X>, sym_int>) {
+    if (value.is_symbolic()) return set(items, detail::symbolic_scalar<T>(value), where);
+  }
   detail::operand base = detail::tensor_operand(*this);
   base.expiring = true;
   if constexpr (detail::tensor_like<X>) {

@@ -1,0 +1,90 @@
+// Branches and loops that depend on tensors, and stay in the graph.
+//
+// In a compiled or exported function each body is traced once, on tensors without elements, whether it will
+// run or not. So a body may not read elements or change captured tensors, and its other effects happen once.
+#pragma once
+
+#include <dyn/autograd/gradients.hpp>
+#include <dyn/frozen/flow.hpp>
+#include <dyn/frozen/results.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+/// One carried tensor comes back as it is, and several as a tuple.
+template <class First, class... More>
+using carried_result =
+    std::conditional_t<sizeof...(More) == 0, plain<First>, std::tuple<plain<First>, plain<More>...>>;
+
+template <class... Plain, class Fn>
+flow_body erased_body(Fn& fn) {
+  return [&fn](tensors arguments) { return call_flattened<Plain...>(fn, std::move(arguments)); };
+}
+
+/// The operands are moved out of the caller's temporaries, so that those are not stored.
+template <class... X>
+flow_call flow_of(flow_kind kind, X&&... x) {
+  flow_call call{{.kind = kind, .bodies = {}}};
+  (call.carried.emplace_back(plain<X>(std::forward<X>(x))), ...);
+  return call;
+}
+
+}  // namespace detail
+
+/// `then_fn(x...)` if the one element of `pred` is not zero, else `else_fn(x...)`. Only that branch runs.
+/// Both return a tensor or a tuple of them, of the same types and shapes.
+template <detail::tensor_like Pred, class Then, class Else, detail::tensor_like... X>
+detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>> cond(Pred&& pred, Then&& then_fn,
+                                                                     Else&& else_fn, X&&... x) {
+  using result = detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>>;
+  static_assert(std::same_as<result, detail::plain<std::invoke_result_t<Else&, detail::plain<X>...>>>,
+                "dyn::cond: both branches must return the same number of tensors, of the same element types");
+  detail::flow_call call = detail::flow_of(detail::flow_kind::cond, std::forward<X>(x)...);
+  call.form.has_head = true;
+  call.head = detail::plain<Pred>(std::forward<Pred>(pred));
+  call.bodies[0] = detail::erased_body<detail::plain<X>...>(then_fn);
+  call.bodies[1] = detail::erased_body<detail::plain<X>...>(else_fn);
+  return detail::unflattened<result>(detail::apply_flow(detail::toolbox<Pred>(), std::move(call)));
+}
+
+/// `x... = body_fn(x...)` for as long as the one element of `cond_fn(x...)` is not zero. The body keeps each
+/// tensor's type and shape. Several tensors come back as a tuple.
+template <class Cond, class Body, detail::tensor_like... X>
+  requires(sizeof...(X) != 0)
+detail::carried_result<X...> while_loop(Cond&& cond_fn, Body&& body_fn, X&&... x) {
+  static_assert(detail::tensor_like<std::invoke_result_t<Cond&, detail::plain<X>...>>,
+                "dyn::while_loop: the test must return a tensor with one element, such as dyn::any(x > 0)");
+  detail::flow_call call = detail::flow_of(detail::flow_kind::while_loop, std::forward<X>(x)...);
+  call.bodies[0] = detail::erased_body<detail::plain<X>...>(cond_fn);
+  call.bodies[1] = detail::erased_body<detail::plain<X>...>(body_fn);
+  return detail::unflattened<detail::carried_result<X...>>(
+      detail::apply_flow(detail::toolbox<Body>(), std::move(call)));
+}
+
+/// `x... = body_fn(x...)`, `count` times: an integer, a size, or a tensor of one integer. A body that takes
+/// one more argument gets the turn's number first, as an int64 tensor of rank 0.
+template <class Count, class Body, detail::tensor_like... X>
+  requires(sizeof...(X) != 0)
+detail::carried_result<X...> for_loop(const Count& count, Body&& body_fn, X&&... x) {
+  detail::flow_call call = detail::flow_of(detail::flow_kind::for_loop, std::forward<X>(x)...);
+  if constexpr (detail::tensor_like<Count>) {
+    static_assert(std::integral<detail::element_of<Count>>, "dyn::for_loop: the count must be an integer");
+    call.form.has_head = true;
+    call.head = count;
+  } else {
+    static_assert(detail::size_like<Count>,
+                  "dyn::for_loop: the count must be an integer, a size or a tensor");
+    call.form.count = count;
+  }
+  if constexpr (std::invocable<Body&, detail::plain<X>...>) {
+    call.bodies[0] = detail::erased_body<detail::plain<X>...>(body_fn);
+  } else {
+    call.form.takes_index = true;
+    call.bodies[0] = detail::erased_body<tensor<std::int64_t>, detail::plain<X>...>(body_fn);
+  }
+  return detail::unflattened<detail::carried_result<X...>>(
+      detail::apply_flow(detail::toolbox<Body>(), std::move(call)));
+}
+
+}  // namespace dyn

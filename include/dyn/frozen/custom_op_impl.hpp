@@ -1,0 +1,145 @@
+// The table of custom ops, and the glue between a user's definition and an `op_info`.
+#pragma once
+
+#include <dyn/frozen/custom_op.hpp>
+#include <dyn/trace/backward_step.hpp>
+#include <dyn/trace/call.hpp>
+#include <dyn/trace/dispatch.hpp>
+#include <mutex>
+
+namespace dyn {
+namespace detail {
+
+struct registered_op {
+  std::string name;
+  op_definition definition;
+  id number;
+  op_info infos[static_cast<std::size_t>(dtype::float64) + 1];  // for each type of result
+};
+
+/// Plans point into it, so it is never freed, and its entries never change.
+struct custom_op_table {
+  static custom_op_table& instance() {
+    static auto* const table = new custom_op_table;
+    return *table;
+  }
+  static const registered_op& at(std::int64_t number) {
+    const std::lock_guard lock(instance().mutex);
+    return *instance().ops[static_cast<std::size_t>(number)];
+  }
+  const registered_op* find(std::string_view name) const {
+    const auto found =
+        std::find_if(ops.begin(), ops.end(), [&](const registered_op* op) { return op->name == name; });
+    return found != ops.end() ? *found : nullptr;
+  }
+
+  std::mutex mutex;
+  list<const registered_op*> ops;
+};
+
+DYN_COLD const registered_op* find_custom_op(std::string_view name) {
+  custom_op_table& table = custom_op_table::instance();
+  const std::lock_guard lock(table.mutex);
+  return table.find(name);
+}
+
+DYN_CORE extents custom_sizes(const op_info& op, operand_shapes shapes, attribute_values number) {
+  const op_definition& definition = custom_op_table::at(number[0].value()).definition;
+  if (!definition.shape) return infer_shape({.name = op.name}, shapes, {});
+  list<shape> inputs;
+  for (const extents* sizes : shapes) inputs.push_back(*sizes);
+  return extents_of(definition.shape(inputs));
+}
+
+DYN_CORE void run_custom(const external_call& job) {
+  const registered_op& op = custom_op_table::at(job.attributes[0]);
+  // The inputs may lie in a plan's workspace, and the kernel is free to keep what it is given.
+  std::vector<any_tensor> inputs;
+  for (const array_ref& in : job.in)
+    inputs.push_back(access::wrap<any_tensor>(copy_of(in, row_major(in.sizes.size()))));
+  const not_recording at_once;
+  const scoped_value untracked(this_thread.modes, mode::no_grad);
+  const any_tensor result = op.definition.kernel(inputs);
+  require_elements(op.name, access::data(result));
+  if (result.dtype() != job.out.type || result.shape() != shape(job.out.sizes)) {
+    fail<shape_error>({op.name, ": the kernel returned ", result.dtype(), extents_of(result.shape()),
+                       ", but its definition gives ", job.out.type, extents_of(shape(job.out.sizes))});
+  }
+  loop_runner().copy(job.out, access::data(result).elements());
+}
+
+DYN_CORE void differentiate_custom(backward_step& step) {
+  const registered_op& op = custom_op_table::at(step.attributes[0].value());
+  std::vector<any_tensor> inputs;
+  for (std::size_t k = 0; k < step.operand_count(); ++k) inputs.push_back(step.any_operand(k));
+  const std::vector<any_tensor> gradients =
+      op.definition.derivative(step.any_grad(), inputs, step.any_result());
+  if (gradients.size() != inputs.size())
+    fail<error>(
+        {op.name, ": the derivative gave ", gradients.size(), " gradients for ", inputs.size(), " inputs"});
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    if (!step.wants(k) || !access::handle(gradients[k])) continue;
+    const extents& sizes = access::data(gradients[k]).view.sizes;
+    if (!gradients[k].is_floating_point() || !broadcasts_to(step.sizes(k), sizes)) {
+      fail<shape_error>({op.name, ": the derivative gave ", gradients[k].dtype(), sizes, " for input ", k,
+                         ", which has the shape ", step.sizes(k)});
+    }
+    step.give(k, gradients[k]);
+  }
+}
+
+DYN_CORE bool is_custom_op(const op_info& op) { return op.run == &run_custom; }
+
+}  // namespace detail
+
+DYN_COLD custom_op register_op(std::string name, op_definition definition) {
+  using namespace detail;
+  if (name.empty() || !definition.kernel)
+    fail<error>({"register_op: the op \"", name, "\" needs both a name and a kernel"});
+  static constexpr attribute_spec specs[] = {{"number", attribute_kind::fixed}};
+  constexpr unsigned all = 2 * reads_result - 1;
+  static constexpr derivative_rule rule{&differentiate_custom, {all, all, all, all, all, all}};
+  custom_op_table& table = custom_op_table::instance();
+  const std::lock_guard lock(table.mutex);
+  if (table.find(name) != nullptr)
+    fail<error>({"register_op: there is already an op \"", name, "\"; choose another name"});
+  table.ops.make_room(1);
+  auto* op = new registered_op{std::move(name), std::move(definition), static_cast<id>(table.ops.size()), {}};
+  for (std::size_t type = 0; type < std::size(op->infos); ++type) {
+    op->infos[type] = {.name = op->name,
+                       .kind = op_kind::external,
+                       .result = static_cast<dtype>(type),
+                       .attributes = specs,
+                       .infer = &custom_sizes,
+                       .run = &run_custom,
+                       .may_throw = true,
+                       .derivative = op->definition.derivative ? &rule : nullptr};
+  }
+  table.ops.push_within_room(op);
+  return custom_op(*op);
+}
+
+DYN_COLD custom_op lookup_op(std::string_view name) {
+  const detail::registered_op* op = detail::find_custom_op(name);
+  if (op == nullptr)
+    detail::fail<error>({"there is no custom op \"", name, "\"; call dyn::register_op first"});
+  return custom_op(*op);
+}
+
+DYN_CORE const std::string& custom_op::name() const { return op_->name; }
+
+DYN_CORE any_tensor custom_op::call(const std::vector<any_tensor>& inputs, std::source_location where) const {
+  using namespace detail;
+  if (inputs.empty() || inputs.size() > max_custom_op_inputs)
+    fail<error>(
+        {op_->name, ": a custom op takes 1 to ", max_custom_op_inputs, " inputs, not ", inputs.size()});
+  list<operand> operands;
+  for (const any_tensor& input : inputs)
+    operands.push_back({&access::data(input), {}, false, access::whole(input).past.get()});
+  const sym_int number = op_->number;
+  const dtype type = op_->definition.dtype.value_or(inputs[0].dtype());
+  return access::wrap<any_tensor>(
+      dispatch(op_->infos[static_cast<std::size_t>(type)], operands, {&number, 1}, where));
+}
+
+}  // namespace dyn

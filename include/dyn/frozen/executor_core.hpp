@@ -1,0 +1,70 @@
+// The options and reports of an executor, and its engine.
+#pragma once
+
+#include <dyn/frozen/flow.hpp>
+
+namespace dyn {
+
+/// A graph with fewer ops than this has nothing to fuse.
+inline constexpr std::size_t min_fusion_group_ops = 2;
+/// With fewer differentiable ops than this, a backward pass is not worth a plan of its own.
+inline constexpr std::size_t min_autodiff_subgraph_ops = 5;
+
+struct executor_options {
+  /// Off, nothing is planned: each op runs alone, as in the plain function.
+  bool optimize = true;
+  /// The most specialised plans. Further kinds of inputs share one general plan, which takes any sizes.
+  std::size_t bailout_depth = 16;
+  /// A `for_loop` with a constant count fuses across its turns; see `max_whole_loop_turns`.
+  bool unroll_loops = true;
+  /// So does one whose count is a dynamic size or a tensor; see `loop_unroll_factor`.
+  bool unroll_non_constant_loops = false;
+  /// Ops on constants alone are computed once, when the executor is made.
+  bool propagate_constants = true;
+  /// Planning throws if a pointwise op or a reduction is stored for another that might have fused with it.
+  bool strict_fusion = false;
+  /// A graph below `min_fusion_group_ops` runs as plain ops. Off, it is kept apart as a kernel with a plan.
+  bool inline_small_fusion_groups = true;
+  /// A backward pass below `min_autodiff_subgraph_ops` runs as plain ops among the caller's. Off, it is kept
+  /// apart as a graph with a plan.
+  bool inline_small_autodiff_subgraphs = true;
+  /// As in `dyn::options`.
+  int threads = 0;
+  std::string record = {};
+};
+
+/// What an executor does for one kind of inputs.
+struct execution_plan {
+  /// The inputs and modes that it is for, such as "float32[4, 3] with strides [3, 1]"; empty for the general
+  /// plan.
+  std::string spec;
+  bool is_general = false;
+  /// The graphs that have been planned for it so far, with the kernels of each. Control flow ends a graph,
+  /// and a backward pass is one more.
+  std::vector<graph> graphs;
+  std::vector<std::vector<kernel_info>> kernels;
+  std::int64_t compiles = 0;
+};
+
+struct executor_state {
+  /// As it was given: not optimised, and with its dynamic sizes as symbols.
+  dyn::graph graph;
+  std::vector<execution_plan> plans;
+  /// The general plan, once the bailout depth has been reached.
+  std::optional<execution_plan> fallback;
+};
+
+namespace detail {
+
+class executor_core;
+
+std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,
+                                                  gradient_toolbox tools);
+tensors run_executor(executor_core& core, tensors inputs);
+execution_plan executor_plan(executor_core& core, tensors inputs, std::optional<std::size_t> bailout_depth);
+executor_state executor_debug_state(executor_core& core);
+/// A run that can start on any thread, in the contexts that are in force now.
+std::function<tensors()> executor_task(std::shared_ptr<executor_core> core, tensors inputs);
+
+}  // namespace detail
+}  // namespace dyn

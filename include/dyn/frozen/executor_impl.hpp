@@ -1,0 +1,174 @@
+// Keeps an executor's plans. Each is a cache of fused plans, to which the graph's ops are applied on each
+// run.
+#pragma once
+
+#include <dyn/frozen/executor_core.hpp>
+#include <dyn/frozen/run_flow_impl.hpp>
+#include <dyn/frozen/simplify_impl.hpp>
+#include <mutex>
+
+namespace dyn::detail {
+
+class executor_core {
+  struct entry {
+    list<std::int64_t> key;
+    std::string spec;
+    std::shared_ptr<function_state> plans;
+  };
+
+ public:
+  [[gnu::cold]] executor_core(const graph& g, executor_options settings, gradient_toolbox tools)
+      : graph_(g), settings_(std::move(settings)), tools_(tools) {
+    check_thread_count("executor", settings_.threads);
+    const bool records = !folder_for_failures({.record = settings_.record}).empty();
+    bool has_flow = false;
+    for (const graph::node& node : g.nodes()) {
+      has_flow = has_flow || !node.subgraphs.empty();
+      if (data_of(g).details[node.id].op->is_opaque)
+        fail<error>(
+            {"executor: ", node.op, " belongs to the compiled call that recorded it; use dyn::export_graph"});
+    }
+    if (settings_.optimize && settings_.propagate_constants) folded_ = fold_constants(g);
+    policy_ = {settings_.unroll_loops, settings_.unroll_non_constant_loops};
+    runs_plainly_ = !settings_.optimize || (settings_.inline_small_fusion_groups && !has_flow &&
+                                            g.nodes().size() < min_fusion_group_ops && !records);
+    compiles_backward_ =
+        !settings_.inline_small_autodiff_subgraphs || differentiable_ops(g) >= min_autodiff_subgraph_ops;
+  }
+
+  tensors run(tensors inputs, const entry* chosen = nullptr) {
+    const list<sym_int> symbols = bind(inputs);
+    const scoped_value limit(thread_limit, settings_.threads != 0 ? settings_.threads : thread_limit);
+    graph_run how{tools_, symbols, &policy_, folded_};
+    if (this_thread.recording != nullptr) how.now = nullptr;  // it joins the graph that is being recorded
+    if (this_thread.recording != nullptr || runs_plainly_) return run_graph(graph_, std::move(inputs), how);
+    call_scope call(*(chosen != nullptr ? *chosen : choose(inputs, settings_.bailout_depth)).plans);
+    tensors outputs;
+    finishing(call, [&] { outputs = run_graph(graph_, std::move(inputs), how); });
+    return outputs;
+  }
+
+  [[gnu::cold]] execution_plan plan_for(tensors inputs, std::optional<std::size_t> bailout_depth) {
+    break_graph({"plan_for runs its graph alone"}, {});
+    const not_recording alone;
+    bind(inputs);
+    if (runs_plainly_) return {spec_of(inputs), false, {}, {}, 0};
+    const entry& chosen = choose(inputs, bailout_depth.value_or(settings_.bailout_depth));
+    const scoped_value<generator> unchanged(default_generator(), default_generator());
+    if (chosen.plans->plans().empty()) run(std::move(inputs), &chosen);
+    return describe(chosen);
+  }
+
+  bool draws() const { return data_of(graph_).frozen && data_of(graph_).frozen->draws; }
+
+  [[gnu::cold]] executor_state debug_state() {
+    const std::lock_guard lock(mutex_);
+    executor_state state{graph_, {}, {}};
+    for (const std::unique_ptr<const entry>& each : specialised_) state.plans.push_back(describe(*each));
+    if (general_) state.fallback = describe(*general_);
+    return state;
+  }
+
+ private:
+  list<sym_int> bind(const tensors& inputs) const {
+    if (data_of(graph_).frozen) return bind_frozen(graph_, inputs);
+    const bound_sizes sizes = graph_.bind(inputs);
+    list<sym_int> values;
+    for (const symbol* each : data_of(graph_).guards.symbols.symbols())
+      values.push_back(sizes(each->handle()));
+    return values;
+  }
+
+  const entry& choose(const tensors& inputs, std::size_t bailout_depth) {
+    list<std::int64_t> key(1, this_thread.modes);
+    for (const any_tensor& input : inputs) {
+      require_elements("executor", access::data(input));
+      key.push_back(any_tracked({&input, 1}) ? 1 : 0);  // the graph fixes the element type and the rank
+      append_sources(key, access::data(input).view, false);
+    }
+    const std::lock_guard lock(mutex_);
+    for (const std::unique_ptr<const entry>& known : specialised_) {
+      if (std::ranges::equal(known->key, key)) return *known;
+    }
+    if (specialised_.size() < bailout_depth)
+      return *specialised_.emplace_back(new entry{key, spec_of(inputs), new_plans(false)});
+    if (!general_) general_ = std::make_unique<entry>(entry{{}, {}, new_plans(true)});
+    return *general_;
+  }
+
+  [[gnu::cold]] std::shared_ptr<function_state> new_plans(bool dynamic) const {
+    std::shared_ptr<function_state> plans =
+        make_function_state({.dynamic = dynamic, .record = settings_.record}, {},
+                            graph_.nodes().empty() ? std::source_location() : graph_.nodes()[0].where,
+                            settings_.strict_fusion ? &make_strict_plan : nullptr);
+    plans->compiles_backward = compiles_backward_;
+    return plans;
+  }
+
+  [[gnu::cold]] static std::string spec_of(const tensors& inputs) {
+    std::string spec;
+    for (const any_tensor& input : inputs) {
+      const layout& view = access::data(input).view;
+      append(spec, {spec.empty() ? "" : ", ", input.dtype(), view.sizes, " with strides ", view.strides,
+                    any_tracked({&input, 1}) ? " and a gradient" : ""});
+    }
+    if ((this_thread.modes & mode::no_grad) != 0) spec += "; grad mode is off";
+    if ((this_thread.modes & mode::inference) != 0) spec += "; inference mode is on";
+    if ((this_thread.modes & mode::autocast) != 0) spec += "; autocast is on";
+    return spec;
+  }
+
+  [[gnu::cold]] static execution_plan describe(const entry& known) {
+    execution_plan described{known.spec, known.key.empty(), {}, {}, known.plans->record.compiles};
+    for (const std::shared_ptr<compiled_trace>& each : known.plans->plans()) {
+      described.graphs.push_back(each->guarded);
+      described.kernels.push_back(each->code->kernels());
+    }
+    return described;
+  }
+
+  const graph graph_;
+  const executor_options settings_;
+  const gradient_toolbox tools_;
+  tensors folded_;
+  flow_policy policy_;
+  bool runs_plainly_, compiles_backward_;
+
+  std::mutex mutex_;  // for these two, whose entries never move
+  std::vector<std::unique_ptr<const entry>> specialised_;
+  std::unique_ptr<const entry> general_;
+};
+
+DYN_COLD std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,
+                                                           gradient_toolbox tools) {
+  return std::make_shared<executor_core>(g, std::move(settings), tools);
+}
+DYN_CORE tensors run_executor(executor_core& core, tensors inputs) { return core.run(std::move(inputs)); }
+DYN_COLD execution_plan executor_plan(executor_core& core, tensors inputs,
+                                      std::optional<std::size_t> bailout_depth) {
+  return core.plan_for(std::move(inputs), bailout_depth);
+}
+DYN_COLD executor_state executor_debug_state(executor_core& core) { return core.debug_state(); }
+
+DYN_CORE std::function<tensors()> executor_task(std::shared_ptr<executor_core> core, tensors inputs) {
+  break_graph({"run_async hands its inputs to another thread"}, {});
+  for (any_tensor& input : inputs) {
+    share_with_threads(access::data(input));
+    access::handle(input) = own_elements(input);  // the caller may change borrowed memory once this returns
+  }
+  // Each task draws from a generator of its own, so its numbers do not depend on the thread that runs it.
+  const std::uint64_t seed = core->draws() ? split_seed(default_generator()) : 0;
+  return [core = std::move(core), inputs = std::move(inputs), seed, modes = this_thread.modes,
+          threads = thread_limit, disabled = this_thread.compiling_disabled,
+          no_new_plans = this_thread.no_new_plans]() mutable {
+    const not_recording alone;
+    const scoped_value<generator> own_numbers(default_generator(), generator(seed));
+    const scoped_value callers_modes(this_thread.modes, modes);
+    const scoped_value callers_limit(thread_limit, threads);
+    const scoped_value callers_disable(this_thread.compiling_disabled, disabled);
+    const scoped_value callers_run(this_thread.no_new_plans, no_new_plans);
+    return core->run(std::move(inputs));
+  };
+}
+
+}  // namespace dyn::detail

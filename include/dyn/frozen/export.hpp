@@ -1,0 +1,109 @@
+// `export_graph`: one whole graph of a function, which runs without it.
+#pragma once
+
+#include <dyn/compile/compile.hpp>
+#include <dyn/frozen/executor.hpp>
+#include <dyn/frozen/results.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+template <class Plain>
+struct marked_input : example_input {
+  using type = Plain;
+};
+
+/// A tensor as it is, and an array as a tensor that reads it in place for as long as it lasts.
+template <class X>
+auto graph_argument(const X& x) {
+  if constexpr (foreign_array<X>) {
+    return dyn::borrow(x);
+  } else if constexpr (eigen_lazy<X>) {
+    return dyn::from(x);
+  } else {
+    static_assert(std::convertible_to<const X&, any_tensor>,
+                  "dyn: a graph's inputs are tensors or arrays; capture any other value in the function, and "
+                  "it becomes a constant");
+    return plain<X>(x);
+  }
+}
+
+template <class X>
+auto as_example(const X& x) {
+  if constexpr (std::derived_from<X, example_input>)
+    return x;
+  else
+    return marked_input<decltype(graph_argument(x))>{{graph_argument(x)}};
+}
+
+}  // namespace detail
+
+/// Marks dimensions of an example input as dynamic: their sizes may differ in each run.
+template <class X>
+detail::marked_input<decltype(detail::graph_argument(std::declval<const X&>()))> dynamic_dims(
+    const X& x, const dims& axes) {
+  const any_tensor value = [&]() -> any_tensor {
+    if constexpr (detail::foreign_array<X>)
+      return dyn::from(x);
+    else
+      return detail::graph_argument(x);
+  }();
+  return {{value, detail::to_set("dynamic_dims", axes, static_cast<std::size_t>(value.rank()))}};
+}
+
+/// What `export_graph` returns: a graph, which can be called as the function was.
+template <class Result>
+class exported {
+ public:
+  explicit exported(const dyn::graph& g) : runner_(g) {}
+
+  /// Throws `guard_error` if the inputs do not fit the graph.
+  template <class... Args>
+  Result operator()(const Args&... args) const {
+    std::vector<any_tensor> outputs = runner_.run({any_tensor(detail::graph_argument(args))...});
+    if constexpr ((detail::foreign_array<Args> || ...)) {  // an output may be a view of an array
+      for (any_tensor& output : outputs) detail::access::handle(output) = detail::own_elements(output);
+    }
+    return detail::unflattened<Result>(std::move(outputs));
+  }
+
+  const dyn::graph& graph() const { return runner_.graph(); }
+
+ private:
+  executor runner_;
+};
+
+/// Traces `fn` once, on tensors like the examples, and freezes what it did: captured tensors and numbers
+/// become constants. A graph break, reading a dynamic size as a number, and changing captured state all
+/// throw.
+template <class Fn, class... Args>
+auto export_graph(Fn&& fn, const Args&... examples) {
+  return [&]<class... Marked>(const Marked&... marked) {
+    static_assert(
+        std::invocable<Fn&, typename Marked::type...>,
+        "dyn::export_graph: the function must take each example as a tensor, by value or const reference");
+    const std::array<detail::example_input, sizeof...(Marked)> inputs{marked...};
+    const options* settings = nullptr;
+    if constexpr (detail::is_compiled<Fn>) {
+      if (const auto& state = detail::function_access::state(fn)) settings = &state->settings;
+    }
+    const auto body = [&](detail::tensors in) {
+      return detail::call_flattened<typename Marked::type...>(fn, std::move(in));
+    };
+    return exported<detail::plain<std::invoke_result_t<Fn&, typename Marked::type...>>>(
+        detail::export_body(detail::toolbox<Fn>(), body, inputs, op_set(detail::breaking_ops<Fn>), settings));
+  }(detail::as_example(examples)...);
+}
+
+/// Whether the graph was made from an input that required gradients, and an output depends on that input.
+inline bool needs_gradient(const graph& g) { return data_of(g).frozen && data_of(g).frozen->needs_gradient; }
+
+/// The graph that takes the inputs of a frozen graph and then a gradient for each of its floating outputs,
+/// and gives the gradient of each of its floating inputs.
+template <class Later = void>
+graph gradient_graph(const graph& g) {
+  return detail::differentiate_graph(detail::toolbox<Later>(), g);
+}
+
+}  // namespace dyn

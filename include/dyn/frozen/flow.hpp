@@ -1,0 +1,71 @@
+// Control flow with its types erased, and the interpreter of frozen graphs. Each calls the other.
+#pragma once
+
+#include <dyn/frozen/freezer.hpp>
+
+namespace dyn {
+
+/// An unrolled loop with a constant count up to this is written out whole, and fuses with what is around it.
+inline constexpr std::int64_t max_whole_loop_turns = 32;
+/// Any other unrolled loop runs this many turns as one graph.
+inline constexpr std::int64_t loop_unroll_factor = 8;
+
+namespace detail {
+
+using flow_body = std::function<tensors(tensors)>;
+
+/// One use of control flow. Its `form` has no bodies yet.
+struct flow_call {
+  flow form;
+  any_tensor key = {};  // unless it is set, the random numbers come from the thread's generator
+  any_tensor head = {};
+  tensors carried = {};
+  flow_body bodies[2] = {};
+  bool count_is_constant = true;
+  std::source_location where = {};
+};
+
+/// Control flow that runs now, rather than being recorded, ends a graph wherever it needs elements.
+struct flow_policy {
+  bool unrolls = true;
+  bool unrolls_non_constant = false;
+};
+
+/// Records the flow as a node if ops are being recorded, and runs it otherwise. With `now`, it always runs.
+tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now = nullptr);
+
+/// A new seed from this thread's generator, as a tensor.
+any_tensor draw_key();
+
+/// What a frozen graph is run with.
+struct graph_run {
+  gradient_toolbox tools;
+  std::span<const sym_int> symbols;
+  const flow_policy* now = nullptr;
+  /// For each value, its elements if they are known already; may be empty.
+  std::span<const any_tensor> folded = {};
+};
+
+/// Applies a graph's ops, as the code that made it would have: they are recorded, tracked or run at once.
+tensors run_graph(const graph& g, tensors inputs, const graph_run& how);
+/// The same for one node of control flow.
+tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
+                      std::source_location where);
+
+/// An example input, and the dimensions whose sizes may differ in a run.
+struct example_input {
+  any_tensor value;
+  dim_set dynamic = 0;
+};
+
+/// `settings` are those of the function if it is compiled, and otherwise null.
+graph export_body(gradient_toolbox tools, const flow_body& body, std::span<const example_input> examples,
+                  op_set by_trait, const options* settings);
+graph differentiate_graph(gradient_toolbox tools, const graph& g);
+
+/// A frozen graph of the ops on a tape that failed, with the tape's inputs. Its random ops keep their
+/// numbers.
+std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded, const failed_op* last);
+
+}  // namespace detail
+}  // namespace dyn

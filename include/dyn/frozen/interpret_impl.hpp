@@ -1,0 +1,175 @@
+// Applies the ops of a frozen graph to tensors.
+#pragma once
+
+#include <dyn/core/generator.hpp>
+#include <dyn/frozen/flow.hpp>
+#include <dyn/trace/opaque.hpp>
+
+namespace dyn::detail {
+
+DYN_CORE tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
+                               std::source_location where) {
+  flow_call call{{control.kind,
+                  false,
+                  control.has_head,
+                  control.takes_index,
+                  control.carried,
+                  control.inputs,
+                  bound(control.count, how.symbols),
+                  {}}};
+  call.count_is_constant = !control.has_head && !simplest(control.count).is_symbolic();
+  call.where = where;
+  auto next = operands.begin();
+  if (control.has_key) call.key = *next++;
+  if (control.has_head) call.head = *next++;
+  call.carried.assign(next, next + control.carried);
+  next += control.carried;
+  // A custom function's derivative runs after this has returned, so each body owns what it needs.
+  const auto symbols = std::make_shared<const list<sym_int>>(how.symbols);
+  for (std::size_t k = 0; k < control.bodies.size(); ++k) {
+    const graph& body = control.bodies[k];
+    const auto first =
+        std::exchange(next, next + static_cast<std::ptrdiff_t>(body.inputs().size() - control.arguments()));
+    const flow_policy* now = control.kind != flow_kind::function ? how.now : nullptr;
+    call.bodies[k] = [body, captured = tensors(first, next), symbols, tools = how.tools,
+                      now](tensors arguments) {
+      arguments.insert(arguments.end(), captured.begin(), captured.end());
+      return run_graph(body, std::move(arguments), {tools, *symbols, now});
+    };
+  }
+  operands.clear();
+  return apply_flow(how.tools, std::move(call), how.now);
+}
+
+class graph_interpreter {
+ public:
+  graph_interpreter(const graph& g, tensors inputs, const graph_run& how)
+      : graph_(g), data_(data_of(g)), how_(how), values_(std::move(inputs)) {
+    values_.resize(data_.values.size());
+    const std::size_t first = g.inputs().size();
+    for (std::size_t k = 0; data_.frozen && k < data_.frozen->constants.size(); ++k)
+      values_[first + k] = data_.frozen->constants[k];
+  }
+
+  tensors run() {
+    const std::uint32_t callers_modes = this_thread.modes & (mode::no_grad | mode::inference);
+    for (const graph::node& node : graph_.nodes()) {
+      const value_details& about = data_.details[node.id];
+      const scoped_value modes(this_thread.modes, callers_modes | about.modes);
+      if (!how_.folded.empty() && access::handle(how_.folded[node.id]))
+        values_[node.id] = how_.folded[node.id];
+      else if (about.op->kind == op_kind::frozen)
+        apply_frozen(node, about);
+      else
+        apply(node, about);
+      for (const id operand : node.inputs) release(operand, node.id);
+      release(node.id, node.id);
+    }
+    tensors outputs;
+    outputs.reserve(data_.outputs.size());
+    for (const id output : data_.outputs) outputs.push_back(values_[output]);
+    return outputs;
+  }
+
+ private:
+  void release(id value, id reader) {
+    if (data_.details[value].last_reader == reader) values_[value] = {};
+  }
+
+  void apply(const graph::node& node, const value_details& about) {
+    operands_.clear();
+    for (const id input : node.inputs) {
+      operand& in = operands_[operands_.push_back({})];
+      const std::size_t scalar = input - data_.tensors.size();
+      if (scalar >= data_.scalars.size())
+        in = {&access::data(values_[input]),
+              {},
+              data_.details[input].last_reader == node.id,
+              access::whole(values_[input]).past.get()};
+      else if (data_.frozen)
+        in.bits = data_.scalars[scalar];
+      else  // the graph of a compiled call takes its scalars as inputs
+        std::memcpy(&in.bits, read_elements("executor", access::data(values_[input]), {}).first_element(),
+                    element_size(values_[input].dtype()));
+    }
+    sym_int attributes[max_attributes];
+    std::size_t count = 0;
+    for (const sym_int value : flat_values(node.attributes)) attributes[count++] = bound(value, how_.symbols);
+    generator& source = default_generator();
+    if (about.draws) {
+      operands_[0].bits = source.seed();
+      operands_[1].bits = source.offset();
+    }
+    any_tensor& result = values_[node.id] =
+        access::wrap<any_tensor>(dispatch(*about.op, operands_, {attributes, count}, node.where));
+    if (about.offer != nullptr) offer(&access::data(result), *about.offer);
+    if (!about.draws) return;
+    if (tape_freezer* freezing = active_freezer())
+      freezing->mark_draw(true);
+    else
+      source.discard(static_cast<std::uint64_t>(result.numel()));
+  }
+
+  /// The "result" nodes of control flow come straight after it.
+  void apply_frozen(const graph::node& node, const value_details& about) {
+    if (about.op == &frozen_op::random_key) values_[node.id] = draw_key();
+    if (about.control == nullptr) return;
+    tensors operands;
+    for (const id input : node.inputs) operands.push_back(values_[input]);
+    for (const id input : node.inputs) release(input, node.id);
+    tensors results = run_flow_node(*about.control, std::move(operands), how_, node.where);
+    std::move(results.begin(), results.end(), values_.begin() + node.id);
+  }
+
+  const graph& graph_;
+  const graph_data& data_;
+  const graph_run& how_;
+  tensors values_;
+  list<operand> operands_;
+};
+
+DYN_CORE tensors run_graph(const graph& g, tensors inputs, const graph_run& how) {
+  return graph_interpreter(g, std::move(inputs), how).run();
+}
+
+DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded,
+                                                  const failed_op* last) {
+  freezer frozen("the graph that failed", tools, false, {});
+  const freezer::scope recording(frozen);
+  tensors inputs, placeholders, values;
+  const auto input_for = [&](tensor_data& tensor) {
+    inputs.push_back(access::wrap<any_tensor>(ref<tensor_data>::share(&tensor)));
+    return placeholders.emplace_back(frozen.add_input(tensor.type, tensor.view.sizes, false));
+  };
+  for (tensor_data* input : recorded.inputs) input_for(*input);
+  std::size_t next_call = 0;
+  const auto repeat = [&](const op_info& op, list<operand> operands, attribute_values attributes) {
+    tensors in;
+    for (operand& each : operands) {
+      if (each.tensor == nullptr) continue;
+      const id input = recorded.find_input(each.tensor);
+      in.push_back(each.tensor->pending == &recorded ? values[each.tensor->node]
+                   : input != none                   ? placeholders[input]
+                                                     : input_for(*each.tensor));
+      each = {&access::data(in.back()), {}};
+    }
+    values.push_back(op.is_opaque ? recorded.calls[next_call++]->freeze(op.name, in)
+                                  : access::wrap<any_tensor>(apply_untracked(op, operands, attributes, {})));
+  };
+  recorded.for_each_node([&](id /*n*/, const op_info& op, std::span<const std::uint64_t> words,
+                             attribute_values attributes, std::uint32_t modes) {
+    const scoped_value as_recorded(this_thread.modes, modes);
+    list<operand> operands;
+    for (const std::uint64_t word : words) operands.push_back(recorded.operand_of(word));
+    repeat(op, std::move(operands), attributes);
+  });
+  tensors outputs;
+  for (const id output : recorded.outputs) outputs.push_back(values[output]);
+  if (last != nullptr) {
+    repeat(last->op, list<operand>(last->operands), last->attributes);
+    outputs.push_back(values.back());
+  }
+  return {frozen.finish(std::move(outputs), true), std::move(inputs)};
+}
+
+}  // namespace dyn::detail

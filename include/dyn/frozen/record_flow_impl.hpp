@@ -1,0 +1,238 @@
+// Records control flow as a node: its bodies are frozen, and run when the node's graph does.
+#pragma once
+
+#include <dyn/frozen/run_flow_impl.hpp>
+#include <dyn/trace/opaque.hpp>
+
+namespace dyn::detail {
+
+/// What the nodes of one flow in a compiled call share.
+struct pending_flow {
+  gradient_toolbox tools;
+  std::shared_ptr<const flow> control;
+  std::shared_ptr<function_state> runner;
+  tensors known;  // those operands that exist already: they keep their buffers, and so their packed copies
+  tensors results;
+};
+
+/// One result of control flow in a compiled call. The first runs the flow, with the bodies of this very call.
+class flow_result final : public deferred_call {
+ public:
+  flow_result(std::shared_ptr<pending_flow> shared, std::size_t index)
+      : shared_(std::move(shared)), index_(index) {
+    copies_operands_ = false;
+  }
+
+  any_tensor freeze(std::string_view /*name*/, std::span<const any_tensor> in) override {
+    if (index_ == 0)
+      frozen_results() = run_flow_node(*shared_->control, {in.begin(), in.end()}, {shared_->tools, {}}, {});
+    return std::move(frozen_results()[index_]);
+  }
+
+ private:
+  tensors& frozen_results() const { return shared_->known; }  // a graph that failed has no more use for these
+
+  any_tensor call(std::span<const any_tensor> in) override {
+    pending_flow& flow = *shared_;
+    if (index_ != 0) return flow.results[index_];
+    tensors operands(in.begin(), in.end());
+    const scoped_value<generator> unchanged(default_generator(), default_generator());
+    const scoped_value untracked(this_thread.modes, this_thread.modes | mode::no_grad);
+    for (std::size_t k = 0; k < std::min(operands.size(), flow.known.size()); ++k) {
+      if (is_set(flow.known[k]) && access::data(flow.known[k]).pending == nullptr &&
+          !access::data(flow.known[k]).is_lost())
+        operands[k] = flow.known[k];
+    }
+    const flow_policy policy{.unrolls_non_constant = true};
+    call_scope scope(*flow.runner);
+    finishing(scope, [&] {
+      flow.results = run_flow_node(*flow.control, std::move(operands), {flow.tools, {}, &policy}, {});
+    });
+    for (any_tensor& result : flow.results) result = access::wrap<any_tensor>(own_elements(result));
+    return flow.results[0];
+  }
+
+  std::shared_ptr<pending_flow> shared_;
+  std::size_t index_;
+};
+
+DYN_CORE tensors record_in_call(gradient_toolbox tools, std::shared_ptr<const flow> control,
+                                const tensors& operands, const std::vector<value_type>& types,
+                                std::source_location where) {
+  const auto shared = std::make_shared<pending_flow>(
+      pending_flow{tools, std::move(control), this_thread.recording->context->function().inner(), {}, {}});
+  list<operand> in(1, {});
+  for (const any_tensor& each : operands) {
+    const tensor_data& data = access::data(each);
+    shared->known.push_back(data.buffer && !data.is_foreign() ? access::wrap<any_tensor>(access::handle(each))
+                                                              : any_tensor());
+    in.push_back({&access::data(each), {}});
+  }
+  tensors results;
+  for (const value_type& type : types) {
+    results.push_back(access::wrap<any_tensor>(
+        record_opaque(results.empty() ? name_of(*shared->control) : frozen_op::result.name, type.type,
+                      type.sizes, std::make_unique<flow_result>(shared, results.size()), in, where)));
+    in.truncate(1);
+    in.push_back({&access::data(results[0]), {}});
+  }
+  return results;
+}
+
+/// The derivative of one result of recorded control flow: a "gradient" node whose body is the flow.
+class flow_derivative final : public custom_backward {
+ public:
+  flow_derivative(gradient_toolbox tools, std::shared_ptr<const flow> control, std::size_t index)
+      : tools_(tools), control_(std::move(control)), index_(index) {}
+
+  void run(gradient_exchange& step, std::span<const any_tensor> saved) override {
+    flow_call call{{.kind = flow_kind::gradient, .bodies = {}}};
+    list<id> wanted;
+    for (id k = 0; k < saved.size(); ++k) {
+      if (step.wants(k)) call.carried.push_back(saved[wanted[wanted.push_back(k)]]);
+    }
+    call.carried.push_back(step.any_grad());
+    call.bodies[0] = [&](const tensors& targets) {
+      tensors operands(saved.begin(), saved.end());
+      for (std::size_t k = 0; k < wanted.size(); ++k) operands[wanted[k]] = targets[k];
+      return tensors{run_flow_node(*control_, std::move(operands), {tools_, {}}, {})[index_]};
+    };
+    for (std::size_t k = 0; any_tensor & gradient : apply_flow(tools_, std::move(call)))
+      step.give(wanted[k++], std::move(gradient));
+  }
+
+ private:
+  gradient_toolbox tools_;
+  std::shared_ptr<const flow> control_;
+  std::size_t index_;
+};
+
+/// Freezes a body, and appends what it captures to `operands`. Returns tensors that only have its results'
+/// types.
+DYN_CORE tensors freeze_body(gradient_toolbox tools, flow& form, const flow_body& body,
+                             const std::vector<value_type>& arguments, tensors& operands,
+                             std::source_location where) {
+  const scoped_value<generator> unchanged(default_generator(), default_generator());
+  freezer frozen(std::string(name_of(form)), tools, true, where);
+  {
+    const freezer::scope recording(frozen);
+    tensors inputs;
+    for (const value_type& type : arguments) inputs.push_back(frozen.add_input(type.type, type.sizes));
+    tensors outputs = body(std::move(inputs));
+    form.bodies.push_back(frozen.finish(std::move(outputs)));
+  }
+  operands.insert(operands.end(), frozen.captures.begin(), frozen.captures.end());
+  tensors results;
+  for (const id output : form.bodies.back().outputs()) {
+    const graph::node& value = form.bodies.back().value(output);
+    results.push_back(
+        access::wrap<any_tensor>(make_tensor(value.dtype, {extents_of(value.shape), {}, 0}, {})));
+  }
+  return results;
+}
+
+/// Freezes the bodies, checks that they fit, and returns the types of the flow's results.
+DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, const flow_call& call, flow& form,
+                                               tensors& operands) {
+  std::vector<value_type> carried = types_of(call.carried);
+  std::vector<value_type> arguments = carried;
+  if (form.takes_index) arguments.insert(arguments.begin(), {dtype::int64, {}});
+  if (form.kind == flow_kind::gradient) arguments.pop_back();
+  if (form.kind == flow_kind::function)
+    arguments.erase(arguments.begin() + 1, arguments.begin() + 1 + form.inputs);
+  const auto freeze = [&](std::size_t k) {
+    return freeze_body(tools, form, call.bodies[k], arguments, operands, call.where);
+  };
+  const tensors first = freeze(0);
+  switch (form.kind) {
+    case flow_kind::cond:
+      check_types(form, freeze(1), types_of(first), "the second branch", "the first gives");
+      return types_of(first);
+    case flow_kind::while_loop:
+      if (first.size() != 1)
+        fail<shape_error>({"while_loop: the test gives ", first.size(), " tensors, not 1"});
+      check_single(form, first[0]);
+      check_types(form, freeze(1), carried, "the body", "the loop began with");
+      return carried;
+    case flow_kind::for_loop:
+      check_types(form, first, carried, "the body", "the loop began with");
+      return carried;
+    case flow_kind::gradient:
+      check_types(form, first, {carried.back()}, "the body", "its gradient is");
+      return arguments;
+    default:
+      check_types(form, first, {carried.begin() + 1, carried.begin() + 1 + form.inputs}, "the derivative",
+                  "the inputs are");
+      return {carried[0]};
+  }
+}
+
+DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now) {
+  call.form.carried = static_cast<id>(call.carried.size());
+  freezer* const frozen = current_freezer();
+  const bool is_function = call.form.kind == flow_kind::function;
+  if (frozen == nullptr && (now != nullptr || this_thread.recording == nullptr || is_function))
+    return flow_runner(tools, call, now != nullptr ? *now : flow_policy{}).run();
+
+  const auto control = std::make_shared<flow>(call.form);
+  tensors operands = call.carried;
+  if (control->has_head) {
+    check_single(*control, call.head);
+    operands.insert(operands.begin(), call.head);
+  }
+  const std::vector<value_type> types = freeze_bodies(tools, call, *control, operands);
+  if (types.empty()) fail<error>({name_of(*control), ": there must be at least one result"});
+  if (control->kind < flow_kind::gradient) {
+    for (const graph& body : control->bodies)
+      control->has_key = control->has_key || data_of(body).frozen->draws;
+    if (!is_set(call.key) && (control->has_key || frozen == nullptr)) call.key = draw_key();
+    if (control->has_key) operands.insert(operands.begin(), call.key);
+  }
+  tensors results = frozen != nullptr ? frozen->add_flow(control, operands, types, call.where)
+                                      : record_in_call(tools, control, operands, types, call.where);
+  for (std::size_t k = 0; k < results.size() && any_tracked(operands); ++k) {
+    if (results[k].is_floating_point())
+      track_custom(results[k], operands, operands, std::make_unique<flow_derivative>(tools, control, k));
+  }
+  return results;
+}
+
+DYN_COLD void freezer::freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
+                                         std::span<const any_tensor> saved, custom_backward& code) {
+  // Stands in for a backward pass, and keeps the gradients that the user's code gives.
+  struct collector final : gradient_exchange {
+    any_tensor any_grad() override { return seed; }
+    bool wants(std::size_t k) const override { return k < inputs.size() && access::whole(inputs[k]).past; }
+    extents sizes(std::size_t k) const override { return access::data(inputs[k]).view.sizes; }
+
+    void give(std::size_t k, any_tensor gradient) override { given[k] = std::move(gradient); }
+
+    std::span<const any_tensor> inputs;
+    any_tensor seed;
+    tensors given;
+  };
+  flow_call call{{.kind = flow_kind::function, .bodies = {}}};
+  call.carried.push_back(result);
+  for (const any_tensor& input : inputs) {
+    if (access::whole(input).past) call.carried.push_back(input);
+  }
+  call.form.inputs = static_cast<id>(call.carried.size() - 1);
+  call.carried.insert(call.carried.end(), saved.begin(), saved.end());
+  call.bodies[0] = [&](const tensors& arguments) {
+    collector step;
+    step.inputs = inputs;
+    step.seed = arguments[0];
+    step.given.resize(inputs.size());
+    code.run(step, std::span(arguments).subspan(1));
+    tensors gradients;
+    for (std::size_t k = 0; k < inputs.size(); ++k) {
+      if (step.wants(k))
+        gradients.push_back(is_set(step.given[k]) ? convert_floating(tools, step.given[k], inputs[k].dtype())
+                                                  : zeros_like(tools, inputs[k]));
+    }
+    return gradients;
+  };
+  result = apply_flow(tools, std::move(call))[0];
+}
+
+}  // namespace dyn::detail
