@@ -13,9 +13,9 @@ namespace dyn {
 namespace detail {
 
 /// One carried tensor comes back as it is, and several as a tuple.
-template <class First, class... More>
-using carried_result =
-    std::conditional_t<sizeof...(More) == 0, plain<First>, std::tuple<plain<First>, plain<More>...>>;
+template <class... X>
+using carried_result = std::conditional_t<sizeof...(X) == 1, std::tuple_element_t<0, std::tuple<plain<X>...>>,
+                                          std::tuple<plain<X>...>>;
 
 template <class... Plain, class Fn>
 flow_body erased_body(Fn& fn) {

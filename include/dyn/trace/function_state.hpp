@@ -32,8 +32,9 @@ struct failed_op {
   attribute_values attributes;
 };
 /// Writes a graph that failed to a folder, while its exception is being handled. <dyn/io.hpp> sets it.
-inline constinit void (*record_failure)(const std::string& folder, const tape&, const failed_op*,
-                                        const options&) noexcept = nullptr;
+using failure_recorder = void (*)(const std::string& folder, const tape&, const failed_op*,
+                                  const options&) noexcept;
+inline constinit failure_recorder record_failure = nullptr;
 
 /// A plan with what it was made for. It holds no tensor.
 struct compiled_trace {
