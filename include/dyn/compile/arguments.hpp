@@ -74,8 +74,7 @@ concept becomes_proxy = foreign_array<X> || eigen_lazy<X>;
 template <class X>
 concept tuple_like = !foreign_array<X> && requires {
   std::tuple_size<std::remove_cvref_t<X>>::value;
-  std::get<0>(std::declval<X&>());
-};
+} && (std::tuple_size_v<std::remove_cvref_t<X>> == 0 || requires { std::get<0>(std::declval<X&>()); });
 
 /// What a call returns when its body returns `R`. An expression becomes a plain tensor, and so does a
 /// reference to a tensor if it could be a reference to a proxy, which ends with the call.
