@@ -15,15 +15,7 @@ doctest_main = declare_dependency(
 quick_to_compile = {'override_options': ['optimization=1']}
 long_enough = {'timeout': 900}
 
-op_table_scripts = files('op_table/generate.py', 'op_table/inputs.py', 'op_table/recording.py', 'op_table/table.py')
-op_table_checks = static_library(
-  'op_table_checks',
-  'op_table/gradients.cpp',
-  'op_table/values.cpp',
-  dependencies: [dyn_core_dep, doctest_main],
-  kwargs: quick_to_compile,
-)
-
+op_table_areas = []
 runner_sources = {}
 must_not_compile = []
 programs_in_page = {}
@@ -39,10 +31,7 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
     command = [python, '@INPUT@', '@OUTPUT@']
     runner_sources += {id: custom_target(input: path, output: id + '.cpp', command: command)}
   elif kind == 'op_table'
-    area = import('fs').stem(path)
-    command = [python, '-B', op_table_scripts[0], '@OUTPUT@', area]
-    inputs = [op_table_scripts, path, f'op_table/recorded/@area@.txt']
-    runner_sources += {id: custom_target(input: inputs, output: id + '.cpp', command: command)}
+    op_table_areas += import('fs').stem(path)
   elif kind == 'doc_fragments'
     command = [python, doc_blocks, '@INPUT@', '@OUTPUT@']
     runner_sources += {id: custom_target(input: path, output: id + '.cpp', command: command)}
@@ -61,6 +50,8 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   endif
 endforeach
 
+subdir('op_table')
+
 sources = []
 foreach id, source : runner_sources
   sources += source
@@ -69,7 +60,6 @@ runner = executable(
   'runner',
   sources,
   cpp_pch: 'harness/precompiled.hpp',
-  link_with: op_table_checks,
   dependencies: [dyn_core_dep, doctest_main],
   kwargs: quick_to_compile,
 )
@@ -88,7 +78,6 @@ foreach id, source : runner_sources
   executable(
     'only_' + id,
     objects: runner.extract_objects(source),
-    link_with: id.startswith('op_table') ? op_table_checks : [],
     dependencies: [dyn_core_dep, doctest_main],
     build_by_default: false,
   )

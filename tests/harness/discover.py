@@ -22,6 +22,8 @@ def discover() -> Iterator[tuple[str, Path]]:
     for path in sorted(TESTS.glob("generated/*.py")):
         yield "generator", path
     for path in sorted(TESTS.glob("op_table/cases/*.py")):
+        if not (TESTS / "op_table" / "recorded" / f"{path.stem}.txt").exists():
+            sys.exit(f"{path} has no recording; run tests/op_table/record {path.stem}")
         yield "op_table", path
     for page in [*TESTS.parent.glob("README.md"), *sorted(TESTS.parent.glob("docs/*.md"))]:
         blocks = doc_blocks.read(page)

@@ -72,13 +72,17 @@ def registered_checks(build: Path) -> list[Check]:
 
 def checks_in(paths: list[Path], checks: list[Check], build: Path) -> list[Check]:
     """The checks that come from these files or folders, without the rest of the runner."""
-    chosen = []
+    whole_table = any((discover.TESTS / "op_table").is_relative_to(path.resolve()) for path in paths)
+    chosen = [check for check in checks if check.name == "op table" and whole_table]
     for kind, source in dict.fromkeys(discover.discover()):
+        if kind == "op_table" and whole_table:
+            continue
         if not any(source.is_relative_to(path.resolve()) for path in paths):
             continue
         name = os.path.relpath(source, discover.TESTS).removeprefix("../")
         if kind in ("source", "generator", "op_table", "doc_fragments"):
-            target = "tests/only_" + re.sub(r"[^A-Za-z0-9]", "_", name)
+            folder = "tests/op_table" if kind == "op_table" else "tests"
+            target = f"{folder}/only_" + re.sub(r"[^A-Za-z0-9]", "_", name)
             runner = next(check for check in checks if check.name == "runner")
             chosen.append(replace(runner, name=name, command=[str(build / target)], targets=[target]))
         else:

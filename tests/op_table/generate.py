@@ -60,7 +60,7 @@ constexpr row {name}_row{{{{{functions}}}, {name}_samples, {flags}}};
 
 
 def area_code(name: str, labels: str, wanted_types: list[str]) -> str:
-    area, recorded, parts = table.load(name), recording.read(name), []
+    area, recorded, parts, rows = table.load(name), recording.read(name), [], []
     for number, row in enumerate(area.rows):
         types = [type for type in row.types if type in wanted_types]
         if not types or not re.search(labels, row.label):
@@ -68,6 +68,7 @@ def area_code(name: str, labels: str, wanted_types: list[str]) -> str:
         digest, text = recorded.get(row.label, ("", ""))
         if digest == row.digest():
             parts.append(row_code(f"case_{number}", row, recording.decoded(text), types))
+            rows.append(f"&case_{number}_row")
             test = f"check(case_{number}_row);"
         else:
             state = "is out of date" if digest else "is missing"
@@ -78,6 +79,7 @@ namespace op_table::{name}_rows {{
 namespace {{
 using namespace dyn;
 {"".join(parts)}
+[[maybe_unused]] const bool enrolled = enrol({{{", ".join(rows)}}});
 }}
 }}
 """

@@ -30,6 +30,17 @@ inline void check(const row& r) {
   check_gradients(r);
 }
 
+/// The rows of every area that is linked in.
+inline std::vector<const row*>& all_rows() {
+  static std::vector<const row*> rows;
+  return rows;
+}
+
+inline bool enrol(std::initializer_list<const row*> rows) {
+  all_rows().insert(all_rows().end(), rows);
+  return true;
+}
+
 template <class T>
 [[gnu::noinline]] dyn::tensor<T> input(const tensors& in, std::size_t k) {
   return in[k].as<T>();

@@ -3,6 +3,7 @@
 
 #include <dyn/backend/eager.hpp>
 #include <dyn/backend/plan.hpp>
+#include <dyn/core/thread_state.hpp>
 
 namespace dyn::detail {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/backend/program.hpp>
+#include <dyn/core/thread_state.hpp>
 
 namespace dyn::detail {
 

@@ -1,0 +1,40 @@
+# Builds the op table as a program of its own. table.py describes it.
+scripts = files('generate.py', 'inputs.py', 'recording.py', 'table.py')
+checks = static_library(
+  'checks',
+  'gradients.cpp',
+  'values.cpp',
+  dependencies: [dyn_core_dep, doctest_main],
+  kwargs: quick_to_compile,
+)
+# The rows are thousands of kernels that each run on a few elements. -Og compiles them faster than -O0 or -O1.
+rows_program = {
+  'link_with': checks,
+  'dependencies': [dyn_core_dep, doctest_main],
+  'override_options': ['optimization=g'],
+}
+
+# The areas in one source file share the kernels of their derivatives, so there are only two.
+groups = {'elementwise': [], 'structured': []}
+foreach area : op_table_areas
+  group = area in ['pointwise', 'reduction', 'loss', 'random'] ? 'elementwise' : 'structured'
+  groups += {group: groups[group] + area, area: [area]}
+endforeach
+
+generated = {}
+foreach name, areas : groups
+  inputs = scripts
+  foreach area : areas
+    inputs += files(f'cases/@area@.py', f'recorded/@area@.txt')
+  endforeach
+  command = [python, '-B', scripts[0], '@OUTPUT@', areas]
+  generated += {name: custom_target(input: inputs, output: name + '.cpp', command: command)}
+endforeach
+
+whole = executable('op_table', generated['elementwise'], generated['structured'], 'coverage.cpp', kwargs: rows_program)
+test('op table', whole, suite: 'cases', kwargs: long_enough)
+
+# For `tests/run tests/op_table/cases/AREA.py`.
+foreach area : op_table_areas
+  executable(f'only_op_table_cases_@area@_py', generated[area], build_by_default: false, kwargs: rows_program)
+endforeach
