@@ -1,6 +1,7 @@
 """Writes the C++ tests of an area of the op table: a small function for each row, and its samples as text."""
 
 import argparse
+import json
 import re
 from pathlib import Path
 
@@ -32,6 +33,11 @@ def samples_text(row: table.Row, outcomes: recording.Outcomes, types: list[str])
     return " ".join(parts)
 
 
+def origin(row: table.Row) -> str:
+    """Makes the messages of the compiler and of doctest point at the row."""
+    return f"#line {row.place.lineno} {json.dumps(row.place.filename, ensure_ascii=False)}\n"
+
+
 def row_code(name: str, row: table.Row, outcomes: recording.Outcomes, types: list[str]) -> str:
     statements, semicolon, expression = row.cpp.rpartition(";")
     if expression.count("}") > expression.count("{"):  # the semicolon is in a lambda
@@ -50,9 +56,7 @@ def row_code(name: str, row: table.Row, outcomes: recording.Outcomes, types: lis
     return f"""
 template <class T>
 void {name}([[maybe_unused]] const tensors& in_, tensors& out_) {{
-{inputs}  {statements}{semicolon}
-#line 1 "the row '{row.label}'"
-  collect<{count}>(out_, {expression});
+{inputs}{origin(row)}  {statements}{semicolon} collect<{count}>(out_, {expression});
 }}
 constexpr const char* {name}_samples[] = {{{literals}}};
 constexpr row {name}_row{{{{{functions}}}, {name}_samples, {flags}}};
@@ -73,7 +77,7 @@ def area_code(name: str, labels: str, wanted_types: list[str]) -> str:
         else:
             state = "is out of date" if digest else "is missing"
             test = f'FAIL("the recording of this row {state}; run tests/op_table/record {name}");'
-        parts.append(f'TEST_CASE("op table: {name}: {row.label}") {{ {test} }}\n')
+        parts.append(f'{origin(row)}TEST_CASE("op table: {name}: {row.label}") {{ {test} }}\n')
     return f"""{area.prelude}
 namespace op_table::{name}_rows {{
 namespace {{

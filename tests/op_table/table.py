@@ -33,6 +33,7 @@ PyTorch. `tests/run tests/op_table/cases/AREA.py [WORD]` runs an area, or its ro
 """
 
 import hashlib
+import inspect
 import re
 import runpy
 from collections.abc import Iterator
@@ -81,6 +82,7 @@ class Row:
     breaks: bool
     random: bool
     skip: tuple[str, ...]
+    place: inspect.Traceback
 
     def samples(self) -> Iterator[Sample]:
         for type in self.types:
@@ -158,9 +160,10 @@ def row(
     for name, spec in inputs.items():
         if not isinstance(spec, Input):
             raise TypeError(f"{label}: {name} is neither an option nor an input")
+    place = inspect.getframeinfo(inspect.currentframe().f_back, context=0)
     torch = torch or _translated(cpp)
     area.rows.append(
-        Row(label, cpp, torch, inputs, types, tol, grad, order, breaks, random, (*skip.split(),))
+        Row(label, cpp, torch, inputs, types, tol, grad, order, breaks, random, (*skip.split(),), place)
     )
 
 
