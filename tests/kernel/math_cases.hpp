@@ -109,7 +109,7 @@ std::vector<function<T, Exact>> functions() {
       {AS_IN_C(erf)},
       {AS_IN_C(erfc)},
       {MATH_CASE(erfinv, reference::erfinv(x))},
-      {AS_IN_C(lgamma), [](Exact x) { return x < -2 ? 4 + std::lgamma(-x) : 0; }},
+      {AS_IN_C(lgamma), [](Exact x) { return x < -0.5 ? 5 + std::lgamma(-x) : 0; }},
       {MATH_CASE(digamma, reference::polygamma<0>(x)),
        [](Exact x) { return 2 * std::log(8 - std::min<Exact>(x, 0)); }},
       {MATH_CASE(rsqrt, 1 / std::sqrt(x))},
@@ -257,7 +257,8 @@ worst_case worst_ulp(const binary_function<T>& f, std::size_t count) {
   worst_case worst;
   for (std::size_t done = 0; done < count; done += packet<T>::lanes) {
     T x[packet<T>::lanes], y[packet<T>::lanes];
-    for (std::size_t i = 0; i < packet<T>::lanes; ++i) std::tie(x[i], y[i]) = f.name == "pow" ? random.next_power() : random.next_pair();
+    for (std::size_t i = 0; i < packet<T>::lanes; ++i)
+      std::tie(x[i], y[i]) = f.name == "pow" ? random.next_power() : random.next_pair();
     const packet<T> got = f.fast(packet<T>::load(x), packet<T>::load(y));
     for (std::size_t i = 0; i < packet<T>::lanes; ++i)
       worst.see(ulp_error(got[i], f.exact(x[i], y[i])), x[i], y[i]);

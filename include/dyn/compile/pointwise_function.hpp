@@ -61,7 +61,7 @@ struct derivative<families::custom<F, Count>> {
     auto gradients = as_tuple(F::backward(grad, operands[K]...));
     static_assert(std::tuple_size_v<decltype(gradients)> == Count,
                   "dyn::pointwise_function: backward must return a tuple with one entry for each operand");
-    (give<T>(step, K, std::get<K>(std::move(gradients))), ...);
+    (give<T>(step, K, std::move(std::get<K>(gradients))), ...);
   }
 
   template <class X>
@@ -114,6 +114,9 @@ struct pointwise_function {
   }
 
  private:
+  friend F;
+  pointwise_function() = default;
+
   template <class... X>
   static auto record(std::source_location where, X&&... x) {
     static_assert(!detail::is_taken<F>(),

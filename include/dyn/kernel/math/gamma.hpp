@@ -49,7 +49,7 @@ DYN_INLINE packet<T> lgamma_unreflected(packet<T> x) {
                 base + select(n == 0, -logarithm, logarithm));
 }
 
-/// log |gamma(x)|. Below -2 it has zeros, where its terms cancel and the error is only absolute.
+/// log |gamma(x)|. Below -1/2 its terms cancel, at its zeros completely, so the error is only absolute.
 template <std::floating_point T>
 [[gnu::noinline]] packet<T> lgamma(packet<T> x) {
   const mask<T> reflected = x < T{-0.5};
