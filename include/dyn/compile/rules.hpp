@@ -125,16 +125,16 @@ inline constexpr auto breaking_ops = boost::hana::unpack(all_ops, []<class... Op
 });
 
 template <class F>
-void as_custom_op(const pointwise_function<F>*);
+void as_user_pointwise(const pointwise_function<F>*);
 template <class T>
-concept custom_op = requires(T* op) { detail::as_custom_op(op); };
+concept user_pointwise = requires(T* op) { detail::as_user_pointwise(op); };
 
 template <class T>
 concept op_type =
     named<T> &&
     (boost::hana::unpack(all_ops,
                          []<class... Ops>(boost::hana::basic_type<Ops>...) { return one_of<T, Ops...>; }) ||
-     custom_op<T>);
+     user_pointwise<T>);
 
 template <class... Ops>
 inline constexpr std::array<std::string_view, sizeof...(Ops)> op_names{Ops::name...};
@@ -180,7 +180,7 @@ std::optional<rule> lookup(std::string_view name) {
 /// The same for an op or a context.
 template <detail::named T>
 std::optional<rule> lookup() {
-  if constexpr (detail::custom_op<T>)
+  if constexpr (detail::user_pointwise<T>)
     return detail::with_run_time_rule({T::name, disallow<T>::value ? rule::graph_break : rule::in_graph})
         .rule;
   else
