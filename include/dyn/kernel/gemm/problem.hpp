@@ -82,7 +82,7 @@ struct problem {
     const auto next = [&]() -> std::int64_t { return d > 0 && array.sizes[--d] != 1 ? array.strides[d] : 0; };
     if (has_columns) all.column_stride = next();
     if (has_rows) all.row_stride = next();
-    for (std::int64_t* stride = all.batch_strides; d > 0;) *stride++ = next();
+    for (std::int64_t& stride : all.batch_strides) stride = next();
     return all;
   }
 
