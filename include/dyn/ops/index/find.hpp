@@ -78,21 +78,23 @@ tensor<Position> true_positions(const tensor_data& mask, const extents& sizes, b
       next[width - 1] = i;
       next += row[i] != 0 ? width : 0;
     }
-    for (std::size_t d = width - 1; d-- > 0 && ++place[d] == sizes[d].value();) place[d] = 0;
+    for (std::size_t d = width - 1; d-- > 0; place[d] = 0) {
+      if (++place[d] < sizes[d].value()) break;
+    }
   }
   return found.whole;
 }
 
-/// `x`, whose slices along `dim` are told apart. Equal ones are found by sorting on each element of a slice
+/// The distinct slices of `x` along `dim`. Equal ones are found by sorting on each element of a slice
 /// in turn, from the last to the first.
 template <class T>
 unique_result<T> unique_slices(const tensor<T>& x, std::size_t dim) {
   dim_order order(1, static_cast<std::uint8_t>(dim));
   std::int64_t width = 1;
-  for (std::uint8_t d = 0; d < x.rank(); ++d) {
+  for (std::size_t d = 0; d < sizes_of(x).size(); ++d) {
     if (d == dim) continue;
-    order.push_back(d);
-    width *= x.size(d);
+    order.push_back(static_cast<std::uint8_t>(d));
+    width *= sizes_of(x)[d].value();
   }
   const std::int64_t count = x.size(static_cast<std::int64_t>(dim));
   const ref<tensor_data> slices = copy_of(access::data(x).elements(), order);
