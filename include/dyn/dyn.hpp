@@ -10,8 +10,12 @@
 #include <dyn/compile/controls.hpp>
 #include <dyn/compile/explain.hpp>
 #include <dyn/compile/pointwise_function.hpp>
+#include <dyn/nn/attention.hpp>
+#include <dyn/nn/convolution.hpp>
+#include <dyn/nn/layers.hpp>
 #include <dyn/nn/norms.hpp>
 #include <dyn/nn/optim.hpp>
+#include <dyn/nn/recurrent.hpp>
 #include <dyn/nn/sequential.hpp>
 #include <dyn/nn/state_dict.hpp>
 #include <dyn/ops/list.hpp>

@@ -58,6 +58,8 @@ TEST_CASE("every op and context in the headers has a rule, and no name has two")
 TEST_CASE("each function's rule names a real function, and says what the tracer does with it") {
   const auto twice = [](const tensor& t) { return t + t; };
   const floats data{1};
+  const auto same = [](const tensor& t) { return t; };
+  const dyn::parameter<float> weight{1};  // the smallest module
   bool answered = true;
   const std::map<std::string_view, std::function<void(tensor&)>> uses = {
       {"size", [&](tensor& x) { answered &= x.size(0) == 1; }},
@@ -71,6 +73,23 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
       {"is_grad_enabled", [&](tensor&) { answered &= dyn::is_grad_enabled(); }},
       {"is_inference_mode_enabled", [&](tensor&) { answered &= !dyn::is_inference_mode_enabled(); }},
       {"is_autocast_enabled", [&](tensor&) { answered &= !dyn::is_autocast_enabled(); }},
+      {"requires_grad", [&](tensor& x) { answered &= !x.requires_grad(); }},
+      {"has_grad", [&](tensor& x) { answered &= !x.has_grad(); }},
+      {"parameters", [&](tensor&) { answered &= dyn::parameters(weight).size() == 1; }},
+      {"named_parameters", [&](tensor&) { answered &= dyn::named_parameters(weight).size() == 1; }},
+      {"is_training", [&](tensor&) { answered &= dyn::is_training(weight); }},
+      {"backward", [](tensor& x) { x.set_requires_grad().backward(); }},
+      {"grad", [&](tensor& x) { x = dyn::grad(same)(x); }},
+      {"value_and_grad", [&](tensor& x) { dyn::value_and_grad(same)(x); }},
+      {"detach", [&](tensor& x) { x = twice(dyn::detach(x)); }},
+      {"checkpoint", [&](tensor& x) { x = dyn::checkpoint(twice)(x); }},
+      {"clip_grad_norm", [&](tensor&) { dyn::clip_grad_norm(dyn::parameters(weight), 1); }},
+      {"set_requires_grad", [](tensor& x) { x.set_requires_grad(); }},
+      {"zero_grad", [&](tensor&) { weight.zero_grad(); }},
+      {"train", [&](tensor&) { dyn::train(weight); }},
+      {"clone", [&](tensor&) { dyn::clone(weight); }},
+      {"state_dict", [&](tensor&) { dyn::state_dict(weight); }},
+      {"load_state_dict", [&](tensor&) { dyn::load_state_dict(weight, dyn::state_dict(weight)); }},
       {"assume_constant_result", [&](tensor&) { dyn::assume_constant_result(twice)(tensor{1}); }},
       {"num_threads", [](tensor&) { const dyn::num_threads one(1); }},
       {"allow_in_graph", [&](tensor& x) { x = dyn::allow_in_graph(twice, "twice")(x); }},

@@ -50,7 +50,8 @@ struct basic_multihead_attention {
   basic_multihead_attention(sym_int embed_dim, sym_int num_heads, const multihead_attention_options& settings)
       : in_proj_bias(detail::constant_parameter<T>({3 * embed_dim}, 0, settings.bias)),
         out_proj(embed_dim, embed_dim, settings.bias),
-        heads_(num_heads),
+        features_(embed_dim.value()),
+        heads_(num_heads.value()),
         settings_(settings) {
     if (embed_dim < 1 || num_heads < 1 || embed_dim % num_heads != 0)
       detail::fail<shape_error>(
@@ -102,8 +103,7 @@ struct basic_multihead_attention {
       if (batched && !settings_.batch_first) part = dyn::transpose(part, 0, 1);
     }
     auto& [q, k, v] = qkv;
-    const sym_int batch = size_of(q, 0), length = size_of(q, 1), keys = size_of(k, 1),
-                  features = size_of(q, 2);
+    const sym_int batch = size_of(q, 0), length = size_of(q, 1), keys = size_of(k, 1);
     if (size_of(k, 0) != batch || size_of(v, 0) != batch || size_of(v, 1) != keys) {
       detail::fail<shape_error>({"multihead_attention: the shapes ", detail::sizes_of(query), ", ",
                                  detail::sizes_of(key), " and ", detail::sizes_of(value),
@@ -116,8 +116,8 @@ struct basic_multihead_attention {
         merged(key_padding_mask.value, attn_mask.value, is_causal && !causal_kernel, batched,
                {batch, heads_, length, keys});
     const auto add_key = [&](const tensor<T>& extra_key, const tensor<T>& extra_value) {
-      k = dyn::cat<T>({k, dyn::expand(extra_key, {batch, 1, features})}, 1);
-      v = dyn::cat<T>({v, dyn::expand(extra_value, {batch, 1, features})}, 1);
+      k = dyn::cat<T>({k, dyn::expand(extra_key, {batch, 1, features_})}, 1);
+      v = dyn::cat<T>({v, dyn::expand(extra_value, {batch, 1, features_})}, 1);
       if (mask)
         mask = dyn::cat<T>(
             {*mask, dyn::zeros<T>({size_of(*mask, 0), size_of(*mask, 1), size_of(*mask, 2), 1})}, 3);
@@ -125,13 +125,13 @@ struct basic_multihead_attention {
     if (settings_.add_bias_kv) add_key(bias_k, bias_v);
     if (settings_.add_zero_attn) add_key(dyn::zeros<T>({}), dyn::zeros<T>({}));
     for (tensor<T>& part : qkv)
-      part = dyn::transpose(dyn::reshape(part, {batch, size_of(part, 1), heads_, features / heads_}), 1, 2);
+      part = dyn::transpose(dyn::reshape(part, {batch, size_of(part, 1), heads_, features_ / heads_}), 1, 2);
 
     attention_result<T> result;
     const double dropout = training ? settings_.dropout : 0;
     if (need_weights) {
       tensor<T> scores =
-          dyn::matmul(q * (1 / std::sqrt(static_cast<double>(features / heads_))), dyn::transpose(k, 2, 3));
+          dyn::matmul(q * (1 / std::sqrt(static_cast<double>(features_ / heads_))), dyn::transpose(k, 2, 3));
       if (mask) scores = scores + *mask;
       result.weights = dyn::dropout(dyn::softmax(std::move(scores), -1), dropout, dropout != 0);
       result.output = dyn::matmul(result.weights, v);
@@ -142,7 +142,7 @@ struct basic_multihead_attention {
     } else {
       result.output = dyn::scaled_dot_product_attention(q, k, v, std::nullopt, dropout, causal_kernel);
     }
-    result.output = out_proj(dyn::reshape(dyn::transpose(result.output, 1, 2), {batch, length, features}));
+    result.output = out_proj(dyn::reshape(dyn::transpose(result.output, 1, 2), {batch, length, features_}));
     if (!batched) result.output = result.output[0];
     if (batched && !settings_.batch_first) result.output = dyn::transpose(result.output, 0, 1);
     return result;
@@ -157,8 +157,7 @@ struct basic_multihead_attention {
              detail::access::whole(other).past.get() == detail::access::whole(query).past.get();
     };
     const auto third = [&](const tensor<T>& whole, std::int64_t dim, int which) -> tensor<T> {
-      const sym_int size = size_of(out_proj.weight, 0);
-      return dyn::narrow(whole, dim, which * size, size);
+      return dyn::narrow(whole, dim, which * features_, features_);
     };
     if (in_proj_weight.defined() && is_query(key) && is_query(value)) {
       const tensor<T> all = dyn::linear(query, in_proj_weight, in_proj_bias);
@@ -176,7 +175,7 @@ struct basic_multihead_attention {
   static std::optional<tensor<T>> merged(const std::optional<tensor<T>>& padding,
                                          const std::optional<tensor<T>>& pairs, bool is_causal, bool batched,
                                          const shape& scores) {
-    const detail::extents& sizes = extents_of(scores);
+    const detail::extents sizes = extents_of(scores);
     std::optional<tensor<T>> mask;
     const auto add = [&](const tensor<T>& part, std::string_view name, const shape& wanted, const shape& as) {
       if (!std::ranges::equal(detail::sizes_of(part), extents_of(wanted))) {
@@ -197,7 +196,7 @@ struct basic_multihead_attention {
     return mask;
   }
 
-  sym_int heads_;
+  std::int64_t features_, heads_;
   multihead_attention_options settings_;
 };
 

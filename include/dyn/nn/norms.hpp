@@ -44,8 +44,7 @@ struct basic_rms_norm {
   }
 };
 
-/// Normalises each channel of a batch of images: by the batch in training, and by running statistics after
-/// it.
+/// Normalises each channel of a batch of images: by the batch in training, else by running statistics.
 template <class T>
 struct basic_batch_norm2d {
   parameter<T> weight, bias;
@@ -84,8 +83,8 @@ struct basic_batch_norm2d {
   }
 
  private:
-  using count =
-      std::conditional_t<true, std::int64_t, T>;  // dependent, so that an unused layer costs no build time
+  // It depends on `T`, so that an unused layer costs no build time.
+  using count = std::conditional_t<true, std::int64_t, T>;
 };
 
 using layer_norm = basic_layer_norm<float>;

@@ -93,8 +93,7 @@ class optimizer {
     for (options& each : state_->groups) each.lr = rate;
   }
 
-  // For `state_dict` and `load_state_dict`. The keys are "state.0.step" and the like, and
-  // "param_groups.0.lr".
+  // For `state_dict` and `load_state_dict`. The keys are like "state.0.step" and "param_groups.0.lr".
   tensor_map dyn_state() const { return dyn::state_dict(saved_form(*state_)); }
   load_report dyn_load(const tensor_map& given, bool strict) const {
     const saved_form form(*state_);
