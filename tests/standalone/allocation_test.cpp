@@ -1,5 +1,6 @@
 // What a call allocates, counted by replacing operator new.
 #include <doctest/doctest.h>
+#include <malloc.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -11,19 +12,21 @@ using floats = dyn::tensor<float>;
 
 constexpr std::int64_t side = 1024;
 constexpr std::size_t large = side * side * sizeof(float) / 8;
-std::atomic<long> allocations, large_allocations, blocks_alive, bytes_allocated;
+std::atomic<long> allocations, large_allocations, blocks_alive, bytes_allocated, bytes_alive;
 
 void* counted(void* block, std::size_t bytes) {
   if (block == nullptr) throw std::bad_alloc();
   ++allocations;
   ++blocks_alive;
   bytes_allocated += static_cast<long>(bytes);
+  bytes_alive += static_cast<long>(malloc_usable_size(block));
   if (bytes >= large) ++large_allocations;
   return block;
 }
 
 [[gnu::noinline]] void release(void* block) {
   if (block != nullptr) --blocks_alive;
+  bytes_alive -= static_cast<long>(malloc_usable_size(block));
   std::free(block);
 }
 
@@ -153,4 +156,43 @@ TEST_CASE("attention and its gradients take memory linear in the length") {
   CHECK(longer > shorter);
   CHECK(longer <= 4 * shorter);
   CHECK(longer < 4000 * 4000 * long{sizeof(float)} / 10);
+}
+
+TEST_CASE("a warm into allocates nothing for a tracked module or a training step, and memory stays flat") {
+  const dyn::nn::linear model(8, 3);
+  const dyn::optim::adam opt(dyn::parameters(model));
+  const auto loss_of = [&](const floats& x) -> floats { return sum(relu(model(reshape(x, {-1, 8})))); };
+  const auto update = [&](const floats& loss) {
+    loss.backward();
+    opt.set_lr(opt.lr() * 0.9999);
+    opt.step();
+    return loss;
+  };
+  const std::function<floats(const floats&)> bodies[] = {loss_of,
+                                                         [&](const floats& x) {
+                                                           const floats loss = update(loss_of(x));
+                                                           opt.zero_grad();
+                                                           return loss;
+                                                         },
+                                                         [&](const floats& x) {
+                                                           opt.zero_grad();
+                                                           return update(loss_of(x));
+                                                         }};
+  const std::vector<float> in(32, 0.5F);
+  std::vector<float> out(1);
+  for (const auto& fn : bodies) {
+    INFO("body ", &fn - bodies);
+    const auto f = dyn::compile(fn, {.fullgraph = true, .threads = 1});
+    const std::function<void()> thrice = [&] {
+      for (int k = 0; k < 3; ++k) f.into(out, in);
+    };
+    thrice();
+    CHECK(growth(allocations, thrice) == 0);
+    for (int k = 0; k < 3; ++k) f(in);
+    const auto many = [&] {
+      for (int k = 0; k < 10000; ++k) f(in);
+    };
+    // Blocks of one size can differ a little in what they hold. A leak would be many bytes a step.
+    CHECK(growth(bytes_alive, many) < 1000);
+  }
 }

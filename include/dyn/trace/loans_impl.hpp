@@ -45,6 +45,8 @@ DYN_CORE void call_context::retire_old_values() {
   for (std::size_t k = 0; k < tape_.outputs.size(); ++k) {
     const tensor_data* old = tape_.nodes[tape_.outputs[k]].replaces;
     while (old != nullptr && old->pending == &tape_) old = tape_.nodes[old->node].replaces;
+    // One that was emptied first, as a gradient is by zero_grad, has given up its buffer by the next call.
+    if (old == nullptr && tape_.aliases.empty()) continue;
     retired_[k] = old != nullptr && old->is_exclusive() ? old->buffer : ref<storage>();
   }
 }
