@@ -28,6 +28,9 @@ has_package() {
     libboost-dev) has_header boost/hana.hpp ;;
     doctest-dev) has_header doctest/doctest.h ;;
     libstb-dev) has_header stb/stb_image.h ;;
+    zlib1g-dev) has_header zlib.h ;;
+    openmpi-bin) has_command mpirun ;;
+    dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     lib*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
     *) has_command "$1" ;;
   esac
@@ -94,6 +97,19 @@ configure() {
   fi
   [[ -f $build/build.ninja ]] || quietly meson setup "$build" "$root" -Doptimization=2 -Ddebug=false \
     -Dtests=disabled -Dexamples=disabled -Dbench=disabled "$@" || fail "Meson could not configure $build"
+}
+
+# look_again_for TEXT: reconfigures $build unless its rules hold TEXT, which a package installed since would add.
+look_again_for() {
+  grep -qF -e "$1" "$build/build.ninja" || quietly meson setup --reconfigure "$build" "$root" ||
+    fail "Meson could not configure $build"
+}
+
+# Lets Open MPI run as root and on few cores, and keeps its ranks on this machine, in shared memory.
+use_local_mpi() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  export OMPI_MCA_plm=isolated OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
+  export OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_mpi_yield_when_idle=1
 }
 
 # compile TARGET...: builds these targets in $build, and unlocks it.

@@ -87,3 +87,15 @@ foreach path : must_not_compile
   arguments = [files('harness/must_not_compile.py'), meson.global_build_root(), files(path)]
   test(path, python, args: arguments, depends: runner, suite: 'must_not_compile', kwargs: long_enough)
 endforeach
+
+# mpi/run builds and starts this one, so the other tests need no MPI.
+mpi = dependency('mpi', language: 'cpp', include_type: 'system', required: false)
+if mpi.found()
+  executable(
+    'data_parallel',
+    'mpi/data_parallel.cpp',
+    dependencies: [dyn_core_dep, doctest_main.partial_dependency(compile_args: true, includes: true), mpi],
+    build_by_default: false,
+    kwargs: quick_to_compile,
+  )
+endif
