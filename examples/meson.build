@@ -1,7 +1,11 @@
-# The examples, header-only as a new user would build them.
+# The examples. The first are header-only, as a new user would build them.
 executable('quickstart', 'quickstart.cpp', dependencies: dyn_dep)
 executable('backend', 'backend.cpp', dependencies: dyn_dep)
 
 if meson.get_compiler('cpp').has_header('stb/stb_image.h', required: get_option('examples'))
   subdir('edges')
 endif
+
+# These two share the separately compiled core, as a larger program would.
+executable('fit', 'fit.cpp', dependencies: dyn_core_dep)
+subdir('train')

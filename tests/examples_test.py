@@ -1,8 +1,14 @@
 """Runs the examples as a user does, and compares the edge finder with a NumPy version of it."""
 
+import gzip
+import os
+import pty
+import re
+import shutil
 import struct
 import subprocess
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -150,3 +156,104 @@ def test_bad_arguments(arguments: str, message: str) -> None:
     scene().save("in.png")
     Path("text.jpg").write_text("not an image")
     assert_refused(arguments.split(), message)
+
+
+def test_the_fit_finds_the_pendulum() -> None:
+    result = run("fit")
+    assert result.returncode == 0, result.stdout + result.stderr
+    found = [float(word) for word in result.stdout.splitlines()[-2].split()[2:]]
+    assert found == pytest.approx([0.7, 0.3], abs=0.005)
+
+
+IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
+TRAIN = ["train", "--data", "my data", "--batch-size=16"]
+
+
+def idx(array: np.ndarray) -> bytes:
+    return (
+        struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+    )
+
+
+@pytest.fixture
+def data() -> Path:
+    """Noise with a bright row whose place is the label. Only the test files are gzipped."""
+    folder, random = Path("my data"), np.random.default_rng(0)
+    folder.mkdir()
+    for part, count, suffix, pack in [("train", 170, "", bytes), ("t10k", 110, ".gz", gzip.compress)]:
+        labels, images = random.integers(0, 10, count), random.integers(0, 100, (count, 28, 28))
+        images[np.arange(count), 4 + 2 * labels] = 255
+        (folder / f"{part}-images-idx3-ubyte{suffix}").write_bytes(pack(idx(images)))
+        (folder / f"{part}-labels-idx1-ubyte{suffix}").write_bytes(pack(idx(labels)))
+    return folder
+
+
+def losses(output: str) -> list[float]:
+    return [float(loss) for loss in re.findall(r"loss ([\d.]+)", output)]
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_training_learns_and_keeps_a_log_clean(data: Path, model: str) -> None:
+    result = run(*TRAIN, "--model", model)
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"epoch 3/3 .* test accuracy 100.00%", result.stdout)
+    assert re.search(r"30 steps on 1 rank; graphs compiled: [12]\n", result.stdout)
+    assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_a_terminal_gets_a_progress_bar(data: Path) -> None:
+    screen, terminal = pty.openpty()
+    subprocess.run([RUN, *TRAIN, "--epochs=1"], stderr=terminal, check=True, timeout=600)
+    os.close(terminal)
+    assert b"....] 50%" in os.read(screen, 4096)
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI; as root, run it through .ci/run examples")
+def test_two_ranks_train_as_one_does(data: Path) -> None:
+    command = ["mpirun", "-n", "2", str(RUN), *TRAIN]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert "30 steps on 2 ranks" in result.stdout, result.stderr
+    assert losses(result.stdout) == pytest.approx(losses(run(*TRAIN).stdout), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        (IMAGES, lambda old: old[:-1], "is cut short"),
+        (IMAGES, lambda old: old[:9], "is cut short"),
+        (IMAGES, lambda old: b"", "is cut short"),
+        (IMAGES, lambda old: old[:4] + b"\xff" * 4 + old[8:], "is cut short"),
+        (IMAGES, lambda old: gzip.compress(old)[:-500], "is damaged or cut short"),
+        (IMAGES, lambda old: gzip.compress(old)[:-8] + bytes(8), "is damaged or cut short"),
+        (IMAGES, lambda old: old + b"\0", "has more images than its header says"),
+        (IMAGES, lambda old: b"<html>Not found</html>", "is not an IDX file of 8-bit images"),
+        (IMAGES, lambda old: idx(np.zeros((170, 32, 32))), "has images of 32 x 32"),
+        (IMAGES, lambda old: idx(np.zeros((0, 28, 28))), "has no images"),
+        (LABELS, lambda old: idx(np.zeros((170, 28, 28))), "is not an IDX file of 8-bit labels"),
+        (LABELS, lambda old: idx(np.zeros(169)), "has 169 labels for the 170 images"),
+        (LABELS, lambda old: old[:-1] + b"\x0a", "has the label 10"),
+    ],
+)
+def test_a_bad_data_file(data: Path, name: str, spoil: Callable[[bytes], bytes], message: str) -> None:
+    (data / name).write_bytes(spoil((data / name).read_bytes()))
+    assert_refused(TRAIN, f"{name} {message}")
+
+
+def test_a_missing_data_file(data: Path) -> None:
+    (data / LABELS).unlink()
+    assert_refused(TRAIN, f"my data has no file {LABELS}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--data nowhere", "nowhere is not a folder"),
+        ("--epochs 2x", "--epochs needs a whole number"),
+        ("--batch-size 0", "--batch-size needs a whole number"),
+        ("--epochs", "--epochs needs a value"),
+        ("--model rnn", "no model 'rnn'"),
+        ("--cnn", "no option '--cnn'"),
+    ],
+)
+def test_bad_training_options(arguments: str, message: str) -> None:
+    assert_refused([*TRAIN, *arguments.split()], message)

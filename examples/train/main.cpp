@@ -1,0 +1,116 @@
+// Trains a classifier on Fashion-MNIST. Forward, backward and update are one compiled graph.
+#include <chrono>
+#include <dyn/dyn.hpp>
+#include <iomanip>
+#include <iostream>
+
+#include "idx_file.hpp"
+#include "progress_bar.hpp"
+#include "ranks.hpp"
+#include "settings.hpp"
+
+namespace {
+
+namespace nn = dyn::nn;
+using floats = dyn::tensor<float>;
+using indices = dyn::tensor<std::int64_t>;
+
+floats activate(const floats& x) { return relu(x); }
+floats pool(const floats& x) { return max_pool2d(relu(x), 2); }
+floats to_rows(const floats& x) { return flatten(x, 1); }
+
+nn::sequential make_mlp() {
+  return nn::sequential(to_rows, nn::linear(image_side * image_side, 256), activate, nn::linear(256, 128),
+                        activate, nn::linear(128, class_count));
+}
+
+nn::sequential make_cnn() {
+  return nn::sequential(nn::conv2d(1, 32, 3, 1, "same"), pool, nn::conv2d(32, 64, 3, 1, "same"), pool,
+                        to_rows, nn::linear(64 * 7 * 7, class_count));
+}
+
+struct data_set {
+  dyn::tensor<std::uint8_t> pixels;
+  indices labels;
+
+  explicit data_set(const labelled_images& data)
+      : pixels(dyn::from(data.pixels, {data.labels.size(), 1, image_side, image_side})),
+        labels(dyn::cast<std::int64_t>(dyn::from(data.labels))) {}
+
+  std::int64_t size() const { return labels.size(0); }
+  /// These images, scaled by Fashion-MNIST's mean and deviation, and their labels.
+  std::pair<floats, indices> batch(const indices& rows) const {
+    return {(dyn::cast<float>(index_select(pixels, 0, rows)) - 73) / 90, index_select(labels, 0, rows)};
+  }
+};
+
+void train(const settings& chosen) {
+  const data_set training(read_images(chosen.data, "train")), test(read_images(chosen.data, "t10k"));
+  dyn::manual_seed(0);  // every rank shuffles alike, and takes its own share of each batch
+  const nn::sequential model = chosen.model == "cnn" ? make_cnn() : make_mlp();
+  const ranks team(model);
+  const std::int64_t share = std::min<std::int64_t>(chosen.batch_size, training.size()) / team.size();
+  if (share == 0) throw std::runtime_error("a batch must have at least one image for each rank");
+  const std::int64_t steps = training.size() / (share * team.size());
+
+  const dyn::optim::adam opt(dyn::parameters(model));
+  const auto step = dyn::compile(
+      [&](const indices& rows) {
+        const auto [images, labels] = training.batch(rows);
+        const floats loss = cross_entropy(model(images), labels);
+        loss.backward();
+        team.average_gradients();
+        opt.step();
+        opt.zero_grad();  // nothing holds the gradients now, so the graph need not keep them
+        return team.average(loss);
+      },
+      {.fullgraph = true});
+  const auto count_right = dyn::compile([&](const indices& rows) -> indices {
+    const dyn::no_grad untracked;
+    const auto [images, labels] = test.batch(rows);
+    return sum(argmax(model(images), 1) == labels);
+  });
+
+  const auto start = std::chrono::steady_clock::now();
+  for (int epoch = 0; epoch < chosen.epochs; ++epoch) {
+    const std::string title = "epoch " + std::to_string(epoch + 1) + "/" + std::to_string(chosen.epochs);
+    const indices order = dyn::randperm(training.size());
+    double total_loss = 0;
+    {
+      progress_bar bar(title, steps);
+      for (std::int64_t k = 0; k < steps; ++k) {
+        opt.set_lr(2e-3 * (1 - (epoch + static_cast<double>(k) / steps) / chosen.epochs));
+        total_loss += step(narrow(order, 0, (k * team.size() + team.rank()) * share, share)).item();
+        if (team.rank() == 0) bar.show(k + 1, total_loss / (k + 1));
+      }
+    }
+    if (team.rank() != 0) continue;
+    std::int64_t right = 0;
+    for (const indices& rows : split(dyn::arange<std::int64_t>(0, test.size()), 100))
+      right += count_right(rows).item();
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    std::cout << std::fixed << title << "  loss " << std::setprecision(4) << total_loss / steps
+              << "  test accuracy " << std::setprecision(2) << 100.0 * right / test.size() << "%  "
+              << std::setprecision(1) << time.count() << " s\n"
+              << std::flush;
+  }
+  if (team.rank() == 0) {
+    std::cout << step.stats().calls << " steps on " << team.size() << (team.size() == 1 ? " rank" : " ranks")
+              << "; graphs compiled: " << step.stats().compiles << '\n';
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const settings chosen = parse_settings({argv + 1, argv + argc});
+    if (chosen.wants_help)
+      std::cout << usage << '\n';
+    else
+      train(chosen);
+  } catch (const std::exception& error) {
+    std::cerr << std::string("error: ") + error.what() + '\n';  // in one piece, as other ranks write too
+    return 1;
+  }
+}

@@ -1,0 +1,24 @@
+// The trainer's command line.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+inline constexpr const char* usage =
+    "usage: [mpirun -n RANKS] examples/run train [OPTION...]\n"
+    "  --model mlp|cnn   mlp by default\n"
+    "  --data FOLDER     the four IDX files of Fashion-MNIST or MNIST, gzipped or plain;\n"
+    "                    by default, those of Debian's dataset-fashion-mnist\n"
+    "  --epochs N        3 by default\n"
+    "  --batch-size N    for all ranks together; 64 by default";
+
+struct settings {
+  std::string model = "mlp";
+  std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
+  int epochs = 3;
+  int batch_size = 64;
+  bool wants_help = false;
+};
+
+settings parse_settings(std::span<char* const> arguments);
