@@ -50,6 +50,7 @@ for op in ("minimum", "maximum"):
 row("clamp", "dyn::clamp(x, 1, 2)", x=real(3, 4), types=NUMBERS, tol=0)
 row("clamp one side", "several(dyn::clamp(x, 1), dyn::clamp(x, std::nullopt, 1))", x=real(2, 3), types=DOUBLE)
 row("clamp tensors", "dyn::clamp(x, y, z)", x=real(3, 4), y=real(4), z=real(3, 1), types=DOUBLE, tol=0)
+row("clamp bools", "dyn::clamp(x, y)", x=mask(3, 4), y=mask(4), types=BOOL)
 row("clamp ties", "dyn::clamp(x, 1, 2)", x=given([0, 1, 2, 3]), types=DOUBLE, order=0)
 
 # Bits.

@@ -76,7 +76,7 @@ struct minimum : detail::families::pointwise {
   static constexpr std::string_view name = "minimum";
   DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::minimum(a, b); }
 };
-struct clamp : detail::families::numeric {
+struct clamp : detail::families::pointwise {
   static constexpr std::string_view name = "clamp";
   static constexpr std::uint32_t cost = 2;
   DYN_INLINE static auto apply(auto x, auto low, auto high) { return detail::simd::clamp(x, low, high); }
