@@ -118,6 +118,7 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
       {"eval", [](tensor& x) { dyn::eval(x); }},
       {"graph_break", [](tensor&) { dyn::graph_break(); }},
       {"disallow_in_graph", [&](tensor& x) { dyn::disallow_in_graph(twice)(x); }},
+      {"export_graph", [&](tensor& x) { dyn::export_graph(twice, x); }},
       {"explain", [&](tensor& x) { dyn::explain(twice, x); }},
   };
   CHECK(uses.size() == std::size(dyn::detail::function_rules));

@@ -21,8 +21,7 @@ struct area {
   std::vector<std::string_view> ops;
 
   template <class... Ops>
-  area(const char* name, const char* heading,
-       boost::hana::basic_tuple<boost::hana::basic_type<Ops>...> /*list*/)
+  area(const char* name, const char* heading, dyn::detail::hana_types<Ops...> /*list*/)
       : folder(name), title(heading), ops{Ops::name...} {
     std::ranges::sort(ops);
   }
@@ -39,7 +38,8 @@ std::vector<area> areas() {
           {"linalg", "Linear algebra", linalg_ops},
           {"image", "Convolution, pooling, resampling", image_ops},
           {"attention", "Attention", attention_ops},
-          {"loss", "Losses", loss_ops}};
+          {"loss", "Losses", loss_ops},
+          {"flow", "Control flow", flow_ops}};
 }
 
 std::string table() {

@@ -99,6 +99,7 @@ inline constexpr rules::entry function_rules[] = {{"size", rule::constant_fold},
                                                   {"eval", rule::graph_break},
                                                   {"graph_break", rule::graph_break},
                                                   {"disallow_in_graph", rule::graph_break},
+                                                  {"export_graph", rule::graph_break},
                                                   {"explain", rule::graph_break}};
 
 /// Users specialise `disallow` after the include, so it is named only in a way that depends on a type of

@@ -1,6 +1,7 @@
 // From an op's definition and its operands' C++ types to an `op_info`, a dispatch and an expression.
 #pragma once
 
+#include <boost/hana/experimental/types.hpp>
 #include <cstring>
 #include <dyn/ops/derivative.hpp>
 #include <dyn/ops/overrides.hpp>
@@ -43,8 +44,11 @@ const extents& sizes_of(const X& x) {
   return access::data(x).view.sizes;
 }
 
+/// Unlike a tuple of two hundred types, this costs a user's build next to nothing.
 template <class... Types>
-inline constexpr auto type_list = boost::hana::make_basic_tuple(boost::hana::basic_type<Types>{}...);
+using hana_types = boost::hana::experimental::types<Types...>;
+template <class... Types>
+inline constexpr hana_types<Types...> type_list{};
 
 /// Gives a variable the result of an update of it.
 template <class T, tensor_of<T> X>

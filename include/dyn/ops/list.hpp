@@ -1,7 +1,7 @@
 // The list of all ops. The rule map and everything else that enumerates ops is derived from it.
 #pragma once
 
-#include <dyn/ops/flow.hpp>
+#include <dyn/ops/flow/list.hpp>
 
 #include <dyn/ops/attention/list.hpp>
 #include <dyn/ops/image/list.hpp>
@@ -17,12 +17,11 @@
 namespace dyn::detail {
 
 template <class... First, class... Second, class... Rest>
-constexpr auto joined(boost::hana::basic_tuple<First...> /*first*/,
-                      boost::hana::basic_tuple<Second...> /*second*/, Rest... rest) {
+constexpr auto joined(hana_types<First...> /*first*/, hana_types<Second...> /*second*/, Rest... rest) {
   if constexpr (sizeof...(Rest) == 0)
-    return boost::hana::basic_tuple<First..., Second...>{};
+    return type_list<First..., Second...>;
   else
-    return joined(boost::hana::basic_tuple<First..., Second...>{}, rest...);
+    return joined(type_list<First..., Second...>, rest...);
 }
 
 inline constexpr auto all_ops = joined(pointwise_ops, reduction_ops, shape_ops, random_ops, product_ops,

@@ -22,7 +22,16 @@ row("index_select", "index_select(x, 0, i)", x=real(3, 9), i=index(3, 5), types=
 row("index_select last", "index_select(x, -1, i)", x=real(2, 3, 4), i=index(4, 5, type="int32"), types=DOUBLE)
 row("index_select one", "index_select(x, 1, i)", x=real(2, 3, 4), i=index(3), types=DOUBLE)
 row("index_select scalar", "index_select(x, 0, i)", x=real(), i=index(1), types=DOUBLE)
-row("embedding", "embedding(i, w)", "F.embedding(i, w)", i=index(4, 2, 3), w=real(4, 5), tol=0)
+row(
+    "embedding max_norm",
+    "embedding(i, w, std::nullopt, 1.5, 1, true)",
+    "F.embedding(i, w * 1, None, 1.5, 1, True)",
+    i=index(4, 2, 3),
+    w=real(4, 5),
+    types=DOUBLE,
+    order=0,
+)
+row("embedding",  "embedding(i, w)", "F.embedding(i, w)", i=index(4, 2, 3), w=real(4, 5), tol=0)
 row(
     "embedding one",
     "embedding(i, w)",

@@ -1,6 +1,9 @@
 // Reading a tensor at the positions that another holds: gather, index_select and embedding.
 #pragma once
 
+#include <dyn/ops/pointwise/compare.hpp>
+#include <dyn/ops/shape/factories.hpp>
+
 #include <dyn/ops/index/positions.hpp>
 #include <dyn/ops/index/scatter.hpp>
 #include <dyn/ops/shape/factories.hpp>
@@ -122,6 +125,35 @@ detail::indexing_expr<op::embedding, Weight, Index> embedding(
       {detail::tensor_operand(std::forward<Weight>(weight)),
        detail::tensor_operand(std::forward<Index>(input))},
       attributes, where);
+}
+
+/// With `max_norm`, a row whose norm is larger comes out scaled down to it; `weight` itself is not changed.
+/// With `scale_grad_by_freq`, a row's gradient is divided by how often it was picked.
+template <detail::tensor_like Index, detail::tensor_like Weight>
+tensor<detail::element_of<Weight>> embedding(const Index& input, const Weight& weight,
+                                             std::optional<std::int64_t> padding_idx,
+                                             std::optional<double> max_norm, double norm_type = 2,
+                                             bool scale_grad_by_freq = false,
+                                             std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<Weight>;
+  static_assert(detail::floating<T>,
+                "dyn::embedding: max_norm and scale_grad_by_freq need a floating weight");
+  const tensor<T> rows = dyn::embedding(input, weight, padding_idx, where);
+  if (!max_norm && !scale_grad_by_freq) return rows;
+  tensor<T> value = detach(rows);
+  tensor<T> change = rows - value;  // zeros, which carry the gradient
+  if (max_norm) {
+    const tensor<T> length = norm(value, norm_type, -1, true);
+    value = dyn::where(length > *max_norm, value * (*max_norm / (length + 1e-7)), value);
+  }
+  if (scale_grad_by_freq) {
+    using count = std::conditional_t<true, std::int64_t, T>;
+    const auto picks = reshape(input, {-1});
+    const tensor<count> times = index_add(dyn::zeros<count>({size_of(weight, 0), 1}), 0, picks,
+                                          dyn::ones<count>({size_of(picks, 0), 1}));
+    change = change / dyn::cast<T>(dyn::embedding(input, times));
+  }
+  return value + masked_fill(change, isnan(change), 0);
 }
 
 DYN_OVERRIDABLE(gather)
