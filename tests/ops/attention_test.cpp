@@ -65,7 +65,9 @@ void check_attention(const sizes& n) {
   const auto wanted = naive(n, values_of(q), values_of(k), values_of(v),
                             values_of(dyn::expand(bias, {n.queries, n.keys})), values_of(dy));
   using mask = dyn::detail::attention::mask_argument<float>;
-  const mask given = n.mask == masking::none ? mask(nullopt) : n.mask == masking::added ? mask(bias) : mask(allowed);
+  const mask given = n.mask == masking::none    ? mask(nullopt)
+                     : n.mask == masking::added ? mask(bias)
+                                                : mask(allowed);
   const auto results = [&](int threads) {
     const dyn::num_threads limit(threads);
     for (floats* leaf : {&q, &k, &v}) leaf->set_requires_grad(true);
@@ -80,7 +82,7 @@ void check_attention(const sizes& n) {
 
 TEST_CASE("attention and its gradients are right across the edges of tiles, on any number of threads") {
   dyn::manual_seed(1);
-  const sizes cases[] = {{211, 199, 3, 2, true, masking::none},    {101, 203, 5, 3, false, masking::allowed},
+  const sizes cases[] = {{211, 199, 3, 2, true, masking::none},     {101, 203, 5, 3, false, masking::allowed},
                          {17, 401, 9, 17, false, masking::per_key}, {50, 71, 17, 9, true, masking::added},
                          {7, 33, 64, 56, false, masking::none},     {1, 333, 64, 21, false, masking::added},
                          {3, 70, 13, 32, true, masking::none},      {2, 131, 8, 1, false, masking::allowed}};
@@ -92,7 +94,8 @@ TEST_CASE("attention passes on NaN, survives large scores, and gives zeros where
   for (const count queries : {1, 5}) {
     const floats q = dyn::ones({queries, 1});
     const auto attends = [&](const floats& k, const floats& values, long double wanted) {
-      return gives(LATER(dyn::scaled_dot_product_attention(q, k, values)), {queries, 1}, numbers(queries, wanted));
+      return gives(LATER(dyn::scaled_dot_product_attention(q, k, values)), {queries, 1},
+                   numbers(queries, wanted));
     };
     CHECK(attends({{not_a_number}, {1}}, v, not_a_number));
     CHECK(attends({{1e30F}, {1e30F}}, v, 2));
@@ -112,10 +115,12 @@ TEST_CASE("dropout in attention zeroes some weights and scales the others") {
 }
 
 TEST_CASE("operands of attention that do not fit are a clear error") {
-  const auto refused = [](const dyn::shape& q, const dyn::shape& k, const dyn::shape& v, bool grouped, words wanted) {
-    return refuses<dyn::shape_error>(LATER(dyn::scaled_dot_product_attention(
-                                         dyn::ones(q), dyn::ones(k), dyn::ones(v), nullopt, 0, false, nullopt, grouped)),
-                                     wanted);
+  const auto refused = [](const dyn::shape& q, const dyn::shape& k, const dyn::shape& v, bool grouped,
+                          words wanted) {
+    return refuses<dyn::shape_error>(
+        LATER(dyn::scaled_dot_product_attention(dyn::ones(q), dyn::ones(k), dyn::ones(v), nullopt, 0, false,
+                                                nullopt, grouped)),
+        wanted);
   };
   CHECK(refused({3}, {2, 3}, {2, 3}, false, {"scaled_dot_product_attention", "[3]", "[length, features]"}));
   CHECK(refused({2, 3}, {2, 4}, {2, 3}, false, {"[2, 4]", "last sizes"}));
@@ -123,7 +128,8 @@ TEST_CASE("operands of attention that do not fit are a clear error") {
   CHECK(refused({4, 1, 3}, {2, 1, 3}, {2, 1, 3}, false, {"broadcast", "enable_gqa"}));
   CHECK(refused({4, 1, 3}, {3, 1, 3}, {3, 1, 3}, true, {"multiple"}));
   const floats x = dyn::ones({2, 3});
-  CHECK(refuses<dyn::shape_error>(LATER(dyn::scaled_dot_product_attention(x, x, x, x)), {"mask [2, 3]", "[2, 2]"}));
+  CHECK(refuses<dyn::shape_error>(LATER(dyn::scaled_dot_product_attention(x, x, x, x)),
+                                  {"mask [2, 3]", "[2, 2]"}));
   CHECK(refuses(LATER(dyn::scaled_dot_product_attention(x, x, x, nullopt, 1.5)), {"probability 1.5"}));
 }
 

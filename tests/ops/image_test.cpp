@@ -100,8 +100,10 @@ TEST_CASE("convolutions are right across the edges of their blocks") {
       {1, 1, 2, 9, {2, 1900}, {1, 3}, {1, 2}, {0, 1}},  // blocks within a row
       {1, 1, 1, 1, {90, 83}, {3, 3}, {1, 1}, {1, 1}},   // pixels in the lanes
       {1, 1, 70, 139, {3, 4}, {3, 3}, {1, 1}, {1, 1}},  // several steps of taps, and chunks of channels
-      {1, 1, 64, 32, {30, 30}, {1, 1}, {2, 2}},         // read in place, if the channels are adjacent
-      {2, 141, 1, 1, {12, 11}, {3, 3}, {1, 1}, {1, 1}},                              // depthwise
+      {3, 2, 33, 35, {7, 6}, {3, 3}, {1, 1}, {1, 1}},   // tiles of 2x2, with odd edges
+      {1, 1, 32, 70, {19, 16}, {3, 3}, {1, 1}, {0, 2}},  // the same in blocks and chunks
+      {1, 1, 64, 32, {30, 30}, {1, 1}, {2, 2}},          // read in place, if the channels are adjacent
+      {2, 141, 1, 1, {12, 11}, {3, 3}, {1, 1}, {1, 1}},  // depthwise
       {1, 1, 2, 4, {5, 5}, {3, 3}, {1, 1}, {1 << 29, 1 << 29}, {1 << 29, 1 << 29}},  // nearly all padding
   };
   for (const geometry& g : cases) {

@@ -2,17 +2,19 @@
 
 from math import inf
 
-from inputs import given, mask, real
+from inputs import Input, given, mask, real
 from table import DOUBLE, FLOATS, WIDE, row
 
 
-def attention(label, cpp="", torch="", types=DOUBLE, **inputs):
+def attention(
+    label: str, cpp: str = "", torch: str = "", types: tuple[str, ...] = DOUBLE, **inputs: object
+) -> None:
     """PyTorch takes the last arguments by keyword only."""
     call = "scaled_dot_product_attention(q, k, v{})"
     row(f"attention {label}".strip(), call.format(cpp), call.format(torch or cpp), types=types, **inputs)
 
 
-def qkv(queries, keys, heads=()):
+def qkv(queries: int, keys: int, heads: tuple[int, ...] = ()) -> dict[str, Input]:
     return {"q": real(*heads, queries, 3), "k": real(*heads, keys, 3), "v": real(*heads, keys, 2)}
 
 
@@ -41,4 +43,12 @@ attention(
     skip="grown empty",
 )
 # The table draws anew for the gradient by each variable, so a random row can have only one.
-attention("dropout", ", std::nullopt, 0.4", ", None, 0.4", random=True, q=real(4, 3), k=real(5, 3, grad=False), v=real(5, 2, grad=False))
+attention(
+    "dropout",
+    ", std::nullopt, 0.4",
+    ", None, 0.4",
+    random=True,
+    q=real(4, 3),
+    k=real(5, 3, grad=False),
+    v=real(5, 2, grad=False),
+)

@@ -2,15 +2,15 @@
 
 from math import inf, nan
 
-from inputs import distinct, given, real
+from inputs import Input, distinct, given, real
 from table import DOUBLE, WIDE, row
 
 SOME = (*WIDE, "bfloat16")
 
 
-def variant(label, cpp, torch=None, **inputs):
+def variant(label: str, cpp: str, **inputs: Input) -> None:
     """A row that only varies an argument, so the samples with other sizes would show nothing new."""
-    row(label, cpp, torch, types=DOUBLE, skip="broadcast grown empty empty_last rank0", **inputs)
+    row(label, cpp, types=DOUBLE, skip="broadcast grown empty empty_last rank0", **inputs)
 
 
 row("conv2d", "conv2d(x, w, b)", x=real(1, 2, 4, 5), w=real(3, 2, 3, 3), b=real(3))

@@ -56,8 +56,8 @@ class backward_kernel {
 
   workspace workspace_in(scratch_arrays& memory) const {
     const auto take = [&](std::int64_t count) { return memory.take<T>(count); };
-    return {take(p_.keys * features_),       take(p_.keys * values_),         take(block_queries * features_),
-            take(block_queries * features_), take(block_queries * values_),   take(block_queries * values_),
+    return {take(p_.keys * features_),       take(p_.keys * values_),       take(block_queries * features_),
+            take(block_queries * features_), take(block_queries * values_), take(block_queries * values_),
             take(p_.keys * block_queries),   take(p_.keys * block_queries)};
   }
 
@@ -73,17 +73,18 @@ class backward_kernel {
       const std::int64_t count = std::min(block_queries, p_.queries - first);
       const std::int64_t keys = p_.keys_before(first + count);
       weigh(own, head, first, count, keys);
-      gemm::pack_rows<T>(own.query_rows, features_, p_.operand(query, head).from(first, 0), count, p_.features);
+      gemm::pack_rows<T>(own.query_rows, features_, p_.operand(query, head).from(first, 0), count,
+                         p_.features);
       gemm::pack_rows<T>(own.gradient_rows, values_, p_.operand(common_operands, head).from(first, 0), count,
                          p_.values);
-      gemm::multiply_block(of_values, rows{own.weights, block_queries}, right{own.gradient_rows, values_}, keys,
-                           count, p_.values);
-      gemm::multiply_block(of_keys, rows{own.slopes, block_queries}, right{own.query_rows, features_}, keys, count,
-                           p_.features);
+      gemm::multiply_block(of_values, rows{own.weights, block_queries}, right{own.gradient_rows, values_},
+                           keys, count, p_.values);
+      gemm::multiply_block(of_keys, rows{own.slopes, block_queries}, right{own.query_rows, features_}, keys,
+                           count, p_.features);
       for (std::int64_t k = 0; k < keys; k += block_keys) {
-        gemm::multiply_block(of_queries.from(first, 0), rows{own.slopes + k * block_queries, 1, block_queries},
-                             right{own.keys + k * features_, features_}, count, std::min(block_keys, keys - k),
-                             p_.features);
+        gemm::multiply_block(
+            of_queries.from(first, 0), rows{own.slopes + k * block_queries, 1, block_queries},
+            right{own.keys + k * features_, features_}, count, std::min(block_keys, keys - k), p_.features);
       }
     }
   }

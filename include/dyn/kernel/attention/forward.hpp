@@ -32,20 +32,22 @@ class forward_kernel {
   static void run(const external_call& job) {
     const forward_kernel kernel(job);
     const std::int64_t blocks = kernel.blocks_;
-    parallel_for(kernel.team_, kernel.p_.heads * blocks, [&](int member, std::int64_t first, std::int64_t last) {
-      scratch_arrays memory(job.scratch);
-      workspace own{};
-      for (int before = 0; before <= member; ++before) own = kernel.workspace_in(memory);
-      for (std::int64_t task = first; task < last; ++task) {
-        // Under a causal mask the later blocks cost more, so they take turns with the early ones.
-        const std::int64_t turn = task % blocks;
-        const std::int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
-        if (kernel.by_rows_)
-          kernel.attend_row(own, task / blocks, block);
-        else
-          kernel.attend_block(own, task / blocks, block * block_queries);
-      }
-    });
+    parallel_for(kernel.team_, kernel.p_.heads * blocks,
+                 [&](int member, std::int64_t first, std::int64_t last) {
+                   scratch_arrays memory(job.scratch);
+                   workspace own{};
+                   for (int before = 0; before <= member; ++before) own = kernel.workspace_in(memory);
+                   for (std::int64_t task = first; task < last; ++task) {
+                     // Under a causal mask the later blocks cost more, so they take turns with the early
+                     // ones.
+                     const std::int64_t turn = task % blocks;
+                     const std::int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
+                     if (kernel.by_rows_)
+                       kernel.attend_row(own, task / blocks, block);
+                     else
+                       kernel.attend_block(own, task / blocks, block * block_queries);
+                   }
+                 });
   }
 
  private:
@@ -59,7 +61,8 @@ class forward_kernel {
 
   workspace workspace_in(scratch_arrays& memory) const {
     const std::int64_t features = gemm::padded<T>(p_.features), values = gemm::padded<T>(p_.values);
-    if (by_rows_) return {memory.take<T>(features), {}, {}, memory.take<T>(p_.keys + lanes), memory.take<T>(values)};
+    if (by_rows_)
+      return {memory.take<T>(features), {}, {}, memory.take<T>(p_.keys + lanes), memory.take<T>(values)};
     return {memory.take<T>(block_queries * features), memory.take<T>(block_keys * features),
             memory.take<T>(block_keys * values), memory.take<T>(block_keys * block_queries),
             memory.take<T>(block_queries * values)};
@@ -83,7 +86,8 @@ class forward_kernel {
       gemm::pack_rows<S>(own.keys, features, p_.operand(key, head).from(start, 0), seen(count), p_.features);
       for (std::int64_t j = 0; j < count; j += gemm::tile_columns<T>) {
         const std::int64_t end = std::min(j + gemm::tile_columns<T>, count);
-        p_.score(scores.from(0, j), {own.keys, features}, queries.at(j), head, first + j, end - j, start, seen(end));
+        p_.score(scores.from(0, j), {own.keys, features}, queries.at(j), head, first + j, end - j, start,
+                 seen(end));
         for (std::int64_t q = j; q < end; q += lanes) {
           const packet before = largest[q / lanes];
           const packet added = exponentiate(scores.from(0, q), seen(end), largest[q / lanes]);
@@ -99,8 +103,8 @@ class forward_kernel {
           gemm::pack_panels<S>(own.values, p_.operand(value, head).from(start, 0), seen(count), p_.values);
       for (std::int64_t q = 0, height = 0; q < count; q += height) {
         height = gemm::next_tile_rows(count - q);
-        gemm::multiply_block(sums.from(q, 0), gemm::strided_rows<T>{scores.data + q, 1, scores.stride}, values,
-                             height, seen(q + height), sums.stride);
+        gemm::multiply_block(sums.from(q, 0), gemm::strided_rows<T>{scores.data + q, 1, scores.stride},
+                             values, height, seen(q + height), sums.stride);
       }
     }
     const gemm::matrix<T> out = p_.template matrix_of<T>(out_, head);
@@ -117,7 +121,8 @@ class forward_kernel {
 
   void store_row(gemm::matrix<T> to, const T* sums, T factor) const {
     std::int64_t j = 0;
-    for (; to.column_stride == 1 && j + lanes <= p_.values; j += lanes) (gemm::load(sums + j) * factor).store(to.data + j);
+    for (; to.column_stride == 1 && j + lanes <= p_.values; j += lanes)
+      (gemm::load(sums + j) * factor).store(to.data + j);
     for (; j < p_.values; ++j) *to.from(0, j).data = sums[j] * factor;
   }
 

@@ -102,10 +102,13 @@ class problem {
   }
 
   /// Packs `count` scaled queries from `first` on, as the right operand of the keys.
-  gemm::packed_panels<T> pack_queries(T* to, std::int64_t head, std::int64_t first, std::int64_t count) const {
-    const auto packed = gemm::pack_panels<S>(to, operand(query, head).from(first, 0).transposed(), features, count);
+  gemm::packed_panels<T> pack_queries(T* to, std::int64_t head, std::int64_t first,
+                                      std::int64_t count) const {
+    const auto packed =
+        gemm::pack_panels<S>(to, operand(query, head).from(first, 0).transposed(), features, count);
     const packet by = factor();
-    for (std::int64_t i = 0; i < packed.elements(features, count); i += lanes) (gemm::load(to + i) * by).store(to + i);
+    for (std::int64_t i = 0; i < packed.elements(features, count); i += lanes)
+      (gemm::load(to + i) * by).store(to + i);
     return packed;
   }
 
@@ -141,7 +144,8 @@ class problem {
   }
 
   template <class M>
-  static void mask_block(gemm::target<T> scores, gemm::matrix<const M> mask, std::int64_t rows, std::int64_t columns) {
+  static void mask_block(gemm::target<T> scores, gemm::matrix<const M> mask, std::int64_t rows,
+                         std::int64_t columns) {
     using lane = gemm::sum_type<M>;
     constexpr std::int64_t height = 16, width = 64;
     alignas(buffer_alignment) lane part[height * width];
@@ -171,21 +175,44 @@ class problem {
   const array_ref* mask_;
 };
 
+/// Replaces `sizeof...(K)` packets of scores, less `shift`, with their exponentials, and returns the sum of
+/// those.
+///
+/// No argument is positive, so this has half the work of `simd::exp`, and its long chains run side by side. A
+/// weight too small for a normal number is 0, which spares the products after it any slow arithmetic.
+template <std::int64_t... K, class T>
+DYN_INLINE simd::packet<T> weigh_scores(gemm::target<T> scores, simd::packet<T> shift) {
+  using packet = simd::packet<T>;
+  using layout = simd::ieee<T>;
+  constexpr auto& ln2 = simd::coefficients<T>::ln2;
+  packet x[] = {
+      simd::at_least(gemm::load(scores.from(K, 0).data) - shift, -layout::bias * std::numbers::ln2_v<T>)...};
+  const simd::whole<T> n[] = {simd::round_product(x[K], std::numbers::log2e_v<T>, layout::bias)...};
+  ((x[K] = simd::fma(n[K].value, -ln2[0], x[K])), ...);
+  ((x[K] = simd::fma(n[K].value, -ln2[1], x[K])), ...);
+  ((x[K] = simd::exp_near_zero(x[K])), ...);
+  ((x[K] = x[K] * simd::power_of_two(n[K])), ...);
+  (x[K].store(scores.from(K, 0).data), ...);
+  return (x[K] + ...);
+}
+
 /// Turns a column of packets of scores into weights, relative to the largest score so far, which it updates.
 /// Returns their sum.
 template <class T>
 simd::packet<T> exponentiate(gemm::target<T> scores, std::int64_t rows, simd::packet<T>& largest) {
   // A NaN is passed over here, and reaches the sum through its own weight.
   simd::packet<T> most = largest;
-  for (std::int64_t k = 0; k < rows; ++k) most = simd::max_or_second(gemm::load(scores.from(k, 0).data), most);
-  largest = most;
-  const simd::packet<T> shift = shift_for(most);
-  simd::packet<T> total = T{0};
-  for (std::int64_t k = 0; k < rows; ++k) {
-    const simd::packet<T> weight = simd::exp(gemm::load(scores.from(k, 0).data) - shift);
-    weight.store(scores.from(k, 0).data);
-    total = total + weight;
+  simd::packet<T> other = most;
+  for (std::int64_t k = 0; 2 * k < rows; ++k) {
+    most = simd::max_or_second(gemm::load(scores.from(k, 0).data), most);
+    other = simd::max_or_second(gemm::load(scores.from(rows - 1 - k, 0).data), other);
   }
+  largest = simd::max_or_second(most, other);
+  const simd::packet<T> shift = shift_for(largest);
+  simd::packet<T> total = T{0};
+  std::int64_t k = 0;
+  for (; k + 4 <= rows; k += 4) total = total + weigh_scores<0, 1, 2, 3>(scores.from(k, 0), shift);
+  for (; k < rows; ++k) total = total + weigh_scores<0>(scores.from(k, 0), shift);
   return total;
 }
 

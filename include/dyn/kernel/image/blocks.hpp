@@ -98,6 +98,13 @@ struct staged_axis {
   std::int64_t tap_step() const { return unfolded ? capacity : window.dilation; }
 };
 
+/// The distance between runs of `count` elements. With a power of two they would share a few sets of the
+/// cache.
+template <class T>
+std::int64_t pitch_for(std::int64_t count) {
+  return count * sizeof(T) % (4 * buffer_alignment) == 0 ? count + buffer_alignment / sizeof(T) : count;
+}
+
 /// How the micro-kernel is to see the input.
 enum class staging : std::uint8_t {
   in_place,     // for a single tap and no padding
@@ -123,9 +130,9 @@ class staged_input {
                 columns.stride * in.column_stride};
       return;
     }
-    if (how == staging::interleaved) pitch_ = channels < lanes ? channels : gemm::padded<T>(channels);
-    // With a power of two between them, the pixels would share a few sets of the cache.
-    if (pitch_ * sizeof(T) % 256 == 0) pitch_ += 64 / sizeof(T);
+    if (how == staging::interleaved)
+      pitch_ = channels < lanes ? channels : pitch_for<T>(gemm::padded<T>(channels));
+
     line_ = columns_.size() * pitch_;
     // The product is taken in floating point, so that a huge one fails to allocate and does not overflow.
     const double plane =
@@ -165,16 +172,25 @@ class staged_input {
                     columns_.window.source(block.columns.first));
     }
     const std::int64_t height = rows_.length(block.rows.size());
+    // Whole rows with no padding between them are copied as one, which reads memory in longer runs.
+    const bool joins = columns_.size() == in_.width && block.columns.size() == in_.width &&
+                       columns_.source_step() == 1 && columns_.window.source(block.columns.first) == 0 &&
+                       rows_.source_step() * in_.row_stride == in_.width * in_.column_stride;
     for (std::int64_t c = 0; c < (how_ == staging::planar ? channels_ : 1); ++c) {
       for (std::int64_t n = 0; n < block.images.size(); ++n) {
         for (std::int64_t run = 0; run < rows_.runs(); ++run) {
           T* to = room + c * steps_.channel + n * steps_.image + run * rows_.capacity * line_;
-          std::int64_t y = rows_.window.source(block.rows.first, run);
-          for (std::int64_t j = 0; j < height; ++j, to += line_, y += rows_.source_step()) {
-            if (y >= 0 && y < in_.height)
-              load_row(to, in_.at(block.images.first + n, first_channel + c, y, 0), block.columns);
+          const std::int64_t top = rows_.window.source(block.rows.first, run);
+          const index_run inside = steps_within(top, rows_.source_step(), height, in_.height);
+          std::fill(to, to + inside.first * line_, T{0});
+          std::fill(to + inside.last * line_, to + height * line_, T{0});
+          for (std::int64_t j = inside.first; j < inside.last; j = joins ? inside.last : j + 1) {
+            const T* const from =
+                in_.at(block.images.first + n, first_channel + c, top + j * rows_.source_step(), 0);
+            if (joins)
+              copy_pixels(to + j * line_, from, inside.size() * in_.width, in_.column_stride);
             else
-              std::fill_n(to, line_, T{0});
+              load_row(to + j * line_, from, block.columns);
           }
         }
       }

@@ -4,7 +4,7 @@
 // phase is a plain correlation with a part of the weight, and no zero is ever multiplied.
 #pragma once
 
-#include <dyn/kernel/image/correlate.hpp>
+#include <dyn/kernel/image/winograd.hpp>
 #include <numeric>
 
 namespace dyn::detail::convolution {
@@ -83,6 +83,9 @@ void pack_filters(gemm::sum_type<S>* to, const image_view<const S>& weight) {
 /// The operands are the input, the weight and perhaps a bias. The result's channels are adjacent.
 template <class T>
 class convolver {
+  /// Who computes in `double` wants the plain sum.
+  static constexpr bool has_tiles = std::same_as<T, float>;
+
  public:
   convolver(const external_call& job, bool transposed)
       : job_(job),
@@ -95,7 +98,8 @@ class convolver {
             {job.attributes[groups], as_images<const T>(job.in[0]).channels, as_images<T>(job.out).channels},
             transposed},
         rows_(whole_.rows, transposed),
-        columns_(whole_.columns, transposed) {}
+        columns_(whole_.columns, transposed),
+        by_tiles_(has_tiles && winograd<T>::suits(whole_)) {}
 
   std::size_t scratch() const {
     scratch_arrays memory;
@@ -103,7 +107,7 @@ class convolver {
     memory.take<T>(packed_size());
     std::size_t most = 0;
     for (std::int64_t i = 0; i < phase_count(); ++i)
-      most = std::max(most, correlator<T>(job_, phase(i)).scratch());
+      with_kernel(i, [&](const auto& kernel) { most = std::max(most, kernel.scratch()); });
     return memory.bytes() + most;
   }
 
@@ -119,7 +123,8 @@ class convolver {
       gemm::pack_rows<T>(bias, 0, given, 1, whole_.out.channels);
     }
     T* const room = memory.take<T>(packed_size());
-    const std::uint64_t variant = mix(mix(mix(1, job_.attributes[groups]), rows_.step()), columns_.step());
+    const std::uint64_t variant =
+        mix(mix(mix(mix(1, by_tiles_), job_.attributes[groups]), rows_.step()), columns_.step());
     const auto* filters = reinterpret_cast<const T*>(
         job_.packed(1, pack_format(transposed_ ? 't' : 'c', variant), packed_size() * sizeof(T),
                     [&](std::byte* kept) { pack<S>(reinterpret_cast<T*>(kept)); }));
@@ -149,11 +154,19 @@ class convolver {
     return part;
   }
 
+  template <class Use>
+  void with_kernel(std::int64_t i, const Use& use) const {
+    if constexpr (has_tiles) {
+      if (by_tiles_) return use(winograd<T>(job_, phase(i)));
+    }
+    use(correlator<T>(job_, phase(i)));
+  }
+
   void run_phases(std::byte* scratch, const T* filters, const T* bias) const {
     for (std::int64_t i = 0; i < phase_count(); ++i) {
       const std::int64_t start =
           packed_before(rows_.class_of(i / phases_across()), columns_.class_of(i % phases_across()));
-      correlator<T>(job_, phase(i)).run(scratch, filters + start, bias);
+      with_kernel(i, [&](const auto& kernel) { kernel.run(scratch, filters + start, bias); });
     }
   }
 
@@ -161,9 +174,26 @@ class convolver {
   std::int64_t packed_before(std::int64_t row_class, std::int64_t column_class) const {
     const std::int64_t taps = rows_.taps_before(row_class) * whole_.columns.taps +
                               rows_.size(row_class) * columns_.taps_before(column_class);
-    return taps * whole_.groups.count * whole_.groups.inputs * gemm::padded<T>(whole_.groups.outputs);
+    return taps * whole_.groups.count * tap_size();
   }
-  std::int64_t packed_size() const { return packed_before(rows_.count(), 0); }
+  std::int64_t tap_size() const { return whole_.groups.inputs * gemm::padded<T>(whole_.groups.outputs); }
+  std::int64_t packed_size() const {
+    return by_tiles_ ? winograd<T>::points * whole_.groups.count * tap_size()
+                     : packed_before(rows_.count(), 0);
+  }
+
+  template <class S>
+  void pack_for_tiles(T* to, image_view<const S> weight) const {
+    constexpr std::int64_t batch = 8;
+    alignas(buffer_alignment) T plain[batch * 9 * gemm::tile_columns<T>];
+    const std::int64_t width = gemm::padded<T>(weight.images);
+    for (std::int64_t c = 0; c < whole_.groups.inputs; c += batch) {
+      weight.channels = std::min(batch, whole_.groups.inputs - c);
+      pack_filters<S>(plain, weight);
+      winograd<T>::transform_filters(to + c * width, tap_size(), plain, weight.channels, width, transposed_);
+      weight.data += weight.channels * weight.channel_stride;
+    }
+  }
 
   template <class S>
   void pack(T* to) const {
@@ -174,12 +204,20 @@ class convolver {
     const std::int64_t panels = ceil_div(sets.outputs, gemm::tile_columns<T>);
     const std::int64_t tasks = sets.count * panels;
     const auto pack_panel = [&](std::int64_t group, std::int64_t column, std::int64_t y, std::int64_t x) {
-      const std::int64_t depth = sets.inputs * rows_.size(y) * columns_.size(x);
-      pack_filters<S>(to + packed_before(y, x) + (group * gemm::padded<T>(sets.outputs) + column) * depth,
-                      {weight.at(column, 0, y, x) + group * group_stride,
-                       std::min(gemm::tile_columns<T>, sets.outputs - column), sets.inputs, rows_.size(y),
-                       columns_.size(x), weight.image_stride, weight.channel_stride,
-                       weight.row_stride * rows_.count(), weight.column_stride * columns_.count()});
+      const image_view<const S> part{weight.at(column, 0, y, x) + group * group_stride,
+                                     std::min(gemm::tile_columns<T>, sets.outputs - column),
+                                     sets.inputs,
+                                     rows_.size(y),
+                                     columns_.size(x),
+                                     weight.image_stride,
+                                     weight.channel_stride,
+                                     weight.row_stride * rows_.count(),
+                                     weight.column_stride * columns_.count()};
+      if (has_tiles && by_tiles_)
+        return pack_for_tiles(to + group * winograd<T>::points * tap_size() + column * sets.inputs, part);
+      pack_filters<S>(
+          to + packed_before(y, x) + (group * tap_size() + column * sets.inputs) * part.height * part.width,
+          part);
     };
     parallel_for(job_.team(static_cast<double>(packed_size()) / 2, tasks), tasks,
                  [&](int /*member*/, std::int64_t first, std::int64_t last) {
@@ -196,6 +234,7 @@ class convolver {
   bool transposed_;
   correlation<T> whole_;
   tap_classes rows_, columns_;
+  bool by_tiles_;
 };
 
 }  // namespace dyn::detail::convolution

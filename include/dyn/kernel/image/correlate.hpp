@@ -37,11 +37,23 @@ struct correlation {
   std::int64_t depth() const { return groups.inputs * rows.taps * columns.taps; }
 };
 
+/// The output channels that a task computes for its block.
+template <class T>
+inline constexpr std::int64_t chunk_columns = ceil_div(64, gemm::tile_columns<T>) * gemm::tile_columns<T>;
+
+/// Tells the job that `columns` channels of a block are finished, from `channel` on.
+template <class T>
+void report(const external_call& job, int member, const pixel_runs<T>& out, std::int64_t channel,
+            std::int64_t columns) {
+  for (std::int64_t p = 0; job.tail != nullptr && p < out.block.count(); p += out.length)
+    job.finished(member,
+                 {out.at(p, channel) - reinterpret_cast<T*>(job.out.data), out.length, out.stride, columns});
+}
+
 template <class T>
 class correlator {
   static constexpr std::int64_t lanes = gemm::lanes<T>;
-  static constexpr std::int64_t block_pixels = 400;  // a packed filter is read from memory once for these
-  static constexpr std::int64_t chunk_columns = 64 / gemm::tile_columns<T> * gemm::tile_columns<T>;
+
   static constexpr std::int64_t most_depth = 2304 / sizeof(T);
 
   /// What one thread works in.
@@ -56,10 +68,9 @@ class correlator {
       : job_(job),
         p_(problem),
         by_pixels_(!p_.groups.depthwise && 2 * p_.groups.outputs < lanes && p_.out.width >= lanes),
-        chunks_(ceil_div(p_.groups.outputs, chunk_columns)),
+        chunks_(ceil_div(p_.groups.outputs, chunk_columns<T>)),
         team_(job.team(cycles(), p_.out.count())),
-        grid_(p_.out, by_pixels_ ? 8 * block_pixels : block_pixels,
-              chunks_ * p_.groups.count % team_ == 0 ? 1 : team_),
+        grid_(p_.out, block_pixels(), chunks_ * p_.groups.count % team_ == 0 ? 1 : team_),
         input_(p_.in, p_.groups.staged(), p_.rows, p_.columns, grid_.largest(), staging_of()) {}
 
   std::size_t scratch() const {
@@ -84,7 +95,7 @@ class correlator {
       for (std::int64_t task = first; task < last; ++task) {
         const pixel_runs<T> out(p_.out, grid_[task / chunks_ / p_.groups.count]);
         const std::int64_t group = task / chunks_ % p_.groups.count;
-        const std::int64_t column = task % chunks_ * chunk_columns;
+        const std::int64_t column = task % chunks_ * chunk_columns<T>;
         if (task == first || column == 0) {
           if (p_.depth() > 0) windows.data = input_.load(own.input, out.block, group * p_.groups.inputs);
           rows = input_.pixel_offsets(own.pixel_offsets, out.block, by_pixels_ ? lanes : 1);
@@ -94,16 +105,13 @@ class correlator {
         const std::int64_t channel = group * p_.groups.outputs + column;
         const piece work{out,     windows,
                          rows,    packed.from(0, column),
-                         channel, std::min(chunk_columns, p_.groups.outputs - column),
+                         channel, std::min(chunk_columns<T>, p_.groups.outputs - column),
                          bias};
         if (by_pixels_)
           compute_by_pixels(work, own.sums);
         else
           compute_by_channels(work, own.sums);
-        for (std::int64_t p = 0; job_.tail != nullptr && p < out.block.count(); p += out.length) {
-          job_.finished(member, {out.at(p, channel) - reinterpret_cast<T*>(job_.out.data), out.length,
-                                 out.stride, work.columns});
-        }
+        report(job_, member, out, channel, work.columns);
       }
     });
   }
@@ -123,6 +131,16 @@ class correlator {
     return static_cast<double>(p_.out.count()) * static_cast<double>(p_.depth() + 8) / lanes;
   }
 
+  /// Large filters come from memory once for each block. Small ones stay in L2, if the block's input lets
+  /// them.
+  std::int64_t block_pixels() const {
+    constexpr std::int64_t cached = (128 << 10) / sizeof(T);
+    if (p_.depth() * p_.groups.outputs > 4 * cached) return 400;
+    const std::int64_t per_pixel =
+        p_.groups.staged() * std::min(p_.rows.stride * p_.columns.stride, p_.rows.taps * p_.columns.taps + 1);
+    return std::clamp<std::int64_t>(cached / per_pixel, 168, by_pixels_ ? 4096 : 400);
+  }
+
   staging staging_of() const {
     const auto is_inside = [](const window_axis& axis, std::int64_t windows, std::int64_t size) {
       return axis.taps == 1 && axis.padding <= 0 && axis.source(windows - 1) < size;
@@ -139,7 +157,7 @@ class correlator {
     const std::int64_t pixels = grid_.largest().count();
     const std::int64_t width = grid_.largest().columns.size();
     return {memory.take<T>(input_.elements()),
-            memory.take<T>(by_pixels_ ? pixels / width * gemm::padded<T>(width) : pixels * chunk_columns),
+            memory.take<T>(by_pixels_ ? pixels / width * gemm::padded<T>(width) : pixels * chunk_columns<T>),
             memory.take<std::int64_t>(pixels)};
   }
 

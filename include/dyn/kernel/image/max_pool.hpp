@@ -126,6 +126,16 @@ class max_pool_kernel {
     return best;
   }
 
+  DYN_INLINE void add_at(const winner& best, packet value, T* to, index_run ys, index_run xs) const {
+    for (std::int64_t y = ys.first; y < ys.last; y += rows_.dilation) {
+      const packet in_row = value & simd::bits_as<T>(best.y == static_cast<position>(y));
+      for (std::int64_t x = xs.first; x < xs.last; x += columns_.dilation) {
+        T* const at = to + y * out_.row_stride + x * out_.column_stride;
+        (packet::load(at) + (in_row & simd::bits_as<T>(best.x == static_cast<position>(x)))).store(at);
+      }
+    }
+  }
+
   /// The elements of window `i` that lie in the image, in steps of the dilation.
   static index_run covered(const window_axis& axis, std::int64_t i, std::int64_t size) {
     const index_run taps = steps_within(axis.source(i), axis.dilation, axis.taps, size);
@@ -158,6 +168,10 @@ class max_pool_kernel {
         } else if constexpr (!Locates) {
           for (std::int64_t l = own.first; l < own.last; ++l)
             out.data[window + out_planes.of[l]] = best.value[l];
+        } else if (Adjacent && self.result_ == pool_result::scatter && other.channel_stride == 1 &&
+                   c == next) {
+          self.add_at(best, packet::load(other.at(0, c, y, x) + other_planes.of[0]),
+                      out.data + c + out_planes.of[0], ys, xs);
         } else if (self.result_ == pool_result::scatter) {
           for (std::int64_t l = own.first; found && l < own.last; ++l)
             out.at(0, c, best.y[l], best.x[l])[out_planes.of[l]] += other.at(0, c, y, x)[other_planes.of[l]];

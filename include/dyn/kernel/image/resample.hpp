@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <dyn/core/storage.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/image/filters.hpp>
 #include <dyn/kernel/packet.hpp>
@@ -28,6 +29,12 @@ class resample_kernel {
     std::int64_t start;
     T divisor;
   };
+  struct table {
+    const row* rows;
+    const tap* taps;
+    std::int64_t step;
+    bool divides;
+  };
 
  public:
   static std::size_t scratch(const external_call& job) {
@@ -40,8 +47,8 @@ class resample_kernel {
   static void run(const external_call& job) {
     if (is_empty(job.out)) return;
     const resample_kernel kernel(job);
-    std::int64_t tasks = kernel.size_;
-    for (const std::int64_t size : kernel.outer_.sizes) tasks *= size;
+    std::int64_t tasks = kernel.size_ * kernel.bundles();
+    for (std::size_t d = 1; d < kernel.outer_.sizes.size(); ++d) tasks *= kernel.outer_.sizes[d];
     const double taps =
         static_cast<double>(kernel.rows_[kernel.size_].start) / static_cast<double>(kernel.size_);
     const double cycles = static_cast<double>(tasks) * (taps + 1) * static_cast<double>(2 + kernel.run_ / 4);
@@ -99,6 +106,7 @@ class resample_kernel {
         outer_.to.push_back(out.strides[d]);
       }
     }
+    if (outer_.sizes.empty()) outer_ = {{1, 1}, {1, 0}, {1, 0}};
   }
 
   /// Sorts the taps by the element that they are added to: one pass counts them, and one places them.
@@ -126,38 +134,59 @@ class resample_kernel {
     }
   }
 
-  /// Starting from -0 lets a single tap copy either zero.
-  template <class Value, class Load>
-  DYN_INLINE Value mix(const row* own, const T* from, Load load) const {
-    Value sum = own[0].start == own[1].start ? T{0} : -T{0};
-    for (const tap* t = taps_ + own[0].start; t != taps_ + own[1].start; ++t)
-      sum = sum + load(from + t->offset) * t->weight;
-    return divides_ ? sum / own->divisor : sum;
+  /// Computes element `i` of the axis in `sizeof...(K)` places, `gap` apart. Each takes a `Value`: `T` or a
+  /// packet.
+  template <class Value, std::int64_t... K>
+  DYN_INLINE static void mix(const table& map, T* to, const T* from, std::int64_t i,
+                             std::int64_t to_gap = lanes, std::int64_t from_gap = lanes) {
+    const auto load = [](const T* at) __attribute__((always_inline)) {
+      if constexpr (std::same_as<Value, T>)
+        return *at;
+      else
+        return packet::load(at);
+    };
+    const row own = map.rows[i];
+    const tap* const end = map.taps + map.rows[i + 1].start;
+    const T zero = map.taps + own.start == end ? T{0} : -T{0};  // -0 lets a single tap copy either zero
+    Value sums[] = {(static_cast<void>(K), zero)...};
+    for (const tap* t = map.taps + own.start; t != end; ++t)
+      ((sums[K] = sums[K] + load(from + t->offset + K * from_gap) * t->weight), ...);
+    if (map.divides) ((sums[K] = sums[K] / own.divisor), ...);
+    (std::memcpy(to + i * map.step + K * to_gap, &sums[K], sizeof(Value)), ...);
   }
 
   void run_line(std::int64_t line, index_run part) const {
-    const T* from = from_;
-    T* to = to_;
-    for (std::size_t d = 0; d < outer_.sizes.size(); line /= outer_.sizes[d++]) {
+    const table map{rows_, taps_, step_, divides_};  // a local, so that the stores cannot seem to change it
+    const std::int64_t run = run_, to_gap = outer_.to[0], from_gap = outer_.from[0];
+    const std::int64_t first = line % bundles() * bundle();
+    const std::int64_t count = std::min(bundle(), outer_.sizes[0] - first);
+    const T* from = from_ + first * from_gap;
+    T* to = to_ + first * to_gap;
+    line /= bundles();
+    for (std::size_t d = 1; d < outer_.sizes.size(); line /= outer_.sizes[d++]) {
       from += line % outer_.sizes[d] * outer_.from[d];
       to += line % outer_.sizes[d] * outer_.to[d];
     }
-    if (run_ < lanes) {
-      for (std::int64_t k = 0; k < run_; ++k) {
-        for (std::int64_t i = part.first; i < part.last; ++i)
-          to[i * step_ + k] = mix<T>(rows_ + i, from + k, [](const T* at) { return *at; });
-      }
-      return;
-    }
     for (std::int64_t i = part.first; i < part.last; ++i) {
-      for (std::int64_t next = 0; next < run_; next += lanes) {
-        const std::int64_t k = std::min(next, run_ - lanes);  // the last packet overlaps the one before it
-        mix<packet>(rows_ + i, from + k, [](const T* at) {
-          return packet::load(at);
-        }).store(to + i * step_ + k);
+      std::int64_t k = 0;
+      if (run >= lanes) {
+        for (; k + 4 * lanes <= run; k += 4 * lanes) mix<packet, 0, 1, 2, 3>(map, to + k, from + k, i);
+        // The last packet overlaps the one before it.
+        for (; k < run; k += lanes)
+          mix<packet, 0>(map, to + std::min(k, run - lanes), from + std::min(k, run - lanes), i);
+      } else if (count == 4) {
+        for (; k < run; ++k) mix<T, 0, 1, 2, 3>(map, to + k, from + k, i, to_gap, from_gap);
+      } else {
+        for (std::int64_t j = 0; j < count; ++j) {
+          for (k = 0; k < run; ++k) mix<T, 0>(map, to + j * to_gap + k, from + j * from_gap + k, i);
+        }
       }
     }
   }
+
+  /// Where the run is too short for a packet, lines go in bundles along the fastest outer dimension.
+  std::int64_t bundle() const { return run_ < lanes ? 4 : 1; }
+  std::int64_t bundles() const { return ceil_div(outer_.sizes[0], bundle()); }
 
   const T* from_;
   T* to_;

@@ -28,7 +28,8 @@ any_tensor with_dropout(std::span<const any_tensor> in, attribute_values values)
   const scoped_value exact(this_thread.modes, this_thread.modes & ~mode::autocast);
   any_tensor mask = in.back();
   if (values[has_mask] != 0 && mask.dtype() == dtype_of<T>) mask = widen<T>(mask);
-  const formula<wide> whole(widen<T>(in[query]), widen<T>(in[key]), widen<T>(in[value]), in[scale].as<wide>(), mask, values);
+  const formula<wide> whole(widen<T>(in[query]), widen<T>(in[key]), widen<T>(in[value]), in[scale].as<wide>(),
+                            mask, values);
   return detail::narrow<T>(whole.result(in[common_operands].as<wide>()));
 }
 
@@ -68,7 +69,8 @@ struct gradient_rule {
   static void backward(backward_step& step) {
     const tensor<T> in[] = {step.operand<T>(query), step.operand<T>(key), step.operand<T>(value)};
     const tensor<T> g = step.grad<T>();
-    const tensor<T> factor = step.is_scalar(scale) ? as_tensor(step.scalar<T>(scale)) : step.operand<T>(scale);
+    const tensor<T> factor =
+        step.is_scalar(scale) ? as_tensor(step.scalar<T>(scale)) : step.operand<T>(scale);
     const bool masked = step.attributes[has_mask] != 0;
     const any_tensor mask = masked ? step.any_operand(common_operands) : any_tensor();
     std::array<tensor<T>, 4> gradients;
@@ -83,9 +85,11 @@ struct gradient_rule {
                                     .infer = &gradient_sizes,
                                     .run = &backward_kernel<T>::run,
                                     .scratch = &backward_kernel<T>::scratch};
-      const operand operands[] = {tensor_operand(in[query]), tensor_operand(in[key]), tensor_operand(in[value]),
-                                  tensor_operand(factor),    tensor_operand(g),       {&access::data(mask), {}}};
-      const auto packed = access::wrap<tensor<T>>(dispatch(info, {operands, masked ? 6U : 5U}, step.attributes, {}));
+      const operand operands[] = {tensor_operand(in[query]), tensor_operand(in[key]),
+                                  tensor_operand(in[value]), tensor_operand(factor),
+                                  tensor_operand(g),         {&access::data(mask), {}}};
+      const auto packed =
+          access::wrap<tensor<T>>(dispatch(info, {operands, masked ? 6U : 5U}, step.attributes, {}));
       sym_int start = 0;
       for (std::size_t k = 0; k < 3; ++k) {
         const sym_int rows = size_of(in[k], -2), columns = size_of(in[k], -1);
@@ -160,26 +164,28 @@ tensor_handle attend(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
 
 }  // namespace detail::attention
 
-/// `softmax(matmul(query, transposed key) * scale + attn_mask)` times `value`, over the last two dimensions: [length, features]. Those before
-/// them broadcast, and with `enable_gqa` each head of the key and the value serves a run of the query's heads.
+/// `softmax(matmul(query, transposed key) * scale + attn_mask)` times `value`, over the last two dimensions:
+/// [length, features]. Those before them broadcast, and with `enable_gqa` each head of the key and the value
+/// serves a run of the query's heads.
 ///
-/// A bool mask is true where a query may see a key, and with `is_causal` query `i` sees keys 0 to `i` at most. A
-/// query that sees no key gives zeros. The scale defaults to `1 / sqrt(features)`. Memory is linear in the
-/// length, except with dropout, a mask that needs a gradient, or a derivative of the gradient.
+/// A bool mask is true where a query may see a key, and with `is_causal` query `i` sees keys 0 to `i` at
+/// most. A query that sees no key gives zeros. The scale defaults to `1 / sqrt(features)`. Memory is linear
+/// in the length, except with dropout, a mask that needs a gradient, or a derivative of the gradient.
 template <detail::tensor_like Q, detail::tensor_like K, detail::tensor_like V>
 expr<detail::element_of<Q>, op::scaled_dot_product_attention, detail::absorbed<Q>, detail::absorbed<K>,
      detail::absorbed<V>>
-scaled_dot_product_attention(Q&& query, K&& key, V&& value,
-                             const detail::attention::mask_argument<detail::element_of<Q>>& attn_mask = std::nullopt,
-                             double dropout_p = 0, bool is_causal = false, std::optional<double> scale = std::nullopt,
-                             bool enable_gqa = false, std::source_location where = std::source_location::current()) {
+scaled_dot_product_attention(
+    Q&& query, K&& key, V&& value,
+    const detail::attention::mask_argument<detail::element_of<Q>>& attn_mask = std::nullopt,
+    double dropout_p = 0, bool is_causal = false, std::optional<double> scale = std::nullopt,
+    bool enable_gqa = false, std::source_location where = std::source_location::current()) {
   using T = detail::element_of<Q>;
   static_assert(detail::floating<T> && detail::tensor_of<K, T> && detail::tensor_of<V, T>,
                 "dyn::scaled_dot_product_attention needs a query, a key and a value of one floating type; "
                 "convert them with dyn::cast");
   const sym_int values[] = {is_causal, enable_gqa, scale.has_value(), attn_mask.value.has_value()};
-  return detail::access::wrap<
-      expr<T, op::scaled_dot_product_attention, detail::absorbed<Q>, detail::absorbed<K>, detail::absorbed<V>>>(
+  return detail::access::wrap<expr<T, op::scaled_dot_product_attention, detail::absorbed<Q>,
+                                   detail::absorbed<K>, detail::absorbed<V>>>(
       detail::attention::attend<T>(std::forward<Q>(query), std::forward<K>(key), std::forward<V>(value),
                                    attn_mask.value, dropout_p, scale.value_or(0), values, where));
 }

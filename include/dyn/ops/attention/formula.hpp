@@ -1,5 +1,5 @@
-// Attention and its gradients in simpler ops, with the whole matrix of scores. This serves what the tiled kernels
-// do not: dropout, the gradient of a mask, and derivatives of a higher order.
+// Attention and its gradients in simpler ops, with the whole matrix of scores. This serves what the tiled
+// kernels do not: dropout, the gradient of a mask, and derivatives of a higher order.
 #pragma once
 
 #include <dyn/ops/attention/shapes.hpp>
@@ -24,7 +24,8 @@ tensor<T> regrouped(const tensor<T>& gradient, const extents& sizes, attribute_v
   if (values[enable_gqa] == 0 || size_of(gradient, -3) == from_end(sizes, 3)) return gradient;
   const extents& all = sizes_of(gradient);
   const sym_int heads = from_end(sizes, 3);
-  const extents split = with_last(all, 3, {heads, from_end(all, 3) / heads, from_end(all, 2) * from_end(all, 1)});
+  const extents split =
+      with_last(all, 3, {heads, from_end(all, 3) / heads, from_end(all, 2) * from_end(all, 1)});
   const tensor<T> added = dyn::sum(dyn::reshape(gradient, split), -2);
   return dyn::reshape(added, with_last(all, 3, {heads, from_end(all, 2), from_end(all, 1)}));
 }

@@ -5,6 +5,7 @@
 
 namespace dyn::detail {
 
-inline constexpr auto attention_ops = type_list<op::scaled_dot_product_attention, op::scaled_dot_product_attention_grad>;
+inline constexpr auto attention_ops =
+    type_list<op::scaled_dot_product_attention, op::scaled_dot_product_attention_grad>;
 
 }  // namespace dyn::detail
