@@ -14,9 +14,6 @@ namespace dyn {
 
 namespace detail {
 
-template <class Op, class T>
-inline constexpr op_info constant_info = factory_info<T>(Op::name, kernel_of<term<T, Op>>);
-
 template <class T>
 inline constexpr gradient_ops gradient_ops_of{&pointwise_info<op::add, tensor<T>, tensor<T>>,
                                               &reduction_info<op::sum, T>,

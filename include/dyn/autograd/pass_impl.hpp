@@ -137,6 +137,8 @@ class backward_pass final : backward_step {
   }
 
   any_tensor saved(std::size_t slot) {
+    if (const saved_value& kept = node_->values[slot]; kept.is_scalar)
+      return access::wrap<any_tensor>(scalar_tensor(kept.type, kept.bits));
     grad_node* past = slot == node_->operand_count ? node_ : node_->values[slot].source;
     if (slot > node_->operand_count && node_->values[slot].bits != 0)
       past = node_;  // a custom function's result
@@ -165,10 +167,13 @@ class backward_pass final : backward_step {
     const scoped_value tracking(this_thread.modes, node_->modes);
     for (std::size_t k = 0; k < in.size(); ++k) {
       const saved_value& slot = node_->values[k];
-      in[k] = slot.is_scalar ? access::wrap<any_tensor>(scalar_tensor(slot.type, slot.bits)) : saved(k);
+      in[k] = saved(k);
       if (!wants(k)) continue;
       start_history(access::whole(in[k]), slot.type, role::target);
       targets.push_back(in[k]);
+    }
+    for (std::size_t k = 0; k < in.size(); ++k) {
+      if (const op_info* cast = op.promotion(k)) in[k] = apply_to(*cast, std::move(in[k]));
     }
     const any_tensor result = op.define(in, attributes);
     if (!access::whole(result).past) return;

@@ -56,7 +56,6 @@ class eager_op {
     if (op_.kind == op_kind::view) return view();
     if (op_.kind == op_kind::size)
       return scalar_tensor(dtype::int64, static_cast<std::uint64_t>(attributes_[0].value()));
-    if (op_.kind == op_kind::composite) return composite();
     operand promoted[max_typed_operands];
     ref<tensor_data> casts[max_typed_operands];
     if (in_.size() <= max_typed_operands) {
@@ -69,11 +68,12 @@ class eager_op {
       }
       in_ = {promoted, in_.size()};
     }
-    ++this_thread.launches;
+    if (op_.kind != op_kind::composite) ++this_thread.launches;
     ref<tensor_data> result = op_.kind == op_kind::pointwise   ? pointwise()
                               : op_.kind == op_kind::reduction ? reduce()
                               : op_.kind == op_kind::update    ? update()
                               : op_.kind == op_kind::concat    ? concat()
+                              : op_.kind == op_kind::composite ? composite()
                                                                : external();
     in_ = {};
     if (op_.demote == nullptr) return result;

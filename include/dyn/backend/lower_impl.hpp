@@ -63,8 +63,9 @@ class lowering {
 
   reading cast(const op_info* conversion, reading from) {
     if (conversion == nullptr) return from;
-    return p_.add_map(
-        {.type = conversion->result, .op = conversion, .node = node_, .domain = from.view.sizes}, {&from, 1});
+    const instruction step{
+        .type = conversion->computed, .op = conversion, .node = node_, .domain = from.view.sizes};
+    return cast(conversion->demote, p_.add_map(step, {&from, 1}));
   }
 
   [[gnu::cold]] reading lower_op(const op_info& op, std::span<reading> in, attribute_values attributes,
@@ -80,7 +81,7 @@ class lowering {
       case op_kind::view: return view(op, in[0], attributes);
       case op_kind::update: return update(op, in[0], in[1], attributes);
       case op_kind::concat: return concat(i, in, static_cast<std::size_t>(attributes[0]));
-      case op_kind::composite: return composite(op, in, attributes);
+      case op_kind::composite: return cast(op.demote, composite(op, in, attributes));
       case op_kind::size: {
         const id size =
             p_.add({.what = role::size, .type = dtype::int64, .home = {{}, {}, attributes[0]}}, {});

@@ -61,6 +61,16 @@ struct scaled_dot_product_attention_grad {
 }  // namespace op
 
 namespace detail::attention {
+
+template <class T>
+inline constexpr op_info gradient_info{.name = op::scaled_dot_product_attention_grad::name,
+                                       .kind = op_kind::external,
+                                       .result = dtype_of<T>,
+                                       .attributes = specs,
+                                       .infer = &gradient_sizes,
+                                       .run = &backward_kernel<T>::run,
+                                       .scratch = &backward_kernel<T>::scratch};
+
 struct gradient_rule {
   static constexpr unsigned all = reads_operand(common_operands + 1) - 1;
   static constexpr unsigned reads[] = {all, all, all, 0, all};
@@ -78,18 +88,11 @@ struct gradient_rule {
       gradients = formula<T>(in[query], in[key], in[value], factor, mask, step.attributes).gradients(g);
       if (masked && step.wants(common_operands)) step.give(common_operands, gradients[3]);
     } else {
-      static constexpr op_info info{.name = op::scaled_dot_product_attention_grad::name,
-                                    .kind = op_kind::external,
-                                    .result = dtype_of<T>,
-                                    .attributes = specs,
-                                    .infer = &gradient_sizes,
-                                    .run = &backward_kernel<T>::run,
-                                    .scratch = &backward_kernel<T>::scratch};
       const operand operands[] = {tensor_operand(in[query]), tensor_operand(in[key]),
                                   tensor_operand(in[value]), tensor_operand(factor),
                                   tensor_operand(g),         {&access::data(mask), {}}};
-      const auto packed =
-          access::wrap<tensor<T>>(dispatch(info, {operands, masked ? 6U : 5U}, step.attributes, {}));
+      const auto packed = access::wrap<tensor<T>>(
+          dispatch(gradient_info<T>, {operands, masked ? 6U : 5U}, step.attributes, {}));
       sym_int start = 0;
       for (std::size_t k = 0; k < 3; ++k) {
         const sym_int rows = size_of(in[k], -2), columns = size_of(in[k], -1);

@@ -122,6 +122,16 @@ struct conv_operands {
   std::span<operand> all() { return {items, count}; }
 };
 
+template <class T>
+inline constexpr op_info weight_grad_info{.name = op::conv2d_weight_grad::name,
+                                          .kind = op_kind::external,
+                                          .result = dtype_of<T>,
+                                          .attributes = op::conv2d_weight_grad::attributes,
+                                          .infer = &op::conv2d_weight_grad::infer,
+                                          .run = &weight_gradient<T>::run,
+                                          .scratch = &weight_gradient<T>::scratch,
+                                          .derivative = derivative_for<op::conv2d_weight_grad, T>()};
+
 /// A convolution is bilinear, so any two of its input, its weight and its result give the gradient of the
 /// third.
 template <class T>
@@ -147,16 +157,8 @@ class partials {
   }
 
   tensor<T> weight(const tensor<T>& input, const tensor<T>& result, const extents& sizes) {
-    static constexpr op_info info{.name = op::conv2d_weight_grad::name,
-                                  .kind = op_kind::external,
-                                  .result = dtype_of<T>,
-                                  .attributes = op::conv2d_weight_grad::attributes,
-                                  .infer = &op::conv2d_weight_grad::infer,
-                                  .run = &weight_gradient<T>::run,
-                                  .scratch = &weight_gradient<T>::scratch,
-                                  .derivative = derivative_for<op::conv2d_weight_grad, T>()};
     std::copy_n(sizes.begin() + 2, 2, values_ + shared_attributes);
-    return apply(info, input, result);
+    return apply(weight_grad_info<T>, input, result);
   }
 
  private:

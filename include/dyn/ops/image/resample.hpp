@@ -47,11 +47,15 @@ struct derivative<op::resample_axis> {
 };
 
 template <class T>
+inline constexpr op_info resample_info =
+    image_op_info<op::resample_axis, T>(1, &resample_kernel<T>::run, &resample_kernel<T>::scratch);
+
+template <class T>
 tensor<T> resample(tensor<T> x, const tensor<double>* scale_factor, attribute_values values) {
-  static constexpr op_info info =
-      image_op_info<op::resample_axis, T>(1, &resample_kernel<T>::run, &resample_kernel<T>::scratch);
-  if (scale_factor == nullptr) return apply_op<tensor<T>>(info, {tensor_operand(std::move(x))}, values, {});
-  return apply_op<tensor<T>>(info, {tensor_operand(std::move(x)), tensor_operand(*scale_factor)}, values, {});
+  if (scale_factor == nullptr)
+    return apply_op<tensor<T>>(resample_info<T>, {tensor_operand(std::move(x))}, values, {});
+  return apply_op<tensor<T>>(resample_info<T>, {tensor_operand(std::move(x)), tensor_operand(*scale_factor)},
+                             values, {});
 }
 
 /// Gives the axis `dim` a new size.

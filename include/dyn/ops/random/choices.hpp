@@ -175,21 +175,37 @@ struct multinomial {
 
 }  // namespace op
 
+namespace detail {
+template <class T>
+inline constexpr op_info multinomial_info{.name = op::multinomial::name,
+                                          .kind = op_kind::external,
+                                          .result = dtype::int64,
+                                          .attributes = op::multinomial::attributes,
+                                          .infer = &op::multinomial::infer,
+                                          .scalar_types = {dtype::int64, dtype::int64},
+                                          .run = &op::multinomial::run<T>,
+                                          .scratch = &op::multinomial::scratch,
+                                          .check = &op::multinomial::check<T>,
+                                          .checked = 2};
+
+template <class T>
+inline constexpr op_info randperm_info{.name = op::randperm::name,
+                                       .kind = op_kind::external,
+                                       .result = dtype_of<T>,
+                                       .attributes = op::reshape::attributes,
+                                       .infer = &given_sizes,
+                                       .scalar_types = {dtype::int64, dtype::int64},
+                                       .demote = cast_between<T, std::int64_t>(),
+                                       .computed = dtype::int64,
+                                       .run = &op::randperm::run};
+}  // namespace detail
+
 /// The integers from 0, short of `n`, in a random order.
 template <element T = std::int64_t>
 tensor<T> randperm(sym_int n, generator& source = default_generator(),
                    std::source_location where = std::source_location::current()) {
-  static constexpr detail::op_info info{.name = op::randperm::name,
-                                        .kind = detail::op_kind::external,
-                                        .result = dtype_of<T>,
-                                        .attributes = op::reshape::attributes,
-                                        .infer = &detail::given_sizes,
-                                        .scalar_types = {dtype::int64, dtype::int64},
-                                        .demote = detail::cast_between<T, std::int64_t>(),
-                                        .computed = dtype::int64,
-                                        .run = &op::randperm::run};
   detail::check_exact<T>("randperm", 0, n.value() - 1);
-  return detail::draw_with<T>(info, source, {&n, 1}, where);
+  return detail::draw_with<T>(detail::randperm_info<T>, source, {&n, 1}, where);
 }
 
 /// Draws `num_samples` indices from a vector of weights, or from each row of a matrix. The weights need not
@@ -201,18 +217,8 @@ tensor<std::int64_t> multinomial(X&& weights, sym_int num_samples, bool replacem
   using T = detail::element_of<X>;
   static_assert(detail::floating<T>,
                 "dyn::multinomial needs floating weights; convert them with dyn::cast<float>");
-  static constexpr detail::op_info info{.name = op::multinomial::name,
-                                        .kind = detail::op_kind::external,
-                                        .result = dtype::int64,
-                                        .attributes = op::multinomial::attributes,
-                                        .infer = &op::multinomial::infer,
-                                        .scalar_types = {dtype::int64, dtype::int64},
-                                        .run = &op::multinomial::run<T>,
-                                        .scratch = &op::multinomial::scratch,
-                                        .check = &op::multinomial::check<T>,
-                                        .checked = 2};
   const sym_int attributes[] = {num_samples, replacement};
-  return detail::draw_with<std::int64_t>(info, source, attributes, where,
+  return detail::draw_with<std::int64_t>(detail::multinomial_info<T>, source, attributes, where,
                                          detail::tensor_operand(std::forward<X>(weights)));
 }
 

@@ -49,15 +49,18 @@ void check_exact(std::string_view op, std::int64_t low, std::int64_t high) {
                  "; ask for a wider type"});
 }
 
+template <class T, bool Normal>
+inline constexpr loop_kernel draw_kernel{&simd::run_random<T, Normal>, simd::packet_bytes / simd::width_of<T>,
+                                         Normal ? 90 : 60, 0b110};
+
+template <class Op, class T>
+inline constexpr op_info draw_info = factory_info<T, std::int64_t>(
+    Op::name, draw_kernel<float_if_integral<T>, std::same_as<Op, op::randn>>, true);
+
 template <class Op, class T>
 tensor<T> draw(const shape& sizes, generator& source, location where) {
   static_assert(floating<T>, "dyn::rand and dyn::randn need a floating element type");
-  constexpr bool is_normal = std::same_as<Op, op::randn>;
-  static constexpr loop_kernel kernel{&simd::run_random<float_if_integral<T>, is_normal>,
-                                      simd::packet_bytes / simd::width_of<float_if_integral<T>>,
-                                      is_normal ? 90 : 60, 0b110};
-  static constexpr op_info info = factory_info<T, std::int64_t>(Op::name, kernel, true);
-  return draw_with<T>(info, source, as_attributes(extents_of(sizes)), where);
+  return draw_with<T>(draw_info<Op, T>, source, as_attributes(extents_of(sizes)), where);
 }
 
 inline constexpr loop_kernel randint_kernel{&simd::run_random_integers, simd::philox_word::lanes, 55,

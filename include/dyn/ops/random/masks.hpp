@@ -80,15 +80,20 @@ struct derivative<op::dropout> {
 };
 
 template <class T>
+inline constexpr loop_kernel dropout_kernel{&simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 30,
+                                            0b01110};
+
+template <class T>
+inline constexpr op_info dropout_info{.name = op::dropout::name,
+                                      .result = dtype_of<T>,
+                                      .scalar_types = {dtype::int64, dtype::int64, dtype::float64},
+                                      .kernel = &dropout_kernel<T>,
+                                      .takes_position = true,
+                                      .derivative = derivative_for<op::dropout, T>()};
+
+template <class T>
 const op_info& dropout_op() {
-  static constexpr loop_kernel kernel{&simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 30, 0b01110};
-  static constexpr op_info info{.name = op::dropout::name,
-                                .result = dtype_of<T>,
-                                .scalar_types = {dtype::int64, dtype::int64, dtype::float64},
-                                .kernel = &kernel,
-                                .takes_position = true,
-                                .derivative = derivative_for<op::dropout, T>()};
-  return info;
+  return dropout_info<T>;
 }
 
 }  // namespace detail

@@ -25,16 +25,18 @@ struct positions {
 
 namespace detail {
 
+template <class Index>
+inline constexpr op_info positions_info{.name = op::positions::name,
+                                        .kind = op_kind::external,
+                                        .result = dtype_of<Index>,
+                                        .attributes = op::reshape::attributes,
+                                        .infer = &given_sizes,
+                                        .run = &op::positions::run<Index>};
+
 /// The positions across `axes`, in a shape that broadcasts against `sizes`.
 template <class Index>
 tensor<Index> positions_along(const extents& sizes, dim_set axes) {
-  static constexpr op_info info{.name = op::positions::name,
-                                .kind = op_kind::external,
-                                .result = dtype_of<Index>,
-                                .attributes = op::reshape::attributes,
-                                .infer = &given_sizes,
-                                .run = &op::positions::run<Index>};
-  return apply_op<tensor<Index>>(info, {}, as_attributes(kept_sizes(sizes, ~axes)), {});
+  return apply_op<tensor<Index>>(positions_info<Index>, {}, as_attributes(kept_sizes(sizes, ~axes)), {});
 }
 
 /// The same, but taking no memory if there are as many as `sizes` has elements.

@@ -163,15 +163,18 @@ struct derivative<Op> {
 };
 
 template <class T>
+inline constexpr op_info diagonal_scatter_info{.name = op::diagonal_scatter::name,
+                                               .kind = op_kind::update,
+                                               .result = dtype_of<T>,
+                                               .attributes = op::diagonal::attributes,
+                                               .infer = &op::diagonal_scatter::infer,
+                                               .view = &op::diagonal::view,
+                                               .derivative = derivative_for<op::diagonal_scatter, T>()};
+
+template <class T>
 tensor<T> with_diagonal(tensor<T> base, attribute_values values, const tensor<T>& source, location where) {
-  static constexpr op_info info{.name = op::diagonal_scatter::name,
-                                .kind = op_kind::update,
-                                .result = dtype_of<T>,
-                                .attributes = op::diagonal::attributes,
-                                .infer = &op::diagonal_scatter::infer,
-                                .view = &op::diagonal::view,
-                                .derivative = derivative_for<op::diagonal_scatter, T>()};
-  return apply_op<tensor<T>>(info, {tensor_operand(std::move(base)), tensor_operand(source)}, values, where);
+  return apply_op<tensor<T>>(diagonal_scatter_info<T>,
+                             {tensor_operand(std::move(base)), tensor_operand(source)}, values, where);
 }
 
 }  // namespace detail

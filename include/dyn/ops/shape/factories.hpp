@@ -45,9 +45,18 @@ constexpr op_info factory_info(std::string_view name, const loop_kernel& kernel,
 }
 
 template <class Op, class T>
+inline constexpr op_info constant_info = factory_info<T>(Op::name, kernel_of<term<T, Op>>);
+
+template <class T>
+using stored_scalar = std::conditional_t<std::same_as<T, bool>, bool, simd::lane_of<T>>;
+
+template <class T, class Stored = stored_scalar<T>>
+inline constexpr op_info full_info =
+    factory_info<T, Stored>(op::full::name, kernel_of<term<T, op::full, scalar_term<Stored>>>);
+
+template <class Op, class T>
 tensor<T> constant_tensor(const shape& sizes, location where) {
-  static constexpr op_info info = factory_info<T>(Op::name, kernel_of<term<T, Op>>);
-  return apply_op<tensor<T>>(info, {}, as_attributes(extents_of(sizes)), where);
+  return apply_op<tensor<T>>(constant_info<Op, T>, {}, as_attributes(extents_of(sizes)), where);
 }
 
 /// Counts in int64 or double, and rounds each element once.
@@ -146,11 +155,10 @@ tensor<T> full(const shape& sizes, Value value,
   if constexpr (std::same_as<Value, sym_int>) {
     if (value.is_symbolic()) return dyn::expand(detail::symbolic_scalar<T>(value), sizes, where);
   }
-  using stored = std::conditional_t<std::same_as<T, bool>, bool, detail::simd::lane_of<T>>;
-  static constexpr detail::op_info info = detail::factory_info<T, stored>(
-      op::full::name, detail::kernel_of<detail::term<T, op::full, detail::scalar_term<stored>>>);
+  using stored = detail::stored_scalar<T>;
   return detail::apply_op<tensor<T>>(
-      info, {detail::scalar_operand(static_cast<stored>(detail::convert_scalar<T>("full", value)))},
+      detail::full_info<T>,
+      {detail::scalar_operand(static_cast<stored>(detail::convert_scalar<T>("full", value)))},
       detail::as_attributes(extents_of(sizes)), where);
 }
 

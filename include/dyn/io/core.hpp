@@ -1,0 +1,14 @@
+// The definitions of the file layer, which <dyn/io.hpp> includes by default.
+//
+// To compile them and the catalogue of ops only once, define DYN_SEPARATE_IO in the whole program and include
+// this in one source file.
+#pragma once
+
+#include <dyn/dyn.hpp>
+#include <dyn/io/files_impl.hpp>
+#include <dyn/io/op_entries.hpp>
+#include <dyn/io/replay_impl.hpp>
+
+#ifdef DYN_SEPARATE_IO
+template dyn::detail::io::op_catalogue dyn::detail::io::built_in_ops<void>();
+#endif

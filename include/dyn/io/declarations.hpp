@@ -1,0 +1,76 @@
+// Declares the functions of <dyn/io.hpp>.
+#pragma once
+
+#include <dyn/autograd/gradients.hpp>
+#include <dyn/compile/pointwise_function.hpp>
+#include <dyn/io/catalogue.hpp>
+#include <dyn/io/config.hpp>
+#include <dyn/trace/function_state.hpp>
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace dyn {
+
+namespace detail::io {
+
+template <class Later>
+op_catalogue built_in_ops();
+#ifdef DYN_SEPARATE_IO
+extern template op_catalogue built_in_ops<void>();
+#endif
+
+graph load_graph_with(const std::filesystem::path& path, op_catalogue built_in);
+std::vector<any_tensor> replay_with(const std::filesystem::path& path, op_catalogue built_in,
+                                    gradient_toolbox tools);
+void write_failure(const std::string& folder, const tape& recorded, const failed_op* last,
+                   const options& settings) noexcept;
+
+template <class F, class T, std::size_t... K>
+constexpr op_entry custom_entry(std::index_sequence<K...> /*operands*/) {
+  if constexpr (requires { F::forward((static_cast<void>(K), simd::packet<T>())...); })
+    return pointwise_entry<families::custom<F, sizeof...(K)>, T, sizeof...(K)>::entry;
+  else
+    return {};
+}
+
+template <class F, class... T>
+inline constexpr op_entry custom_entries[] = {custom_entry<F, T>(std::make_index_sequence<1>{})...,
+                                              custom_entry<F, T>(std::make_index_sequence<2>{})...,
+                                              custom_entry<F, T>(std::make_index_sequence<3>{})...};
+
+}  // namespace detail::io
+
+/// The tensors of a safetensors file, by name. Throws `format_error` if it cannot be read.
+std::map<std::string, any_tensor> load_safetensors(const std::filesystem::path& path);
+/// The texts in its header. No tensor is read.
+std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path);
+/// If it throws, the file that was there is still whole.
+void save_safetensors(const std::filesystem::path& path, const std::map<std::string, any_tensor>& tensors,
+                      const std::map<std::string, std::string>& metadata = {});
+
+/// Writes a frozen graph and its constants to one file. If it throws, the file that was there is still whole.
+void save_graph(const std::filesystem::path& path, const graph& g);
+
+/// The graph that `save_graph` wrote, for an `executor`. Throws `format_error` if the file is not such a
+/// graph, or names a custom op that is not registered. A program that calls it compiles every op.
+template <class Later = void>
+graph load_graph(const std::filesystem::path& path) {
+  return detail::io::load_graph_with(path, detail::io::built_in_ops<Later>());
+}
+
+/// Compiles and runs a graph that `options::record` or DYN_RECORD wrote, with the inputs and options that it
+/// failed with. It throws what that run threw, or gives the outputs if the fault is gone.
+template <class Later = void>
+std::vector<any_tensor> replay(const std::filesystem::path& path) {
+  return detail::io::replay_with(path, detail::io::built_in_ops<Later>(), detail::toolbox<Later>());
+}
+
+/// Lets `load_graph` and `replay` find a `pointwise_function` by its name.
+template <class F>
+  requires std::derived_from<F, pointwise_function<F>>
+void register_op() {
+  detail::io::add_to_catalogue(detail::io::custom_entries<F, float, double>);
+}
+
+}  // namespace dyn

@@ -1,0 +1,253 @@
+// Picks the entry that fits a node of a file, and adapts it to the node's element types.
+#pragma once
+
+#include <array>
+#include <dyn/io/catalogue.hpp>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace dyn::detail::io {
+
+/// A node as the catalogue sees it.
+struct op_request {
+  std::string_view name;
+  std::span<const operand_type> operands;
+  std::span<const extents> shapes;  // as numbers
+  dtype result;
+  std::optional<dtype> operands_as;
+  /// Each attribute's name and values.
+  std::span<const std::pair<std::string_view, std::vector<sym_int>>> attributes;
+};
+
+/// What all loaders share. Graphs and plans point into it, so it is never freed.
+class catalogue_additions {
+ public:
+  static catalogue_additions& instance() {
+    static auto* const additions = new catalogue_additions;
+    return *additions;
+  }
+
+  void add(std::span<const op_entry> entries) {
+    const std::lock_guard lock(mutex_);
+    const auto is_new = [&](std::span<const op_entry> part) { return part.data() != entries.data(); };
+    if (std::ranges::all_of(registered_, is_new)) registered_.push_back(entries);
+  }
+  std::vector<std::span<const op_entry>> registered() {
+    const std::lock_guard lock(mutex_);
+    return registered_;
+  }
+
+  using promotions = std::array<const op_info*, max_typed_operands>;
+  /// `base` with these further casts. Equal requests give one address, since plans are found by it.
+  const op_info& with_casts(const op_info& base, const promotions& before, const op_info* after) {
+    if (before == promotions{} && after == nullptr) return base;
+    std::array<std::uintptr_t, max_typed_operands + 2> key{reinterpret_cast<std::uintptr_t>(&base),
+                                                           reinterpret_cast<std::uintptr_t>(after)};
+    op_info made = base;
+    for (std::size_t k = 0; k < before.size(); ++k) {
+      key[k + 2] = reinterpret_cast<std::uintptr_t>(before[k]);
+      if (before[k] != nullptr) made.promote[k] = before[k];
+    }
+    if (after != nullptr) {
+      made.demote = after;
+      made.result = after->result;
+    }
+    const std::lock_guard lock(mutex_);
+    return adapted_.emplace(key, made).first->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::span<const op_entry>> registered_;
+  std::map<std::array<std::uintptr_t, max_typed_operands + 2>, op_info> adapted_;
+};
+
+class op_finder {
+ public:
+  explicit op_finder(op_catalogue built_in) : parts_(catalogue_additions::instance().registered()) {
+    parts_.insert(parts_.begin(), built_in.begin(), built_in.end());
+  }
+
+  bool knows(std::string_view name) { return !named(name).empty(); }
+
+  /// Null if no form of the op fits. Otherwise `attributes` receives them in the op's order.
+  const op_info* find(const op_request& node, list<sym_int>& attributes) {
+    for (int steps = 0; steps < 4; ++steps) {
+      for (const op_entry* entry : named(node.name)) {
+        if (const op_info* found = try_entry(*entry, node, steps, attributes)) return found;
+      }
+    }
+    return nullptr;
+  }
+
+  const op_info* cast(dtype to, dtype from) {
+    if (to == from) return nullptr;
+    for (const op_entry* entry : named(op::cast::name)) {
+      if (entry->type == from && entry->info->result == to) return entry->info;
+    }
+    return nullptr;
+  }
+
+ private:
+  const list<const op_entry*>& named(std::string_view name) {
+    const auto [place, is_new] = by_name_.try_emplace(std::string(name));
+    for (std::size_t k = 0; is_new && k < parts_.size(); ++k) {
+      for (const op_entry& entry : parts_[k]) {
+        if (entry.info != nullptr && entry.info->name == name) place->second.push_back(&entry);
+      }
+    }
+    return place->second;
+  }
+
+  /// The type that stands in for another. It holds each of its values, and rounds or wraps to the same
+  /// results.
+  static dtype wider(dtype type, int steps) {
+    if (type == dtype::half || type == dtype::bfloat16) return steps > 0 ? dtype::float32 : type;
+    return is_floating(type) ? type
+                             : std::min(static_cast<dtype>(static_cast<int>(type) + steps), dtype::int64);
+  }
+
+  static bool flatten(const op_info& op, const op_request& node, list<sym_int>& flat) {
+    std::size_t total = 0;
+    for (const auto& [name, values] : node.attributes) total += values.size();
+    const auto values_of = [&](const attribute_spec& spec) {
+      for (const auto& [name, values] : node.attributes) {
+        if (name == spec.name) return std::span<const sym_int>(values);
+      }
+      return std::span<const sym_int>();
+    };
+    flat.clear();
+    for (std::size_t taken = 0; !op.attributes.empty() && flat.size() < max_attributes;) {
+      const attribute_spec& spec = op.attributes[flat.size() % op.attributes.size()];
+      const std::size_t round = flat.size() / op.attributes.size();
+      const std::span<const sym_int> values = values_of(spec);
+      if (spec.kind == attribute_kind::axes && round == 0) {
+        dim_set set = 0;
+        for (const sym_int axis : values) {
+          if (axis.is_symbolic() || axis < 0 || axis >= max_rank) return false;
+          set |= dim_bit(static_cast<std::size_t>(axis));
+        }
+        flat.push_back(set);
+        taken += values.size();
+      } else if (spec.kind != attribute_kind::axes && round < values.size()) {
+        if (values[round].is_symbolic() && !op.varies(flat.size())) return false;
+        flat.push_back(values[round]);
+        ++taken;
+      } else {
+        return taken == total;
+      }
+    }
+    return total == flat.size();
+  }
+
+  static bool obeys(const attribute_rule& rule, std::int64_t value, std::int64_t rank) {
+    switch (rule.what) {
+      case attribute_rule::dim: return value == 0 || (value > 0 && value < rank);
+      case attribute_rule::axis: return value >= rule.least && value < rank;
+      case attribute_rule::new_axis: return value >= 0 && value <= rank && rank < std::int64_t{max_rank};
+      case attribute_rule::axes: return value >> rank == 0;
+      default: return value >= rule.least && value <= rule.most;
+    }
+  }
+
+  static bool obeys(const op_form& form, const op_use& use) {
+    const auto width = static_cast<std::size_t>(std::ranges::count_if(
+        form.attributes, [](const attribute_rule& rule) { return rule.what != attribute_rule::past_last; }));
+    const std::size_t count = use.attributes.size();
+    if (form.rounds == 1 ? count != width : count % width != 0 || count / width > form.rounds) return false;
+    const std::int64_t rank = use.shapes.empty() ? 0 : std::ssize(use.shapes[0]);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!obeys(form.attributes[i % width], use.attributes[i], rank)) return false;
+    }
+    return true;
+  }
+
+  /// The rule of each operand, given how many there are.
+  static list<operand_rule::kind> spell_out(const op_form& form, const op_use& use) {
+    list<operand_rule::kind> rules;
+    for (const operand_rule& rule : form.operands) {
+      if (rule.what == operand_rule::past_last) break;
+      const bool is_there = rule.presence >= 0
+                                ? use.attributes[static_cast<std::size_t>(rule.presence)] != 0
+                                : rule.presence == operand_rule::always || rules.size() < use.shapes.size();
+      if (is_there) rules.push_back(rule.what);
+      while (rule.presence == operand_rule::repeated && rules.size() < use.shapes.size())
+        rules.push_back(rule.what);
+    }
+    return rules;
+  }
+
+  /// The type that an operand is cast to, or nothing if it breaks its rule.
+  static std::optional<dtype> wanted_type(const op_entry& entry, operand_rule::kind rule,
+                                          const op_request& node, std::size_t k) {
+    using enum operand_rule::kind;
+    const auto [type, is_scalar] = node.operands[k];
+    const auto when = [](bool holds, dtype wanted) { return holds ? std::optional(wanted) : std::nullopt; };
+    if (rule == number) return when(type == entry.info->scalar_types[k] && node.shapes[k].empty(), type);
+    if (is_scalar)
+      return when(
+          k < max_typed_operands && (rule == value || rule == rounded || rule == scalar || rule == truth),
+          type);
+    switch (rule) {
+      case exact: return when(type == entry.type, type);
+      case scalar: return std::nullopt;
+      case index: return when(type == dtype::int32 || type == dtype::int64, dtype::int64);
+      case labels: return when(type >= dtype::uint8 && type <= dtype::int64, dtype::int64);
+      case truth: return dtype::boolean;
+      case mask: return type == dtype::boolean ? type : entry.type;
+      case float64: return when(type == dtype::float64, type);
+      default: return entry.type;
+    }
+  }
+
+  /// The type that the node works on.
+  static dtype own_type(const op_form& form, std::span<const operand_rule::kind> rules,
+                        const op_request& node) {
+    if (!form.has_own_result) return node.result;
+    for (std::size_t k = 0; k < rules.size() && !node.operands_as; ++k) {
+      if (rules[k] <= operand_rule::rounded && !node.operands[k].is_scalar) return node.operands[k].type;
+    }
+    return node.operands_as.value_or(node.result);
+  }
+
+  const op_info* try_entry(const op_entry& entry, const op_request& node, int steps,
+                           list<sym_int>& attributes) {
+    const op_info& op = *entry.info;
+    const op_form& form = *entry.form;
+    if (form.has_own_result ? op.result != node.result : entry.type != wider(node.result, steps))
+      return nullptr;
+    if (!flatten(op, node, attributes)) return nullptr;
+    list<std::int64_t> numbers;
+    for (const sym_int value : attributes) numbers.push_back(hint(value));
+    const op_use use{node.shapes, numbers};
+    if (!obeys(form, use)) return nullptr;
+    const list<operand_rule::kind> rules = spell_out(form, use);
+    if (rules.size() != node.operands.size() || (form.fits != nullptr && !form.fits(use))) return nullptr;
+    const dtype own = own_type(form, rules, node);
+    if (entry.type != wider(own, steps)) return nullptr;
+
+    catalogue_additions& shared = catalogue_additions::instance();
+    catalogue_additions::promotions before{};
+    for (std::size_t k = 0; k < rules.size(); ++k) {
+      const std::optional<dtype> wanted = wanted_type(entry, rules[k], node, k);
+      if (!wanted) return nullptr;
+      const dtype given = node.operands[k].type;
+      const bool is_rounded = rules[k] == operand_rule::rounded && !node.operands[k].is_scalar;
+      const dtype stop = is_rounded ? node.operands_as.value_or(own) : given;
+      const op_info* promotion = cast(*wanted, stop);
+      if (stop != given) promotion = &shared.with_casts(*cast(stop, given), {}, promotion);
+      if (promotion == nullptr) continue;
+      if (rules.size() > max_typed_operands || op.promote[k] != nullptr) return nullptr;
+      before[k] = promotion;
+    }
+    return &shared.with_casts(op, before,
+                              op.result != node.result ? cast(node.result, op.computed) : nullptr);
+  }
+
+  std::vector<std::span<const op_entry>> parts_;
+  std::map<std::string, list<const op_entry*>> by_name_;
+};
+
+}  // namespace dyn::detail::io
