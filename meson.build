@@ -1,4 +1,4 @@
-# Declares dyn_dep (header-only) and dyn_core_dep (the engine compiled once) for programs that use dyn.
+# Declares dyn_dep (header-only), dyn_core_dep (the engine compiled once) and dyn_io_dep (the file layer too).
 project(
   'dyn',
   'cpp',
@@ -36,6 +36,17 @@ dyn_core = static_library(
   build_by_default: false,
 )
 dyn_core_dep = declare_dependency(link_with: dyn_core, dependencies: separate_core)
+
+# Only <dyn/io.hpp> needs nlohmann/json, so without it only the targets that use dyn_io_dep are left out.
+has_json = meson.get_compiler('cpp').has_header('nlohmann/json.hpp')
+separate_io = declare_dependency(compile_args: '-DDYN_SEPARATE_IO', dependencies: dyn_core_dep)
+dyn_io_source = configure_file(output: 'dyn_io.cpp', command: ['echo', '#include <dyn/io/core.hpp>'], capture: true)
+dyn_io_dep = disabler()
+if has_json
+  dyn_io = static_library('dyn_io', dyn_io_source, dependencies: separate_io, build_by_default: false)
+  dyn_io_dep = declare_dependency(link_with: dyn_io, dependencies: separate_io)
+  meson.override_dependency('dyn-io', dyn_io_dep)
+endif
 
 meson.override_dependency('dyn', dyn_dep)
 meson.override_dependency('dyn-core', dyn_core_dep)

@@ -26,6 +26,7 @@ has_package() {
     ninja-build) has_command ninja ;;
     libeigen3-dev) pkg-config --exists eigen3 2>/dev/null ;;
     libboost-dev) has_header boost/hana.hpp ;;
+    nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     doctest-dev) has_header doctest/doctest.h ;;
     libstb-dev) has_header stb/stb_image.h ;;
     zlib1g-dev) has_header zlib.h ;;

@@ -58,7 +58,8 @@ def run_tidy(paths: list[Path], flags: list[str]) -> tuple[bool, str]:
     # The library is tidied once, and left out of the report for the files that include it.
     if not paths[0].is_relative_to(LIBRARY):
         command.append("--exclude-header-filter=include/dyn/")
-        flags = [*flags, "-DDYN_SEPARATE_CORE", "-DDYN_TEST_CONTROL", f'-DDYN_SOURCE_DIR="{ROOT}"']
+        flags = [*flags, "-DDYN_SEPARATE_CORE", "-DDYN_SEPARATE_IO"]
+        flags += ["-DDYN_TEST_CONTROL", f'-DDYN_SOURCE_DIR="{ROOT}"']
     with tempfile.TemporaryDirectory() as scratch:
         unit = Path(scratch) / "unit.cpp"
         if paths[0].suffix == ".hpp":

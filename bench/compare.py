@@ -25,7 +25,8 @@ import numpy as np
 
 from worker import BenchmarkError, Worker
 
-CPP = ["dyn", "dyn-eager", "eigen"]
+CPP = ["dyn", "dyn-eager", "dyn-loaded", "eigen"]
+LOADED_TABLES = ["FUSION", "LAYERS"]
 TORCH = ["torch-eager", "torch-compile", "torch-autotune"]
 PEERS = [*TORCH, "openblas"]
 ROUND_SECONDS = 0.05
@@ -122,6 +123,7 @@ def print_row(label: str, cells: list[str]) -> None:
 
 
 def run_table(title: str, names: list[str], workers: dict[str, Worker], round_count: int) -> None:
+    workers = {c: worker for c, worker in workers.items() if c != "dyn-loaded" or title in LOADED_TABLES}
     print()
     print_row(f"{title}: a warm call", list(workers))
     rows = []
@@ -149,6 +151,12 @@ def run_table(title: str, names: list[str], workers: dict[str, Worker], round_co
     if len(rows) > 1:
         means = [statistics.geometric_mean(row.speedup(group) for row in rows) for group in peers.values()]
         print_row("geometric mean", [f"{mean:.2f}x" for mean in means])
+
+    if "dyn-loaded" in workers:
+        print()
+        print_row("a loaded graph's time over", ["compiled"])
+        for row in rows:
+            print_row(row.name, [f"{row.speedup(['dyn-loaded']):.2f}x"])
 
     compilers = ["dyn", *TORCH[1:]]
     print()

@@ -87,8 +87,10 @@ std::int64_t warm_peak_bytes(const workload& work) {
 contender_factory workload::* factory_of(const std::string& name) {
   if (name == "dyn") return &workload::compiled;
   if (name == "dyn-eager") return &workload::eager;
+  if (name == "dyn-loaded") return &workload::loaded;
   if (name == "eigen") return &workload::eigen;
-  throw std::runtime_error("unknown contender '" + name + "'; there are dyn, dyn-eager and eigen");
+  throw std::runtime_error("unknown contender '" + name +
+                           "'; there are dyn, dyn-eager, dyn-loaded and eigen");
 }
 
 void serve(const std::string& contender_name) {

@@ -1,9 +1,11 @@
 // Makes a workload from a dyn function, an Eigen function and a description of their inputs.
 #pragma once
 
+#include <unistd.h>
 #include <Eigen/Core>
+
 #include <array>
-#include <dyn/dyn.hpp>
+#include <dyn/io.hpp>
 #include <random>
 #include <span>
 #include <tuple>
@@ -144,6 +146,43 @@ class bound_function final : public contender {
   std::vector<Array> kept_;
 };
 
+inline dyn::executor through_a_file(const dyn::graph& g) {
+  const auto path = std::filesystem::temp_directory_path() / ("dyn-bench-" + std::to_string(getpid()));
+  dyn::save_graph(path, g);
+  const dyn::executor loaded(dyn::load_graph(path));
+  std::filesystem::remove(path);
+  return loaded;
+}
+
+/// `function` as a graph that was saved and loaded. A graph cannot change its inputs, so a function that does
+/// becomes one that returns their new values.
+template <class T, std::size_t Count, class Function>
+auto as_loaded(Function function, const std::vector<array>& values) {
+  std::array<dyn::tensor<T>, Count> examples;
+  for (std::size_t k = 0; k < Count; ++k) assign(examples[k], values[k]);
+  const auto load = [&](auto body) {
+    return through_a_file(
+        std::apply([&](const auto&... x) { return dyn::export_graph(body, x...).graph(); }, examples));
+  };
+  using result = decltype(std::apply(function, examples));
+  if constexpr (std::is_void_v<result>) {
+    const auto updated = [&](auto... x) {
+      function(x...);
+      return std::tuple(x...);
+    };
+    return [loaded = load(updated)](auto&... x) {
+      std::vector<dyn::any_tensor> all{std::exchange(x, {})...};
+      all = loaded.run(std::move(all));
+      auto next = all.begin();
+      ((x = next++->template as<T>()), ...);
+    };
+  } else {
+    return [loaded = load(function)](const auto&... x) {
+      return dyn::detail::unflattened<dyn::detail::plain<result>>(loaded.run({x...}));
+    };
+  }
+}
+
 /// `name` is the workload's in workloads.py, and T the element type of its inputs and results.
 template <class T = float, class... Inputs>
 workload make_workload(std::string name, auto in_dyn, auto in_eigen, Inputs... inputs) {
@@ -162,6 +201,10 @@ workload make_workload(std::string name, auto in_dyn, auto in_eigen, Inputs... i
           },
       .compiled = [=](const auto& values) { return bind(tensors, dyn::compile(in_dyn), values); },
       .eager = [=](const auto& values) { return bind(tensors, in_dyn, values); },
+      .loaded =
+          [=](const auto& values) {
+            return bind(tensors, as_loaded<T, sizeof...(Inputs)>(in_dyn, values), values);
+          },
       .eigen = {},
   };
   if constexpr (!std::is_null_pointer_v<decltype(in_eigen)>)

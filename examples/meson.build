@@ -9,3 +9,4 @@ endif
 # These two share the separately compiled core, as a larger program would.
 executable('fit', 'fit.cpp', dependencies: dyn_core_dep)
 subdir('train')
+subdir('serve')

@@ -165,6 +165,13 @@ def test_the_fit_finds_the_pendulum() -> None:
     assert found == pytest.approx([0.7, 0.3], abs=0.005)
 
 
+def test_one_program_serves_the_model_that_another_saved() -> None:
+    result = run("serve", "my model")
+    assert result.returncode == 0, result.stderr
+    assert "8 special plans and a general one" in result.stdout
+    assert float(result.stdout.split()[-1]) > 0.95
+
+
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 TRAIN = ["train", "--data", "my data", "--batch-size=16"]
 

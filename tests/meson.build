@@ -1,7 +1,9 @@
 # Builds and registers every test that harness/discover.py finds, so a new test file needs no entry here.
-if not meson.get_compiler('cpp').has_header('doctest/doctest.h', required: get_option('tests'))
-  subdir_done()
-endif
+foreach header : ['doctest/doctest.h', 'nlohmann/json.hpp']
+  if not meson.get_compiler('cpp').has_header(header, required: get_option('tests'))
+    subdir_done()
+  endif
+endforeach
 
 python = find_program('python3')
 doc_blocks = files('harness/doc_blocks.py')
@@ -16,6 +18,11 @@ quick_to_compile = {'override_options': ['optimization=1']}
 long_enough = {'timeout': 900}
 
 op_table_areas = []
+# The catalogue of ops is every kernel there is, so it too is compiled for a short build and not for speed.
+quick_io = static_library('quick_io', dyn_io_source, dependencies: separate_io, override_options: ['optimization=g'])
+with_files = declare_dependency(link_with: quick_io, dependencies: separate_io)
+uses_files = {}
+
 runner_sources = {}
 must_not_compile = []
 programs_in_page = {}
@@ -24,6 +31,8 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   path = line.split('\t')[1]
   name = path.replace('../', '')
   id = name.underscorify()
+
+  uses_files += {id: import('fs').read(path).contains('#include <dyn/io.hpp>')}
 
   if kind == 'source'
     runner_sources += {id: files(path)}
@@ -40,7 +49,8 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
     programs_in_page += {id: number}
     command = [python, doc_blocks, '@INPUT@', '@OUTPUT@', f'@number@']
     source = custom_target(input: path, output: f'@id@_@number@.cpp', command: command)
-    program = executable(f'@id@_@number@', source, dependencies: dyn_core_dep, kwargs: quick_to_compile)
+    library = uses_files[id] ? with_files : dyn_core_dep
+    program = executable(f'@id@_@number@', source, dependencies: library, kwargs: quick_to_compile)
     test(f'@name@ program @number@', program, suite: 'docs', kwargs: long_enough)
   elif kind == 'standalone'
     program = executable(id, path, dependencies: [dyn_dep, doctest_main], kwargs: quick_to_compile)
@@ -60,7 +70,7 @@ runner = executable(
   'runner',
   sources,
   cpp_pch: 'harness/precompiled.hpp',
-  dependencies: [dyn_core_dep, doctest_main],
+  dependencies: [with_files, doctest_main],
   kwargs: quick_to_compile,
 )
 test('runner', runner, suite: 'cases', kwargs: long_enough)
@@ -78,7 +88,7 @@ foreach id, source : runner_sources
   executable(
     'only_' + id,
     objects: runner.extract_objects(source),
-    dependencies: [dyn_core_dep, doctest_main],
+    dependencies: [uses_files[id] ? with_files : dyn_core_dep, doctest_main],
     build_by_default: false,
   )
 endforeach

@@ -6,10 +6,11 @@
 
 #include <bit>
 #include <cstdlib>
-#include <dyn/dyn.hpp>
+#include <dyn/io.hpp>
 #include <sstream>
 
 #include "support/program_writer.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace random_program {
 /// Any view of a buffer, as an argument or a target.
@@ -238,6 +239,53 @@ void try_program(std::uint64_t seed) {
   }
 }
 
+/// Runs the steps as a graph from a file. Returns false if its guards turn the inputs down.
+bool agrees(const dyn::executor& loaded, const std::vector<step>& steps, const trial& given) {
+  tensors eager;
+  for (int k = 0; k < input_count; ++k) eager[k] = owned(given.buffers[given.homes[k]], given.views[k]);
+  std::vector<dyn::any_tensor> found;
+  try {
+    found = loaded.run({eager.begin(), eager.begin() + input_count});
+  } catch (const dyn::guard_error&) {
+    return false;
+  }
+  run(steps, eager);
+  arrays values = given.inputs;
+  for (const step& s : steps) values[s.to] = expected(s, values);
+  for (int k = first_result; k < register_count; ++k)
+    compare(found[k - first_result].as<float>(), values[k], "r" + std::to_string(k), &eager[k]);
+  return true;
+}
+
+/// Returns whether the graph took sizes other than the traced ones.
+bool try_saved_program(std::uint64_t seed, const std::filesystem::path& path) {
+  dice call{seed * 77 + 1};
+  ints sizes{2 + call.below(5), 2 + call.below(5), 2 + call.below(20)};
+  trial traced, larger;
+  traced.prepare(seed, call, sizes);
+  const int growth = 1 + call.below(9);
+  for (std::int64_t& size : sizes) size += growth;
+  larger.prepare(seed, call, sizes);
+  for (step& s : traced.steps) {
+    if (s.what == kind::graph_break) s.what = kind::copy;
+    if (s.what == kind::rand) s.what = kind::ones;  // a frozen graph would draw other numbers
+  }
+  INFO("DYN_RANDOM_SEED=", seed, ":\n", traced.describe());
+  const auto example = [&](int k) {
+    return dyn::dynamic_dims(dyn::zeros(traced.views[k].sizes),
+                             call.permutation(traced.views[k].sizes.size()));
+  };
+  const auto whole = [&](tensor a, tensor b, tensor c, tensor d) {
+    return body{}(traced.steps, std::move(a), std::move(b), std::move(c), std::move(d));
+  };
+  dyn::save_graph(path, dyn::export_graph(whole, example(0), example(1), example(2), example(3)).graph());
+  const dyn::executor loaded(dyn::load_graph(path));
+  bool took_others = false;
+  CHECK_NOTHROW(require(agrees(loaded, traced.steps, traced), "a guard refused the traced sizes of call", 0));
+  CHECK_NOTHROW(took_others = agrees(loaded, traced.steps, larger));
+  return took_others;
+}
+
 std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
   const char* text = std::getenv(name);
   return text != nullptr ? std::stoull(text) : otherwise;
@@ -247,6 +295,16 @@ TEST_CASE("random programs give the results of eager ops and of a naive referenc
   const std::uint64_t first = from_environment("DYN_RANDOM_SEED", 0);
   const std::uint64_t count = from_environment("DYN_RANDOM_PROGRAMS", 1500);
   for (std::uint64_t seed = first; seed < first + count; ++seed) try_program(seed);
+}
+
+TEST_CASE("so do random programs that were exported, saved and loaded, at other sizes too") {
+  const expect::scratch_folder folder;
+  const std::uint64_t first = from_environment("DYN_RANDOM_SEED", 0);
+  const std::uint64_t count = from_environment("DYN_RANDOM_PROGRAMS", 600);
+  std::uint64_t took_others = 0;
+  for (std::uint64_t seed = first; seed < first + count; ++seed)
+    took_others += try_saved_program(seed, folder / "program") ? 1 : 0;
+  CHECK(took_others >= count / 4);  // many steps have the traced sizes written into them
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ void {name}([[maybe_unused]] const tensors& in_, tensors& out_) {{
 {inputs}{origin(row)}  {statements}{semicolon} collect<{count}>(out_, {expression});
 }}
 constexpr const char* {name}_samples[] = {{{literals}}};
-constexpr row {name}_row{{{{{functions}}}, {name}_samples, {flags}}};
+constexpr row {name}_row{{{{{functions}}}, {name}_samples, {flags}, "{row.label}"}};
 """
 
 

@@ -31,7 +31,14 @@ foreach name, areas : groups
   generated += {name: custom_target(input: inputs, output: name + '.cpp', command: command)}
 endforeach
 
-whole = executable('op_table', generated['elementwise'], generated['structured'], 'coverage.cpp', kwargs: rows_program)
+whole = executable(
+  'op_table',
+  generated['elementwise'],
+  generated['structured'],
+  'coverage.cpp',
+  'saved_graph_coverage.cpp',
+  kwargs: rows_program + {'dependencies': [with_files, doctest_main]},
+)
 test('op table', whole, suite: 'cases', kwargs: long_enough)
 
 # For `tests/run tests/op_table/cases/AREA.py`.

@@ -20,6 +20,7 @@ struct row {
   int order;
   bool breaks;
   bool random;
+  const char* label;
 };
 
 void check_values(const row& r);

@@ -31,7 +31,7 @@ row(
     types=DOUBLE,
     order=0,
 )
-row("embedding",  "embedding(i, w)", "F.embedding(i, w)", i=index(4, 2, 3), w=real(4, 5), tol=0)
+row("embedding", "embedding(i, w)", "F.embedding(i, w)", i=index(4, 2, 3), w=real(4, 5), tol=0)
 row(
     "embedding one",
     "embedding(i, w)",

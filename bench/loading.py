@@ -1,0 +1,51 @@
+"""Times loading a saved MLP and its first run on one sample, against torch.jit.load and its first run.
+
+Each round is a new process, and only what follows its start-up and its imports counts. Both files are in the
+page cache.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+
+ROUNDS = 7
+
+
+def in_pytorch(verb: str, path: str) -> None:
+    import torch
+    from torch import nn
+
+    warnings.simplefilter("ignore")  # TorchScript is deprecated
+    torch.set_grad_enabled(False)
+    x = torch.ones(1, 784)
+    if verb == "save":
+        layers = nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10)
+        torch.jit.trace(nn.Sequential(*layers).eval(), x).save(path)
+        return
+    start = time.perf_counter()
+    torch.jit.load(path)(x)
+    print(time.perf_counter() - start)
+
+
+def compare(program: str) -> None:
+    commands = {"dyn": [program], "torch.jit": [sys.executable, __file__]}
+    rounds: dict[str, list[float]] = {name: [] for name in commands}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, command in commands.items():
+            subprocess.run([*command, "save", f"{folder}/{name}"], check=True)
+        for _ in range(ROUNDS):
+            for name, command in commands.items():
+                rounds[name].append(float(subprocess.check_output([*command, "load", f"{folder}/{name}"])))
+    ours, theirs = (statistics.median(seconds) for seconds in rounds.values())
+    print(f"{'loading and the first run':32}{'dyn':>15}{'torch.jit':>15}{'speed-up':>15}")
+    print(f"{'mlp':32}{ours * 1e3:12.2f} ms{theirs * 1e3:12.2f} ms{theirs / ours:14.1f}x")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 2:
+        compare(sys.argv[1])
+    else:
+        in_pytorch(*sys.argv[1:])
