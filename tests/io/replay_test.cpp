@@ -62,9 +62,7 @@ dyn::executable fails_to_run(const dyn::graph& /*g*/, const dyn::backend_args& /
 TEST_CASE("replay: a back end that fails to run") {
   dyn::register_backend("cannot run", fails_to_run);
   const floats x{1, 2};
-  const auto halve = [](const floats& t) { return floats(t / 2); };
-  CHECK(recording().repeats(LATER(dyn::for_loop(2, halve, x + dyn::rand({2}))), {.backend = "cannot run"},
-                            {"device is gone"}));
+  CHECK(recording().repeats(LATER(x + dyn::rand({2})), {.backend = "cannot run"}, {"device is gone"}));
 
   const recording unnamed;
   CHECK(throws(dyn::compile(body(LATER(x * 2)), unnamed.options({.backend = fails_to_run})),
@@ -78,6 +76,17 @@ TEST_CASE("replay: a bad index, given or computed") {
   CHECK(recording().repeats<dyn::index_error>(LATER(dyn::index_select(x * 2, 0, given)), {}, {"index 9"}));
   CHECK(recording().repeats<dyn::index_error>(LATER(dyn::index_select(x, 0, given + 1)), {}, {"index 10"}));
   CHECK(recording().repeats(LATER(given % 0), {}, {"division by zero"}));
+}
+
+TEST_CASE("replay: a failure in control flow is recorded for the body, and for the whole call") {
+  const recording folder;
+  const auto pick = [](const longs& i, const floats& t) { return floats(t + dyn::index_select(t, 0, i)); };
+  const floats x{1, 2};
+  CHECK(throws<dyn::index_error>(dyn::compile(body(LATER(dyn::for_loop(3, pick, x * 2))), folder.options()),
+                                 {"index 2"}));
+  for (const int number : {1, 2})
+    CHECK(throws<dyn::index_error>([&] { dyn::replay(folder.file(number)); }, {"index 2"}));
+  CHECK(dyn::load_graph(folder.file(2)).ops() == strings{"mul", "for_loop"});
 }
 
 TEST_CASE("replay: a custom op that throws") {
