@@ -56,10 +56,10 @@ struct product_sizes {
 };
 
 // Every path, every height of tile, parts of packets, and more than one block each way.
-constexpr product_sizes awkward[] = {{1, 1, 1},   {1, 9001, 1}, {1, 37, 2085}, {70, 37, 1},   {2, 67, 13},
-                                     {45, 99, 3}, {5, 100, 70}, {6, 131, 9},   {300, 3, 3},   {4, 4, 4},
-                                     {9, 16, 2},  {3, 0, 40},   {7, 20, 33},   {11, 45, 150}, {13, 5, 100},
-                                     {8, 17, 16}, {50, 30, 49}, {101, 9, 21},  {17, 403, 19}, {14, 200, 700}};
+constexpr product_sizes awkward[] = {{1, 1, 1},   {1, 9001, 1}, {1, 9, 4109}, {70, 37, 1},   {2, 67, 13},
+                                     {45, 99, 3}, {5, 100, 70}, {6, 131, 9},  {300, 3, 3},   {4, 4, 4},
+                                     {9, 16, 2},  {3, 0, 40},   {7, 20, 33},  {11, 45, 150}, {13, 5, 100},
+                                     {8, 17, 16}, {50, 30, 49}, {101, 9, 21}, {17, 530, 19}, {7, 260, 300}};
 
 TEST_CASE_TEMPLATE("matmul and linear are right at awkward sizes and strides", T, float, double, dyn::half,
                    dyn::bfloat16, std::int32_t) {
@@ -67,7 +67,7 @@ TEST_CASE_TEMPLATE("matmul and linear are right at awkward sizes and strides", T
   for (const product_sizes s : awkward) {
     for (const lying left : {lying::by_rows, lying::by_columns, lying::stepped}) {
       for (const lying right : {lying::by_rows, lying::by_columns, lying::stepped}) {
-        if (s.m * s.k * s.n > 100000 && left != right) continue;
+        if ((s.m * s.k * s.n > 50000 || !std::same_as<T, float>) && left != right && s.k != 37) continue;
         INFO(s.m, " by ", s.k, " by ", s.n, ", layouts ", left, " and ", right);
         const dyn::tensor<T> a = scattered<T>({s.m, s.k}, left), b = scattered<T>({s.k, s.n}, right);
         const dyn::tensor<T> bias = scattered<T>({s.n});

@@ -110,6 +110,19 @@ TEST_CASE("a warm into allocates nothing for the state that its body updates") {
   }
 }
 
+TEST_CASE("a product allocates nothing once its weight is packed, and no temporary for its tail") {
+  const floats weight = dyn::from(std::vector<float>(std::size_t{40} * side, 1), {40, side});
+  std::vector<float> in(std::size_t{side} * 40, 1), out(side * side);
+  const auto f = dyn::compile(
+      std::function([&](const floats& x) -> floats { return matmul(reshape(x, {-1, 40}), weight) * 2 + 1; }),
+      {.threads = 1});
+  const std::function<void()> call = [&] { f.into(out, in); };
+  CHECK(growth(large_allocations, call) == 0);
+  CHECK(growth(allocations, call) > 0);
+  CHECK(growth(allocations, call) == 0);
+  CHECK(out.back() == 81);
+}
+
 TEST_CASE("a fused chain allocates nothing of full size but its output") {
   const std::vector<float> in(side * side, 1);
   std::vector<float> out(in.size());

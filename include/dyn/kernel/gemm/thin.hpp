@@ -25,8 +25,8 @@ class thin_product {
   static constexpr std::int64_t dot_rows = 3, dot_columns = 4;
   /// A long dot product is summed in pieces, which keeps its error small.
   static constexpr std::int64_t dot_piece = 8192;
-  /// The sums of a sweep stay in L1, while this many rows go by together.
-  static constexpr std::int64_t sweep_columns = 8192 / sizeof(T), sweep_rows = 8;
+  /// The sums of a sweep fill half of L1, since long runs are read fastest. This many rows go by together.
+  static constexpr std::int64_t sweep_columns = 16384 / sizeof(T), sweep_rows = 8;
   static constexpr std::int64_t small_rows = 256;
 
  public:
