@@ -63,5 +63,7 @@ def load(mode: str | None, name: str, arrays: list[np.ndarray]) -> Subject:
 
 if __name__ == "__main__":
     torch._inductor.config.freezing = sys.argv[1] == "torch-autotune"
+    torch._inductor.config.autotune_num_choices_displayed = 0
+    torch._inductor.config.max_autotune_report_choices_stats = False
     torch.set_grad_enabled(False)
     serve(about, partial(load, MODES[sys.argv[1]]))

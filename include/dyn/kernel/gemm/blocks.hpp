@@ -9,7 +9,7 @@ namespace blocking {
 /// Half of the L2 cache that processors with this instruction set have.
 inline constexpr std::int64_t block_bytes = std::int64_t{simd::packet_bytes == 64 ? 512 : 256} << 10;
 /// Of each row of a in one block. If a is packed, which it is anew for each block, wider blocks are better.
-inline constexpr std::int64_t depth_bytes = 2048, packed_depth_bytes = 1024;
+inline constexpr std::int64_t depth_bytes = 2048, packed_depth_bytes = 512;
 /// The rows of a that are packed together, and the rows of the result that are reported together.
 inline constexpr std::int64_t group_rows = 8 * tile_rows;
 /// A block that spans no more than this is in L1 whatever its strides, so it needs no packing.

@@ -17,6 +17,17 @@ template <class T>
 inline constexpr std::int64_t lanes = packet<T>::lanes;
 
 template <class T>
+inline constexpr std::int64_t line_elements = 64 / sizeof(T);
+
+/// Asks for the cache line `ahead` elements on. It may lie outside the array, where a pointer may not go.
+template <class T>
+DYN_INLINE void prefetch(const T* from, std::int64_t ahead) {
+  const std::uintptr_t at =
+      reinterpret_cast<std::uintptr_t>(from) + static_cast<std::uintptr_t>(ahead) * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(at));  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <class T>
 DYN_INLINE packet<T> multiply_add(packet<T> a, packet<T> b, packet<T> sum) {
   if constexpr (std::floating_point<T>)
     return simd::fma(a, b, sum);

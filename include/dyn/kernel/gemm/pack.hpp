@@ -33,8 +33,14 @@ template <class S>
   } else if (from.row_stride == 1) {
     done_rows = rows / group * group;
     for (std::int64_t j = 0; j < whole; j += lanes<T>) {
-      for (std::int64_t i = 0; i < done_rows; i += group)
+      for (std::int64_t i = 0; i < done_rows; i += group) {
+        if (i % line_elements<S> == 0) {
+#pragma GCC unroll 16
+          for (std::int64_t next = lanes<T>; next < 2 * lanes<T>; ++next)
+            prefetch(from.from(i, j).data, next * from.column_stride);
+        }
         transpose_group(to + i * to_stride + j, to_stride, from.from(i, j).data, from.column_stride);
+      }
     }
   }
   for (std::int64_t i = whole < columns ? 0 : done_rows; i < rows; ++i) {
@@ -52,12 +58,13 @@ template <class S>
   using T = sum_type<S>;
   constexpr std::int64_t width = tile_columns<T>;
   // A few rows are read together from end to end, which the processor sees coming; a column is not.
-  constexpr std::int64_t rows_together = 8;
+  constexpr std::int64_t rows_together = 4;
   const std::int64_t whole = from.column_stride == 1 ? columns / width * width : 0;
   for (std::int64_t first = 0; first < depth && whole > 0; first += rows_together) {
     const std::int64_t last = std::min(first + rows_together, depth);
     for (std::int64_t j = 0; j < whole; j += width) {
       for (std::int64_t k = first; k < last; ++k) {
+        prefetch(from.from(k, j).data, rows_together * from.row_stride);
 #pragma GCC unroll 4
         for (std::int64_t p = 0; p < width; p += lanes<T>)
           load(from.data + k * from.row_stride + j + p).store(to + j * depth + k * width + p);

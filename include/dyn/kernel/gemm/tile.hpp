@@ -125,16 +125,12 @@ struct target {
   }
 };
 
-/// Asks for the packed rows that lie a few hundred cycles ahead. They may be past the end, which is harmless.
-template <std::int64_t Packets>
-DYN_INLINE void prefetch_row(const void* row) {
-  constexpr std::size_t bytes = Packets * simd::packet_bytes, rows_ahead = 48;
+/// Asks for the packed row that lies a few hundred cycles ahead.
+template <std::int64_t Packets, class T>
+DYN_INLINE void prefetch_row(const T* row) {
+  constexpr std::int64_t width = Packets * lanes<T>, rows_ahead = 48;
 #pragma GCC unroll 4
-  for (std::size_t line = 0; line < bytes; line += buffer_alignment) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an array
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(row) + rows_ahead * bytes + line));
-  }
+  for (std::int64_t j = 0; j < width; j += line_elements<T>) prefetch(row, rows_ahead * width + j);
 }
 
 /// A tile of `sizeof...(I)` sums, `Packets` to a row.
@@ -211,7 +207,7 @@ template <class T, class Rows, class Panels>
 void multiply_block(const target<T>& c, const Rows& a, const Panels& b, std::int64_t rows, std::int64_t depth,
                     std::int64_t columns) {
   // The next rows of a deep block are fetched a part with each tile, or its first tile would wait for them.
-  constexpr std::int64_t line = buffer_alignment / sizeof(T);
+  constexpr std::int64_t line = line_elements<T>;
   const std::int64_t part = depth < 8 * line || columns == 0
                                 ? 0
                                 : ceil_div(depth, ceil_div(columns, tile_columns<T>) * line) * line;
