@@ -19,11 +19,10 @@ class epilogue_finder {
     std::vector<plan_step> before = std::exchange(plan_.steps, {});
     const id first_safe = std::exchange(plan_.first_safe_step, 0);
     plan_.steps.reserve(before.size());
-    for (plan_step& step : before) {
-      if (step.what == role::map) adopt_producer(step);
-      plan_.steps.push_back(std::move(step));
-      if (&step + 1 == before.data() + first_safe)
-        plan_.first_safe_step = static_cast<id>(plan_.steps.size());
+    for (id index = 0; index < before.size(); ++index) {
+      if (before[index].what == role::map) adopt_producer(before[index]);
+      plan_.steps.push_back(std::move(before[index]));
+      if (index + 1 == first_safe) plan_.first_safe_step = static_cast<id>(plan_.steps.size());
     }
     for (plan_buffer& buffer : plan_.buffers) buffer.first_step = none;
     for (id index = 0; index < plan_.steps.size(); ++index) {
@@ -63,8 +62,8 @@ class epilogue_finder {
     while (at > 0 && done.size() - at < most_passed && done[at - 1].what == role::map &&
            volume(done[at - 1].axes) < volume(loop.axes))
       --at;
-    if (at-- == 0 || at < plan_.first_safe_step || !is_pointwise(loop)) return;
-    plan_step& producer = done[at];
+    if (at <= plan_.first_safe_step || !is_pointwise(loop)) return;
+    plan_step& producer = done[--at];
     if (producer.what != role::external || !producer.op->reports_boxes || producer.has_epilogue()) return;
     const id result = producer.arrays.back().buffer;
     for (std::size_t passed = at + 1; passed < done.size(); ++passed) {

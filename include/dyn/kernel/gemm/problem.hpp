@@ -79,7 +79,11 @@ struct problem {
   [[gnu::noinline]] static matrices as_matrices(const array_ref& array, bool has_rows, bool has_columns) {
     matrices all{array.data};
     std::size_t d = array.sizes.size();
-    const auto next = [&]() -> std::int64_t { return d > 0 && array.sizes[--d] != 1 ? array.strides[d] : 0; };
+    const auto next = [&]() -> std::int64_t {
+      if (d == 0) return 0;
+      --d;
+      return array.sizes[d] != 1 ? array.strides[d] : 0;
+    };
     if (has_columns) all.column_stride = next();
     if (has_rows) all.row_stride = next();
     for (std::int64_t& stride : all.batch_strides) stride = next();
