@@ -6,6 +6,7 @@ values of the inputs come from that table, so that every contender reads the sam
 To add a table, state it here and in `ALL`, copy layers.cpp, and name the copy in meson.build.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -122,4 +123,26 @@ MATMUL: Table = {
     for suffix, right in [("", weight), ("_changing", randn)]
 }
 
-ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL
+CONVOLUTION: Table = {
+    f"conv{k}x{k}_{batch}x{inputs}x{side}_to_{outputs}{'_stride2' * (stride - 1)}": (
+        partial(F.conv2d, stride=stride, padding=k // 2),
+        randn(batch, inputs, side, side),
+        weight(outputs, inputs, k, k),
+    )
+    for batch in (1, 16)
+    for k, inputs, side, outputs, stride in [
+        (3, 64, 56, 64, 1),
+        (3, 128, 28, 128, 1),
+        (3, 256, 14, 256, 1),
+        (3, 512, 7, 512, 1),
+        (3, 64, 56, 128, 2),
+        (1, 256, 56, 64, 1),
+    ]
+}
+
+ATTENTION: Table = {
+    name: (partial(F.scaled_dot_product_attention, is_causal=causal), *randn(3, 1, 12, 512, 64))
+    for name, causal in [("attention_512", False), ("attention_512_causal", True)]
+}
+
+ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL | CONVOLUTION | ATTENTION

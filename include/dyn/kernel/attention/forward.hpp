@@ -11,8 +11,8 @@ class forward_kernel {
   using T = gemm::sum_type<S>;
   using packet = simd::packet<T>;
   static constexpr std::int64_t lanes = gemm::lanes<T>;
-  static constexpr std::int64_t block_queries = 96 / query_unit<T> * query_unit<T>;
-  static constexpr std::int64_t block_keys = 192;
+  static constexpr std::int64_t block_queries = 192 / query_unit<T> * query_unit<T>;
+  static constexpr std::int64_t block_keys = 144;
   /// Up to this many queries go one at a time, and read the keys and values where they lie.
   static constexpr std::int64_t few_queries = 3;
 

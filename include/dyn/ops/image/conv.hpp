@@ -3,7 +3,7 @@
 
 #include <dyn/kernel/image/weight_grad.hpp>
 #include <dyn/ops/image/conv_geometry.hpp>
-#include <dyn/ops/product/matmul.hpp>
+#include <dyn/ops/product/multiply.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
 #include <dyn/ops/shape/parts.hpp>
 
@@ -86,21 +86,11 @@ inline constexpr op_info conv_info = [] {
       .derivative = derivative_for<Op, T>()};
 }();
 
-template <class Op, class Narrow, class T>
-inline constexpr op_info rounded_info = [] {
-  op_info info = conv_info<Op, T, float>;
-  info.promote[0] = info.promote[1] = &rounding_info<Narrow, T>;
-  return info;
-}();
-
 template <class Op, class T>
 tensor_handle convolve(std::span<operand> operands, attribute_values values, location where) {
   if constexpr (!std::same_as<T, double>) {
-    if ((this_thread.modes & mode::autocast) != 0) {
-      return dispatch((this_thread.modes & mode::autocast_half) != 0 ? rounded_info<Op, half, T>
-                                                                     : rounded_info<Op, bfloat16, T>,
-                      operands, values, where);
-    }
+    if ((this_thread.modes & mode::autocast) != 0)
+      return dispatch_autocast<conv_info<Op, T, float>, T>(operands, values, where);
   }
   return dispatch(conv_info<Op, T>, operands, values, where);
 }

@@ -38,12 +38,13 @@ inline constexpr op_info rounding_info{
     .kernel = &kernel_of<term<float, conversion, term<Narrow, conversion, stream_term<T>>>>,
     .derivative = &passes_gradient};
 
-/// The product under autocast, indexed by a bit for each operand that is rounded already.
-template <class Op, class Narrow, class T>
+/// A product under autocast, indexed by a bit for each operand that is rounded already. `Wide` runs on
+/// floats.
+template <const op_info& Wide, class Narrow, class T>
 inline constexpr auto autocast_infos = [] {
   std::array<op_info, 4> infos{};
   for (dim_set rounded = 0; rounded < infos.size(); ++rounded) {
-    infos[rounded] = product_info<Op, T, float>;
+    infos[rounded] = Wide;
     for (std::size_t k = 0; k < 2; ++k)
       infos[rounded].promote[k] = has(rounded, k) ? nullptr : &rounding_info<Narrow, T>;
     infos[rounded].promote[2] = cast_between<float, T>();
@@ -53,7 +54,8 @@ inline constexpr auto autocast_infos = [] {
 
 /// Dispatches one of `infos`, with the first two operands taken from the scope's cache where they can be.
 [[gnu::noinline]] inline tensor_handle dispatch_rounded(const std::array<op_info, 4>& infos,
-                                                        std::span<operand> operands, location where) {
+                                                        std::span<operand> operands,
+                                                        attribute_values attributes, location where) {
   ref<tensor_data> cached[2];
   dim_set rounded = 0;
   for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
@@ -69,18 +71,22 @@ inline constexpr auto autocast_infos = [] {
     operands[k].tensor = cached[k].get();
     rounded |= dim_bit(k);
   }
-  return dispatch(infos[rounded], operands, {}, where);
+  return dispatch(infos[rounded], operands, attributes, where);
+}
+
+/// Dispatches `Wide` with rounded operands of `T`. Autocast must be on.
+template <const op_info& Wide, class T>
+tensor_handle dispatch_autocast(std::span<operand> operands, attribute_values attributes, location where) {
+  const bool to_half = (this_thread.modes & mode::autocast_half) != 0;
+  return dispatch_rounded(to_half ? autocast_infos<Wide, half, T> : autocast_infos<Wide, bfloat16, T>,
+                          operands, attributes, where);
 }
 
 template <class Op, class T>
 tensor_handle multiply(std::span<operand> operands, location where) {
   if constexpr (floating<T> && !std::same_as<T, double>) {
-    if ((this_thread.modes & mode::autocast) != 0) {
-      return dispatch_rounded((this_thread.modes & mode::autocast_half) != 0
-                                  ? autocast_infos<Op, half, T>
-                                  : autocast_infos<Op, bfloat16, T>,
-                              operands, where);
-    }
+    if ((this_thread.modes & mode::autocast) != 0)
+      return dispatch_autocast<product_info<Op, T, float>, T>(operands, {}, where);
   }
   return dispatch(product_info<Op, T>, operands, {}, where);
 }
