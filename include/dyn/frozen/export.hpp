@@ -68,7 +68,7 @@ class exported {
     return detail::unflattened<Result>(std::move(outputs));
   }
 
-  const dyn::graph& graph() const { return runner_.graph(); }
+  dyn::graph graph() const { return runner_.graph(); }
 
  private:
   executor runner_;
@@ -100,7 +100,8 @@ auto export_graph(Fn&& fn, const Args&... examples) {
 inline bool needs_gradient(const graph& g) { return data_of(g).frozen && data_of(g).frozen->needs_gradient; }
 
 /// The graph that takes the inputs of a frozen graph and then a gradient for each of its floating outputs,
-/// and gives the gradient of each of its floating inputs.
+/// and gives the gradient of each of its floating inputs. It repeats the forward pass, so a random op in it
+/// agrees with a run of `g` only if both start from the same seed.
 template <class Later = void>
 graph gradient_graph(const graph& g) {
   return detail::differentiate_graph(detail::toolbox<Later>(), g);

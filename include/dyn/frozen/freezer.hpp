@@ -75,7 +75,9 @@ class freezer final : public tape_freezer {
     return record(op, operands, attributes, where);
   }
   void refuse_break(text reason, std::source_location where) const override { throw_break(reason, where); }
-  void mark_draw(bool from_default_generator) override { note_draw(from_default_generator); }
+  draw_scalars mark_draw(bool from_default_generator, history* past) override {
+    return note_draw(from_default_generator, past);
+  }
   void add_derivative(any_tensor& result, std::span<const any_tensor> inputs,
                       std::span<const any_tensor> saved, custom_backward& code) override {
     freeze_derivative(result, inputs, saved, code);
@@ -96,7 +98,10 @@ class freezer final : public tape_freezer {
     const flow* control = nullptr;
     sym_int attribute = 0;
     bool draws = false;
+    id repeats = none;  // the earlier draw whose seed and offset it shares
   };
+  /// Stands for the seed of an earlier draw, whose node is then given as the offset. Any rare word will do.
+  static constexpr std::uint64_t earlier_seed = mix(1, 1);
 
   ref<tensor_data> record(const op_info& op, std::span<const operand> operands, attribute_values attributes,
                           std::source_location where);
@@ -104,7 +109,8 @@ class freezer final : public tape_freezer {
                                    std::span<const operand> operands = {});
   tensor_data* own(tensor_data& tensor, history* past);
   [[noreturn]] void throw_break(text reason, std::source_location where) const;
-  void note_draw(bool from_default_generator);
+  draw_scalars note_draw(bool from_default_generator, history* past);
+  id repeated_draw(std::span<const operand> operands) const;
   void freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
                          std::span<const any_tensor> saved, custom_backward& code);
   graph to_graph(std::span<const id> outputs) const;

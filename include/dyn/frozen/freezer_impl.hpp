@@ -15,6 +15,7 @@ DYN_COLD freezer::freezer(std::string name, gradient_toolbox gradients, bool is_
   if (const freezer* outer = is_body ? current_freezer() : nullptr) {
     is_disallowed = outer->is_disallowed;
     nesting_ = outer->nesting_;
+    if (where.line() == 0) last_where_ = outer->last_where_;
   }
   if (is_body && ++nesting_ > max_graph_depth)
     fail<error>({name, ": control flow is nested deeper than the limit of ", max_graph_depth});
@@ -127,23 +128,36 @@ DYN_COLD ref<tensor_data> freezer::record(const op_info& op, std::span<const ope
   }
   notes_.make_room(1);
   ref<tensor_data> result = tape_.record(op, in, attributes, last_where_);
-  notes_.push_within_room({});
+  notes_.push_within_room({.repeats = repeated_draw(operands)});
   return result;
 }
 
 DYN_COLD void freezer::throw_break(text reason, std::source_location where) const {
   if (where.line() == 0) where = last_where_;
-  fail<graph_break_error>({made_.name, ": graph break at ", where.file_name(), ":", where.line(), ": ",
-                           join(reason),
+  const std::string place = where.line() != 0 ? join({" at ", where.file_name(), ":", where.line()}) : "";
+  fail<graph_break_error>({made_.name, ": graph break", place, ": ", join(reason),
                            "; a frozen graph is whole, so branch on data with dyn::cond or dyn::while_loop"});
 }
 
-DYN_COLD void freezer::note_draw(bool from_default_generator) {
+DYN_COLD draw_scalars freezer::note_draw(bool from_default_generator, history* past) {
   if (made_.is_body && !from_default_generator)
     fail<error>({made_.name,
                  ": a body of control flow can draw only from the default generator; draw before it, and "
                  "pass the numbers in"});
   made_.draws = notes_.back().draws = true;
+  const draw_scalars again{earlier_seed, notes_.size() - 1};
+  if (grad_node* node = node_of(past)) {  // its derivative draws the same numbers again
+    node->values[0].bits = again.seed;
+    node->values[1].bits = again.offset;
+  }
+  return again;
+}
+
+DYN_COLD id freezer::repeated_draw(std::span<const operand> operands) const {
+  if (operands.size() < 2 || operands[0].tensor != nullptr || operands[1].tensor != nullptr) return none;
+  const std::uint64_t node = operands[1].bits;
+  const bool repeats = operands[0].bits == earlier_seed && node < notes_.size() && notes_[node].draws;
+  return repeats ? static_cast<id>(node) : none;
 }
 
 DYN_COLD graph freezer::finish(tensors outputs, bool may_keep) {
@@ -204,6 +218,8 @@ DYN_COLD graph freezer::to_graph(std::span<const id> outputs) const {
       operands.push_back(in != nullptr ? value_of[in->node] : next_scalar++);
       data.details[operands.back()].last_reader = value_of[n];
     }
+    if (about.repeats != none)
+      std::copy_n(data.values[value_of[about.repeats]].inputs.begin(), 2, operands.begin());
     const op_info& op = about.frozen != nullptr ? *about.frozen : recorded;
     if (about.frozen != nullptr) attributes = {&about.attribute, op.attributes.size()};
     const tape::node& node = tape_.nodes[n];

@@ -44,7 +44,7 @@ DYN_CORE tensors run_flow_node(const flow& control, tensors operands, const grap
 class graph_interpreter {
  public:
   graph_interpreter(const graph& g, tensors inputs, const graph_run& how)
-      : graph_(g), data_(data_of(g)), how_(how), values_(std::move(inputs)) {
+      : graph_(g), data_(data_of(g)), how_(how), values_(std::move(inputs)), scalars_(data_.scalars) {
     values_.resize(data_.values.size());
     const std::size_t first = g.inputs().size();
     for (std::size_t k = 0; data_.frozen && k < data_.frozen->constants.size(); ++k)
@@ -87,7 +87,7 @@ class graph_interpreter {
               data_.details[input].last_reader == node.id,
               access::whole(values_[input]).past.get()};
       else if (data_.frozen)
-        in.bits = data_.scalars[scalar];
+        in.bits = scalars_[scalar];
       else  // the graph of a compiled call takes its scalars as inputs
         std::memcpy(&in.bits, read_elements("executor", access::data(values_[input]), {}).first_element(),
                     element_size(values_[input].dtype()));
@@ -104,10 +104,13 @@ class graph_interpreter {
         access::wrap<any_tensor>(dispatch(*about.op, operands_, {attributes, count}, node.where));
     if (about.offer != nullptr) offer(&access::data(result), *about.offer);
     if (!about.draws) return;
+    draw_scalars drawn{source.seed(), source.offset()};
     if (tape_freezer* freezing = active_freezer())
-      freezing->mark_draw(true);
+      drawn = freezing->mark_draw(true, access::whole(result).past.get());
     else
       source.discard(static_cast<std::uint64_t>(result.numel()));
+    scalars_[node.inputs[0] - data_.tensors.size()] = drawn.seed;
+    scalars_[node.inputs[1] - data_.tensors.size()] = drawn.offset;
   }
 
   /// The "result" nodes of control flow come straight after it.
@@ -125,6 +128,7 @@ class graph_interpreter {
   const graph_data& data_;
   const graph_run& how_;
   tensors values_;
+  list<std::uint64_t> scalars_;  // the graph's, with the seed and offset of each draw so far
   list<operand> operands_;
 };
 

@@ -19,9 +19,12 @@ DYN_COLD tensors fold_constants(const graph& g) {
             folded.begin() + static_cast<std::ptrdiff_t>(g.inputs().size()));
   list<std::uint8_t> is_read(data.values.size(), 0);  // by an op that is not folded
   for (const id output : g.outputs()) is_read[output] = 1;
+  list<std::uint8_t> is_seed(data.values.size(), 0);
   for (const graph::node& node : g.nodes()) {
     const value_details& about = data.details[node.id];
-    bool folds = about.op->kind != op_kind::frozen && !about.draws && !about.op->may_throw;
+    if (about.draws) is_seed[node.inputs[0]] = 1;
+    const bool is_random = !node.inputs.empty() && is_seed[node.inputs[0]] != 0;
+    bool folds = about.op->kind != op_kind::frozen && !is_random && !about.op->may_throw;
     list<sym_int> attributes;
     for (const sym_int value : flat_values(node.attributes))
       folds = !attributes[attributes.push_back(simplest(value))].is_symbolic() && folds;

@@ -111,7 +111,9 @@ struct value_details {
   // The rest is for a frozen graph.
   const flow* control = nullptr;
   id last_reader = none;  // none for an output
-  bool draws = false;     // its first operands are a seed and an offset, which each run takes anew
+  /// Its first operands are a seed and an offset, which each run takes anew. A later op that reads those two
+  /// values, as the derivative of dropout does, gets the same numbers.
+  bool draws = false;
 };
 
 enum class flow_kind : std::uint8_t {

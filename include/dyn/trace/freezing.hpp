@@ -9,6 +9,10 @@ namespace dyn::detail {
 
 class custom_backward;
 
+struct draw_scalars {
+  std::uint64_t seed, offset;
+};
+
 /// Takes the place of a compiled call as the owner of a tape. It is reached only through this base, so a
 /// program that freezes nothing compiles none of it.
 class tape_freezer {
@@ -17,8 +21,9 @@ class tape_freezer {
                                  attribute_values attributes, std::source_location where) = 0;
   /// Throws, since a frozen graph is whole.
   virtual void refuse_break(text reason, std::source_location where) const = 0;
-  /// The latest op is random, and its first operands are a seed and an offset.
-  virtual void mark_draw(bool from_default_generator) = 0;
+  /// The latest op is random, and its first operands are a seed and an offset. `past` is its history, if it
+  /// has one. An op that is given the two scalars returned gets the same numbers as it does in each run.
+  virtual draw_scalars mark_draw(bool from_default_generator, history* past) = 0;
   /// Freezes the derivative of a custom function along with its result, which it replaces.
   virtual void add_derivative(any_tensor& result, std::span<const any_tensor> inputs,
                               std::span<const any_tensor> saved, custom_backward& code) = 0;
