@@ -258,5 +258,30 @@ TEST_CASE("an opaque callable is traced through where its gradient is wanted") {
   CHECK(holds(dyn::with<dyn::no_grad>(hidden)(floats{4}), {4}));
 }
 
+TEST_CASE("a graph that fails leaves no gradient behind") {
+  const floats w = leaf({1, 2});
+  const auto step =
+      dyn::compile([&](const longs& at) { dyn::sum(dyn::index_select(w, 0, at + 1)).backward(); });
+  CHECK(throws<dyn::index_error>([&] { step(longs{7}); }, {"index_select"}));
+  CHECK_FALSE(w.has_grad());
+  CHECK(holds(w.grad(), {0, 0}));
+  step(longs{0});
+  CHECK(holds(w.grad(), {0, 1}));
+}
+
+TEST_CASE("threads add to the gradient of a leaf that they share") {
+  const floats w = leaf({1, 2});
+  const function loss = [](const floats& t) -> floats { return dyn::sum(t * t); };
+  const function ways[] = {loss, dyn::compile(loss)};
+  std::vector<std::thread> threads(4);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (int i = 0; i < 500; ++i) ways[i % 2](w).backward();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  CHECK(holds(w.grad(), {4000, 8000}));
+}
+
 }  // namespace
 }  // namespace backward_test

@@ -65,5 +65,58 @@ TEST_CASE("a custom gradient of the wrong shape is an error, and no gradient cha
   CHECK(throws([] { dyn::function_context().saved<float>(); }, {"1 tensors", "saved 0"}));
 }
 
+/// Its backward pass reads an element, which breaks a graph.
+struct by_hand : dyn::function<by_hand> {
+  static floats forward(context& /*ctx*/, const floats& x) { return x; }
+  static floats backward(context& /*ctx*/, const floats& grad) { return floats{grad.item() * 5}; }
+};
+
+TEST_CASE("a function's fullgraph does not forbid a break in a later backward pass") {
+  const auto f = dyn::compile([](const floats& t) { return t * t; }, {.fullgraph = true});
+  floats x{3};
+  by_hand::apply(f(x.set_requires_grad(true))).backward();
+  CHECK(holds(x.grad(), {30}));
+}
+
+struct erased_product : dyn::function<erased_product> {
+  static floats forward(context& ctx, const dyn::any_tensor& a, std::size_t count, const floats& b) {
+    ctx.save_for_backward(b);
+    ctx.keep(count);
+    return a.as<float>() * b;
+  }
+  static std::vector<dyn::any_tensor> backward(context& ctx, const floats& grad) {
+    std::vector<dyn::any_tensor> gradients(ctx.kept<std::size_t>());
+    gradients[0] = grad * ctx.saved()[0].as<float>();
+    return gradients;
+  }
+};
+
+TEST_CASE("a custom function may take an any_tensor, and return a vector of gradients") {
+  const auto gradients = dyn::grad<0, 2>([](const floats& a, std::size_t count, const floats& b) {
+    return erased_product::apply(dyn::any_tensor(a), count, b);
+  });
+  for (const std::size_t count : {2U, 3U}) {
+    const auto [da, db] = gradients(floats{2}, count, floats{7});
+    CHECK(holds(da, {7}));
+    CHECK(holds(db, {0}));
+  }
+  CHECK(throws([&] { gradients(floats{2}, 1U, floats{7}); }, {"1 gradients", "2 tensors"}));
+}
+
+struct keeps_input : dyn::function<keeps_input> {
+  static floats forward(context& ctx, const floats& x) {
+    ctx.keep(x);
+    return x;
+  }
+  static floats backward(context& /*ctx*/, const floats& grad) { return grad; }
+};
+
+TEST_CASE("a long chain of functions that keep their inputs is freed without recursion") {
+  floats y{1};
+  y.set_requires_grad(true);
+  for (int i = 0; i < 100000; ++i) y = keeps_input::apply(y);
+  CHECK(y.requires_grad());
+}
+
 }  // namespace
 }  // namespace function_test

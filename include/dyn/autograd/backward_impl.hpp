@@ -37,12 +37,12 @@ DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& 
   as_backward_of(pass.origin, [&] {
     pass.run(seed != nullptr ? *seed : filled(*ops_for(tools, root.data->type).ones, sizes), false,
              !retain_graph);
-    pass.add_to_leaves();
-    if (retain_graph || node.is_leaf()) return;
-    node.freed = true;
-    for (saved_value& slot : node.values)
-      const auto edge = ref<grad_node>::adopt(std::exchange(slot.source, nullptr));
   });
+  pass.add_to_leaves();
+  if (retain_graph || node.is_leaf()) return;
+  node.freed = true;
+  for (saved_value& slot : node.values)
+    const auto edge = ref<grad_node>::adopt(std::exchange(slot.source, nullptr));
 }
 
 DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets) {

@@ -1,6 +1,7 @@
 // A user's function with a derivative of their own.
 #pragma once
 
+#include <algorithm>
 #include <dyn/autograd/gradients.hpp>
 #include <vector>
 
@@ -9,11 +10,43 @@ namespace dyn {
 template <class F>
 struct function;
 
+namespace detail {
+
+template <class X>
+concept any_tensor_like = tensor_like<X> || std::same_as<std::remove_cvref_t<X>, any_tensor>;
+
+/// Gives what a custom function's `backward` returned to the arguments of its `forward`.
+inline void give_custom(gradient_exchange& step, std::span<const std::optional<any_tensor>> gradients,
+                        std::span<const bool> is_tensor) {
+  const bool for_each_argument = gradients.size() == is_tensor.size();
+  const auto tensors = static_cast<std::size_t>(std::count(is_tensor.begin(), is_tensor.end(), true));
+  if (!for_each_argument && gradients.size() != tensors) {
+    fail<error>({"backward: the custom function gave ", gradients.size(), " gradients, but its forward took ",
+                 tensors, " tensors"});
+  }
+  for (std::size_t position = 0, next = 0; position < is_tensor.size(); ++position) {
+    if (!for_each_argument && !is_tensor[position]) continue;
+    const std::optional<any_tensor>& gradient = gradients[next++];
+    if (!gradient || !access::handle(*gradient) || !step.wants(position)) continue;
+    const extents& sizes = access::data(*gradient).view.sizes;
+    const extents wanted = step.sizes(position);
+    if (!std::equal(sizes.begin(), sizes.end(), wanted.begin(), wanted.end()) ||
+        !gradient->is_floating_point()) {
+      fail<shape_error>({"backward: the custom function gave ", gradient->dtype(), sizes,
+                         " as the gradient of its argument ", position,
+                         ", which must be floating, of the shape ", wanted});
+    }
+    step.give(position, *gradient);
+  }
+}
+
+}  // namespace detail
+
 /// What a custom function's `forward` leaves for its `backward`.
 class function_context {
  public:
   /// Keeps tensors for `backward`, in place of any that it kept before.
-  template <detail::tensor_like... X>
+  template <detail::any_tensor_like... X>
   void save_for_backward(const X&... tensors) {
     saved_ = {any_tensor(tensors)...};
   }
@@ -64,8 +97,9 @@ class function_context {
 /// The base of a custom function: `struct F : dyn::function<F>`, called as `F::apply(args...)`.
 ///
 /// `static forward(ctx, args...)` returns one tensor, and runs with gradients off. `static backward(ctx,
-/// grad)` returns the gradient of the one tensor argument, or a tuple with an entry for each tensor argument
-/// or for each argument, where `std::nullopt` means none. Both are traced like any other code.
+/// grad)` returns the gradient of the one tensor argument, or a tuple or vector with an entry for each tensor
+/// argument or for each argument, where `std::nullopt` or a default `any_tensor` means none. Both are traced
+/// like any other code. A tensor inside another argument, such as a vector, gets no gradient.
 template <class F>
 struct function {
   using context = function_context;
@@ -74,7 +108,7 @@ struct function {
   static detail::tensor_like auto apply(Args&&... args) {
     static_assert(sizeof...(Args) <= 64, "dyn::function: there can be at most 64 arguments");
     const auto input_of = []<class X>([[maybe_unused]] const X& x) {
-      if constexpr (detail::tensor_like<X>)
+      if constexpr (detail::any_tensor_like<X>)
         return any_tensor(x);
       else
         return any_tensor();
@@ -95,7 +129,7 @@ struct function {
       if (ctx.needed_ != 0) {
         any_tensor tracked = value;
         const std::vector<any_tensor> saved = std::exchange(ctx.saved_, {});
-        auto code = std::make_unique<derivative<T, detail::tensor_like<Args>...>>(std::move(ctx));
+        auto code = std::make_unique<derivative<T, detail::any_tensor_like<Args>...>>(std::move(ctx));
         if (detail::tape_freezer* freezing = detail::active_freezer())
           freezing->add_derivative(tracked, inputs, saved, *code);
         else
@@ -120,35 +154,22 @@ struct function {
       const auto result = F::backward(ctx, step.any_grad().as<T>());
       if constexpr (requires { std::tuple_size<std::remove_cv_t<decltype(result)>>::value; })
         std::apply([&](const auto&... each) { give_all(step, each...); }, result);
+      else if constexpr (requires { result.capacity(); })
+        detail::give_custom(step, std::vector<std::optional<any_tensor>>(result.begin(), result.end()),
+                            is_tensor);
       else
         give_all(step, result);
     }
 
    private:
+    static constexpr std::array<bool, sizeof...(IsTensor)> is_tensor{IsTensor...};
+
     template <class... Gradients>
     static void give_all(detail::gradient_exchange& step, const Gradients&... gradients) {
-      constexpr bool is_tensor[] = {IsTensor..., true};
-      constexpr bool for_each_argument = sizeof...(Gradients) == sizeof...(IsTensor);
-      static_assert(for_each_argument || sizeof...(Gradients) == (0U + ... + unsigned{IsTensor}),
+      constexpr std::size_t count = sizeof...(Gradients);
+      static_assert(count == sizeof...(IsTensor) || count == (0U + ... + unsigned{IsTensor}),
                     "dyn::function: backward must return one gradient for each tensor argument of forward");
-      std::size_t position = 0;
-      const auto next = [&] {
-        while (!for_each_argument && !is_tensor[position]) ++position;
-        return position++;
-      };
-      (give(step, next(), gradients), ...);
-    }
-
-    static void give(detail::gradient_exchange& step, std::size_t position,
-                     const std::optional<any_tensor>& gradient) {
-      if (!gradient || !step.wants(position)) return;
-      if (gradient->shape() != shape(step.sizes(position)) || !gradient->is_floating_point()) {
-        detail::fail<shape_error>({"backward: the custom function gave ", gradient->dtype(),
-                                   extents_of(gradient->shape()), " as the gradient of its argument ",
-                                   position, ", which must be floating, of the shape ",
-                                   step.sizes(position)});
-      }
-      step.give(position, *gradient);
+      detail::give_custom(step, std::array<std::optional<any_tensor>, count>{gradients...}, is_tensor);
     }
 
     context ctx_;

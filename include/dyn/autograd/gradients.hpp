@@ -55,8 +55,7 @@ void tensor<T>::backward(const std::optional<tensor>& gradient, bool retain_grap
 
 template <class T>
 bool tensor<T>::has_grad() const {
-  return handle_.past && handle_.past->is_leaf() &&
-         detail::access::handle(detail::node_of(handle_.past.get())->value);
+  return handle_.past && handle_.past->is_leaf() && detail::node_of(handle_.past.get())->has_gradient();
 }
 
 template <class T>
@@ -131,7 +130,8 @@ class gradient_function {
                       "dyn::grad: the function must return one tensor, a scalar");
         return tensor<element_of<decltype(result)>>(std::move(result));
       }();
-      if (!differentiate(toolbox<Fn>(), any_tensor(value), targets)) access::whole(value).past = {};
+      const bool tracks = differentiate(toolbox<Fn>(), any_tensor(value), targets);
+      if (WithValue && !tracks && value.requires_grad()) value = dyn::detach(value);
 
       std::tuple gradients{
           targets[slot<By>].template as<element_of<std::tuple_element_t<By, decltype(prepared)>>>()...};

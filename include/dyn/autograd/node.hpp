@@ -42,6 +42,8 @@ class grad_node final : public history {
   role what = role::leaf;
   bool can_redo = false;  // it keeps all its operands, or how to compute them
   bool freed = false;     // a backward pass has dropped what it needs
+  /// It was made while a graph was being frozen, and its sizes mean nothing once that has ended.
+  bool is_frozen = false;
   std::uint32_t modes = 0;
   /// Greater than the number of any node that it was computed from.
   std::uint64_t number = 0;
@@ -65,6 +67,13 @@ class grad_node final : public history {
   void drop_saved();
   /// The elements of one of its values, computed again if need be.
   ref<tensor_data> load(std::size_t slot);
+
+  /// Whether a leaf has a gradient. A graph that failed to compute its first one leaves an empty tensor.
+  bool has_gradient() const {
+    if (!access::handle(value)) return false;
+    const extents& sizes = access::data(value).view.sizes;
+    return volume(sizes) != 0 || same(sizes, sizes_of(values[0]));
+  }
 
   std::span<const saved_value> operands() const { return values.view(0, operand_count); }
   attribute_values attributes() const { return numbers.view(0, attribute_count); }

@@ -24,6 +24,7 @@ DYN_CORE ref<grad_node> grad_node::make(role what) {
   node->refs.store(1, std::memory_order_relaxed);
   node->what = what;
   node->can_redo = node->freed = false;
+  node->is_frozen = active_freezer() != nullptr;
   node->modes = this_thread.modes & mode::autocast;
   node->number = ++this_thread.last_history;
   node->operand_count = node->attribute_count = 0;
@@ -35,6 +36,7 @@ DYN_CORE void grad_node::release_chain(grad_node* unused) {
   autograd_companion* pool = autograd_companion::current(false);
   for (unused->next_unused_ = nullptr; unused != nullptr;) {
     grad_node* node = std::exchange(unused, unused->next_unused_);
+    node->custom = nullptr;  // first, since it may keep an operand, and must not be the last to hold that
     for (const saved_value& slot : node->values) {
       if (slot.data != nullptr) ref<tensor_data>::drop(slot.data);
       for (grad_node* earlier : {slot.source, slot.redo}) {
@@ -45,7 +47,6 @@ DYN_CORE void grad_node::release_chain(grad_node* unused) {
     node->values.clear();
     node->numbers.clear();
     node->value = {};
-    node->custom = nullptr;
     node->origin = nullptr;
     if (pool != nullptr && pool->spare_nodes.has_room())
       pool->spare_nodes.push_within_room(node);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <dyn/autograd/arithmetic_impl.hpp>
 #include <dyn/autograd/node_impl.hpp>
+#include <mutex>
 
 namespace dyn::detail {
 
@@ -38,11 +39,7 @@ class backward_pass final : backward_step {
       pass_memory::entry& entry = m_.entries[m_.order[k]];
       for (const saved_value& slot : entry.node->operands())
         entry.needed = entry.needed || is_needed(slot.source);
-      if (entry.needed && entry.node->freed) {
-        fail<error>(
-            {"backward: an earlier backward pass freed this graph, so it cannot run a second time; compute "
-             "the value again, or call backward(std::nullopt, /*retain_graph=*/true) the first time"});
-      }
+      if (entry.needed) check_usable(*entry.node);
     }
     target_count_ = targets.size();
     m_.gradients.resize(m_.entries.size());
@@ -83,8 +80,9 @@ class backward_pass final : backward_step {
     for (id at = 0; at < m_.entries.size(); ++at) {
       grad_node& node = *m_.entries[at].node;
       if (node.what != role::leaf || !is_set(m_.gradients[at])) continue;
+      const std::unique_lock lock = lock_for(node);
       any_tensor total =
-          is_set(node.value) ? sum_of(node.value, m_.gradients[at]) : std::move(m_.gradients[at]);
+          node.has_gradient() ? sum_of(node.value, m_.gradients[at]) : std::move(m_.gradients[at]);
       ref<tensor_data> kept = own_elements(std::exchange(total, {}));
       assign(access::whole(node.value), std::move(kept));
     }
@@ -111,6 +109,26 @@ class backward_pass final : backward_step {
     autograd_companion* pool = autograd_companion::current();
     if (pool == nullptr || pool->spare_passes == nullptr) return new pass_memory;
     return std::exchange(pool->spare_passes, pool->spare_passes->next_spare);
+  }
+
+  static void check_usable(const grad_node& node) {
+    if (node.freed) {
+      fail<error>(
+          {"backward: an earlier backward pass freed this graph, so it cannot run a second time; compute "
+           "the value again, or call backward(std::nullopt, /*retain_graph=*/true) the first time"});
+    }
+    if (node.is_frozen && active_freezer() == nullptr) {
+      fail<error>(
+          {"backward: a tensor behind this one was assigned in an export or a body of control flow that "
+           "failed, and lost its history; dyn::detach it, or call set_requires_grad on it"});
+    }
+  }
+
+  /// Threads may share a leaf. In a compiled call the sum is only recorded, so a lock would not cover it.
+  static std::unique_lock<std::mutex> lock_for(const grad_node& leaf) {
+    static constinit std::mutex locks[64];
+    if (this_thread.recording != nullptr) return {};
+    return std::unique_lock(locks[hash_of(&leaf) % std::size(locks)]);
   }
 
   static std::uint64_t hash_of(const grad_node* node) {

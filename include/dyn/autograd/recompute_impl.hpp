@@ -121,8 +121,12 @@ DYN_CORE const any_tensor& grad_node::compute_again() {
     operand* in = many.empty() ? few : many.data();
     for (std::size_t k = 0; k < slots.size(); ++k)
       in[k] = {slots[k].redo != nullptr ? &access::data(slots[k].redo->value) : slots[k].data,
-               {slots[k].bits}};
-    const scoped_value as_before(this_thread.modes, node->modes | mode::no_grad | mode::recomputing);
+               {slots[k].bits},
+               false,
+               slots[k].source};
+    // Nothing is tracked here, but a frozen graph tracks its ops in each run, by these histories and modes.
+    const scoped_value as_before(this_thread.modes,
+                                 node->modes | (this_thread.modes & mode::no_grad) | mode::recomputing);
     access::handle(node->value) = apply_untracked(*node->op, {in, slots.size()}, node->attributes(), {});
     node = node->next_unused_;
   }

@@ -91,6 +91,7 @@ class call_context {
   tape tape_{this};
   const active_function* active_ = nullptr;
   bool has_disallowed_ops_ = false;
+  bool is_backward_ = false;
   call_observer* observer_ = nullptr;
   std::source_location last_where_;
   std::uint64_t cut_place_ = 0;

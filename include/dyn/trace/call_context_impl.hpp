@@ -11,6 +11,7 @@ namespace dyn::detail {
 
 DYN_HOT void call_context::begin(call_observer* observer, bool is_backward) {
   observer_ = observer;
+  is_backward_ = is_backward;
   last_where_ = function_.where;
   cut_place_ = 0;
   segment_ = is_backward ? ~std::size_t{0} / 2 : 0;  // a backward graph is no variant of a forward one
@@ -101,7 +102,9 @@ DYN_COLD void call_context::cut_if_due() {
 DYN_CORE void call_context::break_graph(text reason, std::source_location where) {
   if (where.line() == 0) where = last_where_;
   for (const active_function* function = active_; function != nullptr; function = function->outer) {
-    if (function->state->settings.fullgraph && observer_ == nullptr) {
+    // A later backward pass borrows its function's plans, but also runs code that was never in that function.
+    const bool is_borrowed = is_backward_ && function->outer == nullptr;
+    if (function->state->settings.fullgraph && observer_ == nullptr && !is_borrowed) {
       fail<graph_break_error>({"graph break at ", where.file_name(), ":", where.line(), ": ", join(reason),
                                "; move this out of the compiled function, or compile without fullgraph"});
     }
