@@ -31,6 +31,7 @@
 #include <dyn/core/storage_impl.hpp>
 #include <dyn/core/symbols_impl.hpp>
 #include <dyn/frozen/custom_op_impl.hpp>
+#include <dyn/frozen/defer_flow_impl.hpp>
 #include <dyn/frozen/executor_impl.hpp>
 #include <dyn/frozen/export_impl.hpp>
 #include <dyn/frozen/freezer_impl.hpp>

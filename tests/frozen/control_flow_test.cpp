@@ -144,5 +144,15 @@ TEST_CASE("bodies that cannot be a graph are clear errors") {
   CHECK(throws([&] { nest(dyn::max_graph_depth + 1); }, {"nested", "32"}));
 }
 
+TEST_CASE("cond takes a bool, and then traces one branch") {
+  const auto choose = [](bool negates) -> function {
+    return [=](const floats& x) {
+      return dyn::cond(negates, [](const floats& t) { return -t; }, [](const floats& t) { return t + t; }, x);
+    };
+  };
+  CHECK(holds(choose(false)(floats{1, 2}), {2, 4}));
+  CHECK(dyn::export_graph(choose(true), floats{1}).graph().ops() == strings{"neg"});
+}
+
 }  // namespace
 }  // namespace control_flow_test

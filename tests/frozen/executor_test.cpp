@@ -194,5 +194,13 @@ TEST_CASE("sixteen threads share an executor, which compiles each spec once") {
   for (const dyn::execution_plan& plan : ex.debug_state().plans) CHECK(plan.compiles == 1);
 }
 
+TEST_CASE("a graph of one op has a plan for each spec too, and a composite is fused") {
+  const dyn::executor negate(graph_of([](const floats& x) -> floats { return -x; }));
+  for (const int n : {2, 3, 2}) negate.run({counting({n})});
+  CHECK(negate.debug_state().plans.size() == 2);
+  const dyn::executor soft(graph_of([](const floats& x) -> floats { return dyn::softmax(x, 0); }));
+  CHECK(soft.plan_for({counting({3})}).graphs.size() == 1);
+}
+
 }  // namespace
 }  // namespace executor_test

@@ -2,6 +2,8 @@
 //
 // In a compiled or exported function each body is traced once, on tensors without elements, whether it will
 // run or not. So a body may not read elements or change captured tensors, and its other effects happen once.
+// There, a leaf that only a body which did not run reads gets a gradient of zeros, where eagerly it gets
+// none.
 #pragma once
 
 #include <dyn/autograd/gradients.hpp>
@@ -48,6 +50,18 @@ detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>> cond(Pred&& pred
   return detail::unflattened<result>(detail::apply_flow(detail::toolbox<Pred>(), std::move(call)));
 }
 
+/// The same for a predicate that is known already. Only that branch is called, or traced.
+template <std::same_as<bool> Pred, class Then, class Else, detail::tensor_like... X>
+detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>> cond(Pred pred, Then&& then_fn,
+                                                                     Else&& else_fn, X&&... x) {
+  using result = detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>>;
+  static_assert(std::same_as<result, detail::plain<std::invoke_result_t<Else&, detail::plain<X>...>>>,
+                "dyn::cond: both branches must return the same number of tensors, of the same element types");
+  return detail::unflattened<result>(
+      pred ? detail::flattened(std::invoke(then_fn, detail::plain<X>(std::forward<X>(x))...))
+           : detail::flattened(std::invoke(else_fn, detail::plain<X>(std::forward<X>(x))...)));
+}
+
 /// `x... = body_fn(x...)` for as long as the one element of `cond_fn(x...)` is not zero. The body keeps each
 /// tensor's type and shape. Several tensors come back as a tuple.
 template <class Cond, class Body, detail::tensor_like... X>
@@ -80,6 +94,9 @@ detail::carried_result<X...> for_loop(const Count& count, Body&& body_fn, X&&...
   if constexpr (std::invocable<Body&, detail::plain<X>...>) {
     call.bodies[0] = detail::erased_body<detail::plain<X>...>(body_fn);
   } else {
+    static_assert(std::invocable<Body&, tensor<std::int64_t>, detail::plain<X>...>,
+                  "dyn::for_loop: the body must take the carried tensors, by value or const reference, and "
+                  "may take the turn's number before them, as a dyn::tensor<std::int64_t>");
     call.form.takes_index = true;
     call.bodies[0] = detail::erased_body<tensor<std::int64_t>, detail::plain<X>...>(body_fn);
   }

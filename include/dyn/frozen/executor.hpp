@@ -59,7 +59,7 @@ class executor {
   std::string name() const { return graph_.name(); }
   std::size_t num_inputs() const { return graph_.inputs().size(); }
   std::size_t num_outputs() const { return graph_.outputs().size(); }
-  const dyn::graph& graph() const { return graph_; }
+  dyn::graph graph() const { return graph_; }
 
  private:
   dyn::graph graph_;

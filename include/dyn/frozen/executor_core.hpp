@@ -5,7 +5,7 @@
 
 namespace dyn {
 
-/// A graph with fewer ops than this has nothing to fuse.
+/// A graph with fewer ops than this has nothing to fuse, unless one is a composite such as `softmax`.
 inline constexpr std::size_t min_fusion_group_ops = 2;
 /// With fewer differentiable ops than this, a backward pass is not worth a plan of its own.
 inline constexpr std::size_t min_autodiff_subgraph_ops = 5;

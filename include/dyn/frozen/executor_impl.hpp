@@ -21,17 +21,17 @@ class executor_core {
       : graph_(g), settings_(std::move(settings)), tools_(tools) {
     check_thread_count("executor", settings_.threads);
     const bool records = !folder_for_failures({.record = settings_.record}).empty();
-    bool has_flow = false;
+    bool is_small = g.nodes().size() < min_fusion_group_ops;
     for (const graph::node& node : g.nodes()) {
-      has_flow = has_flow || !node.subgraphs.empty();
-      if (data_of(g).details[node.id].op->is_opaque)
+      const op_info& op = *data_of(g).details[node.id].op;
+      is_small = is_small && node.subgraphs.empty() && op.kind != op_kind::composite;  // these hold many ops
+      if (op.is_opaque)
         fail<error>(
             {"executor: ", node.op, " belongs to the compiled call that recorded it; use dyn::export_graph"});
     }
     if (settings_.optimize && settings_.propagate_constants) folded_ = fold_constants(g);
     policy_ = {settings_.unroll_loops, settings_.unroll_non_constant_loops};
-    runs_plainly_ = !settings_.optimize || (settings_.inline_small_fusion_groups && !has_flow &&
-                                            g.nodes().size() < min_fusion_group_ops && !records);
+    is_inlined_ = settings_.inline_small_fusion_groups && is_small && !records;
     compiles_backward_ =
         !settings_.inline_small_autodiff_subgraphs || differentiable_ops(g) >= min_autodiff_subgraph_ops;
   }
@@ -41,8 +41,10 @@ class executor_core {
     const scoped_value limit(thread_limit, settings_.threads != 0 ? settings_.threads : thread_limit);
     graph_run how{tools_, symbols, &policy_, folded_};
     if (this_thread.recording != nullptr) how.now = nullptr;  // it joins the graph that is being recorded
-    if (this_thread.recording != nullptr || runs_plainly_) return run_graph(graph_, std::move(inputs), how);
-    call_scope call(*(chosen != nullptr ? *chosen : choose(inputs, settings_.bailout_depth)).plans);
+    const bool has_plan = settings_.optimize && this_thread.recording == nullptr;
+    if (has_plan && chosen == nullptr) chosen = &choose(inputs, settings_.bailout_depth);
+    if (!has_plan || is_inlined_) return run_graph(graph_, std::move(inputs), how);
+    call_scope call(*chosen->plans);
     tensors outputs;
     finishing(call, [&] { outputs = run_graph(graph_, std::move(inputs), how); });
     return outputs;
@@ -52,10 +54,10 @@ class executor_core {
     break_graph({"plan_for runs its graph alone"}, {});
     const not_recording alone;
     bind(inputs);
-    if (runs_plainly_) return {spec_of(inputs), false, {}, {}, 0};
+    if (!settings_.optimize) return {spec_of(inputs), false, {}, {}, 0};
     const entry& chosen = choose(inputs, bailout_depth.value_or(settings_.bailout_depth));
     const scoped_value<generator> unchanged(default_generator(), default_generator());
-    if (chosen.plans->plans().empty()) run(std::move(inputs), &chosen);
+    if (!is_inlined_ && chosen.plans->plans().empty()) run(std::move(inputs), &chosen);
     return describe(chosen);
   }
 
@@ -132,7 +134,7 @@ class executor_core {
   const gradient_toolbox tools_;
   tensors folded_;
   flow_policy policy_;
-  bool runs_plainly_, compiles_backward_;
+  bool is_inlined_, compiles_backward_;
 
   std::mutex mutex_;  // for these two, whose entries never move
   std::vector<std::unique_ptr<const entry>> specialised_;
