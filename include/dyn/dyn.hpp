@@ -13,8 +13,12 @@
 #include <dyn/frozen/builder.hpp>
 #include <dyn/frozen/control_flow.hpp>
 #include <dyn/frozen/export.hpp>
+#include <dyn/nn/attention.hpp>
+#include <dyn/nn/convolution.hpp>
+#include <dyn/nn/layers.hpp>
 #include <dyn/nn/norms.hpp>
 #include <dyn/nn/optim.hpp>
+#include <dyn/nn/recurrent.hpp>
 #include <dyn/nn/sequential.hpp>
 #include <dyn/nn/state_dict.hpp>
 #include <dyn/ops/list.hpp>
