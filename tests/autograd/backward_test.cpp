@@ -196,8 +196,15 @@ TEST_CASE("a checkpoint repeats its ops but not its code") {
   // In one graph the repeated product must not be merged with the first, or nothing would be saved.
   const floats m = leaf(counting({4, 4}) / 16);
   const auto layer = [&](const floats& x) -> floats { return dyn::sum(dyn::sin(dyn::matmul(x, m))); };
-  const auto kernels = [&](const function& fn) { return dyn::explain([&] { fn(m).backward(); }).kernels; };
-  CHECK(kernels(dyn::checkpoint(layer)) > kernels(layer));
+  const auto products = [&](const function& fn) {
+    floats kept;
+    const std::string report = printed(dyn::explain([&] { (kept = fn(m)).backward(); }));
+    int count = 0;  // of the kernels that begin with one
+    for (std::size_t at = 0; (at = report.find("]: matmul", at + 1)) != std::string::npos;) ++count;
+    return count;
+  };
+  CHECK(products(layer) == 3);
+  CHECK(products(dyn::checkpoint(layer)) == 4);
 }
 
 TEST_CASE("a chain of a million steps is differentiated and freed without recursion") {
