@@ -254,6 +254,12 @@ TEST_CASE("a backward pass that cannot run says why, and changes no gradient") {
   plain.backward();
   CHECK(throws([&] { plain.backward(); }, {"second time"}));
   CHECK(holds(x.grad(), {5, 9}));
+  const auto spent = [](const floats& t) {
+    const floats value = dyn::sum(t);
+    value.backward();
+    return value;
+  };
+  CHECK(throws([&] { dyn::grad(spent)(floats{1}); }, {"second time"}));
 }
 
 TEST_CASE("an opaque callable is traced through where its gradient is wanted") {

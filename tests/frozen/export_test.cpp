@@ -62,6 +62,13 @@ TEST_CASE("a dynamic size stays symbolic in every slot, and cannot be read as a 
   };
   const auto e = dyn::export_graph(fn, dyn::dynamic_dims(counting({3}), 0));
   CHECK(holds(e(floats{4, 8, 12, 0}), {1, 4}, {9, 11, 13, 12}));
+  const auto steps = dyn::export_graph(
+      [](const floats& x) { return x[dyn::slice(1, dyn::end)] - x[dyn::slice(-2, dyn::end, -1)]; },
+      dyn::dynamic_dims(counting({5}), 0));
+  CHECK(holds(steps(floats{1, 4, 9}), {0, 8}));
+  CHECK(holds(steps(floats{1, 4}), {3}));
+  CHECK(steps(floats{1}).shape() == dyn::shape{0});
+  CHECK(steps(floats{}).shape() == dyn::shape{0});
   const auto baked = [](const floats& x) { return x / x.size(0); };
   CHECK(throws<dyn::guard_error>([&] { dyn::export_graph(baked, dyn::dynamic_dims(counting({3}), 0)); },
                                  {"size_of"}));

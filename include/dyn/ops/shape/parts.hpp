@@ -94,6 +94,9 @@ class index_attributes {
     const sym_int start = within(range.start, !forwards);
     const sym_int stop = within(range.stop, forwards);
     const sym_int span = forwards ? stop - start : start - stop;
+    // The two tests below would be guards, which keep an exported graph from its smallest sizes.
+    if (span.is_symbolic() && (same(range.step, 1) || same(range.step, -1)))
+      return add(op::index::sliced, max_of(start, 0), max_of(span, 0), range.step);
     if (span <= 0) return add(op::index::sliced, 0, 0, 1);
     const sym_int count = (span - 1) / (forwards ? range.step : -range.step) + 1;
     add(op::index::sliced, start, count,
