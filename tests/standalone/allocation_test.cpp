@@ -203,7 +203,7 @@ TEST_CASE("a warm into allocates nothing for a tracked module or a training step
     CHECK(growth(allocations, thrice) == 0);
     for (int k = 0; k < 3; ++k) f(in);
     const auto many = [&] {
-      for (int k = 0; k < 10000; ++k) f(in);
+      for (int k = 0; k < 10000; ++k) dyn::detach(f(in));
     };
     // Blocks of one size can differ a little in what they hold. A leak would be many bytes a step.
     CHECK(growth(bytes_alive, many) < 1000);

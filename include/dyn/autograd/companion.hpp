@@ -45,15 +45,20 @@ class autograd_companion final : public tape_companion {
   void before_graph() override { settle_nodes(); }
   void after_graph() override { copy_borrowed(); }
   void clear() noexcept override {
-    while (!nodes.empty()) ref<grad_node>::drop(nodes.pop_back());
+    while (!nodes.empty()) drop(nodes.pop_back());
+    nodes_made = 0;
   }
 
   list<grad_node*> nodes;  // references to those made since the last graph ran
   list<grad_node*> spare_nodes;
-  std::size_t nodes_made = 0;  // `spare_nodes` has room for this many
+  std::size_t nodes_made = 0;  // since then, and so the room that `spare_nodes` needs
   pass_memory* spare_passes = nullptr;
 
  private:
+  /// No tape is recording while its graph runs, so the node must be told where to go.
+  void drop(grad_node* node) {
+    if (node->refs.fetch_sub(1, std::memory_order_acq_rel) == 1) grad_node::release_chain(node, this);
+  }
   void settle_nodes();
   void recompute_cheap_values();
   void copy_borrowed();

@@ -69,7 +69,7 @@ tensor<T> tensor<T>::grad() const {
 
 template <class T>
 void tensor<T>::zero_grad() const {
-  detail::leaf_of("zero_grad", handle_).value = {};
+  detail::drop_gradient(detail::leaf_of("zero_grad", handle_));
 }
 
 template <class T>

@@ -8,6 +8,7 @@
 
 namespace dyn::detail {
 
+class autograd_companion;
 class grad_node;
 
 /// An operand or the result of a node. Each pointer is a reference.
@@ -55,6 +56,8 @@ class grad_node final : public history {
   std::shared_ptr<function_state> origin;
 
   static ref<grad_node> make(role what);
+  /// Frees a node that has no references left. `pool`, or else that of the tape that is recording, reuses it.
+  static void release_chain(grad_node* unused, autograd_companion* pool = nullptr);
 
   /// Appends a value without its elements.
   saved_value& add(const tensor_data& tensor, history* source);
@@ -83,7 +86,6 @@ class grad_node final : public history {
   static void track_op(const op_info& op, std::span<const operand> operands, attribute_values attributes,
                        std::source_location where, tensor_handle& result);
   void release() override { release_chain(this); }
-  static void release_chain(grad_node* unused);
   const any_tensor& compute_again();
 
   grad_node* next_unused_ = nullptr;
@@ -108,6 +110,9 @@ void watch_node(grad_node& node);
 
 /// Makes the handle a new leaf, or a target of `dyn::grad` that passes gradients on to its old history.
 void start_history(tensor_handle& handle, dtype type, grad_node::role what);
+
+/// Drops a leaf's gradient. In a compiled call, the tape reuses what held it.
+void drop_gradient(grad_node& leaf);
 
 /// The leaf behind a handle. Throws if there is none.
 grad_node& leaf_of(std::string_view caller, const tensor_handle& handle);

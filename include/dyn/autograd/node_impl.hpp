@@ -16,10 +16,8 @@ DYN_CORE autograd_companion* autograd_companion::current(bool wanted) {
 DYN_CORE ref<grad_node> grad_node::make(role what) {
   autograd_companion* pool = autograd_companion::current();
   const bool reuses = pool != nullptr && !pool->spare_nodes.empty();
-  if (pool != nullptr && !reuses) {
-    pool->nodes_made = std::min(pool->nodes_made + 1, 2 * budget::trace_length);
-    pool->spare_nodes.make_room(pool->nodes_made);
-  }
+  if (pool != nullptr) pool->nodes_made = std::min(pool->nodes_made + 1, 2 * budget::trace_length);
+  if (pool != nullptr && !reuses) pool->spare_nodes.make_room(pool->nodes_made);
   auto node = ref<grad_node>::adopt(reuses ? pool->spare_nodes.pop_back() : new grad_node);
   node->refs.store(1, std::memory_order_relaxed);
   node->what = what;
@@ -31,8 +29,8 @@ DYN_CORE ref<grad_node> grad_node::make(role what) {
 }
 
 /// A chain of a million nodes must not be freed by recursion.
-DYN_CORE void grad_node::release_chain(grad_node* unused) {
-  autograd_companion* pool = autograd_companion::current(false);
+DYN_CORE void grad_node::release_chain(grad_node* unused, autograd_companion* pool) {
+  if (pool == nullptr) pool = autograd_companion::current(false);
   for (unused->next_unused_ = nullptr; unused != nullptr;) {
     grad_node* node = std::exchange(unused, unused->next_unused_);
     for (const saved_value& slot : node->values) {
@@ -140,6 +138,11 @@ DYN_CORE void start_history(tensor_handle& handle, dtype type, grad_node::role w
   }
   node->add(*handle.data, nullptr);
   handle.past = as_history(std::move(node));
+}
+
+DYN_CORE void drop_gradient(grad_node& leaf) {
+  ref<tensor_data> old = std::move(access::handle(leaf.value));
+  if (old && this_thread.recording != nullptr) this_thread.recording->recycle(old.release());
 }
 
 DYN_CORE grad_node& leaf_of(std::string_view caller, const tensor_handle& handle) {

@@ -15,7 +15,7 @@ inline constexpr std::uint32_t most_recomputed_cycles = 32;
 DYN_CORE void autograd_companion::settle_nodes() {
   // The latest come first, so that a node which only unused ones held is seen to be unused in its turn.
   for (std::size_t k = nodes.size(); k-- > 0;) {
-    if (holders(*nodes[k]) == 1) ref<grad_node>::drop(std::exchange(nodes[k], nullptr));
+    if (holders(*nodes[k]) == 1) drop(std::exchange(nodes[k], nullptr));
   }
   nodes.truncate(static_cast<std::size_t>(std::remove(nodes.begin(), nodes.end(), nullptr) - nodes.begin()));
   bool saves = false;

@@ -41,9 +41,9 @@ struct tensor_handle {
   tensor_handle(tensor_handle&&) noexcept = default;
   tensor_handle& operator=(const tensor_handle&) = default;
   tensor_handle& operator=(tensor_handle&&) noexcept = default;
-  // User code holds many handles, so each costs one test and one call. A history comes only with data.
+  // User code holds many handles, so each costs a test and one call. `data` may have been moved out alone.
   ~tensor_handle() {
-    if (data) clear();
+    if (data || past) clear();
     static_cast<void>(data.release());
     static_cast<void>(past.release());
   }

@@ -80,7 +80,7 @@ class optimizer {
   /// Drops the gradients, so that the next backward pass starts anew.
   void zero_grad() const {
     for (const entry& each : state_->entries) {
-      if (each.target->handle().past) leaf_of("zero_grad", each.target->handle()).value = {};
+      if (each.target->handle().past) drop_gradient(leaf_of("zero_grad", each.target->handle()));
     }
   }
 
