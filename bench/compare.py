@@ -4,6 +4,7 @@ To be fair to the peers:
 - Every contender gets the same inputs, cores and thread count (plain Eigen has threads only in products).
 - Results are compared before anything is timed. Rounds are interleaved, and the median counts.
 - PyTorch gets its best of eager, torch.compile, and max-autotune with freezing.
+- In a training step it also gets its best of plain, foreach, fused and compiled Adam.
 - A product is timed with a constant right operand, which either side may pack, and with one that changes.
   MKL is slower on AMD processors, so NumPy on OpenBLAS is timed too, and the faster counts.
 - conda-forge's pytorch-cpu fails its own SIMD probe and then silently generates scalar code, unless the
@@ -40,6 +41,7 @@ class Measurement:
     first_call: dict[str, float]
     peak_bytes: int
     result_bytes: int
+    torch_memory: dict[str, str]
 
     def seconds(self, contender: str) -> float:
         return statistics.median(self.rounds[contender])
@@ -61,6 +63,7 @@ def start_workers(stack: ExitStack, program: str, openblas_python: str, threads:
     shared = os.environ | {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
     # Compiling in the worker itself leaves no pool of processes running beside the timings.
     torch = shared | {"LD_PRELOAD": f"{sys.prefix}/lib/libsleef.so.3", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    torch["KINETO_LOG_LEVEL"] = "6"  # or the profiler that measures its memory writes between the tables
     here = Path(__file__).parent
     kinds = [
         (CPP, [program, "serve"], shared),
@@ -108,7 +111,10 @@ def measure(name: str, workers: dict[str, Worker], round_count: int) -> Measurem
             worker.ask("time", max(2, calls[contender] // 4))
             rounds[contender].append(float(worker.ask("time", calls[contender])))
     result_bytes = sum(array.nbytes for array in results["dyn"])
-    return Measurement(name, rounds, first_call, int(workers["dyn"].ask("memory")), result_bytes)
+    torch_memory = {contender: workers[contender].ask("memory") for contender in TORCH}
+    return Measurement(
+        name, rounds, first_call, int(workers["dyn"].ask("memory")), result_bytes, torch_memory
+    )
 
 
 def duration(seconds: float) -> str:
@@ -119,6 +125,18 @@ def duration(seconds: float) -> str:
 
 def print_row(label: str, cells: list[str]) -> None:
     print(f"{label:32}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
+
+
+def print_training(rows: list[Measurement], compilers: list[str]) -> None:
+    print_row("the first three steps", compilers)
+    for row in rows:
+        print_row(row.name, [duration(row.first_call[contender]) for contender in compilers])
+    print()
+    print_row("peak beyond weights and state", ["dyn", *TORCH])
+    for row in rows:
+        peaks, adams = zip(*map(str.split, row.torch_memory.values()), strict=True)
+        print_row(row.name, [f"{int(peak) / 1024:,.0f} KiB" for peak in (row.peak_bytes, *peaks)])
+        print_row("  with its fastest Adam", ["", *adams])
 
 
 def run_table(title: str, names: list[str], workers: dict[str, Worker], round_count: int) -> None:
@@ -152,6 +170,9 @@ def run_table(title: str, names: list[str], workers: dict[str, Worker], round_co
 
     compilers = ["dyn", *TORCH[1:]]
     print()
+    if title == "TRAINING":
+        print_training(rows, compilers)
+        return
     print_row("the first call", [*compilers, "dyn's peak", "peak / results"])
     for row in rows:
         memory = [f"{row.peak_bytes / 1024:,.0f} KiB", f"{row.peak_bytes / row.result_bytes:.2f}x"]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass
 class Subject:
     """A workload, bound to its inputs. They and its results are anything that NumPy can read."""
 
@@ -36,6 +36,9 @@ class Subject:
             function(*inputs)
         return (time.perf_counter() - start) / calls
 
+    def memory(self) -> str:
+        return "none"
+
 
 def serve(about: Callable[[], str], load: Callable[[str, list[np.ndarray]], Subject | None]) -> None:
     """`load` gives None for a workload that the contender sits out."""
@@ -56,6 +59,8 @@ def serve(about: Callable[[], str], load: Callable[[str, list[np.ndarray]], Subj
                 answer = subject.first_call(Path(folder))
             case ["time", calls] if subject:
                 answer = subject.time_calls(int(calls))
+            case ["memory"] if subject:
+                answer = subject.memory()
             case _:
                 sys.exit(f"unknown command, or no workload is loaded: {line!r}")
         print(answer, file=answers, flush=True)

@@ -12,6 +12,7 @@ import torch._inductor.cpu_vec_isa
 
 import workloads
 from serving import Subject, serve
+from torch_training import Training
 
 MODES = {"torch-eager": None, "torch-compile": "default", "torch-autotune": "max-autotune"}
 
@@ -49,9 +50,12 @@ def load(mode: str | None, name: str, arrays: list[np.ndarray]) -> Subject:
     stated, given = ([(t.dtype, t.shape) for t in tensors] for tensors in (examples, inputs))
     if given != stated:
         sys.exit(f"{name}: workloads.py states the inputs {stated}, but the C++ table has {given}")
+    torch.compiler.reset()
+    torch.set_grad_enabled(name in workloads.TRAINING)
+    if name in workloads.TRAINING:
+        return Training(function, inputs, mode)
     if not mode:
         return Subject(function, inputs)
-    torch.compiler.reset()
     weights = {k: inputs[k] for k, example in enumerate(examples) if isinstance(example, torch.nn.Parameter)}
     if weights and torch._inductor.config.freezing:
         function, inputs = (
@@ -65,5 +69,4 @@ if __name__ == "__main__":
     torch._inductor.config.freezing = sys.argv[1] == "torch-autotune"
     torch._inductor.config.autotune_num_choices_displayed = 0
     torch._inductor.config.max_autotune_report_choices_stats = False
-    torch.set_grad_enabled(False)
     serve(about, partial(load, MODES[sys.argv[1]]))

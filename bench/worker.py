@@ -10,7 +10,8 @@ A command is one line of tab-separated words; its answer is one line. Arrays are
                        The answer is "ok", or "none" from a contender that does not have it
     first FOLDER       the seconds of the first call; writes what it returned, then the inputs that it changed
     time CALLS         the mean seconds of that many calls
-    memory             (dyn only) the peak bytes that a warm call holds, workspace included
+    memory             the peak bytes that a warm call holds, workspace included. PyTorch knows them only for
+                       a training step, and adds the form of Adam that it chose; else it answers "none"
 """
 
 import signal

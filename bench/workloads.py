@@ -69,6 +69,25 @@ def encoder_block(x: Tensor, qkv: Tensor, out: Tensor, up: Tensor, down: Tensor)
     return x + F.gelu(F.layer_norm(x, (384,)) @ up) @ down
 
 
+def mlp(x: Tensor, *w: Tensor) -> Tensor:
+    return F.linear(F.linear(F.linear(x, *w[:2]).relu(), *w[2:4]).relu(), *w[4:])
+
+
+def cnn(x: Tensor, *w: Tensor) -> Tensor:
+    x = F.max_pool2d(F.conv2d(x, w[0], w[1]).relu(), 2)
+    return F.linear(F.max_pool2d(F.conv2d(x, w[2], w[3]).relu(), 2).flatten(1), *w[4:])
+
+
+def transformer(x: Tensor, *w: Tensor) -> Tensor:
+    """Two of `encoder_block` on a batch, and a linear layer on the mean of the tokens."""
+    for qkv, out, up, down in (w[:4], w[4:8]):
+        q, k, v = (F.layer_norm(x, (384,)) @ qkv).view(8, 128, 3, 12, 32).permute(2, 0, 3, 1, 4)
+        mixed = (q @ k.transpose(2, 3) * 0.17).softmax(-1) @ v
+        x = x + mixed.transpose(1, 2).reshape(8, 128, 384) @ out
+        x = x + F.gelu(F.layer_norm(x, (384,)) @ up) @ down
+    return F.linear(x.mean(1), *w[8:])
+
+
 N = 1 << 20
 
 OVERHEAD: Table = {"sin_cos_16": (lambda x: x.sin() + x.cos(), randn(16))}
@@ -145,4 +164,18 @@ ATTENTION: Table = {
     for name, causal in [("attention_512", False), ("attention_512_causal", True)]
 }
 
-ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL | CONVOLUTION | ATTENTION
+# Each function gives the scores of a batch. torch_training.py makes a training step of it.
+TRAINING: Table = {
+    f"train_{model.__name__}": (model, randn(batch), *(weight(*shape) for shape in shapes))
+    for model, batch, shapes in [
+        (mlp, [64, 784], [[256, 784], [256], [128, 256], [128], [10, 128], [10]]),
+        (cnn, [64, 1, 28, 28], [[32, 1, 3, 3], [32], [64, 32, 3, 3], [64], [10, 1600], [10]]),
+        (
+            transformer,
+            [8, 128, 384],
+            [[384, 1152], [384, 384], [384, 1536], [1536, 384]] * 2 + [[10, 384], [10]],
+        ),
+    ]
+}
+
+ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL | CONVOLUTION | ATTENTION | TRAINING
