@@ -1,4 +1,4 @@
-"""Lists the tests in the tree for Meson, one a line: its kind, a tab, and its path from tests/."""
+"""Lists the tests in the tree for Meson, one a line: its kind, its path from tests/ and its unit."""
 
 import os
 import sys
@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import doc_blocks
+import joining
 
 TESTS = Path(__file__).resolve().parents[1]
+# Folders that use the same kernels share a unit, which then compiles each kernel once.
+UNITS = {"ops": "ops"} | dict.fromkeys(["backend", "compile", "kernel", "tensor", "trace"], "engine")
 
 
 def discover() -> Iterator[tuple[str, Path]]:
@@ -33,6 +36,13 @@ def discover() -> Iterator[tuple[str, Path]]:
         yield from (("doc_program", page) for block in blocks if block.is_program)
 
 
+def unit_of(kind: str, path: Path) -> str:
+    """The translation unit of the runner that a test joins, or "alone"."""
+    if kind != "doc_fragments" and not (kind == "source" and joining.can_join(path)):
+        return "alone"
+    return UNITS.get(path.parent.name, "training")
+
+
 if __name__ == "__main__":
     for kind, source in discover():
-        print(kind, os.path.relpath(source, TESTS), sep="\t")
+        print(kind, os.path.relpath(source, TESTS), unit_of(kind, source), sep="\t")
