@@ -12,45 +12,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/harness"))
+from joining import can_join, joined
+
 ROOT = Path(__file__).resolve().parents[1]
 LIBRARY = ROOT / "include"
 BATCH = 16  # files; a larger unit saves little more time, and takes gigabytes
 
-INCLUDE = re.compile(r'^#include (?:<[^>]*>|"([^"]*)")', re.MULTILINE)
-NAMESPACE = re.compile(r"^namespace ([\w:]+) \{", re.MULTILINE)
-MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
-NEEDS_GLOBAL_SCOPE = re.compile(r"^(template <>|namespace (dyn|std|Eigen)\b.*\{|DYN_\w+\()", re.MULTILINE)
 COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
-
-
-def can_join(path: Path) -> bool:
-    is_case = path.name.endswith("_test.cpp") and path.parent.name != "standalone"
-    return (is_case or path.parent.name == "must_not_compile") and not NEEDS_GLOBAL_SCOPE.search(
-        path.read_text()
-    )
-
-
-def joined(paths: list[Path]) -> str:
-    """What the files include comes first, so that their own includes do nothing inside the namespaces."""
-    includes, bodies = {}, []
-    for number, path in enumerate(paths):
-        text = path.read_text()
-        for line in INCLUDE.finditer(text):
-            beside = path.parent / (line[1] or "")
-            includes[f'#include "{beside}"' if beside.is_file() else line[0]] = True
-        # A file that reopens a header's namespace must still see what is in it.
-        for name in sorted(set(NAMESPACE.findall(text))):
-            bodies += [
-                f"namespace {name} {{}}",
-                f"namespace file_{number}::{name} {{ using namespace ::{name}; }}",
-            ]
-        bodies += [
-            f"namespace file_{number} {{",
-            f'#include "{path}"  // NOLINT(bugprone-suspicious-include)',
-            "}",
-        ]
-        bodies += [f"#undef {name}" for name in MACRO.findall(text)]
-    return "\n".join([*includes, *bodies, ""])
 
 
 def run_tidy(paths: list[Path], flags: list[str]) -> tuple[bool, str]:

@@ -13,17 +13,18 @@ doctest_main = declare_dependency(
   compile_args: '-DDYN_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
 )
 
-# Over Eigen's packets, -O1 compiles about as fast as -O0 and runs much faster. The core keeps the build's level.
-quick_to_compile = {'override_options': ['optimization=1']}
+# Over Eigen's packets, -Og compiles faster than -O0 and runs much faster. The core keeps the build's level.
+quick_to_compile = {'override_options': ['optimization=g']}
 long_enough = {'timeout': 900}
 
 op_table_areas = []
 # The catalogue of ops is every kernel there is, so it too is compiled for a short build and not for speed.
-quick_io = static_library('quick_io', dyn_io_source, dependencies: separate_io, override_options: ['optimization=g'])
+quick_io = static_library('quick_io', dyn_io_source, dependencies: separate_io, kwargs: quick_to_compile)
 with_files = declare_dependency(link_with: quick_io, dependencies: separate_io)
 uses_files = {}
 
 runner_sources = {}
+units = {}
 must_not_compile = []
 programs_in_page = {}
 foreach line : run_command(python, '-B', 'harness/discover.py', check: true).stdout().strip().split('\n')
@@ -58,13 +59,19 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   elif kind == 'must_not_compile'
     must_not_compile += path
   endif
+
+  if kind in ['source', 'generator', 'doc_fragments']
+    unit = line.split('\t')[2]
+    units += {unit: units.get(unit, []) + runner_sources[id]}
+  endif
 endforeach
 
 subdir('op_table')
 
 sources = []
-foreach id, source : runner_sources
-  sources += source
+foreach unit, members : units
+  command = [python, files('harness/joining.py'), '@OUTPUT@', '@INPUT@']
+  sources += unit == 'alone' ? members : custom_target(input: members, output: unit + '_unit.cpp', command: command)
 endforeach
 runner = executable(
   'runner',
@@ -83,11 +90,12 @@ test(
   kwargs: long_enough,
 )
 
-# `tests/run FILE` links one of the runner's objects by itself, so the others need not be compiled.
+# `tests/run FILE` builds that file by itself.
 foreach id, source : runner_sources
   executable(
     'only_' + id,
-    objects: runner.extract_objects(source),
+    source,
+    kwargs: quick_to_compile,
     dependencies: [uses_files[id] ? with_files : dyn_core_dep, doctest_main],
     build_by_default: false,
   )

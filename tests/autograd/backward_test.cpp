@@ -196,8 +196,15 @@ TEST_CASE("a checkpoint repeats its ops but not its code") {
   // In one graph the repeated product must not be merged with the first, or nothing would be saved.
   const floats m = leaf(counting({4, 4}) / 16);
   const auto layer = [&](const floats& x) -> floats { return dyn::sum(dyn::sin(dyn::matmul(x, m))); };
-  const auto kernels = [&](const function& fn) { return dyn::explain([&] { fn(m).backward(); }).kernels; };
-  CHECK(kernels(dyn::checkpoint(layer)) > kernels(layer));
+  const auto products = [&](const function& fn) {
+    floats kept;
+    const std::string report = printed(dyn::explain([&] { (kept = fn(m)).backward(); }));
+    int count = 0;  // of the kernels that begin with one
+    for (std::size_t at = 0; (at = report.find("]: matmul", at + 1)) != std::string::npos;) ++count;
+    return count;
+  };
+  CHECK(products(layer) == 3);
+  CHECK(products(dyn::checkpoint(layer)) == 4);
 }
 
 TEST_CASE("a chain of a million steps is differentiated and freed without recursion") {
@@ -247,6 +254,12 @@ TEST_CASE("a backward pass that cannot run says why, and changes no gradient") {
   plain.backward();
   CHECK(throws([&] { plain.backward(); }, {"second time"}));
   CHECK(holds(x.grad(), {5, 9}));
+  const auto spent = [](const floats& t) {
+    const floats value = dyn::sum(t);
+    value.backward();
+    return value;
+  };
+  CHECK(throws([&] { dyn::grad(spent)(floats{1}); }, {"second time"}));
 }
 
 TEST_CASE("an opaque callable is traced through where its gradient is wanted") {
@@ -256,6 +269,31 @@ TEST_CASE("an opaque callable is traced through where its gradient is wanted") {
   const auto hidden = dyn::compile(dyn::allow_in_graph([&](const floats& t) { return t * w; }, "hidden"));
   CHECK(throws([&] { hidden(floats{1}); }, {"hidden", "captured", "no_grad"}));
   CHECK(holds(dyn::with<dyn::no_grad>(hidden)(floats{4}), {4}));
+}
+
+TEST_CASE("a graph that fails leaves no gradient behind") {
+  const floats w = leaf({1, 2});
+  const auto step =
+      dyn::compile([&](const longs& at) { dyn::sum(dyn::index_select(w, 0, at + 1)).backward(); });
+  CHECK(throws<dyn::index_error>([&] { step(longs{7}); }, {"index_select"}));
+  CHECK_FALSE(w.has_grad());
+  CHECK(holds(w.grad(), {0, 0}));
+  step(longs{0});
+  CHECK(holds(w.grad(), {0, 1}));
+}
+
+TEST_CASE("threads add to the gradient of a leaf that they share") {
+  const floats w = leaf({1, 2});
+  const function loss = [](const floats& t) -> floats { return dyn::sum(t * t); };
+  const function ways[] = {loss, dyn::compile(loss)};
+  std::vector<std::thread> threads(4);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (int i = 0; i < 500; ++i) ways[i % 2](w).backward();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  CHECK(holds(w.grad(), {4000, 8000}));
 }
 
 }  // namespace

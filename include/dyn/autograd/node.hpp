@@ -8,6 +8,7 @@
 
 namespace dyn::detail {
 
+class autograd_companion;
 class grad_node;
 
 /// An operand or the result of a node. Each pointer is a reference.
@@ -42,6 +43,8 @@ class grad_node final : public history {
   role what = role::leaf;
   bool can_redo = false;  // it keeps all its operands, or how to compute them
   bool freed = false;     // a backward pass has dropped what it needs
+  /// It was made while a graph was being frozen, and its sizes mean nothing once that has ended.
+  bool is_frozen = false;
   std::uint32_t modes = 0;
   /// Greater than the number of any node that it was computed from.
   std::uint64_t number = 0;
@@ -55,6 +58,8 @@ class grad_node final : public history {
   std::shared_ptr<function_state> origin;
 
   static ref<grad_node> make(role what);
+  /// Frees a node that has no references left. `pool`, or else that of the tape that is recording, reuses it.
+  static void release_chain(grad_node* unused, autograd_companion* pool = nullptr);
 
   /// Appends a value without its elements.
   saved_value& add(const tensor_data& tensor, history* source);
@@ -65,6 +70,13 @@ class grad_node final : public history {
   void drop_saved();
   /// The elements of one of its values, computed again if need be.
   ref<tensor_data> load(std::size_t slot);
+
+  /// Whether a leaf has a gradient. A graph that failed to compute its first one leaves an empty tensor.
+  bool has_gradient() const {
+    if (!access::handle(value)) return false;
+    const extents& sizes = access::data(value).view.sizes;
+    return volume(sizes) != 0 || same(sizes, sizes_of(values[0]));
+  }
 
   std::span<const saved_value> operands() const { return values.view(0, operand_count); }
   attribute_values attributes() const { return numbers.view(0, attribute_count); }
@@ -83,7 +95,6 @@ class grad_node final : public history {
   static void track_op(const op_info& op, std::span<const operand> operands, attribute_values attributes,
                        std::source_location where, tensor_handle& result);
   void release() override { release_chain(this); }
-  static void release_chain(grad_node* unused);
   const any_tensor& compute_again();
 
   grad_node* next_unused_ = nullptr;
@@ -108,6 +119,9 @@ void watch_node(grad_node& node);
 
 /// Makes the handle a new leaf, or a target of `dyn::grad` that passes gradients on to its old history.
 void start_history(tensor_handle& handle, dtype type, grad_node::role what);
+
+/// Drops a leaf's gradient. In a compiled call, the tape reuses what held it.
+void drop_gradient(grad_node& leaf);
 
 /// The leaf behind a handle. Throws if there is none.
 grad_node& leaf_of(std::string_view caller, const tensor_handle& handle);
