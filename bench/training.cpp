@@ -89,7 +89,7 @@ workload training_step(std::string name, model scores, const input& batch,
     return
         [=](const std::vector<array>& inputs) { return std::make_unique<trainer>(scores, inputs, compiles); };
   };
-  return {std::move(name), make_inputs, factory(true), factory(false), {}};
+  return {std::move(name), make_inputs, factory(true), factory(false), {}, {}};
 }
 
 const register_table training(

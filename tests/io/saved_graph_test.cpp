@@ -93,6 +93,9 @@ TEST_CASE("a saved graph keeps control flow, random draws and their gradients") 
       dyn::dynamic_dims(counting({3, 2}), {0}));
   CHECK(runs_alike(e.graph(), {counting({5, 2})}));
   CHECK(runs_alike(dyn::gradient_graph(e.graph()), {counting({4, 2}), counting({4, 2})}));
+  const auto dropped =
+      dyn::export_graph([](const floats& x) { return square(dyn::dropout(x)); }, counting({64}));
+  CHECK(runs_alike(dyn::gradient_graph(dropped.graph()), {counting({64}), counting({64})}));
   const dyn::executor noise(reloaded(dyn::export_graph([] { return dyn::rand({4}); }).graph()));
   CHECK(values_of(noise.run({})[0]) != values_of(noise.run({})[0]));
 }
@@ -153,6 +156,23 @@ TEST_CASE("a saved graph names custom ops, which the loader must have registered
                                   {"unknown op \"saved_blend\"", "register_op<F>"}));
   dyn::register_op<saved_blend>();
   CHECK(holds(dyn::executor(reloaded(e.graph())).run({floats{1, 2}})[0], {21, 41}));
+}
+
+TEST_CASE("a loaded graph gets kernels for runs of arithmetic, unless they would repeat work") {
+  const auto offers = [](const dyn::graph& g) {
+    const dyn::graph loaded = reloaded(g);
+    return std::ranges::count_if(data_of(loaded).details,
+                                 [](const auto& value) { return value.offer != nullptr; });
+  };
+  const floats x = counting({40}) * 0.1;
+  const auto chain = dyn::export_graph([](const floats& a) { return a - a * 0.3; }, x);
+  CHECK(offers(chain.graph()) == 1);
+  CHECK(runs_alike(chain.graph(), {x}));
+  const auto shared = [](const floats& a) {
+    const floats part = a * 0.3;
+    return std::tuple(a - part, part);
+  };
+  CHECK(offers(dyn::export_graph(shared, x).graph()) == 0);
 }
 
 TEST_CASE("only a whole frozen graph can be saved") {

@@ -45,10 +45,13 @@ class round_trips {
   }
 
   /// `f` with every size dynamic, as another program would run it.
-  computation through_a_file(const computation& f, const sample& given) {
+  computation through_a_file(const row& r, const computation& f, const sample& given) {
+    // No expression on integers gives `interpolate` a size times 1.7, so some variants of it need fixed
+    // sizes.
+    const bool is_dynamic = !std::string_view(r.label).starts_with("interpolate ");
     std::vector<dyn::detail::example_input> examples;
     for (const dyn::any_tensor& input : tensors_of(given.inputs))
-      examples.push_back({input, dyn::detail::first_dims(input.shape().size())});
+      examples.push_back({input, is_dynamic ? dyn::detail::first_dims(input.shape().size()) : 0});
     const dyn::graph exported = export_body(dyn::detail::toolbox<void>(), f, examples, {}, nullptr);
     dyn::save_graph(folder_ / "row", exported);
     const dyn::graph loaded = dyn::load_graph(folder_ / "row");
@@ -73,7 +76,7 @@ class round_trips {
 
   void check_values(const row& r, const sample& given, const std::vector<sample>& samples) {
     const computation plain = expression_of(r, given.type);
-    const computation loaded = through_a_file(plain, given);
+    const computation loaded = through_a_file(r, plain, given);
     compare(r, loaded, plain, given);
     for (const sample& s : samples) {
       if (s.type != given.type || &s == &given || !s.accepted) continue;
@@ -85,13 +88,14 @@ class round_trips {
     }
   }
 
-  /// Once through the loaded graph, and once as a graph of their own, which holds the ops of the derivatives.
+  /// Once through the loaded graph, and then as graphs of their own, which hold the ops of the derivatives.
   void check_gradients(const row& r, const sample& given) {
     const computation plain = expression_of(r, given.type);
     const computation first = by_grad(folded(plain), given.inputs);
-    compare(r, by_grad(folded(through_a_file(plain, given)), given.inputs), first, given, 64);
-    const computation highest = r.order < 2 ? first : by_grad(folded(first), given.inputs);
-    compare(r, through_a_file(highest, given), highest, given, 4096);
+    compare(r, by_grad(folded(through_a_file(r, plain, given)), given.inputs), first, given, 64);
+    compare(r, through_a_file(r, first, given), first, given, 64);
+    const computation second = by_grad(folded(first), given.inputs);
+    if (r.order > 1) compare(r, through_a_file(r, second, given), second, given, 4096);
   }
 
   expect::scratch_folder folder_;

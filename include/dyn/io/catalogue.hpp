@@ -69,8 +69,11 @@ struct op_entry {
   const op_form* form;
 };
 
-/// The parts may hold entries without an op. Of those that fit a node, the first is taken.
-using op_catalogue = std::span<const std::span<const op_entry>>;
+struct op_catalogue {
+  /// They may hold entries without an op. Of those that fit a node, the first is taken.
+  std::span<const std::span<const op_entry>> parts;
+  std::span<const statement> statements;
+};
 
 /// The entries of a user's pointwise op, for as long as the program runs.
 void add_to_catalogue(std::span<const op_entry> entries);

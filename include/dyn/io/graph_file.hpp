@@ -4,6 +4,7 @@
 #include <dyn/io/checksum.hpp>
 #include <dyn/io/graph_reader.hpp>
 #include <dyn/io/graph_writer.hpp>
+#include <dyn/io/offers.hpp>
 #include <dyn/io/rebuild.hpp>
 
 namespace dyn::detail::io {
@@ -36,7 +37,8 @@ inline void write_graph_file(const std::filesystem::path& path, const graph& g, 
 /// Opening checks the structure, and then the checksum. `build` applies the shape rules.
 class graph_file {
  public:
-  graph_file(const std::filesystem::path& path, op_catalogue built_in) : file_(path), ops_(built_in) {
+  graph_file(const std::filesystem::path& path, op_catalogue built_in)
+      : file_(path), ops_(built_in), statements_(built_in.statements) {
     if (!file_.metadata.contains(graph_key))
       fail<format_error>({"it holds tensors but no graph; read it with dyn::load_safetensors"});
     const json document = parse_json("its graph", file_.metadata[graph_key]);
@@ -66,12 +68,15 @@ class graph_file {
   graph build() {
     tensors constants;
     for (const saved_tensor& each : saved_.constants) constants.push_back(take(each));
-    return graph_rebuilder(saved_, ops_).run(constants);
+    const graph made = graph_rebuilder(saved_, ops_).run(constants);
+    offer_statements(made, statements_);
+    return made;
   }
 
  private:
   safetensors_reader file_;
   op_finder ops_;
+  std::span<const statement> statements_;
   saved_graph saved_;
   named_tensors stored_;
 };

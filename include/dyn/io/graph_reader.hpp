@@ -155,7 +155,9 @@ class graph_reader {
     }
     if (const std::optional<field> type = about.find("operands_as")) node.operands_as = read_dtype(*type);
     node.draws = about.flag("draws");
-    if (node.draws &&
+    if (const std::optional<field> earlier = about.find("draws_as"))
+      node.draws_as = read_value(*earlier, known);
+    if ((node.draws || node.draws_as != none) &&
         (node.inputs.size() < 2 || node.inputs[0].value != none || node.inputs[1].value != none))
       fail<format_error>({"an op that draws must begin with a seed and an offset"});
     exactly(1, about["results"]);

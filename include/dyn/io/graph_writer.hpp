@@ -123,7 +123,6 @@ class graph_writer {
     }
     if (const std::optional<dtype> type = operands_as(*details.op, node))
       about["operands_as"] = word(type_words, *type);
-    if (details.draws) about["draws"] = true;
   }
 
   static void add_flow(json& about, const graph& g, std::span<const id> rest, const flow& control) {
@@ -146,6 +145,7 @@ class graph_writer {
 
   static void add_nodes(json& into, const graph& g) {
     json& nodes = into["nodes"] = json::array();
+    list<id> drawn_by(data_of(g).values.size(), none);  // for each seed, the node that takes it anew
     for (const graph::node& node : g.nodes()) {
       const value_details& details = data_of(g).details[node.id];
       if (details.op != &frozen_op::result) {
@@ -156,6 +156,12 @@ class graph_writer {
           add_flow(about, g, node.inputs, *details.control);
         else
           add_op(about, g, node, details);
+        if (details.draws) {
+          about["draws"] = true;
+          drawn_by[node.inputs[0]] = node.id;
+        } else if (!node.inputs.empty() && drawn_by[node.inputs[0]] != none) {
+          about["draws_as"] = operand(g, drawn_by[node.inputs[0]]);
+        }
         if ((details.modes & mode::no_grad) != 0) about["no_grad"] = true;
         if ((details.modes & mode::recomputing) != 0) about["recomputed"] = true;
         if (node.autocast) about["autocast"] = word(type_words, *node.autocast);

@@ -4,6 +4,7 @@
 
 #include <dyn/autograd/gradients.hpp>
 #include <dyn/io/op_forms.hpp>
+#include <dyn/io/statements.hpp>
 
 namespace dyn::detail::io {
 
@@ -255,8 +256,9 @@ inline constexpr std::span<const op_entry> catalogue_parts[] = {
 
 template <class Later>
 op_catalogue built_in_ops() {
-  return catalogue_parts<std::conditional_t<true, bool, Later>, std::uint8_t, std::int32_t, std::int64_t,
-                         half, bfloat16, float, double>;
+  return {catalogue_parts<std::conditional_t<true, bool, Later>, std::uint8_t, std::int32_t, std::int64_t,
+                          half, bfloat16, float, double>,
+          common_statements<std::conditional_t<true, float, Later>>::all};
 }
 
 }  // namespace dyn::detail::io

@@ -67,7 +67,7 @@ class catalogue_additions {
 class op_finder {
  public:
   explicit op_finder(op_catalogue built_in) : parts_(catalogue_additions::instance().registered()) {
-    parts_.insert(parts_.begin(), built_in.begin(), built_in.end());
+    parts_.insert(parts_.begin(), built_in.parts.begin(), built_in.parts.end());
   }
 
   bool knows(std::string_view name) { return !named(name).empty(); }

@@ -60,11 +60,13 @@ class graph_rebuilder {
 
   tensors record(const saved_body& body, tensors values) {
     for (any_tensor& value : values) access::whole(value).past = {};
+    std::map<std::size_t, draw_scalars> draws;  // by their results
     for (std::size_t n = 0; n < body.nodes.size(); ++n) {
       const saved_node& node = body.nodes[n];
       const scoped_value modes(this_thread.modes, node.modes);
       within({"node ", n, " (", excerpt(node.op), ")"}, [&] {
-        const tensors results = node.form ? record_flow(node, values) : tensors{record_op(node, values)};
+        const tensors results =
+            node.form ? record_flow(node, values) : tensors{record_op(node, values, draws)};
         check_results(node, results);
         values.insert(values.end(), results.begin(), results.end());
       });
@@ -116,7 +118,8 @@ class graph_rebuilder {
     return apply_flow(no_gradient_ops, std::move(call));
   }
 
-  any_tensor record_op(const saved_node& node, const tensors& values) {
+  any_tensor record_op(const saved_node& node, const tensors& values,
+                       std::map<std::size_t, draw_scalars>& draws) {
     if (node.is_custom) return lookup_op(node.op).call(inputs_of(node, values), {});
     if (node.op == random_key_word) return draw_key();
     list<operand> operands;
@@ -140,8 +143,15 @@ class graph_rebuilder {
     for (std::size_t k = 0; k < operands.size(); ++k) {
       if (types[k].is_scalar) convert(operands[k], types[k].type, op->scalar_types[k]);
     }
+    if (node.draws_as != none) {
+      const auto earlier = draws.find(node.draws_as);
+      if (earlier == draws.end())
+        fail<format_error>({"the value ", node.draws_as, " is not the result of a draw"});
+      operands[0].bits = earlier->second.seed;
+      operands[1].bits = earlier->second.offset;
+    }
     any_tensor result = access::wrap<any_tensor>(apply_untracked(*op, operands, attributes, {}));
-    if (node.draws) active_freezer()->mark_draw(true);
+    if (node.draws) draws[values.size()] = active_freezer()->mark_draw(true, nullptr);
     return result;
   }
 

@@ -66,6 +66,7 @@ struct saved_node {
   std::uint32_t modes = 0;
   bool is_custom = false;
   bool draws = false;
+  id draws_as = none;  // the result of the earlier node whose seed and offset it shares
 
   // The rest is for control flow, whose inputs are the carried values.
   std::optional<flow> form;

@@ -204,7 +204,7 @@ inline constexpr op_info randperm_info{.name = op::randperm::name,
 template <element T = std::int64_t>
 tensor<T> randperm(sym_int n, generator& source = default_generator(),
                    std::source_location where = std::source_location::current()) {
-  detail::check_exact<T>("randperm", 0, n.value() - 1);
+  if constexpr (!std::same_as<T, std::int64_t>) detail::check_exact<T>("randperm", 0, n.value() - 1);
   return detail::draw_with<T>(detail::randperm_info<T>, source, {&n, 1}, where);
 }
 
