@@ -93,7 +93,8 @@ class round_trips {
     const computation plain = expression_of(r, given.type);
     const computation first = by_grad(folded(plain), given.inputs);
     compare(r, by_grad(folded(through_a_file(r, plain, given)), given.inputs), first, given, 64);
-    compare(r, through_a_file(r, first, given), first, given, 64);
+    // Gradients that cannot be differentiated again may have kernels of their own.
+    compare(r, through_a_file(r, dyn::with<dyn::no_grad>(first), given), first, given, 64);
     const computation second = by_grad(folded(first), given.inputs);
     if (r.order > 1) compare(r, through_a_file(r, second, given), second, given, 4096);
   }
