@@ -85,7 +85,7 @@ void tensor<T>::set_grad(const tensor& gradient) const {
 /// The same elements, untracked: no gradient flows back through them.
 template <detail::tensor_like X>
 tensor<detail::element_of<X>> detach(X&& x) {
-  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
+  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).untracked());
 }
 
 namespace detail {

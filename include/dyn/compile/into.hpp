@@ -57,7 +57,7 @@ delivery deliver_one(Target& target, Result&& result, std::size_t position) {
     if (volume(extents_of(traits_of<Target>::shape(target))) == 0) traits_of<Target>::resize(target, sizes);
   }
   delivery item{{}, fit_target(elements_of(target), extents_of(sizes), position)};
-  item.result = settle(std::forward<Result>(result)).data;
+  item.result = settle(std::forward<Result>(result)).untracked();
   if (!item.result) item.result = ref<tensor_data>::share(&empty_tensor(item.target.type));
   return item;
 }
