@@ -69,7 +69,7 @@ void pack_filters(gemm::sum_type<S>* to, const image_view<const S>& weight) {
   const std::int64_t strides[] = {weight.channel_stride, weight.row_stride, weight.column_stride};
   std::int64_t run = 1;
   std::int64_t step = 1;
-  for (std::size_t d = 3; d-- > 0 && (sizes[d] == 1 || run == 1 || strides[d] == run * step);) {
+  for (int d = 2; d >= 0 && (sizes[d] == 1 || run == 1 || strides[d] == run * step); --d) {
     if (run == 1) step = strides[d];
     run *= std::exchange(sizes[d], 1);
   }

@@ -51,7 +51,8 @@ class resample_kernel {
     for (std::size_t d = 1; d < kernel.outer_.sizes.size(); ++d) tasks *= kernel.outer_.sizes[d];
     const double taps =
         static_cast<double>(kernel.rows_[kernel.size_].start) / static_cast<double>(kernel.size_);
-    const double cycles = static_cast<double>(tasks) * (taps + 1) * static_cast<double>(2 + kernel.run_ / 4);
+    const double cycles =
+        static_cast<double>(tasks) * (taps + 1) * (2 + static_cast<double>(kernel.run_) / 4);
     parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
       for (std::int64_t line = first / kernel.size_; line * kernel.size_ < last; ++line) {
         const std::int64_t start = line * kernel.size_;

@@ -197,6 +197,9 @@ void detail::convolution::family_derivative<Op>::backward(backward_step& step) {
 /// Slides `weight`, of the shape [out_channels, in_channels / groups, height, width], over an image of the
 /// shape [channels, height, width] or a batch of them. Each size is one integer or `{height, width}`, and the
 /// padding may also be "same" or "valid". In memory, the result's channels are adjacent.
+///
+/// Except in `double`, a 3x3 kernel with a stride of 1 and 32 channels or more runs through Winograd's
+/// transform, where an infinite element can give NaN in place of an infinite result.
 template <detail::tensor_like X, detail::tensor_like W>
 detail::image_expr<op::conv2d, X> conv2d(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
                                          const detail::axis_sizes& stride = 1,
