@@ -50,9 +50,10 @@ TEST_CASE("op table: every op is in some row, and so is every derivative") {
       if (s.kind == "given") plain.add(expression_of(*r, s.type), s);
     }
     if (const sample* s = differentiable_sample(*r, samples)) {
-      const computation first = by_grad(expression_of(*r, s->type), s->inputs);
-      differentiated.add(r->order < 2 ? first : by_grad(first, s->inputs), *s);
-      differentiated.add(expression_of(*r, s->type), *s);
+      const computation f = expression_of(*r, s->type);
+      differentiated.add(f, *s);
+      differentiated.add(by_grad(f, s->inputs), *s);
+      if (r->order == 2) differentiated.add(by_grad(by_grad(curved(f), s->inputs), s->inputs), *s);
     }
   }
   for (const dyn::rules::entry& entry : std::span(dyn::detail::rule_map<void>).first(dyn::detail::op_count)) {

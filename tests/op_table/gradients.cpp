@@ -56,6 +56,19 @@ computation by_backward(const computation& f, const arrays& inputs) {
 
 }  // namespace
 
+computation curved(const computation& f) {
+  return [f](const tensors& in) {
+    tensors results = f(in);
+    for (dyn::any_tensor& result : results) {
+      if (result.dtype() != dtype::float64) continue;
+      const doubles y = result.as<double>();
+      const doubles square = y * y;
+      result = y + square;
+    }
+    return results;
+  };
+}
+
 computation by_grad(const computation& f, const arrays& inputs) {
   return [f, &inputs](const tensors& in) {
     tensors gradients;
@@ -111,10 +124,11 @@ class gradient_check {
     check_differences(in_double, reference);
     if (row_.order < 2) return;
 
-    const computation second = by_grad(first, plain_);
+    const computation slope = all_finite(sample_.results) ? by_grad(curved(in_double), plain_) : first;
+    const computation second = by_grad(slope, plain_);
     where = "finite differences of the gradient";
     const arrays second_reference = evaluate(second, plain_);
-    if (is_meant(second_reference)) check_differences(first, second_reference);
+    if (is_meant(second_reference)) check_differences(slope, second_reference);
     check_modes("grad of grad", second, second_reference, spacing::contiguous);
   }
 

@@ -198,6 +198,10 @@ computation in_mode(mode how, const row& r, computation f);
 /// The gradient of a weighted sum of `f`'s results by each variable, one `dyn::grad` at a time. It nests.
 computation by_grad(const computation& f, const arrays& inputs);
 
+/// `y + y * y` for each result `y`. The gradient that reaches the op then depends on its inputs, so a second
+/// derivative passes through the backward ops even of a linear op.
+computation curved(const computation& f);
+
 /// The row's expression in one type.
 inline computation expression_of(const row& r, dtype type) {
   return [function = r.in_type[static_cast<int>(type)]](const tensors& in) {
