@@ -65,7 +65,7 @@ class Training(Subject):
             seconds[adam] = time.perf_counter() - start
             step.optimizer.param_groups[0]["lr"] = TIMED_RATE
             step()
-        calls = max(3, int(0.05 / self.time_calls(3)))
+        calls = max(1, int(0.05 / self.time_calls(1)))
         rounds = [
             {adam: Subject(step, []).time_calls(calls) for adam, step in self.steps.items()} for _ in range(7)
         ]

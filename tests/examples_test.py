@@ -208,9 +208,10 @@ def test_a_terminal_gets_a_progress_bar(data: Path) -> None:
     assert b"....] 50%" in os.read(screen, 4096)
 
 
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI; as root, run it through .ci/run examples")
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI")
 def test_two_ranks_train_as_one_does(data: Path) -> None:
-    command = ["mpirun", "-n", "2", str(RUN), *TRAIN]
+    launch = 'source "$0" && use_local_mpi && exec mpirun -n 2 "$@"'
+    command = ["bash", "-c", launch, str(RUN.parents[1] / ".ci" / "common.sh"), str(RUN), *TRAIN]
     result = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert "30 steps on 2 ranks" in result.stdout, result.stderr
     assert losses(result.stdout) == pytest.approx(losses(run(*TRAIN).stdout), abs=1e-3)
