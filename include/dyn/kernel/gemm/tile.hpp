@@ -202,13 +202,13 @@ DYN_INLINE void multiply_tile(const target<T>& c, const Rows& a, panel<T> b, std
 }
 
 /// A block of any size. A tile's rows of `a` stay in L1 while `b` goes by, so `b` should fit in half of L2.
-/// `b` is anything whose `at(column)` gives a panel.
+/// `b` is anything whose `at(column)` gives a panel. `is_cached` says that `a` has just been written.
 template <class T, class Rows, class Panels>
 void multiply_block(const target<T>& c, const Rows& a, const Panels& b, std::int64_t rows, std::int64_t depth,
-                    std::int64_t columns) {
+                    std::int64_t columns, bool is_cached = false) {
   // The next rows of a deep block are fetched a part with each tile, or its first tile would wait for them.
   constexpr std::int64_t line = line_elements<T>;
-  const std::int64_t part = depth < 8 * line || columns == 0
+  const std::int64_t part = is_cached || depth < 8 * line || columns == 0
                                 ? 0
                                 : ceil_div(depth, ceil_div(columns, tile_columns<T>) * line) * line;
   for (std::int64_t i = 0, height = 0; i < rows; i += height) {

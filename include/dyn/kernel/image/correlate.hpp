@@ -186,7 +186,7 @@ class correlator {
         const index_run taps = part_of(p_.depth(), steps, step);
         windows.depth_offsets = work.windows.depth_offsets + taps.first;
         gemm::multiply_block(sums, windows, work.filters.from(taps.first, 0), work.rows, taps.size(),
-                             gemm::padded<T>(work.columns));
+                             gemm::padded<T>(work.columns), input_.elements() != 0);
       }
     }
     if (in_place && work.bias == nullptr) return;
