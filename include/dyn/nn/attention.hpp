@@ -131,7 +131,8 @@ struct basic_multihead_attention {
     const double dropout = training ? settings_.dropout : 0;
     if (need_weights) {
       tensor<T> scores =
-          dyn::matmul(q * (1 / std::sqrt(static_cast<double>(features_ / heads_))), dyn::transpose(k, 2, 3));
+          dyn::matmul(q * std::sqrt(static_cast<double>(heads_) / static_cast<double>(features_)),
+                      dyn::transpose(k, 2, 3));
       if (mask) scores = scores + *mask;
       result.weights = dyn::dropout(dyn::softmax(std::move(scores), -1), dropout, dropout != 0);
       result.output = dyn::matmul(result.weights, v);

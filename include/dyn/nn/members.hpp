@@ -139,7 +139,8 @@ void visit_state(const X& x, const std::string& key, module_visitor& visitor) {
 /// The element types of the parameters in an `X`, a bit for each. `Outer` ends the recursion of a tree.
 template <class X, class... Outer>
 constexpr unsigned parameter_types() {
-  if constexpr (std::is_void_v<X> || one_of<X, Outer...>) {
+  if constexpr (std::is_void_v<X> ||
+                one_of<X, Outer...>) {  // NOLINT(bugprone-branch-clone): it must come first
     return 0;
   } else if constexpr (cell_like<X>) {
     return requires(const X& x) { x.has_grad(); } ? 1U << static_cast<unsigned>(X::dtype()) : 0;
