@@ -113,6 +113,22 @@ TEST_CASE("a product has the same bits on any number of threads, packed or not")
   }
 }
 
+TEST_CASE("a very deep product does not drift") {
+  // One chain of additions would be off by 1e-3 or more. The depths take an odd and an even number of pieces.
+  for (const std::int64_t k : {300000, 305001}) {
+    const floats column = dyn::full<float>({k, 1}, 0.1F), wide = expand(floats{1, 2, 3, 4, 5, 6, 7}, {k, 7});
+    const double sum = static_cast<double>(k) * 0.1F;
+    for (const std::int64_t rows : {1, 9}) {
+      const floats a = expand(transpose(column, 0, 1), {rows, k});
+      numbers wanted;
+      for (std::int64_t at = 0; at < 7 * rows; ++at) wanted.push_back(static_cast<double>(at % 7 + 1) * sum);
+      CHECK(gives(LATER(matmul(a, wide)), {rows, 7}, wanted, 2e-4));
+      for (long double& value : wanted) value = -(value + 5000);
+      CHECK(gives(LATER(-linear(a, transpose(wide, 0, 1), floats{5000})), {rows, 7}, wanted, 2e-4));
+    }
+  }
+}
+
 TEST_CASE("an infinity stays in its own row and column") {
   floats a = dyn::ones({7, 19}), b = dyn::ones({19, 11});
   a.set({6, 18}, inf);
