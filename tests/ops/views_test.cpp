@@ -96,6 +96,9 @@ TEST_CASE("cat joins along any axis") {
   CHECK(gives(LATER(dyn::cat({x * 2, transpose(x, 0, 1)}, 1)), {2, 4}, {0, 2, 0, 2, 4, 6, 1, 3}));
   CHECK(gives(LATER(dyn::cat({floats{}, x}, 1)), {2, 2}, {0, 1, 2, 3}));
   CHECK(gives(LATER(dyn::cat(std::vector<floats>(40, floats{3}))), numbers(40, 3)));
+  const dyn::buffer<float> token(floats{{8, 9}});
+  CHECK(gives(LATER(dyn::cat({token, x * 2})), {3, 2}, {8, 9, 0, 2, 4, 6}));
+  CHECK(gives(LATER(dyn::cat({token, token}, 1)), {1, 4}, {8, 9, 8, 9}));
 }
 
 TEST_CASE("factories fill a shape") {

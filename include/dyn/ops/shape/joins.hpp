@@ -65,6 +65,14 @@ inline constexpr op_info cat_info{.name = op::cat::name,
                                   .infer = &op::cat::infer,
                                   .derivative = derivative_for<op::cat, T>()};
 
+/// One item of braces that hold a parameter or a buffer, from which no `tensor<T>` can be deduced.
+template <class T>
+struct join_part {
+  template <tensor_of<T> X>
+  join_part(const X& x) : value(tensor_operand(x)) {}  // NOLINT(google-explicit-constructor)
+  operand value;
+};
+
 /// Applies `op::cat` or `op::stack`.
 template <class Op, class T, class Range>
 tensor<T> join_tensors(const Range& parts, std::int64_t dim, location where) {
@@ -76,8 +84,11 @@ tensor<T> join_tensors(const Range& parts, std::int64_t dim, location where) {
   operand* const operands = count > few ? on_heap.data() : on_stack;
   std::size_t rank = 0;
   for (std::size_t k = 0; const auto& part : parts) {
-    operands[k++] = tensor_operand(part);
-    rank = std::max(rank, sizes_of(part).size());
+    if constexpr (tensor_like<decltype(part)>)
+      operands[k] = tensor_operand(part);
+    else
+      operands[k] = part.value;
+    rank = std::max(rank, operands[k++].tensor->view.rank());
   }
   const op_info* info = &cat_info<T>;
   if constexpr (std::same_as<Op, op::stack>) {
@@ -197,6 +208,13 @@ any_tensor op::stack::define(std::span<const any_tensor> in, detail::attribute_v
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
+#define DYN_JOIN_CELLS(name, type)                                                           \
+  template <std::same_as<type> T = type>                                                     \
+  tensor<T> name(std::initializer_list<detail::join_part<type>> parts, std::int64_t dim = 0, \
+                 std::source_location where = std::source_location::current()) {             \
+    return detail::join_tensors<op::name, T>(parts, dim, where);                             \
+  }
+
 #define DYN_JOIN(name)                                                                                  \
   template <element T>                                                                                  \
   tensor<T> name(std::initializer_list<tensor<T>> parts, std::int64_t dim = 0,                          \
@@ -209,6 +227,14 @@ any_tensor op::stack::define(std::span<const any_tensor> in, detail::attribute_v
                                         std::source_location where = std::source_location::current()) { \
     return detail::join_tensors<op::name, detail::element_of<Part>>(parts, dim, where);                 \
   }                                                                                                     \
+  DYN_JOIN_CELLS(name, bool)                                                                            \
+  DYN_JOIN_CELLS(name, std::uint8_t)                                                                    \
+  DYN_JOIN_CELLS(name, std::int32_t)                                                                    \
+  DYN_JOIN_CELLS(name, std::int64_t)                                                                    \
+  DYN_JOIN_CELLS(name, half)                                                                            \
+  DYN_JOIN_CELLS(name, bfloat16)                                                                        \
+  DYN_JOIN_CELLS(name, float)                                                                           \
+  DYN_JOIN_CELLS(name, double)                                                                          \
   inline tensor<float> name(detail::mixed_tensors /*parts*/, std::int64_t /*dim*/ = 0) { return {}; }   \
   template <detail::overridden X>                                                                       \
   auto name(const std::vector<X>& parts, std::int64_t dim = 0) {                                        \
@@ -229,5 +255,6 @@ DYN_JOIN(cat)
 DYN_JOIN(stack)
 
 #undef DYN_JOIN
+#undef DYN_JOIN_CELLS
 
 }  // namespace dyn
