@@ -15,6 +15,7 @@ TEST_CASE("reductions take no axis, one or several") {
   CHECK(gives(LATER(amin(x, 1)), {1, 2}));
   CHECK(gives(LATER(dyn::all(x > 1, 1)), {0, 1}));
   CHECK(gives(LATER(dyn::any(x > 4, 0)), {0, 1, 1}));
+  static_assert(!std::convertible_to<bool, dyn::dims>, "a flag must not pass for an axis");
 }
 
 TEST_CASE("sums along each choice of axes match a plain loop") {

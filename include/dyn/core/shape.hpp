@@ -99,6 +99,7 @@ class dims {
   // NOLINTBEGIN(google-explicit-constructor)
   dims(std::nullopt_t /*all*/) {}
   template <std::integral I>
+    requires(!std::same_as<I, bool>)  // or `sum(x, /*keepdim=*/true)` would reduce axis 1
   dims(I dim) : axes_{dim} {}
   dims(std::initializer_list<sym_int> axes) : axes_(axes) {}
   template <detail::size_range R>
