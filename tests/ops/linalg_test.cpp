@@ -1,5 +1,6 @@
 // Solvers and decompositions: the matrices that they refuse, hard ones, and sizes at which Eigen works in
 // blocks.
+#include <atomic>
 #include <random>
 
 #include "support/expect.hpp"
@@ -126,6 +127,22 @@ TEST_CASE("results have the same bits on any number of threads, Eigen's own too"
   };
   CHECK(inverse(1, 0) == inverse(2, 0));
   CHECK(inverse(1, 0) == inverse(1, 3));
+}
+
+TEST_CASE("a batch is shared among OpenMP's default team") {
+  namespace detail = dyn::detail;
+  static std::atomic<int> members;
+  struct counted {
+    counted() { ++members; }
+    void operator()(const detail::matrices::batch_item& /*item*/) const {}
+  };
+  const doubles a = drawn({2, 100, 100});
+  const detail::array_ref batch[] = {detail::access::data(a).elements()};
+  const detail::external_call job{batch[0], batch, {}, detail::available_threads()};
+  detail::parallel_for(job.team(1e9, 2), 2, [](int, std::int64_t, std::int64_t) { ++members; });
+  const int granted = members.exchange(0);
+  detail::matrices::for_each_matrix<counted>("count", job, 1);
+  CHECK(members == granted);
 }
 
 TEST_CASE("gradients exist at singular matrices and repeated values, where the loss is smooth") {

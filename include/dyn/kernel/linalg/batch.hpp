@@ -139,10 +139,11 @@ void for_each_matrix(std::string_view op, const external_call& job, std::size_t 
   const matrix_ref first = batch_item{op, job, batch_rank, 0}.input();
   const auto area = static_cast<double>(first.rows * first.columns);
   const double cycles = 500 + area * static_cast<double>(20 + std::min(first.rows, first.columns));
+  const int team =
+      job.team(static_cast<double>(count) * cycles, count);  // while OpenMP's default still holds
   [[maybe_unused]] const serial_eigen one_thread;
   // After Eigen::setNbThreads, only being inside a team stops Eigen from starting its own.
-  const int threads =
-      std::max(job.team(static_cast<double>(count) * cycles, count), Eigen::nbThreads() > 1 ? 2 : 1);
+  const int threads = std::max(team, Eigen::nbThreads() > 1 ? 2 : 1);
   std::vector<std::exception_ptr> failures(static_cast<std::size_t>(threads));
   parallel_for(threads, count, [&](int member, std::int64_t from, std::int64_t to) {
     try {
