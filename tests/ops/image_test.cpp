@@ -161,6 +161,18 @@ TEST_CASE("pooling and resampling give the same in either layout") {
   }
 }
 
+TEST_CASE("a moving average takes memory for its signal, and not for each window") {
+  namespace detail = dyn::detail;
+  const auto bytes = [](std::int64_t window) {
+    const floats signal = dyn::zeros({10000});
+    const detail::array_ref arrays[] = {detail::access::data(signal).elements()};
+    const std::int64_t values[] = {
+        0, 10001 - window, static_cast<int>(detail::filter::window_mean), 0, 0, window, 1, 0};
+    return detail::resample_kernel<float>::scratch({arrays[0], arrays, values});
+  };
+  CHECK(bytes(1000) <= bytes(2));
+}
+
 TEST_CASE("impossible geometry is a clear error") {
   using dyn::shape_error;
   using std::nullopt;

@@ -33,20 +33,21 @@ struct axis_filter {
   window_axis window;
   double scale_factor = 0;  // 0 leaves it to the sizes
 
+  /// Whether each target takes consecutive sources alike, and starts and ends no earlier than the one before.
+  bool is_box() const { return kind >= filter::area; }
   bool averages() const { return kind >= filter::area && kind != filter::window_sum; }
 
-  /// The most sources of one target, for any scale factor that gives these sizes.
+  /// The most sources of one target, for any scale factor that gives these sizes. It is not for a box.
   std::int64_t most_taps() const {
     if (kind <= filter::cubic) return 4;
-    if (kind > filter::area) return std::min(window.taps, sources);
     const std::int64_t ratio = sources / std::max<std::int64_t>(targets - (aligns_corners ? 1 : 0), 1) + 1;
-    return std::min(sources, (kind == filter::area ? 1 : 2 * radius()) * ratio + 2);
+    return std::min(sources, 2 * radius() * ratio + 2);
   }
 
   /// Calls `tap(source, weight)` for each source of target `i`. Returns what their sum is to be divided by.
   template <class Tap>
   T taps_of(std::int64_t i, const Tap& tap) const {
-    if (kind >= filter::area) return box(i, tap);
+    if (is_box()) return box(i, tap);
     if (sources == targets && kind >= filter::linear && kind != filter::cubic)
       tap(i, T{1});
     else if (kind >= filter::wide_linear)

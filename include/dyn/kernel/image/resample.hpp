@@ -6,6 +6,7 @@
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/image/filters.hpp>
 #include <dyn/kernel/packet.hpp>
+#include <utility>
 
 namespace dyn::detail {
 
@@ -24,9 +25,9 @@ class resample_kernel {
     std::int64_t offset;
     T weight;
   };
-  /// The taps of one element of the result end where those of the next one start.
+  /// The taps of one element of the result.
   struct row {
-    std::int64_t start;
+    std::int64_t start, end;
     T divisor;
   };
   struct table {
@@ -40,8 +41,10 @@ class resample_kernel {
   static std::size_t scratch(const external_call& job) {
     if (is_empty(job.out)) return 0;
     const axis_filter<T> map = filter_of(job);
-    return static_cast<std::size_t>(job.attributes[resampling::size] + 2) * sizeof(row) +
-           static_cast<std::size_t>(map.targets * map.most_taps()) * sizeof(tap);
+    const std::int64_t taps =
+        map.is_box() ? std::max(map.sources, map.targets) : map.targets * map.most_taps();
+    return static_cast<std::size_t>(job.attributes[resampling::size]) * sizeof(row) +
+           static_cast<std::size_t>(taps) * sizeof(tap);
   }
 
   static void run(const external_call& job) {
@@ -49,8 +52,7 @@ class resample_kernel {
     const resample_kernel kernel(job);
     std::int64_t tasks = kernel.size_ * kernel.bundles();
     for (std::size_t d = 1; d < kernel.outer_.sizes.size(); ++d) tasks *= kernel.outer_.sizes[d];
-    const double taps =
-        static_cast<double>(kernel.rows_[kernel.size_].start) / static_cast<double>(kernel.size_);
+    const double taps = static_cast<double>(kernel.uses_) / static_cast<double>(kernel.size_);
     const double cycles =
         static_cast<double>(tasks) * (taps + 1) * (2 + static_cast<double>(kernel.run_) / 4);
     parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
@@ -82,12 +84,17 @@ class resample_kernel {
         to_(reinterpret_cast<T*>(job.out.data)),
         size_(job.attributes[resampling::size]),
         rows_(reinterpret_cast<row*>(job.scratch)),
-        taps_(reinterpret_cast<tap*>(rows_ + size_ + 2)) {
+        taps_(reinterpret_cast<tap*>(rows_ + size_)) {
     const auto dim = static_cast<std::size_t>(job.attributes[resampling::dim]);
     split_dimensions(job.in[0], job.out, dim);
     axis_filter<T> map = filter_of(job);
     if (job.in.size() > 1) std::memcpy(&map.scale_factor, job.in[1].data, sizeof(double));
-    tabulate(map, job.attributes[resampling::transposed] != 0, job.in[0].strides[dim]);
+    const bool transposed = job.attributes[resampling::transposed] != 0;
+    std::fill_n(rows_, size_, row{0, 0, 1});
+    if (map.is_box())
+      tabulate_boxes(map, transposed, job.in[0].strides[dim]);
+    else
+      tabulate(map, transposed, job.in[0].strides[dim]);
   }
 
   /// The dimensions that are contiguous in both arrays become the run, and the others the outer loops.
@@ -112,26 +119,36 @@ class resample_kernel {
 
   /// Sorts the taps by the element that they are added to: one pass counts them, and one places them.
   void tabulate(const axis_filter<T>& map, bool transposed, std::int64_t stride) {
-    std::fill_n(rows_, size_ + 2, row{0, 1});
-    divides_ = map.averages() && !transposed;
     for (const bool places : {false, true}) {
       for (std::int64_t i = 0; i < map.targets; ++i) {
-        std::int64_t count = 0;
-        std::int64_t first = 0;
-        const T divisor = map.taps_of(i, [&](std::int64_t source, T weight) {
-          row* next = rows_ + (transposed ? source : i) + 1;
-          if (places)
-            taps_[next->start++] = {(transposed ? i : source) * stride, weight};
-          else
-            ++next[1].start;
-          first = count++ == 0 ? source : first;
+        map.taps_of(i, [&](std::int64_t source, T weight) {
+          const std::int64_t at = rows_[transposed ? source : i].end++;
+          if (places) taps_[at] = {(transposed ? i : source) * stride, weight};
         });
-        if (divides_) rows_[i].divisor = divisor;
-        // The sources of a mean are consecutive, and each has just been given this target's tap.
-        for (std::int64_t k = 0; places && transposed && map.averages() && k < count; ++k)
-          taps_[rows_[first + k + 1].start - 1].weight /= divisor;
       }
-      for (std::int64_t i = 2; !places && i < size_ + 2; ++i) rows_[i].start += rows_[i - 1].start;
+      for (std::int64_t i = 0; !places && i < size_; ++i) {
+        rows_[i].start = uses_;
+        uses_ += std::exchange(rows_[i].end, rows_[i].start);
+      }
+    }
+  }
+
+  /// Boxes that overlap share their taps, so a wide window takes no more memory than a narrow one.
+  void tabulate_boxes(const axis_filter<T>& map, bool transposed, std::int64_t stride) {
+    divides_ = map.averages() && !transposed;
+    for (std::int64_t i = 0; i < map.targets; ++i) {
+      const T divisor = map.taps_of(i, [&](std::int64_t source, T /*weight*/) {
+        const std::int64_t at = transposed ? i : source;
+        row& own = rows_[transposed ? source : i];
+        if (own.end == 0) own.start = at;
+        own.end = at + 1;
+        taps_[at] = {at * stride, 1};
+        ++uses_;
+      });
+      if (transposed)
+        taps_[i] = {i * stride, 1 / divisor};
+      else
+        rows_[i].divisor = divisor;
     }
   }
 
@@ -147,7 +164,7 @@ class resample_kernel {
         return packet::load(at);
     };
     const row own = map.rows[i];
-    const tap* const end = map.taps + map.rows[i + 1].start;
+    const tap* const end = map.taps + own.end;
     const T zero = map.taps + own.start == end ? T{0} : -T{0};  // -0 lets a single tap copy either zero
     Value sums[] = {(static_cast<void>(K), zero)...};
     for (const tap* t = map.taps + own.start; t != end; ++t)
@@ -198,6 +215,7 @@ class resample_kernel {
   } outer_;
   row* rows_;
   tap* taps_;
+  std::int64_t uses_ = 0;  // of taps, in all rows
   bool divides_ = false;
 };
 
