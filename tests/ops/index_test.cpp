@@ -127,6 +127,22 @@ TEST_CASE("large gathers and scatters with repeated indices match plain loops, a
   }
 }
 
+TEST_CASE("max_norm shrinks the rows that are looked up, in the caller's weight") {
+  const dyn::tensor<std::int64_t> rows{2, 0, 2};
+  const floats start{{0.3F, 0.4F}, {6, 8}, {3, 4}};
+  for (const bool compiles : {false, true}) {
+    floats weight = start;
+    weight.set_requires_grad(true);
+    const auto look = [&] { return floats(dyn::embedding(rows, weight, std::nullopt, 1)); };
+    const floats found = compiles ? dyn::compile(look, {.fullgraph = true})() : look();
+    CHECK(holds(found, {3, 2}, {0.6, 0.8, 0.3, 0.4, 0.6, 0.8}, 1e-6));
+    CHECK(holds(weight, {3, 2}, {0.3, 0.4, 6, 8, 0.6, 0.8}, 1e-6));
+    dyn::sum(found).backward();
+    CHECK(holds(weight.grad(), {3, 2}, {1, 1, 0, 0, 2, 2}));
+  }
+  CHECK(refuses<dyn::error>(LATER(dyn::embedding(rows, start, std::nullopt, 1)), {"max_norm", "const"}));
+}
+
 TEST_CASE("sums into repeated positions have the same bits on any number of threads") {
   const floats source = counting({3000, 67}) * 0.37F;
   const longs index = dyn::from(drawn<std::int64_t>(3000, 11));

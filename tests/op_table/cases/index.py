@@ -40,6 +40,15 @@ row(
     types=DOUBLE,
     order=0,
 )
+row(
+    "embedding scale_grad_by_freq",
+    "embedding(i, w, 3, std::nullopt, 2, true)",
+    "F.embedding(i, w, 3, None, 2, True)",
+    i=given([1, 0, 1, 3, 1], type="int64"),
+    w=real(4, 2),
+    types=DOUBLE,
+    order=0,
+)
 
 row("scatter", "scatter(x, 1, i, y)", x=real(3, 5), i=permutation(5, 3, 4), y=real(3, 4), types=SIZES, tol=0)
 row("scatter scalar", "scatter(x, 0, i, 7)", x=real(3, 5), i=index(3, 2, 4), types=ALL, tol=0)

@@ -3,8 +3,10 @@
 
 #include <dyn/ops/index/positions.hpp>
 #include <dyn/ops/index/scatter.hpp>
+#include <dyn/ops/reduction/statistics.hpp>
 #include <dyn/ops/shape/factories.hpp>
 #include <dyn/ops/shape/parts.hpp>
+#include <dyn/trace/contexts.hpp>
 #include <optional>
 
 namespace dyn {
@@ -54,9 +56,11 @@ struct index_select {
 /// Its operands are the weight and then the indices.
 struct embedding {
   static constexpr std::string_view name = "embedding";
-  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size},
-                                                          {"padded", detail::attribute_kind::fixed},
-                                                          {"padding_idx", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {
+      {"size", detail::attribute_kind::size},
+      {"padded", detail::attribute_kind::fixed},
+      {"padding_idx", detail::attribute_kind::fixed},
+      {"scale_grad_by_freq", detail::attribute_kind::fixed}};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -110,18 +114,68 @@ detail::indexing_expr<op::index_select, X, Index> index_select(
       along.values, where);
 }
 
+namespace detail {
+
+template <class Index, class Weight>
+indexing_expr<op::embedding, Weight, Index> look_up(Index&& input, Weight&& weight,
+                                                    std::optional<std::int64_t> padding_idx,
+                                                    bool scale_grad_by_freq, location where) {
+  const sym_int attributes[] = {extent_along(sizes_of(weight), 0), padding_idx.has_value(),
+                                padding_idx.value_or(0), scale_grad_by_freq};
+  return apply_op<indexing_expr<op::embedding, Weight, Index>>(
+      indexing_op<op::embedding, Weight, Index>(),
+      {tensor_operand(std::forward<Weight>(weight)), tensor_operand(std::forward<Index>(input))}, attributes,
+      where);
+}
+
+/// Shrinks the rows that `input` names, where their norm is above `max_norm`. No gradient sees the change.
+template <class T, class I>
+void limit_rows(tensor<T>& weight, const tensor<I>& input, double max_norm, double norm_type,
+                location where) {
+  const no_grad untracked;
+  const tensor<I> named = dyn::reshape(input, {product(sizes_of(input))}, where);
+  const tensor<T> rows = look_up(named, weight, std::nullopt, false, where);
+  const tensor<T> length = dyn::norm(rows, norm_type, 1, true, where);
+  const tensor<T> factor = dyn::where(length > max_norm, max_norm / (length + 1e-7), 1, where);
+  const tensor<I> places = dyn::expand(dyn::unsqueeze(named, 1, where), sizes_of(rows), where);
+  ref<history> past = access::whole(weight).past;
+  update_with(weight, dyn::scatter(weight, 0, places, rows * factor, where));
+  access::whole(weight).past = std::move(past);
+}
+
+}  // namespace detail
+
 /// A row of `weight` for each index. The row `padding_idx` gets no gradient.
 template <detail::tensor_like Index, detail::tensor_like Weight>
 detail::indexing_expr<op::embedding, Weight, Index> embedding(
     Index&& input, Weight&& weight, std::optional<std::int64_t> padding_idx = std::nullopt,
     std::source_location where = std::source_location::current()) {
-  const sym_int attributes[] = {detail::extent_along(detail::sizes_of(weight), 0), padding_idx.has_value(),
-                                padding_idx.value_or(0)};
-  return detail::apply_op<detail::indexing_expr<op::embedding, Weight, Index>>(
-      detail::indexing_op<op::embedding, Weight, Index>(),
-      {detail::tensor_operand(std::forward<Weight>(weight)),
-       detail::tensor_operand(std::forward<Index>(input))},
-      attributes, where);
+  return detail::look_up(std::forward<Index>(input), std::forward<Weight>(weight), padding_idx, false, where);
+}
+
+/// With `max_norm`, the rows that are looked up are first shrunk to that norm, in `weight` itself, which must
+/// then be a variable or a parameter. `scale_grad_by_freq` divides a row's gradient by the number of its
+/// uses.
+template <detail::tensor_like Index, detail::tensor_like Weight>
+tensor<detail::element_of<Weight>> embedding(Index&& input, Weight&& weight,
+                                             std::optional<std::int64_t> padding_idx,
+                                             std::optional<double> max_norm, double norm_type = 2,
+                                             bool scale_grad_by_freq = false,
+                                             std::source_location where = std::source_location::current()) {
+  using T = detail::element_of<Weight>;
+  static_assert(detail::floating<T>,
+                "dyn::embedding: max_norm and scale_grad_by_freq need a floating weight");
+  const tensor<detail::element_of<Index>> indices = std::forward<Index>(input);
+  if (max_norm) {
+    tensor<T>* const variable = detail::variable_of(std::forward<Weight>(weight));
+    if (variable == nullptr) {
+      detail::fail<error>(
+          {"embedding: max_norm updates the weight, which is const, temporary or undefined; pass a variable "
+           "or a parameter"});
+    }
+    detail::limit_rows(*variable, indices, *max_norm, norm_type, where);
+  }
+  return detail::look_up(indices, weight, padding_idx, scale_grad_by_freq, where);
 }
 
 DYN_OVERRIDABLE(gather)
@@ -163,9 +217,14 @@ struct derivative<op::embedding> {
   static void backward(backward_step& step) {
     const extents table = step.sizes(0);
     const sym_int count = product(step.sizes(1));
+    const tensor<positions_for<T>> rows = reshape(step.operand<positions_for<T>>(1), {count});
     tensor<T> sums =
-        dyn::index_add(repeated_zero<T>(table), 0, reshape(step.operand<positions_for<T>>(1), {count}),
-                       dyn::reshape(step.grad<T>(), {count, table[1]}));
+        dyn::index_add(repeated_zero<T>(table), 0, rows, dyn::reshape(step.grad<T>(), {count, table[1]}));
+    if (step.attributes[3] != 0) {
+      const tensor<T> each = dyn::ones<T>({count, 1});
+      const tensor<T> uses = dyn::index_add(repeated_zero<T>(extents_of(shape{table[0], 1})), 0, rows, each);
+      sums = sums / tensor<T>(dyn::maximum(uses, T{1}));
+    }
     if (step.attributes[1] != 0) sums.set({step.attributes[2]}, 0);
     step.give(0, sums);
   }

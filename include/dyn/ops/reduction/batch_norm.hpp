@@ -20,12 +20,7 @@ struct running_statistic {
   running_statistic() = default;
   running_statistic(std::nullopt_t /*none*/) {}
   template <tensor_of<T> X>
-  running_statistic(X&& x) : current(x) {
-    if constexpr (cell_like<X>)
-      variable = x.defined() ? const_cast<tensor<T>*>(&x.value()) : nullptr;  // a cell is always writable
-    else if constexpr (std::is_lvalue_reference_v<X> && !std::is_const_v<std::remove_reference_t<X>>)
-      variable = &x;
-  }
+  running_statistic(X&& x) : current(x), variable(variable_of(std::forward<X>(x))) {}
   running_statistic(const std::optional<tensor<T>>& x) : current(x) {}
   running_statistic(std::optional<tensor<T>>& x) : current(x), variable(x ? &*x : nullptr) {}
   // NOLINTEND(google-explicit-constructor)

@@ -35,6 +35,18 @@ class given_operands {
   std::size_t count_ = 0;
 };
 
+/// The tensor that an op may update in place of an argument, or null if that is const or temporary.
+template <tensor_like X>
+tensor<element_of<X>>* variable_of([[maybe_unused]] X&& x) {
+  if constexpr (cell_like<X>)
+    return x.defined() ? const_cast<tensor<element_of<X>>*>(&x.value())
+                       : nullptr;  // a cell is always writable
+  else if constexpr (std::is_lvalue_reference_v<X> && !std::is_const_v<std::remove_reference_t<X>>)
+    return &x;
+  else
+    return nullptr;
+}
+
 /// An operand that holds `From`, as `To`.
 template <class To, class From>
 tensor<To> converted(const any_tensor& x) {
