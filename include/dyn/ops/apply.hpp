@@ -203,6 +203,7 @@ struct term_of<expr<T, op::cast, Arg>> {
 template <class T, class Op, class... Args>
   requires std::derived_from<Op, families::pointwise> || std::same_as<Op, op::cast>
 inline constexpr static_shape static_shape_of<expr<T, Op, Args...>> =
+    // NOLINTNEXTLINE(misc-redundant-expression): two operands may have one type
     (static_shape{.exact = true} | ... | static_shape_of<Args>);
 
 // The constraint is checked first, so that an iterator's or a pointer's own operators cost nothing here.
