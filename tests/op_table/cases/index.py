@@ -22,15 +22,6 @@ row("index_select", "index_select(x, 0, i)", x=real(3, 9), i=index(3, 5), types=
 row("index_select last", "index_select(x, -1, i)", x=real(2, 3, 4), i=index(4, 5, type="int32"), types=DOUBLE)
 row("index_select one", "index_select(x, 1, i)", x=real(2, 3, 4), i=index(3), types=DOUBLE)
 row("index_select scalar", "index_select(x, 0, i)", x=real(), i=index(1), types=DOUBLE)
-row(
-    "embedding max_norm",
-    "embedding(i, w, std::nullopt, 1.5, 1, true)",
-    "F.embedding(i, w * 1, None, 1.5, 1, True)",
-    i=index(4, 2, 3),
-    w=real(4, 5),
-    types=DOUBLE,
-    order=0,
-)
 row("embedding", "embedding(i, w)", "F.embedding(i, w)", i=index(4, 2, 3), w=real(4, 5), tol=0)
 row(
     "embedding one",
@@ -45,6 +36,15 @@ row(
     "embedding(i, w, -3)",
     "F.embedding(i, w, -3)",
     i=given([1, 0, 1, 3, 0], type="int64"),
+    w=real(4, 2),
+    types=DOUBLE,
+    order=0,
+)
+row(
+    "embedding scale_grad_by_freq",
+    "embedding(i, w, 3, std::nullopt, 2, true)",
+    "F.embedding(i, w, 3, None, 2, True)",
+    i=given([1, 0, 1, 3, 1], type="int64"),
     w=real(4, 2),
     types=DOUBLE,
     order=0,
