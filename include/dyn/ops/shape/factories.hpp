@@ -77,7 +77,7 @@ std::int64_t arange_count(Wide start, Wide stop, Wide step) {
   const auto refuse = [&](const char* problem) {
     fail<shape_error>({"arange: from ", start, " to ", stop, " by ", step, problem});
   };
-  if (step == 0 || (step > 0 ? !(start <= stop) : !(start >= stop)) || step != step)
+  if (step == 0 || (step > 0 ? !(start <= stop) : !(start >= stop)) || std::isnan(static_cast<double>(step)))
     refuse(" never arrives; check the step and its sign");
   if constexpr (std::integral<Wide>) {
     const auto distance = [](Wide a, Wide b) {
