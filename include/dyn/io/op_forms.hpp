@@ -174,7 +174,7 @@ inline constexpr op_form by_probabilities{{typed, typed, given(typed, 1), given(
 
 // Indexing and sorting.
 inline constexpr op_form gather{{exact, index}, {size, dim}, 1, &is_bound};
-inline constexpr op_form embedding{{exact, index}, {size, flag, any}, 1, &counts_rows};
+inline constexpr op_form embedding{{exact, index}, {size, flag, any, flag}, 1, &counts_rows};
 inline constexpr op_form scatter{{typed, index, value}, {size, dim}, 1, &is_bound};
 inline constexpr op_form index_add{{typed, index, typed, scalar}, {size, dim}, 1, &is_bound};
 inline constexpr op_form order{.operands = {typed}, .attributes = {dim, flag}, .has_own_result = true};
