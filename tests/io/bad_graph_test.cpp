@@ -43,8 +43,9 @@ verdict refused(const std::string& nodes, words wanted) {
 std::string nested_loops(int depth) {
   std::string inner = node("neg", "0");
   while (depth-- > 0)
-    inner = node("for_loop", "0",
-                 R"("count":1,"bodies":[{"captures":[],"outputs":[1],"nodes":[)" + inner + "]}]");
+    inner = node(
+        "for_loop", "0",
+        dyn::detail::join({R"("count":1,"bodies":[{"captures":[],"outputs":[1],"nodes":[)", inner, "]}]"}));
   return inner;
 }
 

@@ -1,6 +1,7 @@
 // Finds where a loaded graph matches the catalogue's statements. The back end has the last word on each.
 #pragma once
 
+#include <algorithm>
 #include <dyn/graph/graph.hpp>
 
 namespace dyn::detail::io {

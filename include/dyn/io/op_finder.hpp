@@ -42,7 +42,8 @@ class catalogue_additions {
   using promotions = std::array<const op_info*, max_typed_operands>;
   /// `base` with these further casts. Equal requests give one address, since plans are found by it.
   const op_info& with_casts(const op_info& base, const promotions& before, const op_info* after) {
-    if (before == promotions{} && after == nullptr) return base;
+    if (before == promotions{} && after == nullptr)
+      return base;  // NOLINT(bugprone-return-const-ref-from-parameter): an op is never a temporary
     std::array<std::uintptr_t, max_typed_operands + 2> key{reinterpret_cast<std::uintptr_t>(&base),
                                                            reinterpret_cast<std::uintptr_t>(after)};
     op_info made = base;
