@@ -21,7 +21,8 @@ row(
 )
 row(
     "while_loop",
-    "while_loop([](auto t) { return (sum(t * t) < 50) * (sum(t * t) > 0); }, [](auto t) { return t * 2; }, x)",
+    "while_loop([](auto t) { return (sum(t * t) < 50) * (sum(t * t) > 0); },"
+    " [](auto t) { return t * 2; }, x)",
     "x * 2 ** [0 < (x * x).sum().item() * 4**k < 50 for k in torch.arange(30).tolist()].index(False)",
     x=real(2, 3),
     types=DOUBLE,
