@@ -70,8 +70,8 @@ DYN_CORE void run_custom(const external_call& job) {
 
 DYN_CORE void differentiate_custom(backward_step& step) {
   const registered_op& op = custom_op_table::at(step.attributes[0].value());
-  std::vector<any_tensor> inputs;
-  for (std::size_t k = 0; k < step.operand_count(); ++k) inputs.push_back(step.any_operand(k));
+  std::vector<any_tensor> inputs(step.operand_count());
+  for (std::size_t k = 0; k < inputs.size(); ++k) inputs[k] = step.any_operand(k);
   const std::vector<any_tensor> gradients =
       op.definition.derivative(step.any_grad(), inputs, step.any_result());
   if (gradients.size() != inputs.size())
