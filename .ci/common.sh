@@ -122,6 +122,9 @@ compile() {
 # configure_native NAME [MESON_OPTION...]: as configure, for this machine's instruction set.
 configure_native() { configure "$@" "-Dcpp_args=-march=native ${CXXFLAGS:-}"; }
 
+# One folder for both, so that CI compiles the core and the catalogue of ops for them once.
+configure_programs() { configure_native programs -Dexamples=enabled -Dbench=enabled; }
+
 # tally LOG COMMAND...: runs a command that ends with "N passed, N failed", and appends its counts to LOG.
 tally() {
   local log=$1 output status=0 passed=0 failed=0
