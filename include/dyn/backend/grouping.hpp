@@ -24,6 +24,9 @@ inline constexpr id sibling_window = 8;
 inline constexpr std::uint32_t most_siblings = 256;
 }  // namespace fusion
 
+/// Why a value is stored for a kernel that no loop could have fused with.
+inline constexpr const char* stored_for_whole_array = "its reader needs the whole array in memory";
+
 /// An instruction in a group. A cheap one that several groups read is computed again in each.
 struct member {
   id instruction;

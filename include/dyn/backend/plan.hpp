@@ -19,9 +19,6 @@ struct kernel_info {
 
 namespace detail {
 
-/// Why a value is stored for a kernel that no loop could have fused with.
-inline constexpr const char* stored_for_whole_array = "its reader needs the whole array in memory";
-
 /// A result that a plan must give its elements. Its type and sizes are already set.
 struct frame_output {
   tensor_data* result;

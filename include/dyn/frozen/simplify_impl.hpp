@@ -1,6 +1,8 @@
 // What an executor works out from its graph before any run.
 #pragma once
 
+#include <dyn/backend/grouping.hpp>
+
 #include <dyn/frozen/flow.hpp>
 
 namespace dyn::detail {
