@@ -17,7 +17,7 @@ struct straight_through : dyn::function<straight_through> {
 
 struct scaled_exp : dyn::function<scaled_exp> {
   static auto forward(auto& ctx, const floats& x, int /*unused*/, const floats& k) {
-    const floats y = dyn::exp(x) * k;
+    floats y = dyn::exp(x) * k;
     ctx.save_for_backward(y, k);
     return y;
   }

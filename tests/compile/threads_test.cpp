@@ -28,6 +28,21 @@ int failures_on_eight_threads(int turns, const std::function<bool(int, int)>& is
 
 }  // namespace
 
+TEST_CASE("the first team of threads waits for enough work") {
+  std::thread([] {
+    const auto members = [](double cycles) {
+      std::atomic<int> count = 0;
+      dyn::detail::parallel_for(dyn::detail::team_size(cycles, 2), 2,
+                                [&](int, std::int64_t, std::int64_t) { ++count; });
+      return count.load();
+    };
+    const int available = std::min(dyn::detail::available_threads(), 2);
+    CHECK(members(1e5) == 1);
+    CHECK(members(1e7) == available);
+    CHECK(members(1e5) == available);
+  }).join();
+}
+
 TEST_CASE("eight threads that miss together share one compile") {
   const floats shared{1, 2};
   const auto f = dyn::compile([&](const floats& x, int k) { return x * k + shared; });

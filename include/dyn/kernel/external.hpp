@@ -63,6 +63,6 @@ constexpr std::uint64_t pack_format(char op, std::uint64_t variant = 0) {
 }
 
 /// The most threads that work on this thread may use now.
-inline int available_threads() { return team_size(1e18, max_threads); }
+inline int available_threads() { return team_size(any_amount_of_work, max_threads); }
 
 }  // namespace dyn::detail

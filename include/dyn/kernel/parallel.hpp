@@ -23,6 +23,14 @@ inline void check_thread_count(std::string_view what, std::int64_t count) {
   }
 }
 
+/// A thread's first team can take milliseconds to start, while its new workers wait for a core. So it is put
+/// off until the thread has met this much work that a team could have shared.
+inline constexpr double first_team_cycles = 4e6;
+inline constinit thread_local double shareable_cycles = 0;
+
+/// Cycles that ask only how many threads there could be.
+inline constexpr double any_amount_of_work = 1e18;
+
 /// The threads worth starting for `cycles` of work in `tasks` independent pieces. Small work gets one.
 int team_size(double cycles, std::int64_t tasks);
 

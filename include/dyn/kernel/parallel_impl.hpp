@@ -25,12 +25,14 @@ DYN_HOT int team_size(double cycles, std::int64_t tasks) {
   constexpr double min_cycles_per_thread = 16384;
   if (cycles < 2 * min_cycles_per_thread || tasks < 2 || in_forked_child || fork_handler_status != 0)
     return 1;
+  if (cycles < any_amount_of_work) shareable_cycles += cycles;
   const int limit = thread_limit != 0 ? thread_limit : omp_get_max_threads();
   return static_cast<int>(
       std::min({cycles / min_cycles_per_thread, static_cast<double>(tasks), static_cast<double>(limit)}));
 }
 
 DYN_CORE void run_team(int threads, std::int64_t tasks, team_work work, const void* context) {
+  if (shareable_cycles < first_team_cycles) return work(context, 0, 0, tasks);
   std::fenv_t callers_mode;  // rounding and flush-to-zero: a result must not depend on who computes it
   std::fegetenv(&callers_mode);
 #pragma omp parallel num_threads(threads)

@@ -144,6 +144,7 @@ void for_each_matrix(std::string_view op, const external_call& job, std::size_t 
   [[maybe_unused]] const serial_eigen one_thread;
   // After Eigen::setNbThreads, only being inside a team stops Eigen from starting its own.
   const int threads = std::max(team, Eigen::nbThreads() > 1 ? 2 : 1);
+  if (Eigen::nbThreads() > 1) shareable_cycles += first_team_cycles;  // so this team cannot be put off
   std::vector<std::exception_ptr> failures(static_cast<std::size_t>(threads));
   parallel_for(threads, count, [&](int member, std::int64_t from, std::int64_t to) {
     try {
