@@ -13,13 +13,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/harness"))
-from joining import can_join, joined
+from joining import NEEDS_GLOBAL_SCOPE, can_join, joined
 
 ROOT = Path(__file__).resolve().parents[1]
 LIBRARY = ROOT / "include"
 BATCH = 16  # files; a larger unit saves little more time, and takes gigabytes
 
+NEEDS_ITS_OWN_UNIT = re.compile(r"^#(if|define)|operator new|^extern |^\S.* \w+::\w+\(.*\{$", re.MULTILINE)
 COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
+
+
+def is_plain_source(path: Path) -> bool:
+    text = path.read_text()
+    return (
+        path.suffix == ".cpp" and not NEEDS_GLOBAL_SCOPE.search(text) and not NEEDS_ITS_OWN_UNIT.search(text)
+    )
 
 
 def run_tidy(paths: list[Path], flags: list[str]) -> tuple[bool, str]:
@@ -66,9 +74,13 @@ def main() -> int:
 
     library = [path for path in paths if path.is_relative_to(LIBRARY)]
     cases = [path for path in paths if can_join(path)]
+    # What a program defines for other files is new in a namespace, so these can be checked but never linked.
+    programs = [path for path in paths if path not in library + cases and is_plain_source(path)]
     batches = -(-len(cases) // BATCH)
     units = [cases[first::batches] for first in range(batches)] + ([library] if library else [])
-    units += [[path] for path in paths if path not in library + cases]
+    for folder in sorted({path.relative_to(ROOT).parts[0] for path in programs}):
+        units.append([path for path in programs if path.is_relative_to(ROOT / folder)])
+    units += [[path] for path in paths if path not in library + cases + programs]
     with ThreadPoolExecutor(arguments.jobs) as pool:
         failed = sum(pool.map(lambda unit: tidy(unit, arguments.flag), units))
     print(f"{len(paths) - failed} passed, {failed} failed")

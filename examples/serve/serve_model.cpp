@@ -45,6 +45,7 @@ using milliseconds = std::chrono::duration<double, std::milli>;
 int main(int argc, char** argv) try {
   if (argc != 2) throw dyn::error("usage: serve_model FILE");
   std::vector<dyn::tensor<float>> requests;
+  requests.reserve(2000);
   for (int number = 0; number < 2000; ++number)
     requests.emplace_back(dyn::rand({1 + number % 50, 2}) * 3 - 1.5);
 
@@ -53,6 +54,7 @@ int main(int argc, char** argv) try {
   const dyn::executor model(dyn::load_graph(argv[1]), {.bailout_depth = 8, .threads = 1});
   thread_pool pool(4);
   std::vector<std::future<std::vector<dyn::any_tensor>>> answers;
+  answers.reserve(requests.size());
   for (const dyn::tensor<float>& points : requests) answers.push_back(model.run_async({points}, pool));
   for (const auto& answer : answers) answer.wait();
   const milliseconds elapsed = std::chrono::steady_clock::now() - start;
