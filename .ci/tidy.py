@@ -25,6 +25,8 @@ COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]
 
 def is_plain_source(path: Path) -> bool:
     text = path.read_text()
+    if path.parent.name == "op_table":  # its files call what the others define
+        return False
     return (
         path.suffix == ".cpp" and not NEEDS_GLOBAL_SCOPE.search(text) and not NEEDS_ITS_OWN_UNIT.search(text)
     )

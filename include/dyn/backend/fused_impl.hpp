@@ -282,6 +282,9 @@ class fused_plan final : public plan {
     const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
     const std::size_t last = arrays.size() - 1;
     const epilogue tail{nullptr, step.has_epilogue() ? bound.epilogues[s].any_box.cycles : 0};
+    // No memory is placed yet. The op reads no element, but it may add offsets, which a null pointer cannot
+    // take.
+    for (array_ref& array : bound.arrays) array.data = reinterpret_cast<std::byte*>(&bound);
     return epilogue_scratch(s, bound) +
            step.op->scratch({arrays[last], arrays.view(0, last),
                              attribute_numbers(step.attributes, value_of).all(), bound.threads[s], nullptr,
