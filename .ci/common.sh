@@ -76,6 +76,24 @@ install_pytorch() {
 
 checksum() { printf '%s\n' "$@" | cksum | cut -d' ' -f1; }
 
+# install_model_references: adds transformers, timm and ONNX Runtime to $pytorch, and leaves its PyTorch as it is.
+install_model_references() {
+  local conda list=$root/bench/models/requirements.txt stamp
+  stamp=$pytorch/model-references-$(checksum "$(cat "$list")")
+  install_pytorch "$@"
+  [[ ! -f $stamp ]] || return 0
+  echo "Installing transformers, timm and ONNX Runtime in $pytorch" >&2
+  # timm needs torchvision, and PyPI's would bring its own PyTorch.
+  if ! compgen -G "$pytorch/conda-meta/torchvision-*" >/dev/null; then
+    conda=$(command -v micromamba mamba conda | head -n 1) || true
+    [[ -n $conda ]] || fail "installing torchvision needs micromamba, mamba or conda"
+    "$conda" install --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
+      --freeze-installed 'torchvision=*=cpu*' >&2 || fail "could not install torchvision"
+  fi
+  "$pytorch/bin/python" -m pip install --quiet --requirement "$list" >&2 || fail "could not install $list"
+  touch "$stamp"
+}
+
 quietly() {
   local output
   output=$("$@" 2>&1) && return
