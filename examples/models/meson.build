@@ -1,0 +1,12 @@
+# GPT-2, MiniLM and ResNet, compiled once for the examples, the benchmark and the tests.
+models_dep = declare_dependency(
+  link_with: static_library(
+    'models',
+    'checkpoint.cpp',
+    'models.cpp',
+    dependencies: dyn_io_dep,
+    build_by_default: false,
+  ),
+  include_directories: '..',
+  dependencies: dyn_io_dep,
+)

@@ -1,0 +1,75 @@
+// Three published models behind plain classes. Each reads a folder as Hugging Face publishes it, with
+// config.json and safetensors weights, and throws `dyn::error` if that holds some other model.
+#pragma once
+
+#include <cstdint>
+#include <dyn/backend/options.hpp>
+#include <dyn/tensor/tensor.hpp>
+#include <dyn/trace/journal.hpp>
+#include <filesystem>
+#include <memory>
+#include <span>
+
+namespace models {
+
+/// GPT-2, and the key-value cache of one text.
+class language_model {
+ public:
+  explicit language_model(const std::filesystem::path& folder, const dyn::options& settings = {});
+  ~language_model();
+
+  /// Adds a prompt, or one more token, to the text. Gives the logits of the next token: [vocabulary].
+  dyn::tensor<float> next(std::span<const std::int64_t> tokens);
+  dyn::tensor<float> next(std::int64_t token) { return next({&token, 1}); }
+  /// The same, with the logits after each of `tokens`: [tokens, vocabulary].
+  dyn::tensor<float> logits(std::span<const std::int64_t> tokens);
+  /// Starts a new text.
+  void clear() { length_ = 0; }
+
+  /// The tokens in the text so far, and the most that it can have.
+  std::int64_t length() const { return length_; }
+  std::int64_t max_length() const;
+  dyn::statistics stats() const;
+
+ private:
+  struct state;
+  dyn::tensor<float> read(std::span<const std::int64_t> tokens, bool last_only);
+
+  std::unique_ptr<state> state_;
+  std::int64_t length_ = 0;
+};
+
+/// MiniLM, or another BERT whose sentence embedding is the mean over the tokens.
+class sentence_encoder {
+ public:
+  explicit sentence_encoder(const std::filesystem::path& folder, const dyn::options& settings = {});
+  ~sentence_encoder();
+
+  /// Both are [batch, length], and the mask is 0 at padding. Gives unit vectors: [batch, width].
+  dyn::tensor<float> embed(const dyn::tensor<std::int64_t>& ids, const dyn::tensor<std::int64_t>& mask) const;
+
+  std::int64_t max_length() const;
+  dyn::statistics stats() const;
+
+ private:
+  struct state;
+  std::unique_ptr<state> state_;
+};
+
+/// timm's ResNet-18 or ResNet-34.
+class image_classifier {
+ public:
+  explicit image_classifier(const std::filesystem::path& folder, const dyn::options& settings = {});
+  ~image_classifier();
+
+  /// The images are normalised already: [batch, 3, height, width]. Gives [batch, classes].
+  dyn::tensor<float> logits(const dyn::tensor<float>& images) const;
+
+  dyn::statistics stats() const;
+
+ private:
+  struct state;
+  std::unique_ptr<state> state_;
+};
+
+}  // namespace models
