@@ -64,8 +64,17 @@ struct grouping {
   list<member_operand> operands;
 };
 
-/// Groups the instructions that the outputs and the checks need, and drops the rest.
-grouping make_groups(const program& p);
+/// What the rematerialize passes ask for a pointwise value.
+enum class reuse : std::uint8_t {
+  by_cost,
+  recompute,        // in each kernel that reads it, if it is cheap, however much memory that reads
+  store_if_shared,  // it is never computed twice
+  store,            // it does not join the loop of its reader
+};
+
+/// Groups the instructions that the outputs and the checks need, and drops the rest. `asked` is empty, or has
+/// an entry for each instruction.
+grouping make_groups(const program& p, std::span<const reuse> asked = {});
 
 /// Replaces the ops of a statement with its own kernel wherever the program still matches the statement.
 void use_statement_kernels(const program& p, grouping& groups);

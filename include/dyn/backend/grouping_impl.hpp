@@ -29,7 +29,7 @@ class grouper {
   };
 
  public:
-  explicit grouper(const program& p) : p_(p), facts_(p.code.size(), {}) {}
+  grouper(const program& p, std::span<const reuse> asked) : p_(p), asked_(asked), facts_(p.code.size(), {}) {}
 
   [[gnu::cold]] grouping run() && {
     for (const reading& output : p_.outputs) facts_[output.source].is_output = true;
@@ -123,9 +123,12 @@ class grouper {
         wishes[count++] = wish;
       }
     }
+    const reuse asked = asked_.empty() ? reuse::by_cost : asked_[index];
+    if (asked == reuse::store) obstacle = "it has accumulated more reads than rematerialize-acc-threshold";
     // Storing a value and reading it back moves it through memory twice, and once more for each reader.
     if (from_tiles && count > 1 && count <= fusion::most_copies && about.cycles <= fusion::cheap_cycles &&
-        about.full_reads * count <= about.full_reads + 2 + count) {
+        (asked == reuse::by_cost ? about.full_reads * count <= about.full_reads + 2 + count
+                                 : asked == reuse::recompute)) {
       for (std::size_t k = 0; k < count; ++k) connect(add_member(index, wishes[k]), wishes[k]);
       return;
     }
@@ -142,7 +145,10 @@ class grouper {
     g_.members[added].stored = about.is_output || !all_connected;
     if (first_reader != none && !all_connected) {
       g_.members[added].why_stored =
-          joins ? "several kernels read it, and it costs too much to compute again" : obstacle;
+          !joins ? obstacle
+          : asked == reuse::store_if_shared
+              ? "several kernels read it, and it makes more reads than rematerialize-threshold"
+              : "several kernels read it, and it costs too much to compute again";
     }
   }
 
@@ -281,11 +287,14 @@ class grouper {
   }
 
   const program& p_;
+  std::span<const reuse> asked_;
   grouping g_;
   list<facts> facts_;
   list<use> uses_;
 };
 
-DYN_COLD grouping make_groups(const program& p) { return grouper(p).run(); }
+DYN_COLD grouping make_groups(const program& p, std::span<const reuse> asked) {
+  return grouper(p, asked).run();
+}
 
 }  // namespace dyn::detail

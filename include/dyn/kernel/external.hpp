@@ -20,6 +20,14 @@ struct epilogue {
   double cycles;  // for the whole result
 };
 
+/// The cache blocks of a product, in percent of their usual size: 50 to 400. No result depends on them.
+struct product_blocks {
+  std::int64_t depth = 100;  // along k
+  std::int64_t bytes = 100;  // of the right operand
+};
+
+struct op_info;
+
 struct external_call {
   array_ref out;                  // dense; it overlaps no operand
   std::span<const array_ref> in;  // with any strides, negative and 0 too; a C++ scalar has rank 0
@@ -29,6 +37,9 @@ struct external_call {
   const epilogue* tail = nullptr;
   /// For each of the first operands, its buffer if packed copies may be kept there.
   storage* homes[2] = {};
+  product_blocks tuned = {};
+  /// For an op that a pass has put in the place of another, that one.
+  const op_info* replaced = nullptr;
 
   /// The threads to start for `cycles` of work in `tasks` independent pieces.
   int team(double cycles, std::int64_t tasks) const {

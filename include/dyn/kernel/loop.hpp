@@ -50,6 +50,8 @@ struct loop_sizes {
   /// For an epilogue, the dense stream whose boxes it runs on, and whether those hold only whole rows.
   id lead = none;
   bool whole_rows = false;
+  /// The elements in a tile, if they have been tuned, which they are only in a loop with no reduction.
+  std::int64_t tuned_tile = 0;
 };
 
 /// Where a stream starts in one call. For a position stream, only the offset counts.

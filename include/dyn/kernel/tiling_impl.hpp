@@ -155,10 +155,11 @@ class tiler {
       elements *= s_.tile[a];
     }
     const std::int64_t target =
-        body_.ops.size() == 1 ? tiling::lone_op_elements
-        : blocked != 0        ? 4 * tiling::tile_elements
-        : whole != 0          ? 2 * tiling::tile_elements  // more rows share each step on one value a row
-                              : tiling::tile_elements;
+        sizes_.tuned_tile != 0  ? sizes_.tuned_tile
+        : body_.ops.size() == 1 ? tiling::lone_op_elements
+        : blocked != 0          ? 4 * tiling::tile_elements
+        : whole != 0            ? 2 * tiling::tile_elements  // more rows share each step on one value a row
+                                : tiling::tile_elements;
     for (std::size_t a = 0; a < order_.size(); ++a) {
       if (s_.tile[a] >= s_.extents[a]) continue;
       elements /= s_.tile[a];

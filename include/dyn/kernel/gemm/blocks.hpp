@@ -43,8 +43,11 @@ class blocked_product {
       : job_(job),
         p_(p),
         packs_a_(widens || (p.a.column_stride != 1 && !is_near(p.a.column_stride))),
-        depth_(even_piece(p.k, (packs_a_ ? blocking::packed_depth_bytes : blocking::depth_bytes) / item, 16)),
-        columns_(blocking::block_bytes / item / depth_ / width * width),
+        depth_(even_piece(
+            p.k,
+            (packs_a_ ? blocking::packed_depth_bytes : blocking::depth_bytes) * job.tuned.depth / 100 / item,
+            16)),
+        columns_(blocking::block_bytes * job.tuned.bytes / 100 / item / depth_ / width * width),
         a_stride_(depth_ + 16),
         b_elements_(depth_ * std::min(columns_, ceil_div(p.n, width) * width)) {}
 
