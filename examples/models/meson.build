@@ -3,7 +3,9 @@ models_dep = declare_dependency(
   link_with: static_library(
     'models',
     'checkpoint.cpp',
-    'models.cpp',
+    'image_classifier.cpp',
+    'language_model.cpp',
+    'sentence_encoder.cpp',
     dependencies: dyn_io_dep,
     build_by_default: false,
   ),

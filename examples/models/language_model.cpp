@@ -1,0 +1,63 @@
+// Sizes GPT-2 from its config.json, loads its weights and compiles it.
+#include "checkpoint.hpp"
+#include "gpt2.hpp"
+#include "load.hpp"
+#include "models.hpp"
+
+namespace models {
+namespace {
+
+/// A file may leave out what transformers' defaults say.
+gpt2::config gpt2_config(const checkpoint& files) {
+  files.require("model_type", {"gpt2"});
+  files.require("activation_function", {"gelu_new", "gelu_pytorch_tanh"});
+  files.require("scale_attn_weights", {"true"});
+  files.require("scale_attn_by_inverse_layer_idx", {"false"});
+  files.require("tie_word_embeddings", {"true"});
+  const std::int64_t width = files.size("n_embd", 768), heads = files.size("n_head", 12);
+  if (width % heads != 0) files.refuse("has an n_head that does not divide n_embd");
+  return {.vocab_size = files.size("vocab_size", 50257),
+          .n_positions = files.size("n_positions", 1024),
+          .n_embd = width,
+          .n_inner = files.size("n_inner", 4 * width),
+          .n_layer = files.size("n_layer", 12),
+          .n_head = heads,
+          .layer_norm_epsilon = files.number("layer_norm_epsilon", 1e-5)};
+}
+
+}  // namespace
+
+struct language_model::state {
+  gpt2::config sizes;
+  dyn::compiled_function<gpt2::network> network;
+  std::vector<gpt2::layer_cache> cache;
+};
+
+language_model::language_model(const std::filesystem::path& folder, const dyn::options& settings) {
+  const checkpoint files(folder);
+  const gpt2::config sizes = gpt2_config(files);
+  // Older files hold the causal mask, and a copy of the tied embedding.
+  const auto weights = files.weights("transformer.", {"*.attn.bias", "*.attn.masked_bias", "lm_head.weight"});
+  state_ = std::make_unique<state>(state{sizes, load<gpt2::network>(sizes, weights, settings), {}});
+  for (std::int64_t i = 0; i < sizes.n_layer; ++i) state_->cache.emplace_back(sizes);
+}
+
+language_model::~language_model() = default;
+
+dyn::tensor<float> language_model::read(std::span<const std::int64_t> tokens, bool last_only) {
+  if (tokens.empty()) throw dyn::shape_error("the model needs at least one token to go on from");
+  check_length(length_ + std::ssize(tokens), max_length());
+  const dyn::no_grad untracked;
+  dyn::tensor<float> result = state_->network(tokens, state_->cache, length_, last_only);
+  length_ += std::ssize(tokens);
+  return result;
+}
+
+dyn::tensor<float> language_model::next(std::span<const std::int64_t> tokens) { return read(tokens, true); }
+dyn::tensor<float> language_model::logits(std::span<const std::int64_t> tokens) {
+  return read(tokens, false);
+}
+std::int64_t language_model::max_length() const { return state_->sizes.n_positions; }
+dyn::statistics language_model::stats() const { return state_->network.stats(); }
+
+}  // namespace models
