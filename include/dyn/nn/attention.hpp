@@ -58,8 +58,7 @@ struct basic_multihead_attention {
           {"multihead_attention: ", num_heads, " heads do not divide ", embed_dim, " features"});
     static_cast<void>(basic_dropout<T>(settings.dropout));  // checks it
     const auto xavier = [](sym_int rows, sym_int columns) {
-      return detail::uniform_parameter<T>({rows, columns},
-                                          std::sqrt(6 / static_cast<double>(rows + columns)));
+      return uniform_parameter<T>({rows, columns}, std::sqrt(6 / static_cast<double>(rows + columns)));
     };
     const sym_int kdim = settings.kdim.value_or(embed_dim.value());
     const sym_int vdim = settings.vdim.value_or(embed_dim.value());
@@ -73,7 +72,7 @@ struct basic_multihead_attention {
     out_proj.bias = detail::constant_parameter<T>({embed_dim}, 0, settings.bias);
     for (parameter<T>* extra : {&bias_k, &bias_v}) {
       if (settings.add_bias_kv)
-        *extra = dyn::randn<T>({1, 1, embed_dim}) / std::sqrt(static_cast<double>(embed_dim));
+        *extra = normal_parameter<T>({1, 1, embed_dim}, 1 / std::sqrt(static_cast<double>(embed_dim)));
     }
   }
   basic_multihead_attention(sym_int embed_dim, sym_int num_heads, double dropout = 0, bool bias = true,

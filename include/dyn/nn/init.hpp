@@ -4,19 +4,59 @@
 #include <dyn/nn/members.hpp>
 #include <dyn/ops/list.hpp>
 
-namespace dyn::detail {
+namespace dyn {
 
-/// Uniform between `-bound` and `bound`.
+namespace detail {
+
+inline constinit thread_local bool skips_init = false;
+
+/// One NaN that stands for every element, so that a weight which is never loaded shows in the results.
 template <class T>
-parameter<T> uniform_parameter(const shape& sizes, double bound) {
-  return dyn::cast<T>(dyn::rand<widened<T>>(sizes) * (2 * bound) - bound);
+parameter<T> unset_parameter(const shape& sizes) {
+  check_sizes("skip_init", extents_of(sizes));
+  const ref<tensor_data> one = allocate_tensor(dtype_of<T>, {});
+  *reinterpret_cast<T*>(one->first_element()) = T(std::numeric_limits<float>::quiet_NaN());
+  return access::wrap<tensor<T>>(make_tensor(dtype_of<T>, expanded({}, extents_of(sizes)), one->buffer));
 }
+
+}  // namespace detail
+
+/// While it lives, layers that this thread builds draw no random numbers, and those parameters take no
+/// memory. They read as NaN until `load_state_dict` or `assign` writes them.
+class skip_init {
+ public:
+  [[nodiscard]] skip_init() : scope_(detail::skips_init, true) {}
+
+ private:
+  detail::scoped_value<bool> scope_;
+};
+
+namespace nn {
+
+/// A new parameter, uniform between `-bound` and `bound`. It obeys `skip_init`.
+template <detail::floating T = float>
+parameter<T> uniform_parameter(const shape& sizes, double bound) {
+  if (detail::skips_init) return detail::unset_parameter<T>(sizes);
+  return dyn::cast<T>(dyn::rand<detail::widened<T>>(sizes) * (2 * bound) - bound);
+}
+
+/// A new parameter, normal with the mean 0. It obeys `skip_init`.
+template <detail::floating T = float>
+parameter<T> normal_parameter(const shape& sizes, double deviation = 1) {
+  if (detail::skips_init) return detail::unset_parameter<T>(sizes);
+  return dyn::randn<T>(sizes) * deviation;
+}
+
+}  // namespace nn
+}  // namespace dyn
+
+namespace dyn::detail {
 
 /// For a layer that sums `fan_in` inputs. With `wanted` false, the parameter has no value.
 template <class T>
 parameter<T> scaled_parameter(const shape& sizes, sym_int fan_in, bool wanted = true) {
   if (!wanted) return {};
-  return uniform_parameter<T>(sizes, fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0);
+  return nn::uniform_parameter<T>(sizes, fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0);
 }
 
 template <class T>

@@ -29,8 +29,8 @@ struct basic_embedding {
 
   basic_embedding(sym_int num_embeddings, sym_int embedding_dim,
                   std::optional<std::int64_t> padding = std::nullopt)
-      : weight(dyn::randn<T>({num_embeddings, embedding_dim})), padding_idx(padding) {
-    if (padding_idx) weight.set({*padding_idx}, 0);
+      : weight(normal_parameter<T>({num_embeddings, embedding_dim})), padding_idx(padding) {
+    if (padding_idx && !detail::skips_init) weight.set({*padding_idx}, 0);
   }
 
   template <detail::tensor_like Index>
