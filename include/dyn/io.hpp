@@ -1,13 +1,12 @@
-// Files: safetensors, saved graphs and replay. This header needs nlohmann/json, and gives <dyn/dyn.hpp> too.
+// Files: safetensors, npy, saved graphs and replay. It needs nlohmann/json, and gives <dyn/dyn.hpp> too.
 #pragma once
 
 #include <dyn/dyn.hpp>
 #include <dyn/io/declarations.hpp>
+#include <dyn/npy.hpp>
+#include <dyn/safetensors.hpp>
 
 #ifndef DYN_SEPARATE_IO
-#if !__has_include(<nlohmann/json.hpp>)
-#error "<dyn/io.hpp> needs nlohmann/json; on Debian, install nlohmann-json3-dev"
-#endif
 #include <dyn/io/core.hpp>
 #endif
 

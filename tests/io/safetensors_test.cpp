@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <dyn/io.hpp>
+#include <dyn/safetensors.hpp>
 
 #include "support/expect.hpp"
 #include "support/scratch_folder.hpp"
@@ -70,6 +70,18 @@ TEST_CASE("safetensors: every element type, layout and name survives") {
   CHECK(dyn::load_safetensors(folder / "all").empty());
 }
 
+TEST_CASE("safetensors: 8- and 16-bit integers widen") {
+  const scratch_folder folder;
+  const std::string header = "{" + entry("a", "I8", "[2]", "[0,2]") + "," +
+                             entry("b", "I16", "[2]", "[2,6]") + "," + entry("c", "U16", "[2]", "[6,10]") +
+                             "}";
+  const auto read =
+      dyn::load_safetensors(folder.write("small", file_of(header, "\x80\x7f\0\x80\x01\x02\0\x80\xff\xff"s)));
+  CHECK(holds(read.at("a").as<std::int32_t>(), {-128, 127}));
+  CHECK(holds(read.at("b").as<std::int32_t>(), {-32768, 513}));
+  CHECK(holds(read.at("c").as<std::int32_t>(), {32768, 65535}));
+}
+
 TEST_CASE("safetensors: a wrong header is refused, with its fault") {
   const auto one = [](const char* type, const char* shape, const char* offsets) {
     return file_of("{" + entry("w", type, shape, offsets) + "}", "12345678");
@@ -84,7 +96,7 @@ TEST_CASE("safetensors: a wrong header is refused, with its fault") {
   CHECK(refused(one("F32", "[2]", "[8,0]"), {"offsets are 8 and 0"}));
   CHECK(refused(one("F32", "[1]", "[4,8]"), {"gap"}));
   CHECK(refused(one("F32", "[1]", "[0,4]"), {"4 bytes that are in no tensor"}));
-  CHECK(refused(one("F8_E4M3", "[8]", "[0,8]"), {"\"w\"", "no element type F8_E4M3"}));
+  CHECK(refused(one("F8_E4M3", "[8]", "[0,8]"), {"\"w\"", "unsupported", "no element type F8_E4M3"}));
   CHECK(refused(one("BOOL", "[8]", "[0,8]"), {"other than 0 and 1"}));
   CHECK(refused(file_of("{" + entry("a", "U8", "[6]", "[0,6]") + "," + entry("b", "U8", "[4]", "[4,8]") + "}",
                         "12345678"),

@@ -105,7 +105,8 @@ inline ref<history> as_history(ref<grad_node> node) { return ref<history>::adopt
 
 /// An argument of a compiled call needs no copy here: it gets one if it is still held when the call ends.
 inline bool user_can_change(const tensor_data& tensor) {
-  return tensor.buffer && tensor.buffer->kind == storage::ownership::borrowed && !tensor.buffer->keeper;
+  return tensor.is_exported() ||
+         (tensor.buffer && tensor.buffer->kind == storage::ownership::borrowed && !tensor.buffer->keeper);
 }
 
 /// The elements of a tensor that is to be kept: untracked, and copied if they are borrowed.

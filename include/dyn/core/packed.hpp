@@ -19,8 +19,7 @@ struct packed_copy {
   ref<storage> elements;
 };
 
-/// The buffer of a tensor, if nothing but the library can change its elements. Read-only memory of another
-/// kind, such as a mapped file, would be let in here, and its pages released in `keep_packed`.
+/// The buffer of a tensor, if nothing but the library can change its elements.
 inline storage* packing_home(const tensor_data& tensor) {
   return tensor.is_foreign() ? nullptr : tensor.buffer.get();
 }
@@ -29,13 +28,14 @@ inline storage* packing_home(const tensor_data& tensor) {
 /// caller must fill and pass to `keep_packed`. It does not throw.
 const std::byte* find_packed(storage& home, const array_ref& view, std::uint64_t format, std::size_t bytes,
                              packed_copy*& to_fill);
+/// It releases the pages of a mapped file that the copy stands for.
 const std::byte* keep_packed(storage& home, packed_copy* filled);
 
 }  // namespace detail
 
 /// Whether products keep a packed copy of a weight that they meet twice unchanged, in the whole program. It
-/// is on by default, takes as much memory again as the weight, and changes no result. Turning it off frees
-/// nothing: a copy lasts until its weight is changed or destroyed.
+/// is on by default, takes as much memory again as a weight that is not mapped from a file, and changes no
+/// result. Turning it off frees nothing: a copy lasts until its weight is changed or destroyed.
 inline void set_weight_packing(bool enabled) {
   detail::keeps_packed_copies.store(enabled, std::memory_order_relaxed);
 }

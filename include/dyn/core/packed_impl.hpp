@@ -57,6 +57,10 @@ DYN_CORE const std::byte* keep_packed(storage& home, packed_copy* filled) {
   filled->next = home.packed.load(std::memory_order_acquire);
   while (!home.packed.compare_exchange_weak(filled->next, filled, std::memory_order_acq_rel)) {
   }
+  if (home.owner != nullptr) {
+    const auto [first, last] = byte_range(filled->view);
+    home.owner->release_pages(first, last);
+  }
   return filled->elements->data;
 }
 

@@ -64,10 +64,18 @@ std::int64_t holders(const T& object) {
 
 struct packed_copy;
 
+/// Keeps memory that the library did not allocate, until the buffer over it is destroyed.
+struct memory_owner {
+  virtual ~memory_owner() = default;
+  /// These bytes may not be read for a long time. They must keep their values.
+  virtual void release_pages(const std::byte* /*first*/, const std::byte* /*last*/) const {}
+};
+
 /// A buffer that tensors share.
 struct storage {
   enum class ownership : std::uint8_t {
     owned,     // the elements follow this header, and may be overwritten by their only holder
+    mapped,    // part of a file, which is never written
     borrowed,  // the user's memory, for as long as the user says
     lent,      // an argument's memory, until the compiled call ends
     lost,      // was lent, and could not be copied when the call ended
@@ -77,14 +85,17 @@ struct storage {
   std::byte* data = nullptr;
   std::size_t capacity = 0;
   ownership kind = ownership::owned;
-  std::uint8_t drops = 0;  // how often a write has dropped packed copies
-  ref<storage> keeper;     // holds the elements of a lent buffer that outlived its call
+  std::uint8_t drops = 0;             // how often a write has dropped packed copies
+  std::atomic<bool> exported{false};  // another library has had its address, and may write there
+  ref<storage> keeper;                // holds the elements of a lent buffer that outlived its call
+  memory_owner* owner = nullptr;      // deleted with the buffer
   /// Since the last write: the views that products have read, and their copies. See packed.hpp.
   std::atomic<std::uint32_t> uses[4] = {};
   std::atomic<packed_copy*> packed{nullptr};
 
   /// The only holder must call this before it changes elements that an op may have read.
   void before_write() {
+    exported.store(false, std::memory_order_relaxed);  // the other library would be a holder too
     if (uses[0].load(std::memory_order_relaxed) != 0) forget_uses();
   }
   void forget_uses();
@@ -119,7 +130,15 @@ struct tensor_data {
   }
   bool is_lost() const { return lost || (buffer && buffer->kind == storage::ownership::lost); }
   bool is_lent() const { return buffer && buffer->kind == storage::ownership::lent; }
-  bool is_foreign() const { return buffer && buffer->kind != storage::ownership::owned; }
+  /// False only for some mapped files.
+  bool is_aligned() const {
+    return reinterpret_cast<std::uintptr_t>(first_element()) % element_size(type) == 0;
+  }
+  bool is_exported() const { return buffer && buffer->exported.load(std::memory_order_relaxed); }
+  /// Whether anything but the library can change the elements.
+  bool is_foreign() const {
+    return buffer && (buffer->kind >= storage::ownership::borrowed || is_exported());
+  }
   /// Whether the holder of the one reference may overwrite the elements.
   bool is_exclusive() const {
     return holders(*this) == 1 && buffer && holders(*buffer) == 1 &&

@@ -25,6 +25,7 @@ DYN_CORE ref<storage> storage::wrap(const void* data, ownership kind) {
 
 DYN_CORE void storage::destroy(storage* buffer) {
   buffer->before_write();
+  delete buffer->owner;
   buffer->~storage();
   ::operator delete(buffer);
 }

@@ -1,7 +1,8 @@
-// The build switch of the file layer, and its limits.
+// The build switch of the file layer, its options and its limits.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // By default the file layer is inline, like the rest. With DYN_SEPARATE_IO, one source file includes
 // <dyn/io/core.hpp>, and the others only link.
@@ -13,7 +14,13 @@
 
 namespace dyn {
 
-/// The longest header of a safetensors file, in bytes. A saved graph is part of its file's header.
+/// How the elements of a safetensors file are loaded.
+enum class file_access : std::uint8_t {
+  map,   // large tensors are read from the file as they are used, so it must not be changed in place
+  copy,  // all are read at once, and the file is free afterwards
+};
+
+/// The longest header of a file or index of shards, in bytes. A saved graph is part of its file's header.
 inline constexpr std::size_t max_header_bytes = 100'000'000;
 /// The deepest that arrays and objects can nest in a file's JSON.
 inline constexpr std::size_t max_json_depth = 256;

@@ -6,8 +6,10 @@
 
 #include <dyn/dyn.hpp>
 #include <dyn/io/files_impl.hpp>
+#include <dyn/io/npy_impl.hpp>
 #include <dyn/io/op_entries.hpp>
 #include <dyn/io/replay_impl.hpp>
+#include <dyn/io/safetensors_impl.hpp>
 
 #ifdef DYN_SEPARATE_IO
 template dyn::detail::io::op_catalogue dyn::detail::io::built_in_ops<void>();

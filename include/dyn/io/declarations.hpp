@@ -1,4 +1,4 @@
-// Declares the functions of <dyn/io.hpp>.
+// Declares the functions that save, load and replay graphs.
 #pragma once
 
 #include <dyn/autograd/gradients.hpp>
@@ -7,7 +7,6 @@
 #include <dyn/io/config.hpp>
 #include <dyn/trace/function_state.hpp>
 #include <filesystem>
-#include <map>
 #include <string>
 
 namespace dyn {
@@ -40,14 +39,6 @@ inline constexpr op_entry custom_entries[] = {custom_entry<F, T>(std::make_index
                                               custom_entry<F, T>(std::make_index_sequence<3>{})...};
 
 }  // namespace detail::io
-
-/// The tensors of a safetensors file, by name. Throws `format_error` if it cannot be read.
-std::map<std::string, any_tensor> load_safetensors(const std::filesystem::path& path);
-/// The texts in its header. No tensor is read.
-std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path);
-/// If it throws, the file that was there is still whole.
-void save_safetensors(const std::filesystem::path& path, const std::map<std::string, any_tensor>& tensors,
-                      const std::map<std::string, std::string>& metadata = {});
 
 /// Writes a frozen graph and its constants to one file. If it throws, the file that was there is still whole.
 void save_graph(const std::filesystem::path& path, const graph& g);

@@ -46,6 +46,14 @@ class input_file {
   }
 
   std::uint64_t size() const { return size_; }
+  int number() const { return file_.number; }
+
+  /// `count` bytes, or as many as there are after `offset`.
+  std::string read_text(std::uint64_t offset, std::uint64_t count) const {
+    std::string text(std::min(count, size_ - std::min(offset, size_)), '\0');
+    read(offset, std::as_writable_bytes(std::span(text)));
+    return text;
+  }
 
   void read(std::uint64_t offset, std::span<std::byte> into) const {
     while (!into.empty()) {
@@ -70,7 +78,9 @@ class replacement_file {
  public:
   explicit replacement_file(const std::filesystem::path& path) {
     std::error_code problem;
-    target_ = std::filesystem::weakly_canonical(path, problem);  // a link stays, and its file is replaced
+    target_ = std::filesystem::absolute(path, problem);
+    // A link stays, and its file is replaced.
+    if (!problem) target_ = std::filesystem::weakly_canonical(target_, problem);
     if (problem) fail<error>({problem.message()});
     struct stat old = {};
     const bool exists = ::stat(target_.c_str(), &old) == 0;
@@ -105,6 +115,9 @@ class replacement_file {
     if ((::fsync(file_.number) != 0 && errno != EINVAL) || ::rename(temporary_.c_str(), target_.c_str()) != 0)
       fail<error>({system_message()});
     temporary_.clear();
+    // What the caller does next, such as removing an older file, must not reach the disk before the new name.
+    const descriptor folder(::open(target_.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
+    if (folder.number >= 0) ::fsync(folder.number);
   }
 
  private:

@@ -1,29 +1,10 @@
-// The functions of <dyn/io.hpp> that read and write tensors and graphs.
+// The functions of <dyn/io.hpp> that read and write graphs.
 #pragma once
 
 #include <dyn/io/declarations.hpp>
 #include <dyn/io/graph_file.hpp>
 
 namespace dyn {
-
-DYN_IO std::map<std::string, any_tensor> load_safetensors(const std::filesystem::path& path) {
-  using namespace detail::io;
-  return on_file<format_error>("load_safetensors", path, [&] { return safetensors_reader(path).read_all(); });
-}
-
-DYN_IO std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path) {
-  using namespace detail::io;
-  return on_file<format_error>("load_safetensors_metadata", path,
-                               [&] { return safetensors_reader(path).metadata; });
-}
-
-DYN_IO void save_safetensors(const std::filesystem::path& path,
-                             const std::map<std::string, any_tensor>& tensors,
-                             const std::map<std::string, std::string>& metadata) {
-  using namespace detail;
-  for (const auto& [name, value] : tensors) read_elements("save_safetensors", access::data(value), {});
-  io::on_file<error>("save_safetensors", path, [&] { io::write_safetensors(path, tensors, metadata); });
-}
 
 DYN_IO void save_graph(const std::filesystem::path& path, const graph& g) {
   using namespace detail;

@@ -1,8 +1,12 @@
 // Parses the JSON in a file within limits, and reads its fields with errors that name them.
 #pragma once
 
-#include <dyn/core/errors.hpp>
+#if !__has_include(<nlohmann/json.hpp>)
+#error "dyn: safetensors and saved graphs need nlohmann/json; on Debian, install nlohmann-json3-dev"
+#endif
+
 #include <dyn/io/config.hpp>
+#include <dyn/io/refusals.hpp>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -12,13 +16,6 @@
 namespace dyn::detail::io {
 
 using json = nlohmann::json;
-
-/// The start of some text from a file, with nothing in it that could upset a terminal.
-inline std::string excerpt(std::string_view text, std::size_t longest = 80) {
-  std::string shown(text.substr(0, longest));
-  for (char& c : shown) c = static_cast<unsigned char>(c) < ' ' || c == '\x7f' ? '?' : c;
-  return text.size() > longest ? shown + "..." : shown;
-}
 
 inline json parse_json(std::string_view what, std::string_view text) {
   std::size_t depth = 0;
@@ -36,7 +33,8 @@ inline json parse_json(std::string_view what, std::string_view text) {
   try {
     return json::parse(text.data(), text.data() + text.size());
   } catch (const json::exception& problem) {
-    fail<format_error>({what, " is not JSON: ", excerpt(problem.what(), 200)});
+    fail<format_error>(
+        {what, depth > 0 ? " is cut off, or" : "", " is not JSON: ", excerpt(problem.what(), 200)});
   }
 }
 
@@ -121,15 +119,5 @@ class field {
   const json* value_;
   std::string_view key_;
 };
-
-/// Runs `work`, and says where in the file any error of dyn's in it arose.
-template <class Work>
-auto within(text place, Work work) {
-  try {
-    return work();
-  } catch (const error& problem) {
-    fail<format_error>({join(place), ": ", problem.what()});
-  }
-}
 
 }  // namespace dyn::detail::io

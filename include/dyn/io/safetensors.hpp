@@ -1,15 +1,12 @@
 // The safetensors format: the length of a JSON header, that header, and then each tensor's bytes.
 #pragma once
 
-#include <bit>
-#include <dyn/io/files.hpp>
+#include <dyn/io/elements.hpp>
 #include <dyn/io/json.hpp>
-#include <dyn/trace/dispatch.hpp>
+#include <dyn/io/mapping.hpp>
 #include <map>
 
 namespace dyn::detail::io {
-
-static_assert(std::endian::native == std::endian::little, "dyn: <dyn/io.hpp> needs a little-endian machine");
 
 using named_tensors = std::map<std::string, any_tensor>;
 using named_texts = std::map<std::string, std::string>;
@@ -19,27 +16,9 @@ inline constexpr std::string_view safetensors_types[] = {"BOOL", "U8",   "I32", 
                                                          "F16",  "BF16", "F32", "F64"};
 inline constexpr std::string_view metadata_key = "__metadata__";
 
-inline std::size_t byte_count(dtype type, const extents& sizes) {
-  return static_cast<std::size_t>(volume(sizes)) * element_size(type);
-}
-
-/// A tensor with its elements in row-major order, copied only if they were not.
-inline any_tensor in_row_major(const any_tensor& value) {
-  const tensor_data& data = access::data(value);
-  layout wanted = dense(data.view.sizes);
-  wanted.offset = data.view.offset;
-  if (same(data.view, wanted)) return value;
-  return access::wrap<any_tensor>(copy_of(data.elements(), row_major(data.view.rank())));
-}
-
-inline std::span<const std::byte> bytes_of(const any_tensor& row_major_tensor) {
-  const tensor_data& data = access::data(row_major_tensor);
-  return {data.first_element(), byte_count(data.type, data.view.sizes)};
-}
-
 /// Where one tensor lies, counted from the end of the header.
 struct tensor_entry {
-  dtype type;
+  stored_type stored;
   extents sizes;
   std::uint64_t begin, end;
 };
@@ -60,48 +39,34 @@ class safetensors_reader {
     check_coverage();
   }
 
-  named_tensors read_all() const {
+  named_tensors read_all(file_access access = file_access::copy) {
     named_tensors all;
-    for (const auto& [name, entry] : entries) all.emplace(name, read(name, entry));
+    for (const auto& [name, entry] : entries) all.emplace(name, read(name, access));
     return all;
+  }
+
+  any_tensor read(const std::string& name, file_access access) {
+    const tensor_entry& entry = entries.at(name);
+    const std::uint64_t offset = data_start_ + entry.begin;
+    if (access == file_access::map && suits_mapping(entry.stored, offset, entry.end - entry.begin)) {
+      if (!mapping_) mapping_ = std::make_shared<file_mapping>(file_);
+      if (mapping_->exists()) return mapped_tensor(mapping_, offset, entry.stored.type, entry.sizes);
+    }
+    return within({"the tensor \"", excerpt(name), "\""},
+                  [&] { return read_tensor(file_, offset, entry.stored, dense(entry.sizes)); });
   }
 
   std::map<std::string, tensor_entry> entries;
   named_texts metadata;
 
  private:
-  any_tensor read(std::string_view name, const tensor_entry& entry) const {
-    ref<tensor_data> made = allocate_tensor(entry.type, dense(entry.sizes));
-    const std::span<std::byte> bytes(made->first_element(), entry.end - entry.begin);
-    file_.read(data_start_ + entry.begin, bytes);
-    if (entry.type == dtype::boolean &&
-        std::ranges::any_of(bytes, [](std::byte b) { return b > std::byte{1}; }))
-      fail<format_error>({"the tensor \"", excerpt(name), "\" holds bools other than 0 and 1"});
-    return access::wrap<any_tensor>(std::move(made));
-  }
-
-  /// Names the files that are often taken for safetensors.
-  static void refuse_other_formats(std::string_view start) {
-    static constexpr std::string_view convert = "; convert it with Python's safetensors package";
-    if (start.starts_with("version https://git-lfs"))
-      fail<format_error>({"it is a Git LFS pointer, not the file itself; run `git lfs pull`"});
-    if (start.starts_with("PK\x03\x04"))
-      fail<format_error>({"it is a zip archive, such as the pickle that torch.save writes", convert});
-    if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)
-      fail<format_error>({"it is a Python pickle", convert});
-    if (start.starts_with("\x93NUMPY")) fail<format_error>({"it is a NumPy array", convert});
-    if (start.starts_with("GGUF")) fail<format_error>({"it is a GGUF file; get the model as safetensors"});
-    if (start.starts_with("<!") || start.starts_with("<html"))
-      fail<format_error>({"it is a web page; download the file itself"});
-  }
-
   std::string read_header() {
     std::uint64_t length = 0;
-    std::string start(std::min<std::uint64_t>(file_.size(), 32), '\0');
-    file_.read(0, std::as_writable_bytes(std::span(start)));
+    const std::string start = file_.read_text(0, 32);
     std::memcpy(&length, start.data(), std::min(start.size(), sizeof length));
     const bool has_brace = start.size() > sizeof length && start[sizeof length] == '{';
-    if (!has_brace || length > max_header_bytes) refuse_other_formats(start);
+    if (!has_brace || length > max_header_bytes)
+      refuse_other_formats(start, "convert it with Python's safetensors package");
     if (start.size() <= sizeof length)
       fail<format_error>({"it is cut off: it has only ", file_.size(), " bytes"});
     if (!has_brace)
@@ -112,36 +77,39 @@ class safetensors_reader {
     if (data_start_ > file_.size())
       fail<format_error>(
           {"it is cut off: its header ends at byte ", data_start_, ", but it has ", file_.size()});
-    std::string text(length, '\0');
-    file_.read(sizeof length, std::as_writable_bytes(std::span(text)));
+    std::string text = file_.read_text(sizeof length, length);
     text.erase(text.find_last_not_of(' ') + 1);
     if (!text.ends_with('}')) fail<format_error>({"its header is not JSON that is padded with spaces"});
     return text;
   }
 
+  static stored_type type_named(const std::string& name) {
+    if (const auto* known = std::ranges::find(safetensors_types, name); known != std::end(safetensors_types))
+      return stored_as(static_cast<dtype>(known - safetensors_types));
+    if (name == "I8") return small_integer(1, true);
+    if (name == "I16" || name == "U16") return small_integer(2, name == "I16");
+    fail<format_error>({"it has an unsupported element type: dyn has no element type ", excerpt(name),
+                        "; convert it to BOOL, U8, I32, I64, F16, BF16, F32 or F64"});
+  }
+
   static tensor_entry read_entry(const field& about) {
     const std::string& type = about["dtype"].string();
-    const auto* const known = std::ranges::find(safetensors_types, type);
-    if (known == std::end(safetensors_types)) {
-      fail<format_error>({"dyn has no element type ", excerpt(type),
-                          "; convert it to BOOL, U8, I32, I64, F16, BF16, F32 or F64"});
-    }
-    tensor_entry entry{static_cast<dtype>(known - safetensors_types), {}, 0, 0};
+    tensor_entry entry{type_named(type), {}, 0, 0};
     for (const field& size : about["shape"].items(max_rank)) entry.sizes.push_back(size.integer(0));
     check_sizes("its shape", entry.sizes);
     const std::vector<field> offsets = about["data_offsets"].items(2);
     if (offsets.size() != 2) fail<format_error>({"\"data_offsets\" must have a beginning and an end"});
     entry.begin = static_cast<std::uint64_t>(offsets[0].integer(0));
     entry.end = static_cast<std::uint64_t>(offsets[1].integer(0));
-    if (entry.end - entry.begin != byte_count(entry.type, entry.sizes)) {
-      fail<format_error>({entry.type, entry.sizes, " takes ", byte_count(entry.type, entry.sizes),
-                          " bytes, but its offsets are ", entry.begin, " and ", entry.end});
+    const std::uint64_t bytes = entry.stored.bytes(entry.sizes);
+    if (entry.end < entry.begin || entry.end - entry.begin != bytes) {
+      fail<format_error>({type, entry.sizes, " takes ", bytes, " bytes, but its offsets are ", entry.begin,
+                          " and ", entry.end});
     }
     return entry;
   }
 
-  /// The tensors must fill the rest of the file exactly, so together they take no more memory than it has
-  /// bytes.
+  /// The tensors must fill the rest of the file exactly, so its size bounds the memory that they take.
   void check_coverage() const {
     std::multimap<std::pair<std::uint64_t, std::uint64_t>, std::string_view> in_order;
     for (const auto& [name, entry] : entries) in_order.emplace(std::pair(entry.begin, entry.end), name);
@@ -165,6 +133,7 @@ class safetensors_reader {
   }
 
   input_file file_;
+  std::shared_ptr<const file_mapping> mapping_;
   std::uint64_t data_start_ = 0;
 };
 

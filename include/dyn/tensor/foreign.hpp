@@ -79,8 +79,8 @@ eigen_view<detail::element_of<X>> to_eigen(const X& t,
   }
   tensor<detail::element_of<X>> owner = t;
   const detail::tensor_data& data = detail::read_elements("to_eigen", detail::access::data(owner), where);
-  // An argument's memory is gone after the call, and Eigen does not expect a stride below 1.
-  bool needs_copy = data.is_lent();
+  // An argument's memory is gone after the call, and Eigen expects aligned elements and no stride below 1.
+  bool needs_copy = data.is_lent() || !data.is_aligned();
   for (std::size_t d = 0; d < data.view.rank(); ++d)
     needs_copy = needs_copy || (data.view.sizes[d] > 1 && data.view.strides[d] < 1);
   if (needs_copy) detail::access::handle(owner) = detail::copy_of(data);

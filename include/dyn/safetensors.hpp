@@ -1,0 +1,10 @@
+// The part of <dyn/io.hpp> that reads and writes safetensors. It needs nlohmann/json, and gives <dyn/dyn.hpp>
+// too.
+#pragma once
+
+#include <dyn/dyn.hpp>
+#include <dyn/io/safetensors_declarations.hpp>
+
+#ifndef DYN_SEPARATE_IO
+#include <dyn/io/safetensors_impl.hpp>
+#endif
