@@ -11,7 +11,7 @@ workload heads(std::string name, bool causal) {
     return scaled_dot_product_attention(q, k, v, std::nullopt, 0, causal);
   };
   const input each = randn(1, 12, 512, 64);
-  return make_workload(std::move(name), in_dyn, no_eigen, each, each, each);
+  return make_workload(std::move(name), in_dyn, each, each, each);
 }
 
 const register_table attention("ATTENTION",

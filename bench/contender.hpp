@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -38,7 +39,7 @@ using contender_factory = std::function<std::unique_ptr<contender>(const std::ve
 struct workload {
   std::string name;
   std::function<std::vector<array>()> make_inputs;
-  contender_factory compiled, eager, loaded, eigen;  // the last may be empty
+  contender_factory compiled, eager, loaded;  // the last may be empty
 };
 
 struct table {
@@ -57,6 +58,19 @@ struct register_table {
   register_table(std::string name, std::vector<workload> workloads) {
     tables().push_back({std::move(name), std::move(workloads)});
   }
+};
+
+/// A peer's factories, by the name of a workload or of a whole table.
+using peer_functions = std::map<std::string, contender_factory>;
+
+inline std::map<std::string, peer_functions>& peers() {
+  static std::map<std::string, peer_functions> all;
+  return all;
+}
+
+/// Defining one of these at namespace scope adds a contender that is written in C++.
+struct register_peer {
+  register_peer(const std::string& name, peer_functions functions) { peers()[name] = std::move(functions); }
 };
 
 }  // namespace bench

@@ -14,8 +14,7 @@ workload layer(int batch, int k, int inputs, int side, int outputs, int stride) 
   const auto in_dyn = [=](const tensor& x, const tensor& w) -> tensor {
     return conv2d(x, w, std::nullopt, stride, k / 2);
   };
-  return make_workload(name, in_dyn, no_eigen, randn(batch, inputs, side, side),
-                       0.05 * randn(outputs, inputs, k, k));
+  return make_workload(name, in_dyn, randn(batch, inputs, side, side), 0.05 * randn(outputs, inputs, k, k));
 }
 
 std::vector<workload> layers() {

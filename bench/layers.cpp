@@ -26,12 +26,11 @@ tensor encoder_block(const tensor& x, const tensor& qkv, const tensor& out, cons
 }
 
 const register_table layers(
-    "LAYERS",
-    {make_workload("lstm_cell", lstm_cell, no_eigen, randn(1, 128), randn(1, 128), randn(1, 128),
-                   randn(128, 512), randn(128, 512), randn(512)),
-     make_workload("mlp", mlp, no_eigen, randn(64, 784), randn(784, 256), randn(256, 128), randn(128, 10)),
-     make_workload("encoder_block", encoder_block, no_eigen, randn(128, 384), 0.05 * randn(384, 1152),
-                   0.05 * randn(384, 384), 0.05 * randn(384, 1536), 0.05 * randn(1536, 384))});
+    "LAYERS", {make_workload("lstm_cell", lstm_cell, randn(1, 128), randn(1, 128), randn(1, 128),
+                             randn(128, 512), randn(128, 512), randn(512)),
+               make_workload("mlp", mlp, randn(64, 784), randn(784, 256), randn(256, 128), randn(128, 10)),
+               make_workload("encoder_block", encoder_block, randn(128, 384), 0.05 * randn(384, 1152),
+                             0.05 * randn(384, 384), 0.05 * randn(384, 1536), 0.05 * randn(1536, 384))});
 
 }  // namespace
 }  // namespace bench

@@ -11,7 +11,9 @@ import tempfile
 import time
 import warnings
 
-ROUNDS = 7
+from results import duration, print_table, record
+
+ROUNDS = 5
 
 
 def in_pytorch(verb: str, path: str) -> None:
@@ -39,9 +41,9 @@ def compare(program: str) -> None:
         for _ in range(ROUNDS):
             for name, command in commands.items():
                 rounds[name].append(float(subprocess.check_output([*command, "load", f"{folder}/{name}"])))
-    ours, theirs = (statistics.median(seconds) for seconds in rounds.values())
-    print(f"{'loading and the first run':32}{'dyn':>15}{'torch.jit':>15}{'speed-up':>15}")
-    print(f"{'mlp':32}{ours * 1e3:12.2f} ms{theirs * 1e3:12.2f} ms{theirs / ours:14.1f}x")
+    result = record("LOADING", "mlp", "torch.jit", *rounds.values())
+    row = ["`mlp`", *(duration(statistics.median(seconds)) for seconds in rounds.values()), str(result)]
+    print_table("Loading a saved graph, and its first run", ["Model", *commands, "Speed-up"], [row])
 
 
 if __name__ == "__main__":

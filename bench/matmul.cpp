@@ -9,12 +9,6 @@ using tensor = dyn::tensor<float>;
 
 tensor in_dyn(const tensor& a, const tensor& b) { return dyn::matmul(a, b); }
 
-eigen_array<> in_eigen(const eigen_array<>& a, const eigen_array<>& b) {
-  eigen_array<> c(a.rows(), b.cols());
-  c.matrix().noalias() = a.matrix() * b.matrix();
-  return c;
-}
-
 std::vector<workload> products() {
   constexpr int shapes[][3] = {
       {1, 768, 3072}, {64, 784, 256}, {128, 384, 1536}, {128, 768, 3072}, {1024, 1024, 1024}};
@@ -22,8 +16,8 @@ std::vector<workload> products() {
   for (const auto& [m, k, n] : shapes) {
     const std::string name =
         "matmul_" + std::to_string(m) + "x" + std::to_string(k) + "x" + std::to_string(n);
-    all.push_back(make_workload(name, in_dyn, in_eigen, randn(m, k), randn(k, n)));
-    all.push_back(make_workload(name + "_changing", in_dyn, in_eigen, randn(m, k), changing(randn(k, n))));
+    all.push_back(make_workload(name, in_dyn, randn(m, k), randn(k, n)));
+    all.push_back(make_workload(name + "_changing", in_dyn, randn(m, k), changing(randn(k, n))));
   }
   return all;
 }

@@ -1,6 +1,19 @@
 # The benchmark's programs. A new table of workloads is one more source file here.
-tables = ['overhead.cpp', 'fusion.cpp', 'layers.cpp', 'matmul.cpp', 'convolution.cpp', 'attention.cpp', 'training.cpp']
-executable('worker', tables, 'heap_meter.cpp', 'worker.cpp', dependencies: dyn_io_dep)
+tables = files(
+  'overhead.cpp',
+  'fusion.cpp',
+  'fields.cpp',
+  'layers.cpp',
+  'matmul.cpp',
+  'convolution.cpp',
+  'attention.cpp',
+  'training.cpp',
+)
+peers = files('eigen_plain.cpp', 'eigen_fused.cpp')
+machine = static_library('machine', 'machine.cpp', dependencies: dyn_dep)
+executable('worker', tables, peers, 'heap_meter.cpp', 'worker.cpp', link_with: machine, dependencies: dyn_io_dep)
+sweep = files('sweep/main.cpp', 'sweep/kernels.cpp', 'sweep/planning.cpp')
+executable('sweeper', sweep, link_with: machine, dependencies: dyn_core_dep)
 executable('loading', 'loading.cpp', dependencies: dyn_io_dep)
 
 executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)

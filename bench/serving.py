@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,11 @@ class Subject:
         return "none"
 
 
-def serve(about: Callable[[], str], load: Callable[[str, list[np.ndarray]], Subject | None]) -> None:
+def serve(
+    about: Callable[[], str],
+    load: Callable[[str, list[np.ndarray]], Subject | None],
+    count_flops: Callable[[Callable[[], object]], float] | None = None,
+) -> None:
     """`load` gives None for a workload that the contender sits out."""
     # Whatever a library prints must not be taken for an answer.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
@@ -59,6 +64,8 @@ def serve(about: Callable[[], str], load: Callable[[str, list[np.ndarray]], Subj
                 answer = subject.first_call(Path(folder))
             case ["time", calls] if subject:
                 answer = subject.time_calls(int(calls))
+            case ["flops"] if subject and count_flops:
+                answer = count_flops(partial(subject.time_calls, 1))
             case ["memory"] if subject:
                 answer = subject.memory()
             case _:

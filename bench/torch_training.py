@@ -65,9 +65,10 @@ class Training(Subject):
             seconds[adam] = time.perf_counter() - start
             step.optimizer.param_groups[0]["lr"] = TIMED_RATE
             step()
-        calls = max(1, int(0.05 / self.time_calls(1)))
+        calls = max(1, int(0.03 / self.time_calls(1)))
         rounds = [
-            {adam: Subject(step, []).time_calls(calls) for adam, step in self.steps.items()} for _ in range(7)
+            {adam: Subject(step, []).time_calls(calls) for adam, step in self.steps.items()}
+            for _ in range(7 if calls > 1 else 3)
         ]
         self.adam = min(self.steps, key=lambda adam: statistics.median(times[adam] for times in rounds))
         np.save(folder / "00.npy", np.array(losses[self.adam], np.float32))

@@ -12,6 +12,7 @@ import torch._inductor.cpu_vec_isa
 
 import workloads
 from serving import Subject, serve
+from torch_flops import count_flops
 from torch_training import Training
 
 MODES = {"torch-eager": None, "torch-compile": "default", "torch-autotune": "max-autotune"}
@@ -69,4 +70,4 @@ if __name__ == "__main__":
     torch._inductor.config.freezing = sys.argv[1] == "torch-autotune"
     torch._inductor.config.autotune_num_choices_displayed = 0
     torch._inductor.config.max_autotune_report_choices_stats = False
-    serve(about, partial(load, MODES[sys.argv[1]]))
+    serve(about, partial(load, MODES[sys.argv[1]]), count_flops)

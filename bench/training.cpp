@@ -43,7 +43,7 @@ class trainer final : public contender {
  public:
   trainer(model scores, const std::vector<array>& inputs, bool compiles)
       : weights_(as_weights(std::span(inputs).subspan(1))), optimizer_(weights_, {.lr = timed_rate}) {
-    assign(batch_, inputs[0]);
+    batch_ = array_traits<tensor>::from(inputs[0]);
     labels_ = dyn::arange<std::int64_t>(0, batch_.size(0)) % 10;
     step_ = [this, scores]() -> tensor {
       optimizer_.zero_grad();
@@ -89,7 +89,7 @@ workload training_step(std::string name, model scores, const input& batch,
     return
         [=](const std::vector<array>& inputs) { return std::make_unique<trainer>(scores, inputs, compiles); };
   };
-  return {std::move(name), make_inputs, factory(true), factory(false), {}, {}};
+  return {std::move(name), make_inputs, factory(true), factory(false), {}};
 }
 
 const register_table training(

@@ -1,25 +1,19 @@
 // Runs the C++ contenders: `serve CONTENDER` answers worker.py's commands, `time [NAME...]` times dyn alone.
-#include <Eigen/Core>
 #include <algorithm>
-#include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
 #include <stdexcept>
+#include <tuple>
 
 #include "contender.hpp"
 #include "heap_meter.hpp"
+#include "machine.hpp"
 
 namespace bench {
 namespace {
-
-double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 double seconds_per_call(contender& subject, int calls) {
   return seconds_of([&] { subject.call(calls); }) / calls;
@@ -84,18 +78,19 @@ std::int64_t warm_peak_bytes(const workload& work) {
   return meter.peak_bytes();
 }
 
-contender_factory workload::* factory_of(const std::string& name) {
-  if (name == "dyn") return &workload::compiled;
-  if (name == "dyn-eager") return &workload::eager;
-  if (name == "dyn-loaded") return &workload::loaded;
-  if (name == "eigen") return &workload::eigen;
-  throw std::runtime_error("unknown contender '" + name +
-                           "'; there are dyn, dyn-eager, dyn-loaded and eigen");
+/// It is empty if the contender does not have the workload.
+contender_factory factory_of(const std::string& name, const table& group, const workload& work) {
+  if (name == "dyn" || name == "dyn-1-thread") return work.compiled;
+  if (name == "dyn-eager") return work.eager;
+  if (name == "dyn-loaded") return work.loaded;
+  if (!peers().contains(name)) throw std::runtime_error("unknown contender '" + name + "'");
+  peer_functions& functions = peers()[name];
+  return functions[functions.contains(work.name) ? work.name : group.name];
 }
 
 void serve(const std::string& contender_name) {
-  const auto factory = factory_of(contender_name);
   const workload* work = nullptr;
+  std::unique_ptr<parallel_copy> copy;
   std::unique_ptr<contender> subject;
   for (std::string line; std::getline(std::cin, line); std::cout << '\n' << std::flush) {
     std::istringstream stream(line);
@@ -104,13 +99,24 @@ void serve(const std::string& contender_name) {
 
     const std::string& command = words.at(0);
     if (command == "about") {
-      std::cout << "compiler " << __VERSION__ << ", " << Eigen::SimdInstructionSetsInUse();
+      std::cout << "compiler " << __VERSION__ << ", " << vector_bits << "-bit vectors";
     } else if (command == "load") {
-      work = select({words.at(1)}).front().second;
-      const std::vector<array> inputs = work->make_inputs();
-      write_all(words.at(2), inputs);
-      subject = work->*factory ? (work->*factory)(inputs) : nullptr;
+      const table* group = nullptr;
+      std::tie(group, work) = select({words.at(1)}).front();
+      subject = nullptr;
+      if (const contender_factory factory = factory_of(contender_name, *group, *work)) {
+        const std::vector<array> inputs = work->make_inputs();
+        if (contender_name == "dyn") write_all(words.at(2), inputs);
+        subject = factory(inputs);
+      }
       std::cout << (subject ? "ok" : "none");
+    } else if (command == "copy") {
+      subject = nullptr;
+      copy = std::make_unique<parallel_copy>(std::stoll(words.at(1)));
+    } else if (command == "peak") {
+      std::cout << peak_flops();
+    } else if (command == "time" && copy) {
+      std::cout << copy->seconds_per_call(std::stoi(words.at(1)));
     } else if (command == "first" && subject) {
       std::cout << first_call(*subject, words.at(1));
     } else if (command == "time" && subject) {

@@ -6,12 +6,15 @@ own waiting policy in force while it is timed itself.
 A command is one line of tab-separated words; its answer is one line. Arrays are 00.npy, 01.npy... in FOLDER.
 
     about              the library's version, instruction set and thread count
-    load NAME FOLDER   selects a workload: a C++ worker writes its inputs there, a Python worker reads them.
+    load NAME FOLDER   selects a workload: dyn's worker writes its inputs there, a Python worker reads them.
                        The answer is "ok", or "none" from a contender that does not have it
     first FOLDER       the seconds of the first call; writes what it returned, then the inputs that it changed
     time CALLS         the mean seconds of that many calls
     memory             the peak bytes that a warm call holds, workspace included. PyTorch knows them only for
                        a training step, and adds the form of Adam that it chose; else it answers "none"
+    flops              a call's floating-point operations, from PyTorch eager
+    copy BYTES         a C++ worker selects, in place of a workload, a copy that moves that many in all
+    peak               the machine's floating-point operations a second, from a C++ worker
 """
 
 import signal

@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, randn
 
+import fields
+
 Table = dict[str, tuple[Any, ...]]
 
 
@@ -88,9 +90,18 @@ def transformer(x: Tensor, *w: Tensor) -> Tensor:
     return F.linear(x.mean(1), *w[8:])
 
 
+def chain(ops: int, x: Tensor, y: Tensor) -> Tensor:
+    for _ in range(ops // 2):
+        x = x * 0.5 + y
+    return x
+
+
 N = 1 << 20
 
-OVERHEAD: Table = {"sin_cos_16": (lambda x: x.sin() + x.cos(), randn(16))}
+OVERHEAD: Table = {
+    "sin_cos_16": (lambda x: x.sin() + x.cos(), randn(16)),
+    **{f"chain_of_{ops}": (partial(chain, ops), randn(16), randn(16)) for ops in (4, 68)},
+}
 
 FUSION: Table = {
     "sin_cos": (lambda x: x.sin() + x.cos(), randn(N)),
@@ -110,6 +121,26 @@ FUSION: Table = {
     "nbody": (nbody, randn(3, 1024)),
     "standardize_columns": (standardize_columns, randn(8192, 256)),
     "normalize_points": (lambda p: p * (p * p).sum(1, keepdim=True).rsqrt(), randn(N, 3)),
+}
+
+FIELDS: Table = {
+    "particles": (fields.particles, randn(N // 2, 3), randn(N // 2, 3), positive(N // 2, 1)),
+    "wave_3d": (fields.wave_3d, randn(128, 128, 128), randn(126, 126, 126)),
+    "harris_corners": (fields.harris_corners, positive(720, 1280, 3)),
+    "pairwise_distances": (fields.pairwise_distances, randn(1024, 16), randn(512, 16)),
+    "kalman": (
+        fields.kalman,
+        randn(8192, 4, 1),
+        randn(8192, 4, 4),
+        randn(8192, 2, 1),
+        randn(4, 4),
+        randn(2, 4),
+    ),
+    "monte_carlo": (fields.monte_carlo, positive(1)),
+    "warp_image": (fields.warp_image, randn(1024, 1024), randn(1024, 1024), randn(1024, 1024)),
+    "deposit_charge": (fields.deposit_charge, positive(N), randn(N)),
+    "mandelbrot": (fields.mandelbrot, randn(512, 512), randn(512, 512)),
+    "hmm_forward": (fields.hmm_forward, randn(8, 256, 32), randn(32, 32)),
 }
 
 LAYERS: Table = {
@@ -178,4 +209,4 @@ TRAINING: Table = {
     ]
 }
 
-ALL: Table = OVERHEAD | FUSION | LAYERS | MATMUL | CONVOLUTION | ATTENTION | TRAINING
+ALL: Table = OVERHEAD | FUSION | FIELDS | LAYERS | MATMUL | CONVOLUTION | ATTENTION | TRAINING
