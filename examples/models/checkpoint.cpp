@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <dyn/io.hpp>
+#include <dyn/safetensors.hpp>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -101,13 +101,8 @@ void checkpoint::allow_only(std::string_view key, std::initializer_list<std::str
 
 std::map<std::string, dyn::any_tensor> checkpoint::weights(std::string_view prefix,
                                                            std::initializer_list<const char*> unused) const {
-  std::filesystem::path file = folder_ / "model.safetensors";
-  // The pickle comes last, so that the error says what it is.
-  for (const char* other : {"model.safetensors.index.json", "pytorch_model.bin"}) {
-    if (!exists(file) && exists(folder_ / other)) file = folder_ / other;
-  }
   std::map<std::string, dyn::any_tensor> kept;
-  for (const auto& [stored, value] : dyn::load_safetensors(file)) {
+  for (const auto& [stored, value] : dyn::load_safetensors(folder_)) {
     const std::string key = stored.substr(stored.starts_with(prefix) ? prefix.size() : 0);
     const auto matches = [&](const char* pattern) { return fnmatch(pattern, key.c_str(), 0) == 0; };
     if (std::ranges::none_of(unused, matches)) kept[key] = value;

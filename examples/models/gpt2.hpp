@@ -28,7 +28,7 @@ struct projection {
   DYN_MODULE(projection, weight, bias);
 
   projection(std::int64_t in, std::int64_t out)
-      : weight(dyn::randn<float>({in, out}) * 0.02), bias(dyn::zeros<float>({out})) {}
+      : weight(dyn::nn::normal_parameter({in, out}, 0.02)), bias(dyn::zeros<float>({out})) {}
 
   tensor operator()(const tensor& x) const { return linear(x, transpose(weight, 0, 1), bias); }
 };

@@ -10,6 +10,7 @@ namespace models {
 template <class Network, class Config>
 dyn::compiled_function<Network> load(const Config& sizes, const dyn::tensor_map& weights,
                                      const dyn::options& settings) {
+  const dyn::skip_init overwritten;
   const Network network(sizes);
   dyn::load_state_dict(network, weights);
   dyn::train(network, false);

@@ -1,14 +1,14 @@
 # GPT-2, MiniLM and ResNet, compiled once for the examples, the benchmark and the tests.
-models_dep = declare_dependency(
-  link_with: static_library(
+models_dep = disabler()
+if has_json
+  models = static_library(
     'models',
     'checkpoint.cpp',
     'image_classifier.cpp',
     'language_model.cpp',
     'sentence_encoder.cpp',
-    dependencies: dyn_io_dep,
+    dependencies: dyn_core_dep,
     build_by_default: false,
-  ),
-  include_directories: '..',
-  dependencies: dyn_io_dep,
-)
+  )
+  models_dep = declare_dependency(link_with: models, include_directories: '..', dependencies: dyn_core_dep)
+endif
