@@ -18,19 +18,19 @@ using gradient_toolbox = std::span<const gradient_ops, 4>;
 any_tensor convert_floating(gradient_toolbox tools, any_tensor value, dtype type);
 
 /// Adds the gradient of `root` to the leaves behind it. `seed` is its own gradient; null means 1.
-void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root, const any_tensor* seed,
-                          bool retain_graph);
+DYN_LAZY void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root, const any_tensor* seed,
+                                   bool retain_graph);
 
 /// Replaces each of `targets`, which `start_history` made, with the gradient of the scalar `root` by it.
 /// Returns whether they are tracked, as they are if gradients are on and `root` has other leaves too.
-bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets);
+DYN_LAZY bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets);
 
 /// The same for several results, given the gradient of each.
-void pull_back(gradient_toolbox tools, std::span<const any_tensor> results, std::span<const any_tensor> seeds,
-               std::span<any_tensor> targets);
+DYN_LAZY void pull_back(gradient_toolbox tools, std::span<const any_tensor> results,
+                        std::span<const any_tensor> seeds, std::span<any_tensor> targets);
 
 /// Gives `result` a node whose derivative is the user's. `saved` are the tensors that it asked to keep.
-void track_custom(any_tensor& result, std::span<const any_tensor> inputs, std::span<const any_tensor> saved,
-                  std::unique_ptr<custom_backward> code);
+DYN_LAZY void track_custom(any_tensor& result, std::span<const any_tensor> inputs,
+                           std::span<const any_tensor> saved, std::unique_ptr<custom_backward> code);
 
 }  // namespace dyn::detail

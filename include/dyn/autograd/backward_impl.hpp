@@ -13,8 +13,8 @@ void as_backward_of(const std::shared_ptr<function_state>& origin, Work work) {
   finishing(call, work);
 }
 
-DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root, const any_tensor* seed,
-                                   bool retain_graph) {
+DYN_LAZY DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& root,
+                                            const any_tensor* seed, bool retain_graph) {
   if (active_freezer() != nullptr)
     fail<error>(
         {"backward: a frozen graph cannot change the gradients of leaves; return dyn::grad's instead"});
@@ -33,7 +33,7 @@ DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& 
                        ", but must have the tensor's, ", sizes});
   }
   grad_node& node = *node_of(root.past.get());
-  backward_pass pass(tools, node, {});
+  backward_pass<> pass(tools, node, {});
   as_backward_of(pass.origin, [&] {
     pass.run(seed != nullptr ? *seed : filled(*ops_for(tools, root.data->type).ones, sizes), false,
              !retain_graph);
@@ -45,7 +45,8 @@ DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor_handle& 
     const auto edge = ref<grad_node>::adopt(std::exchange(slot.source, nullptr));
 }
 
-DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets) {
+DYN_LAZY DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root,
+                                     std::span<any_tensor> targets) {
   const extents& sizes = access::data(root).view.sizes;
   if (volume(sizes) != 1) {
     fail<shape_error>({"grad: the function must return a scalar, but its result has the shape ", sizes,
@@ -55,7 +56,7 @@ DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root, std:
     for (any_tensor& target : targets) target = zeros_like(tools, target);
     return false;
   }
-  backward_pass pass(tools, *node_of(access::whole(root).past.get()), targets);
+  backward_pass<> pass(tools, *node_of(access::whole(root).past.get()), targets);
   const bool tracks = pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0;
   as_backward_of(pass.origin, [&] {
     pass.run(filled(*ops_for(tools, root.dtype()).ones, sizes), tracks, !tracks);
@@ -64,8 +65,8 @@ DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root, std:
   return tracks;
 }
 
-DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_tensor> results,
-                        std::span<const any_tensor> seeds, std::span<any_tensor> targets) {
+DYN_LAZY DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_tensor> results,
+                                 std::span<const any_tensor> seeds, std::span<any_tensor> targets) {
   // The results hang under one scalar, whose derivative hands out the seeds.
   struct seeding final : custom_backward {
     explicit seeding(std::span<const any_tensor> given) : seeds(given) {}
@@ -77,15 +78,16 @@ DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_tensor> resu
   any_tensor root;
   access::handle(root) = ref<tensor_data>::share(&empty_tensor(dtype::float32));
   track_custom(root, results, {}, std::make_unique<seeding>(seeds));
-  backward_pass pass(tools, *node_of(access::whole(root).past.get()), targets);
+  backward_pass<> pass(tools, *node_of(access::whole(root).past.get()), targets);
   const bool tracks =
       (pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0) || any_tracked(seeds);
   pass.run(root, tracks, !tracks);
   pass.take_all(targets);
 }
 
-DYN_CORE void track_custom(any_tensor& result, std::span<const any_tensor> inputs,
-                           std::span<const any_tensor> saved, std::unique_ptr<custom_backward> code) {
+DYN_LAZY DYN_CORE void track_custom(any_tensor& result, std::span<const any_tensor> inputs,
+                                    std::span<const any_tensor> saved,
+                                    std::unique_ptr<custom_backward> code) {
   ref<grad_node> node = grad_node::make(grad_node::role::custom);
   node->custom = std::move(code);
   node->operand_count = static_cast<id>(inputs.size());

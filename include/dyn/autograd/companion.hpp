@@ -34,7 +34,7 @@ class autograd_companion final : public tape_companion {
   explicit autograd_companion(tape& owner) : tape_(owner) {}
   autograd_companion(const autograd_companion&) = delete;
   autograd_companion& operator=(const autograd_companion&) = delete;
-  ~autograd_companion() override {
+  ~autograd_companion() {
     for (const grad_node* spare : spare_nodes) delete spare;
     while (spare_passes != nullptr) delete std::exchange(spare_passes, spare_passes->next_spare);
   }
@@ -48,6 +48,7 @@ class autograd_companion final : public tape_companion {
     while (!nodes.empty()) drop(nodes.pop_back());
     nodes_made = 0;
   }
+  void release() noexcept override { delete this; }
 
   list<grad_node*> nodes;  // references to those made since the last graph ran
   list<grad_node*> spare_nodes;

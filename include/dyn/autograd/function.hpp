@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <dyn/autograd/gradients.hpp>
+#include <dyn/core/types.hpp>
 #include <vector>
 
 namespace dyn {
@@ -68,11 +69,11 @@ class function_context {
   template <class V>
   void keep(V value) {
     kept_ = std::make_shared<V>(std::move(value));
-    kept_type_ = &type_tag<V>;
+    kept_type_ = &detail::type_tag<V>;
   }
   template <class V>
   const V& kept() const {
-    if (kept_type_ != &type_tag<V>)
+    if (kept_type_ != &detail::type_tag<V>)
       detail::fail<error>({"kept: forward kept no value of this type; see ctx.keep"});
     return *static_cast<const V*>(kept_.get());
   }
@@ -85,8 +86,6 @@ class function_context {
  private:
   template <class F>
   friend struct function;
-  template <class V>
-  static inline char type_tag = 0;
 
   std::vector<any_tensor> saved_;
   std::shared_ptr<const void> kept_;

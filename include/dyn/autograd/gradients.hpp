@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/autograd/backward.hpp>
+#include <dyn/core/types.hpp>
 #include <dyn/ops/pointwise/arithmetic.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
 #include <dyn/ops/shape/factories.hpp>
@@ -30,7 +31,7 @@ inline constexpr gradient_ops all_gradient_ops[] = {gradient_ops_of<Floating>...
 /// A template, so that a program which never differentiates instantiates none of these ops.
 template <class Later>
 gradient_toolbox toolbox() {
-  return all_gradient_ops<std::conditional_t<true, half, Later>, bfloat16, float, double>;
+  return all_gradient_ops<later<half, Later>, bfloat16, float, double>;
 }
 
 }  // namespace detail

@@ -8,9 +8,8 @@ namespace dyn::detail {
 DYN_CORE autograd_companion* autograd_companion::current(bool wanted) {
   tape* recording = this_thread.recording;
   if (recording == nullptr || recording->context == nullptr) return nullptr;
-  if (wanted && !recording->companion)
-    recording->companion = std::make_unique<autograd_companion>(*recording);
-  return static_cast<autograd_companion*>(recording->companion.get());
+  if (wanted && recording->companion == nullptr) recording->companion = new autograd_companion(*recording);
+  return static_cast<autograd_companion*>(recording->companion);
 }
 
 DYN_CORE ref<grad_node> grad_node::make(role what) {

@@ -8,6 +8,8 @@
 
 namespace dyn::detail {
 
+/// A template only to be lazy; see `DYN_LAZY`.
+template <class = void>
 class backward_pass final : backward_step {
   using role = grad_node::role;
 
@@ -128,19 +130,16 @@ class backward_pass final : backward_step {
   static std::unique_lock<std::mutex> lock_for(const grad_node& leaf) {
     static constinit std::mutex locks[64];
     if (this_thread.recording != nullptr) return {};
-    return std::unique_lock(locks[hash_of(&leaf) % std::size(locks)]);
+    return std::unique_lock(locks[address_hash(&leaf) % std::size(locks)]);
   }
 
-  static std::uint64_t hash_of(const grad_node* node) {
-    return mix(0, reinterpret_cast<std::uintptr_t>(node));
-  }
   id find(const grad_node* node) const {
-    return m_.index.find(hash_of(node), [&](id at) { return m_.entries[at].node == node; });
+    return m_.index.find(address_hash(node), [&](id at) { return m_.entries[at].node == node; });
   }
   id visit(grad_node* node) {
     if (const id known = find(node); known != none) return known;
     const id at = m_.entries.push_back({node, false});
-    m_.index.insert(hash_of(node), at);
+    m_.index.insert(address_hash(node), at);
     m_.order.push_back(at);
     return at;
   }

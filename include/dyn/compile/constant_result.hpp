@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/compile/arguments.hpp>
+#include <dyn/core/types.hpp>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -64,8 +65,6 @@ class constant_callable {
     std::uint64_t resets = reset_count;
     std::unordered_multimap<std::uint64_t, entry> entries;
   };
-  template <class Pair>
-  static inline char type_tag = 0;
 
  public:
   explicit constant_callable(Fn fn) : fn_(std::move(fn)) {}

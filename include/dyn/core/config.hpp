@@ -5,16 +5,27 @@
 
 // The engine's non-template code lives in the *_impl.hpp files. By default they are inline and every program
 // includes them. With DYN_SEPARATE_CORE, one source file includes <dyn/core.hpp> and the others only link.
+//
+// An inline function instantiates all that it uses, even if nothing calls it, but a template does not. So
+// DYN_LAZY goes before the declaration and the definition of a function that many programs never reach. It
+// helps only if each caller is a template or lazy too.
 #ifdef DYN_SEPARATE_CORE
 #define DYN_HOT
+#define DYN_LAZY
 #else
 #define DYN_HOT inline
+#define DYN_LAZY template <class...>
 #endif
 
 // Only the path of a warm call is worth inlining. Keeping the rest out of line, and optimising planning and
 // reporting for size, shortens every user's build.
 #define DYN_CORE [[gnu::noinline]] DYN_HOT
 #define DYN_COLD [[gnu::cold]] DYN_CORE
+
+// `DYN_VIRTUAL(pointer, base::method)(...)` calls into a part of the library that a program may not use. For
+// a plain virtual call GCC compiles every override, in case it can inline one, and all that those call.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `method` is a name
+#define DYN_VIRTUAL(pointer, method) ((*(pointer)).*&method)
 
 namespace dyn {
 

@@ -122,6 +122,9 @@ constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;  // 2^64 over the golden ratio
   return hash ^ (hash >> 32);
 }
+inline std::uint64_t address_hash(const void* address) {
+  return mix(0, reinterpret_cast<std::uintptr_t>(address));
+}
 
 /// Finds ids by hash. The caller keeps the things themselves and says which are equal.
 class hash_index {

@@ -22,7 +22,7 @@ class history {
                      std::span<const sym_int> attributes, std::source_location where,
                      tensor_handle& result) = 0;
   virtual bool is_leaf() const = 0;
-  static void destroy(history* unused) { unused->release(); }
+  static void destroy(history* unused) { DYN_VIRTUAL(unused, history::release)(); }
 
  protected:
   virtual void release() = 0;

@@ -16,6 +16,7 @@ struct pending_flow {
 };
 
 /// One result of control flow in a compiled call. The first runs the flow, with the bodies of this very call.
+template <class = void>
 class flow_result final : public deferred_call {
  public:
   flow_result(std::shared_ptr<pending_flow> shared, std::size_t index)
@@ -56,9 +57,9 @@ class flow_result final : public deferred_call {
   std::size_t index_;
 };
 
-DYN_CORE tensors record_in_call(gradient_toolbox tools, std::shared_ptr<const flow> control,
-                                const tensors& operands, const std::vector<value_type>& types,
-                                std::source_location where) {
+DYN_LAZY DYN_CORE tensors record_in_call(gradient_toolbox tools, std::shared_ptr<const flow> control,
+                                         const tensors& operands, const std::vector<value_type>& types,
+                                         std::source_location where) {
   const auto shared = std::make_shared<pending_flow>(
       pending_flow{tools, std::move(control), this_thread.recording->context->function().inner(), {}, {}});
   list<operand> in(1, {});
@@ -72,7 +73,7 @@ DYN_CORE tensors record_in_call(gradient_toolbox tools, std::shared_ptr<const fl
   for (const value_type& type : types) {
     results.push_back(access::wrap<any_tensor>(
         record_opaque(results.empty() ? name_of(*shared->control) : frozen_op::result.name, type.type,
-                      type.sizes, std::make_unique<flow_result>(shared, results.size()), in, where)));
+                      type.sizes, std::make_unique<flow_result<>>(shared, results.size()), in, where)));
     in.truncate(1);
     in.push_back({&access::data(results[0]), {}});
   }

@@ -2,18 +2,11 @@
 #pragma once
 
 #include <dyn/autograd/gradients.hpp>
+#include <dyn/core/types.hpp>
 #include <dyn/frozen/executor_core.hpp>
 #include <future>
 
 namespace dyn {
-
-namespace detail {
-
-/// A template parameter that the compiler cannot know to be `T` yet.
-template <class T, class Later>
-using later = std::conditional_t<true, T, Later>;
-
-}  // namespace detail
 
 /// Its copies share their plans, and many threads can use it at once. Inputs that do not fit the graph are a
 /// `guard_error`. If gradients are on and an input requires them, `backward()` goes through the outputs.
@@ -25,9 +18,7 @@ class executor {
         is_optimized_(settings.optimize),
         core_(detail::make_executor_core(g, settings, detail::toolbox<Later>())) {}
 
-  std::vector<any_tensor> run(std::vector<any_tensor> inputs) const {
-    return detail::run_executor(*core_, std::move(inputs));
-  }
+  std::vector<any_tensor> run(std::vector<any_tensor> inputs) const { return core_->run(std::move(inputs)); }
 
   /// Runs on a new thread, with the caller's grad mode and thread limit. The future gives the outputs or
   /// throws.
@@ -51,9 +42,9 @@ class executor {
   /// plans there already, it is the general one.
   execution_plan plan_for(std::vector<any_tensor> inputs,
                           std::optional<std::size_t> bailout_depth = std::nullopt) const {
-    return detail::executor_plan(*core_, std::move(inputs), bailout_depth);
+    return core_->plan_for(std::move(inputs), bailout_depth);
   }
-  executor_state debug_state() const { return detail::executor_debug_state(*core_); }
+  executor_state debug_state() const { return core_->debug_state(); }
 
   bool is_optimized() const { return is_optimized_; }
   std::string name() const { return graph_.name(); }

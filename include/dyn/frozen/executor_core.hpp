@@ -56,15 +56,21 @@ struct executor_state {
 
 namespace detail {
 
-class executor_core;
+/// What the copies of an executor share. It is abstract so that only a program that makes one compiles it.
+class executor_core {
+ public:
+  virtual ~executor_core() = default;
+  virtual tensors run(tensors inputs) = 0;
+  virtual execution_plan plan_for(tensors inputs, std::optional<std::size_t> bailout_depth) = 0;
+  virtual executor_state debug_state() = 0;
+  /// Whether a run draws random numbers.
+  virtual bool draws() const = 0;
+};
 
-std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,
-                                                  gradient_toolbox tools);
-tensors run_executor(executor_core& core, tensors inputs);
-execution_plan executor_plan(executor_core& core, tensors inputs, std::optional<std::size_t> bailout_depth);
-executor_state executor_debug_state(executor_core& core);
+DYN_LAZY std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,
+                                                           gradient_toolbox tools);
 /// A run that can start on any thread, in the contexts that are in force now.
-std::function<tensors()> executor_task(std::shared_ptr<executor_core> core, tensors inputs);
+DYN_LAZY std::function<tensors()> executor_task(std::shared_ptr<executor_core> core, tensors inputs);
 
 }  // namespace detail
 }  // namespace dyn

@@ -9,7 +9,8 @@
 
 namespace dyn::detail {
 
-class executor_core {
+template <class = void>
+class executor_engine final : public executor_core {
   struct entry {
     list<std::int64_t> key;
     std::string spec;
@@ -17,7 +18,7 @@ class executor_core {
   };
 
  public:
-  [[gnu::cold]] executor_core(const graph& g, executor_options settings, gradient_toolbox tools)
+  [[gnu::cold]] executor_engine(const graph& g, executor_options settings, gradient_toolbox tools)
       : graph_(g), settings_(std::move(settings)), tools_(tools) {
     check_thread_count("executor", settings_.threads);
     const bool records = !folder_for_failures({.record = settings_.record}).empty();
@@ -36,7 +37,31 @@ class executor_core {
         !settings_.inline_small_autodiff_subgraphs || differentiable_ops(g) >= min_autodiff_subgraph_ops;
   }
 
-  tensors run(tensors inputs, const entry* chosen = nullptr) {
+  tensors run(tensors inputs) override { return run_as(nullptr, std::move(inputs)); }
+
+  [[gnu::cold]] execution_plan plan_for(tensors inputs, std::optional<std::size_t> bailout_depth) override {
+    break_graph({"plan_for runs its graph alone"}, {});
+    const not_recording alone;
+    bind(inputs);
+    if (!settings_.optimize) return {spec_of(inputs), false, {}, {}, 0};
+    const entry& chosen = choose(inputs, bailout_depth.value_or(settings_.bailout_depth));
+    const scoped_value<generator> unchanged(default_generator(), default_generator());
+    if (!is_inlined_ && chosen.plans->plans().empty()) run_as(&chosen, std::move(inputs));
+    return describe(chosen);
+  }
+
+  bool draws() const override { return data_of(graph_).frozen && data_of(graph_).frozen->draws; }
+
+  [[gnu::cold]] executor_state debug_state() override {
+    const std::lock_guard lock(mutex_);
+    executor_state state{graph_, {}, {}};
+    for (const std::unique_ptr<const entry>& each : specialised_) state.plans.push_back(describe(*each));
+    if (general_) state.fallback = describe(*general_);
+    return state;
+  }
+
+ private:
+  tensors run_as(const entry* chosen, tensors inputs) {
     const list<sym_int> symbols = bind(inputs);
     const scoped_value limit(thread_limit, settings_.threads != 0 ? settings_.threads : thread_limit);
     graph_run how{tools_, symbols, &policy_, folded_};
@@ -50,28 +75,6 @@ class executor_core {
     return outputs;
   }
 
-  [[gnu::cold]] execution_plan plan_for(tensors inputs, std::optional<std::size_t> bailout_depth) {
-    break_graph({"plan_for runs its graph alone"}, {});
-    const not_recording alone;
-    bind(inputs);
-    if (!settings_.optimize) return {spec_of(inputs), false, {}, {}, 0};
-    const entry& chosen = choose(inputs, bailout_depth.value_or(settings_.bailout_depth));
-    const scoped_value<generator> unchanged(default_generator(), default_generator());
-    if (!is_inlined_ && chosen.plans->plans().empty()) run(std::move(inputs), &chosen);
-    return describe(chosen);
-  }
-
-  bool draws() const { return data_of(graph_).frozen && data_of(graph_).frozen->draws; }
-
-  [[gnu::cold]] executor_state debug_state() {
-    const std::lock_guard lock(mutex_);
-    executor_state state{graph_, {}, {}};
-    for (const std::unique_ptr<const entry>& each : specialised_) state.plans.push_back(describe(*each));
-    if (general_) state.fallback = describe(*general_);
-    return state;
-  }
-
- private:
   list<sym_int> bind(const tensors& inputs) const {
     if (data_of(graph_).frozen) return bind_frozen(graph_, inputs);
     const bound_sizes sizes = graph_.bind(inputs);
@@ -141,18 +144,13 @@ class executor_core {
   std::unique_ptr<const entry> general_;
 };
 
-DYN_COLD std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,
-                                                           gradient_toolbox tools) {
-  return std::make_shared<executor_core>(g, std::move(settings), tools);
+DYN_LAZY DYN_COLD std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,
+                                                                    gradient_toolbox tools) {
+  return std::make_shared<executor_engine<>>(g, std::move(settings), tools);
 }
-DYN_CORE tensors run_executor(executor_core& core, tensors inputs) { return core.run(std::move(inputs)); }
-DYN_COLD execution_plan executor_plan(executor_core& core, tensors inputs,
-                                      std::optional<std::size_t> bailout_depth) {
-  return core.plan_for(std::move(inputs), bailout_depth);
-}
-DYN_COLD executor_state executor_debug_state(executor_core& core) { return core.debug_state(); }
 
-DYN_CORE std::function<tensors()> executor_task(std::shared_ptr<executor_core> core, tensors inputs) {
+DYN_LAZY DYN_CORE std::function<tensors()> executor_task(std::shared_ptr<executor_core> core,
+                                                         tensors inputs) {
   break_graph({"run_async hands its inputs to another thread"}, {});
   for (any_tensor& input : inputs) {
     share_with_threads(access::data(input));

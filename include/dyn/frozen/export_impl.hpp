@@ -10,7 +10,7 @@ namespace dyn::detail {
 
 /// Whether a gradient could flow from an output to one of the inputs in `tracked`, which has a flag for each
 /// value.
-DYN_COLD bool reaches_output(const graph& g, list<std::uint8_t> tracked) {
+DYN_LAZY DYN_COLD bool reaches_output(const graph& g, list<std::uint8_t> tracked) {
   for (const graph::node& node : g.nodes()) {
     const bool passes = (data_of(g).details[node.id].modes & mode::no_grad) == 0 &&
                         (is_floating(node.dtype) || !node.subgraphs.empty());
@@ -20,9 +20,9 @@ DYN_COLD bool reaches_output(const graph& g, list<std::uint8_t> tracked) {
       g.outputs(), [&](id output) { return tracked[output] != 0 && is_floating(g.value(output).dtype); });
 }
 
-DYN_COLD graph export_body(gradient_toolbox tools, const flow_body& body,
-                           std::span<const example_input> examples, op_set by_trait,
-                           const options* settings) {
+DYN_LAZY DYN_COLD graph export_body(gradient_toolbox tools, const flow_body& body,
+                                    std::span<const example_input> examples, op_set by_trait,
+                                    const options* settings) {
   break_graph({"export_graph traces its function alone"}, {});
   freezer frozen("export_graph", tools, false, {});
   frozen.is_disallowed = [&](std::string_view op) {
@@ -48,7 +48,7 @@ DYN_COLD graph export_body(gradient_toolbox tools, const flow_body& body,
   return g;
 }
 
-DYN_COLD graph differentiate_graph(gradient_toolbox tools, const graph& g) {
+DYN_LAZY DYN_COLD graph differentiate_graph(gradient_toolbox tools, const graph& g) {
   if (!data_of(g).frozen)
     fail<error>({"gradient_graph: the graph is not frozen; make it with dyn::export_graph"});
   freezer frozen(join({"gradient of ", g.name()}), tools, false, {});

@@ -32,7 +32,7 @@ struct flow_policy {
 };
 
 /// Records the flow as a node if ops are being recorded, and runs it otherwise. With `now`, it always runs.
-tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now = nullptr);
+DYN_LAZY tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now = nullptr);
 
 /// A new seed from this thread's generator, as a tensor.
 any_tensor draw_key();
@@ -47,10 +47,10 @@ struct graph_run {
 };
 
 /// Applies a graph's ops, as the code that made it would have: they are recorded, tracked or run at once.
-tensors run_graph(const graph& g, tensors inputs, const graph_run& how);
+DYN_LAZY tensors run_graph(const graph& g, tensors inputs, const graph_run& how);
 /// The same for one node of control flow.
-tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
-                      std::source_location where);
+DYN_LAZY tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
+                               std::source_location where);
 
 /// An example input, and the dimensions whose sizes may differ in a run.
 struct example_input {
@@ -59,13 +59,14 @@ struct example_input {
 };
 
 /// `settings` are those of the function if it is compiled, and otherwise null.
-graph export_body(gradient_toolbox tools, const flow_body& body, std::span<const example_input> examples,
-                  op_set by_trait, const options* settings);
-graph differentiate_graph(gradient_toolbox tools, const graph& g);
+DYN_LAZY graph export_body(gradient_toolbox tools, const flow_body& body,
+                           std::span<const example_input> examples, op_set by_trait, const options* settings);
+DYN_LAZY graph differentiate_graph(gradient_toolbox tools, const graph& g);
 
 /// A frozen graph of the ops on a tape that failed, with the tape's inputs. Its random ops keep their
 /// numbers.
-std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded, const failed_op* last);
+DYN_LAZY std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded,
+                                                  const failed_op* last);
 
 }  // namespace detail
 }  // namespace dyn

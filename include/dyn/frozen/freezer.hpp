@@ -41,7 +41,7 @@ class freezer final : public tape_freezer {
  public:
   /// `name` begins its errors. A body of control flow shares the symbols of the graph that is being frozen
   /// around it, and what it captures becomes its further inputs; otherwise that becomes constants.
-  freezer(std::string name, gradient_toolbox gradients, bool is_body, std::source_location where);
+  DYN_LAZY freezer(std::string name, gradient_toolbox gradients, bool is_body, std::source_location where);
   freezer(const freezer&) = delete;
   freezer& operator=(const freezer&) = delete;
   ~freezer();
@@ -65,8 +65,8 @@ class freezer final : public tape_freezer {
   any_tensor add_input(dtype type, const extents& sizes, bool tracked = true);
   bool records(const tensor_data& tensor) const { return tensor.pending == &tape_; }
   any_tensor add_random_key();
-  tensors add_flow(std::shared_ptr<const flow> control, std::span<const any_tensor> operands,
-                   std::span<const value_type> results, std::source_location where);
+  DYN_LAZY tensors add_flow(std::shared_ptr<const flow> control, std::span<const any_tensor> operands,
+                            std::span<const value_type> results, std::source_location where);
   /// Throws if the code kept a tensor of the graph anywhere else, unless `may_keep`.
   graph finish(tensors outputs, bool may_keep = false);
 
@@ -80,7 +80,7 @@ class freezer final : public tape_freezer {
   }
   void add_derivative(any_tensor& result, std::span<const any_tensor> inputs,
                       std::span<const any_tensor> saved, custom_backward& code) override {
-    freeze_derivative(result, inputs, saved, code);
+    (this->*freeze_derivative_)(result, inputs, saved, code);
   }
 
   const gradient_toolbox tools;
@@ -111,10 +111,13 @@ class freezer final : public tape_freezer {
   [[noreturn]] void throw_break(text reason, std::source_location where) const;
   draw_scalars note_draw(bool from_default_generator, history* past);
   id repeated_draw(std::span<const operand> operands) const;
-  void freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
-                         std::span<const any_tensor> saved, custom_backward& code);
+  DYN_LAZY void freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
+                                  std::span<const any_tensor> saved, custom_backward& code);
   graph to_graph(std::span<const id> outputs) const;
 
+  // The constructor names it, since a virtual function cannot be lazy and this one reaches all control flow.
+  void (freezer::*freeze_derivative_)(any_tensor&, std::span<const any_tensor>, std::span<const any_tensor>,
+                                      custom_backward&);
   tape tape_{nullptr};
   frozen_data made_;
   list<note> notes_;

@@ -6,11 +6,12 @@
 
 namespace dyn::detail {
 
-DYN_COLD freezer::freezer(std::string name, gradient_toolbox gradients, bool is_body,
-                          std::source_location where)
+DYN_LAZY DYN_COLD freezer::freezer(std::string name, gradient_toolbox gradients, bool is_body,
+                                   std::source_location where)
     : tools(gradients),
       symbols(is_body && current_freezer() != nullptr ? current_freezer()->symbols
                                                       : std::make_shared<symbol_table>()),
+      freeze_derivative_(&freezer::freeze_derivative),
       last_where_(where) {
   if (const freezer* outer = is_body ? current_freezer() : nullptr) {
     is_disallowed = outer->is_disallowed;
@@ -78,8 +79,9 @@ DYN_COLD any_tensor freezer::add_random_key() {
   return access::wrap<any_tensor>(add_placeholder({dtype::int64, {}}, {.frozen = &frozen_op::random_key}));
 }
 
-DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control, std::span<const any_tensor> operands,
-                                   std::span<const value_type> results, std::source_location where) {
+DYN_LAZY DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control,
+                                            std::span<const any_tensor> operands,
+                                            std::span<const value_type> results, std::source_location where) {
   if (where.line() != 0) last_where_ = where;
   list<operand> in;
   for (const any_tensor& each : operands)
@@ -103,7 +105,7 @@ DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control, std::spa
 /// The tensor itself if it is on the tape, and otherwise the node that stands for it.
 DYN_COLD tensor_data* freezer::own(tensor_data& tensor, history* past) {
   if (tensor.pending == &tape_) return &tensor;
-  const std::uint64_t hash = mix(0, reinterpret_cast<std::uintptr_t>(&tensor));
+  const std::uint64_t hash = address_hash(&tensor);
   id known = capture_index_.find(hash, [&](id k) {
     return &access::data(captures[k]) == &tensor && access::whole(captures[k]).past.get() == past;
   });

@@ -7,8 +7,8 @@
 
 namespace dyn::detail {
 
-DYN_CORE tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
-                               std::source_location where) {
+DYN_LAZY DYN_CORE tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
+                                        std::source_location where) {
   flow_call call{{control.kind,
                   false,
                   control.has_head,
@@ -41,6 +41,7 @@ DYN_CORE tensors run_flow_node(const flow& control, tensors operands, const grap
   return apply_flow(how.tools, std::move(call), how.now);
 }
 
+template <class = void>
 class graph_interpreter {
  public:
   graph_interpreter(const graph& g, tensors inputs, const graph_run& how)
@@ -132,12 +133,12 @@ class graph_interpreter {
   list<operand> operands_;
 };
 
-DYN_CORE tensors run_graph(const graph& g, tensors inputs, const graph_run& how) {
-  return graph_interpreter(g, std::move(inputs), how).run();
+DYN_LAZY DYN_CORE tensors run_graph(const graph& g, tensors inputs, const graph_run& how) {
+  return graph_interpreter<>(g, std::move(inputs), how).run();
 }
 
-DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded,
-                                                  const failed_op* last) {
+DYN_LAZY DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded,
+                                                           const failed_op* last) {
   freezer frozen("the graph that failed", tools, false, {});
   const freezer::scope recording(frozen);
   tensors inputs, placeholders, values;

@@ -6,6 +6,7 @@
 namespace dyn::detail {
 
 /// The derivative of one result of recorded control flow: a "gradient" node whose body is the flow.
+template <class = void>
 class flow_derivative final : public custom_backward {
  public:
   flow_derivative(gradient_toolbox tools, std::shared_ptr<const flow> control, std::size_t index)
@@ -35,9 +36,9 @@ class flow_derivative final : public custom_backward {
 
 /// Freezes a body, and appends what it captures to `operands`. Returns tensors that only have its results'
 /// types.
-DYN_CORE tensors freeze_body(gradient_toolbox tools, flow& form, const flow_body& body,
-                             const std::vector<value_type>& arguments, tensors& operands,
-                             std::source_location where) {
+DYN_LAZY DYN_CORE tensors freeze_body(gradient_toolbox tools, flow& form, const flow_body& body,
+                                      const std::vector<value_type>& arguments, tensors& operands,
+                                      std::source_location where) {
   const scoped_value<generator> unchanged(default_generator(), default_generator());
   freezer frozen(std::string(name_of(form)), tools, true, where);
   {
@@ -58,8 +59,8 @@ DYN_CORE tensors freeze_body(gradient_toolbox tools, flow& form, const flow_body
 }
 
 /// Freezes the bodies, checks that they fit, and returns the types of the flow's results.
-DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, const flow_call& call, flow& form,
-                                               tensors& operands) {
+DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, const flow_call& call,
+                                                        flow& form, tensors& operands) {
   std::vector<value_type> carried = types_of(call.carried);
   std::vector<value_type> arguments = carried;
   if (form.takes_index) arguments.insert(arguments.begin(), {dtype::int64, {}});
@@ -93,12 +94,12 @@ DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, const flo
   }
 }
 
-DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now) {
+DYN_LAZY DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now) {
   call.form.carried = static_cast<id>(call.carried.size());
   freezer* const frozen = current_freezer();
   const bool is_function = call.form.kind == flow_kind::function;
   if (frozen == nullptr && (now != nullptr || this_thread.recording == nullptr || is_function))
-    return flow_runner(tools, call, now != nullptr ? *now : flow_policy{}).run();
+    return flow_runner<>(tools, call, now != nullptr ? *now : flow_policy{}).run();
 
   const auto control = std::make_shared<flow>(call.form);
   tensors operands = call.carried;
@@ -118,13 +119,13 @@ DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_p
                                       : record_in_call(tools, control, operands, types, call.where);
   for (std::size_t k = 0; k < results.size() && any_tracked(operands); ++k) {
     if (results[k].is_floating_point())
-      track_custom(results[k], operands, operands, std::make_unique<flow_derivative>(tools, control, k));
+      track_custom(results[k], operands, operands, std::make_unique<flow_derivative<>>(tools, control, k));
   }
   return results;
 }
 
-DYN_COLD void freezer::freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
-                                         std::span<const any_tensor> saved, custom_backward& code) {
+DYN_LAZY DYN_COLD void freezer::freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
+                                                  std::span<const any_tensor> saved, custom_backward& code) {
   // Stands in for a backward pass, and keeps the gradients that the user's code gives.
   struct collector final : gradient_exchange {
     any_tensor any_grad() override { return seed; }

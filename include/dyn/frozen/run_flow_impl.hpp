@@ -20,15 +20,16 @@ DYN_CORE any_tensor draw_key() {
   return integer_tensor(split_seed(default_generator()));
 }
 
-inline std::vector<value_type> types_of(const tensors& values) {
+DYN_LAZY inline std::vector<value_type> types_of(const tensors& values) {
   std::vector<value_type> types;
   for (const any_tensor& value : values) types.push_back({value.dtype(), access::data(value).view.sizes});
   return types;
 }
 
 /// Throws unless the values have the types wanted. `what` and `other` say where each came from.
-DYN_CORE void check_types(const flow& form, const tensors& values, const std::vector<value_type>& wanted,
-                          std::string_view what, std::string_view other) {
+DYN_LAZY DYN_CORE void check_types(const flow& form, const tensors& values,
+                                   const std::vector<value_type>& wanted, std::string_view what,
+                                   std::string_view other) {
   if (values.size() != wanted.size())
     fail<shape_error>(
         {name_of(form), ": ", what, " gives ", values.size(), " tensors, but ", other, " ", wanted.size()});
@@ -46,6 +47,7 @@ DYN_CORE void check_single(const flow& form, const any_tensor& value) {
                      access::data(value).view.sizes, "; reduce it first, as with all or any"});
 }
 
+template <class = void>
 class flow_runner {
  public:
   flow_runner(gradient_toolbox tools, flow_call& call, const flow_policy& policy)

@@ -12,7 +12,7 @@ namespace dyn::detail {
 inline constexpr std::int64_t most_folded_growth = 1024;
 
 /// For each op that depends on constants alone, its result. One that only such ops read is left empty.
-DYN_COLD tensors fold_constants(const graph& g) {
+DYN_LAZY DYN_COLD tensors fold_constants(const graph& g) {
   const graph_data& data = data_of(g);
   if (!data.frozen) return {};
   const not_recording at_once;

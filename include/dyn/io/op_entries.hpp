@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dyn/autograd/gradients.hpp>
+#include <dyn/core/types.hpp>
 #include <dyn/io/op_forms.hpp>
 #include <dyn/io/statements.hpp>
 
@@ -256,9 +257,9 @@ inline constexpr std::span<const op_entry> catalogue_parts[] = {
 
 template <class Later>
 op_catalogue built_in_ops() {
-  return {catalogue_parts<std::conditional_t<true, bool, Later>, std::uint8_t, std::int32_t, std::int64_t,
-                          half, bfloat16, float, double>,
-          common_statements<std::conditional_t<true, float, Later>>::all};
+  return {catalogue_parts<later<bool, Later>, std::uint8_t, std::int32_t, std::int64_t, half, bfloat16, float,
+                          double>,
+          common_statements<later<float, Later>>::all};
 }
 
 }  // namespace dyn::detail::io

@@ -13,7 +13,7 @@ class address_numbers {
  public:
   /// Returns its number, and whether it is new.
   std::pair<id, bool> number(const void* address) {
-    const std::uint64_t hash = mix(0, reinterpret_cast<std::uintptr_t>(address));
+    const std::uint64_t hash = address_hash(address);
     const id known = index_.find(hash, [&](id i) { return seen_[i] == address; });
     if (known != none) return {known, false};
     index_.insert(hash, seen_.push_back(address));

@@ -1,6 +1,7 @@
 // The layers that normalise, with PyTorch's arguments and keys.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/nn/init.hpp>
 
 namespace dyn::nn {
@@ -84,7 +85,7 @@ struct basic_batch_norm2d {
 
  private:
   // It depends on `T`, so that an unused layer costs no build time.
-  using count = std::conditional_t<true, std::int64_t, T>;
+  using count = detail::later<std::int64_t, T>;
 };
 
 using layer_norm = basic_layer_norm<float>;

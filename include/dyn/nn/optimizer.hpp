@@ -1,6 +1,7 @@
 // What the optimizers share: groups of parameters, the state of each, and the count of its steps.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/nn/state_dict.hpp>
 
 namespace dyn::detail {
@@ -20,7 +21,7 @@ class step_count {
   std::int64_t advance() {
     const tensor_data& data = access::data(steps);
     if (data.pending == nullptr && data.buffer) std::memcpy(&latest_, data.first_element(), sizeof latest_);
-    steps.assign(dyn::full<std::conditional_t<true, std::int64_t, Later>>({}, ++latest_));
+    steps.assign(dyn::full<later<std::int64_t, Later>>({}, ++latest_));
     return latest_;
   }
 
@@ -63,7 +64,7 @@ class optimizer {
                      "; list each once, as dyn::parameters does"});
       }
       entry& fresh = added.emplace_back(entry{target, state_->groups.size(), &update<T>, {}, {}});
-      fresh.count.steps = dyn::zeros<std::conditional_t<true, std::int64_t, T>>({});
+      fresh.count.steps = dyn::zeros<later<std::int64_t, T>>({});
       for (std::size_t k = 0; k < Rule::moments(settings).size(); ++k)
         fresh.moments[k] = cell_access::pointer(buffer<widened<T>>(dyn::zeros<widened<T>>(each.shape())));
     }

@@ -1,6 +1,7 @@
 // Layers that run one after another.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/nn/members.hpp>
 #include <functional>
 #include <vector>
@@ -45,7 +46,7 @@ class basic_sequential {
     if (position >= size())
       detail::fail<index_error>(
           {"sequential: the position ", position, " is out of range for ", size(), " layers"});
-    if (stages_[position]->type != &type_tag<Layer>)
+    if (stages_[position]->type != &detail::type_tag<Layer>)
       detail::fail<error>({"sequential: the layer at position ", position, " is not of the type asked for"});
     return static_cast<const stage_of<Layer>&>(*stages_[position]).layer;
   }
@@ -67,9 +68,6 @@ class basic_sequential {
   }
 
  private:
-  template <class Layer>
-  static inline char type_tag = 0;
-
   struct stage {
     virtual ~stage() = default;
     virtual any_tensor call(any_tensor x) = 0;
@@ -80,7 +78,7 @@ class basic_sequential {
 
   template <class Layer>
   struct stage_of final : stage {
-    explicit stage_of(Layer held) : layer(std::move(held)) { this->type = &type_tag<Layer>; }
+    explicit stage_of(Layer held) : layer(std::move(held)) { this->type = &detail::type_tag<Layer>; }
     any_tensor call(any_tensor x) override {
       using input = std::conditional_t<std::invocable<Layer&, tensor<T>>, T, std::int64_t>;
       static_assert(std::invocable<Layer&, tensor<input>>,

@@ -238,7 +238,7 @@ using pointwise_expr = typename pointwise_type<Op, X...>::type;
 
 /// Operands of a pointwise op, at least one of them a tensor.
 template <class... X>
-concept operands = (operand_like<X> && ...) && (tensor_like<X> || ...);
+concept operands = (tensor_like<X> || ...) && (operand_like<X> && ...);
 
 /// With `Updates`, the first operand is a variable that is about to be assigned the result.
 template <class Op, bool Updates = false, class... X>

@@ -134,24 +134,41 @@ auto formula_operand([[maybe_unused]] backward_step& step) {
   else
     return step.operand<S>(K);
 }
+template <class T, unsigned Reads>
+auto formula_result([[maybe_unused]] backward_step& step) {
+  if constexpr ((Reads & reads_result) == 0)
+    return nullptr;
+  else
+    return step.result<T>();
+}
+
+[[gnu::noinline]] inline void give_handle(backward_step& step, std::size_t k, const tensor_handle& gradient) {
+  step.give(k, access::wrap<any_tensor>(tensor_handle(gradient)));
+}
+/// `step.give`, with little code where it is called. The default is for the formula `{}`.
+template <class X = any_tensor>
+void give_partial(backward_step& step, std::size_t k, const X& gradient) {
+  statement_kernel<X>::offer(gradient);
+  give_handle(step, k, access::whole(gradient));
+}
 
 }  // namespace detail
 }  // namespace dyn
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and whole expressions
-#define DYN_PARTIAL(type, k, formula)                                                                    \
-  if constexpr (!has(Scalars, k) && std::string_view(#formula) != "{}") {                                \
-    if (step.wants(k)) {                                                                                 \
-      constexpr unsigned named = reads_of(#formula);                                                     \
-      [[maybe_unused]] const tensor<T> g = step.grad<T>();                                               \
-      [[maybe_unused]] const auto a = formula_operand<type, T, Scalars, 0, named>(step);                 \
-      [[maybe_unused]] const auto b = formula_operand<type, T, Scalars, 1, named>(step);                 \
-      [[maybe_unused]] const auto c = formula_operand<type, T, Scalars, 2, named>(step);                 \
-      [[maybe_unused]] const auto d = formula_operand<type, T, Scalars, 3, named>(step);                 \
-      [[maybe_unused]] const auto& x = a;                                                                \
-      [[maybe_unused]] const tensor<T> y = (named & reads_result) != 0 ? step.result<T>() : tensor<T>(); \
-      step.give(k, formula);                                                                             \
-    }                                                                                                    \
+#define DYN_PARTIAL(type, k, formula)                                                    \
+  if constexpr (!has(Scalars, k) && std::string_view(#formula) != "{}") {                \
+    if (step.wants(k)) {                                                                 \
+      constexpr unsigned named = reads_of(#formula);                                     \
+      [[maybe_unused]] const tensor<T> g = step.grad<T>();                               \
+      [[maybe_unused]] const auto a = formula_operand<type, T, Scalars, 0, named>(step); \
+      [[maybe_unused]] const auto b = formula_operand<type, T, Scalars, 1, named>(step); \
+      [[maybe_unused]] const auto c = formula_operand<type, T, Scalars, 2, named>(step); \
+      [[maybe_unused]] const auto d = formula_operand<type, T, Scalars, 3, named>(step); \
+      [[maybe_unused]] const auto& x = a;                                                \
+      [[maybe_unused]] const auto y = formula_result<T, named>(step);                    \
+      give_partial(step, k, formula);                                                    \
+    }                                                                                    \
   }
 #define DYN_PARTIALS(type, first, second, third, ...)                                            \
   template <>                                                                                    \

@@ -42,17 +42,17 @@ class backward_step : public gradient_exchange {
   /// The gradient of the result, with the result's sizes.
   template <class T>
   tensor<T> grad() {
-    return any_grad().as<T>();
+    return typed<T>(gradient_slot);
   }
   any_tensor any_grad() final { return value(gradient_slot); }
   /// These two give only what the rule's `reads` name.
   template <class T>
   tensor<T> operand(std::size_t k) {
-    return value(k).as<T>();
+    return typed<T>(k);
   }
   template <class T>
   tensor<T> result() {
-    return value(result_slot).as<T>();
+    return typed<T>(result_slot);
   }
   /// The same two, with their types erased.
   any_tensor any_operand(std::size_t k) { return value(k); }
@@ -77,6 +77,13 @@ class backward_step : public gradient_exchange {
   virtual any_tensor value(std::size_t slot) = 0;
   virtual std::uint64_t scalar_bits(std::size_t k) const = 0;
   ~backward_step() = default;
+
+ private:
+  // Out of line, because each op that a program uses brings its derivative, which would repeat this.
+  template <class T>
+  [[gnu::noinline]] tensor<T> typed(std::size_t slot) {
+    return value(slot).as<T>();
+  }
 };
 
 /// A set of the values that a derivative reads.

@@ -135,7 +135,7 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
     }
   } const at_end{tape_};
   try {
-    if (tape_.companion) tape_.companion->before_graph();
+    if (tape_.companion != nullptr) DYN_VIRTUAL(tape_.companion, tape_companion::before_graph)();
     tape_.seal();
     if (is_last) results_.make_room(tape_.outputs.size());
     if (!tape_.outputs.empty() || tape_.can_fail) run_tape(deliveries);
@@ -156,7 +156,7 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
     tape& done;
     ~clear_tape() { done.clear(); }
   } const at_last{tape_};
-  if (tape_.companion) tape_.companion->after_graph();
+  if (tape_.companion != nullptr) DYN_VIRTUAL(tape_.companion, tape_companion::after_graph)();
 }
 
 DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {

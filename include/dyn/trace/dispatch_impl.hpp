@@ -10,8 +10,9 @@ DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, std::span<const oper
   tape* recording = this_thread.recording;
   return recording == nullptr            ? run_checked(op, operands, attributes)
          : recording->context != nullptr ? recording->context->apply(op, operands, attributes, where)
-         : recording->freezer != nullptr ? recording->freezer->apply(op, operands, attributes, where)
-                                         : recording->record(op, operands, attributes, where);
+         : recording->freezer != nullptr
+             ? DYN_VIRTUAL(recording->freezer, tape_freezer::apply)(op, operands, attributes, where)
+             : recording->record(op, operands, attributes, where);
 }
 
 DYN_CORE tensor_handle dispatch(const op_info& op, std::span<const operand> operands,
@@ -20,7 +21,7 @@ DYN_CORE tensor_handle dispatch(const op_info& op, std::span<const operand> oper
   for (const operand& in : operands) tracked = in.past != nullptr ? in.past : tracked;
   tensor_handle result;
   if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result)) [[unlikely]]
-    tracked->track(op, operands, attributes, where, result);
+    DYN_VIRTUAL(tracked, history::track)(op, operands, attributes, where, result);
   else
     result.data = apply_untracked(op, operands, attributes, where);
   // A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
@@ -61,7 +62,8 @@ DYN_CORE void assign_update(tensor_handle& handle, tensor_handle&& value) {
 DYN_CORE void break_graph(text reason, std::source_location where) {
   tape* recording = this_thread.recording;
   if (recording == nullptr) return;
-  if (recording->freezer != nullptr) recording->freezer->refuse_break(reason, where);
+  if (recording->freezer != nullptr)
+    DYN_VIRTUAL(recording->freezer, tape_freezer::refuse_break)(reason, where);
   if (recording->context == nullptr)
     fail<error>({"the definition of a composite op cannot break the graph: ", join(reason)});
   recording->context->break_graph(reason, where);
@@ -76,7 +78,8 @@ DYN_CORE void share_with_threads(const tensor_data& tensor) {
 DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {
   if (tape* owner = tensor.pending.load(std::memory_order_acquire);
       owner != nullptr && owner == this_thread.paused) {
-    if (owner->freezer != nullptr) owner->freezer->refuse_break({op, " needs the elements of a tensor"}, {});
+    if (owner->freezer != nullptr)
+      DYN_VIRTUAL(owner->freezer, tape_freezer::refuse_break)({op, " needs the elements of a tensor"}, {});
     owner->context->cut();
   }
   if (tensor.pending.load(std::memory_order_acquire) != nullptr) {

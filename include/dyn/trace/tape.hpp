@@ -19,12 +19,16 @@ class tape_freezer;
 /// Autograd's part of a tape, made when the first op on it is tracked.
 class tape_companion {
  public:
-  virtual ~tape_companion() = default;
   /// Its last chance to let go of values, which then need not be stored.
   virtual void before_graph() = 0;
   virtual void after_graph() = 0;
   /// The tape is being cleared, whether its graph ran or failed.
   virtual void clear() noexcept = 0;
+  /// Deletes it. A destructor could not be called through `DYN_VIRTUAL`.
+  virtual void release() noexcept = 0;
+
+ protected:
+  ~tape_companion() = default;
 };
 
 class tape {
@@ -88,7 +92,7 @@ class tape {
 
   call_context* const context;  // null while a composite is traced, or a graph is frozen
   tape_freezer* freezer = nullptr;
-  std::unique_ptr<tape_companion> companion;
+  tape_companion* companion = nullptr;  // owned
   list<node> nodes;
   list<promise> aliases;      // further handles of nodes, each for one assigned variable
   list<tensor_data*> inputs;  // each is a reference

@@ -11,6 +11,7 @@ namespace dyn::detail {
 DYN_COLD tape::~tape() {
   clear();
   for (const tensor_data* spare : pool_) delete spare;
+  if (companion != nullptr) DYN_VIRTUAL(companion, tape_companion::release)();
 }
 
 inline bool same_words(const extents& a, const extents& b) {
@@ -41,14 +42,13 @@ DYN_HOT id tape::find_input(const tensor_data* tensor) const {
   for (id i = 0; i < std::min(inputs.size(), few_inputs); ++i) {
     if (inputs[i] == tensor) return i;
   }
-  return input_index_.find(mix(0, reinterpret_cast<std::uintptr_t>(tensor)),
-                           [&](id i) { return inputs[i] == tensor; });
+  return input_index_.find(address_hash(tensor), [&](id i) { return inputs[i] == tensor; });
 }
 
 DYN_HOT id tape::add_input(tensor_data* tensor) {
   const id index = inputs.push_back(tensor);
   tensor->refs.fetch_add(1, std::memory_order_relaxed);
-  if (index >= few_inputs) input_index_.insert(mix(0, reinterpret_cast<std::uintptr_t>(tensor)), index);
+  if (index >= few_inputs) input_index_.insert(address_hash(tensor), index);
   return index;
 }
 
@@ -213,7 +213,7 @@ DYN_HOT void tape::recycle(tensor_data* tensor) {
 }
 
 DYN_CORE void tape::clear() {
-  if (companion) companion->clear();
+  if (companion != nullptr) DYN_VIRTUAL(companion, tape_companion::clear)();
   const auto settle = [&](const promise& done) {
     done.result->pending.store(nullptr, std::memory_order_release);
     recycle(done.result);

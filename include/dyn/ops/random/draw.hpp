@@ -29,7 +29,8 @@ tensor<T> draw_with(const op_info& info, generator& source, attribute_values att
   auto drawn = apply_op<tensor<T>>(
       info, {scalar_operand(source.seed()), scalar_operand(source.offset()), more...}, attributes, where);
   if (tape_freezer* freezing = active_freezer())
-    freezing->mark_draw(&source == &default_generator(), access::whole(drawn).past.get());
+    DYN_VIRTUAL(freezing, tape_freezer::mark_draw)(&source == &default_generator(),
+                                                   access::whole(drawn).past.get());
   else
     source.discard(static_cast<std::uint64_t>(drawn.numel()));
   return drawn;
