@@ -12,7 +12,7 @@ struct gradient_ops {
 };
 /// For half, bfloat16, `float` and `double`. The engine is handed them, so that only a program that
 /// differentiates compiles them.
-using gradient_toolbox = std::span<const gradient_ops, 4>;
+using gradient_toolbox = span<const gradient_ops>;
 
 /// A floating tensor as another floating type.
 any_tensor convert_floating(gradient_toolbox tools, any_tensor value, dtype type);
@@ -31,6 +31,6 @@ DYN_LAZY void pull_back(gradient_toolbox tools, std::span<const any_tensor> resu
 
 /// Gives `result` a node whose derivative is the user's. `saved` are the tensors that it asked to keep.
 DYN_LAZY void track_custom(any_tensor& result, std::span<const any_tensor> inputs,
-                           std::span<const any_tensor> saved, std::unique_ptr<custom_backward> code);
+                           std::span<const any_tensor> saved, owned<custom_backward> code);
 
 }  // namespace dyn::detail

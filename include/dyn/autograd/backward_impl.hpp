@@ -77,7 +77,7 @@ DYN_LAZY DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_ten
   };
   any_tensor root;
   access::handle(root) = ref<tensor_data>::share(&empty_tensor(dtype::float32));
-  track_custom(root, results, {}, std::make_unique<seeding>(seeds));
+  track_custom(root, results, {}, make_owned<seeding>(seeds));
   backward_pass<> pass(tools, *node_of(access::whole(root).past.get()), targets);
   const bool tracks =
       (pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0) || any_tracked(seeds);
@@ -86,8 +86,7 @@ DYN_LAZY DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_ten
 }
 
 DYN_LAZY DYN_CORE void track_custom(any_tensor& result, std::span<const any_tensor> inputs,
-                                    std::span<const any_tensor> saved,
-                                    std::unique_ptr<custom_backward> code) {
+                                    std::span<const any_tensor> saved, owned<custom_backward> code) {
   ref<grad_node> node = grad_node::make(grad_node::role::custom);
   node->custom = std::move(code);
   node->operand_count = static_cast<id>(inputs.size());

@@ -18,7 +18,7 @@ concept any_tensor_like = tensor_like<X> || std::same_as<std::remove_cvref_t<X>,
 
 /// Gives what a custom function's `backward` returned to the arguments of its `forward`.
 inline void give_custom(gradient_exchange& step, std::span<const std::optional<any_tensor>> gradients,
-                        std::span<const bool> is_tensor) {
+                        span<const bool> is_tensor) {
   const bool for_each_argument = gradients.size() == is_tensor.size();
   const auto tensors = static_cast<std::size_t>(std::count(is_tensor.begin(), is_tensor.end(), true));
   if (!for_each_argument && gradients.size() != tensors) {
@@ -128,7 +128,7 @@ struct function {
       if (ctx.needed_ != 0) {
         any_tensor tracked = value;
         const std::vector<any_tensor> saved = std::exchange(ctx.saved_, {});
-        auto code = std::make_unique<derivative<T, detail::any_tensor_like<Args>...>>(std::move(ctx));
+        auto code = detail::make_owned<derivative<T, detail::any_tensor_like<Args>...>>(std::move(ctx));
         if (detail::tape_freezer* freezing = detail::active_freezer())
           freezing->add_derivative(tracked, inputs, saved, *code);
         else

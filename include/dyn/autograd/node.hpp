@@ -53,7 +53,7 @@ class grad_node final : public history {
   list<saved_value> values;  // the operands, the result, and what a custom function saved
   list<sym_int> numbers;     // the attributes, then the sizes of the values
   any_tensor value;
-  std::unique_ptr<custom_backward> custom;
+  owned<custom_backward> custom;
   /// The compiled function that recorded it, which compiles its backward pass too.
   std::shared_ptr<function_state> origin;
 
@@ -78,21 +78,21 @@ class grad_node final : public history {
     return volume(sizes) != 0 || same(sizes, sizes_of(values[0]));
   }
 
-  std::span<const saved_value> operands() const { return values.view(0, operand_count); }
+  span<const saved_value> operands() const { return values.view(0, operand_count); }
   attribute_values attributes() const { return numbers.view(0, attribute_count); }
   extents sizes_of(const saved_value& slot) const {
     return extents_of(shape(numbers.view(slot.first_size, slot.rank)));
   }
 
   // Defined here, since a virtual function defined elsewhere would put the class into every program.
-  void track(const op_info& applied, std::span<const operand> in, attribute_values integers,
+  void track(const op_info& applied, span<const operand> in, attribute_values integers,
              std::source_location where, tensor_handle& result) override {
     track_op(applied, in, integers, where, result);
   }
   bool is_leaf() const override { return what == role::leaf; }
 
  private:
-  static void track_op(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+  static void track_op(const op_info& op, span<const operand> operands, attribute_values attributes,
                        std::source_location where, tensor_handle& result);
   void release() override { release_chain(this); }
   const any_tensor& compute_again();

@@ -94,7 +94,7 @@ DYN_CORE void watch_node(grad_node& node) {
   node.refs.fetch_add(1, std::memory_order_relaxed);
 }
 
-DYN_CORE void grad_node::track_op(const op_info& op, std::span<const operand> operands,
+DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operands,
                                   attribute_values attributes, std::source_location where,
                                   tensor_handle& result) {
   ref<grad_node> node = make(role::op);

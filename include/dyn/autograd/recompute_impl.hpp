@@ -44,7 +44,7 @@ DYN_CORE void autograd_companion::recompute_cheap_values() {
     }
   }
   // A value gets a recipe if it is cheap to compute from values that are in memory in any case.
-  tape_.for_each_node([&](id n, const op_info& op, std::span<const std::uint64_t> words,
+  tape_.for_each_node([&](id n, const op_info& op, span<const std::uint64_t> words,
                           attribute_values attributes, std::uint32_t modes) {
     facts& own = about[n];
     const bool is_held = holders(*tape_.nodes[n].result) > 1 + own.saves;
@@ -105,7 +105,7 @@ DYN_CORE const any_tensor& grad_node::compute_again() {
   // A checkpoint may be a long chain, so the nodes that wait are linked through themselves.
   next_unused_ = nullptr;
   for (grad_node* node = this; !is_ready(*this);) {
-    const std::span<const saved_value> slots = node->operands();
+    const span<const saved_value> slots = node->operands();
     const auto missing = std::find_if(slots.begin(), slots.end(), [&](const saved_value& slot) {
       return slot.redo != nullptr && !is_ready(*slot.redo);
     });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dyn/graph/op_info.hpp>
-#include <span>
 
 namespace dyn::detail {
 
@@ -17,7 +16,7 @@ struct operand {
   history* past = nullptr;
 };
 
-ref<tensor_data> run_eager(const op_info& op, std::span<const operand> operands, attribute_values attributes);
+ref<tensor_data> run_eager(const op_info& op, span<const operand> operands, attribute_values attributes);
 
 /// Runs the op's check on its operand.
 void check_operand(const op_info& op, const operand& checked, attribute_values attributes);

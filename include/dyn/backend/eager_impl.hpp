@@ -40,7 +40,7 @@ DYN_CORE void check_operand(const op_info& op, const operand& checked, attribute
 
 class eager_op {
  public:
-  eager_op(const op_info& op, std::span<const operand> operands, attribute_values attributes)
+  eager_op(const op_info& op, span<const operand> operands, attribute_values attributes)
       : op_(op), in_(operands), attributes_(attributes) {
     static constexpr extents no_dims;
     const extents* few[max_typed_operands];
@@ -239,12 +239,12 @@ class eager_op {
   }
 
   const op_info& op_;
-  std::span<const operand> in_;
+  span<const operand> in_;
   attribute_values attributes_;
   extents sizes_;
 };
 
-DYN_CORE ref<tensor_data> run_eager(const op_info& op, std::span<const operand> operands,
+DYN_CORE ref<tensor_data> run_eager(const op_info& op, span<const operand> operands,
                                     attribute_values attributes) {
   return eager_op(op, operands, attributes).run();
 }

@@ -51,7 +51,7 @@ class custom_plan final : public plan {
   custom_plan(std::string name, graph g, executable code)
       : name_(std::move(name)), graph_(std::move(g)), code_(std::move(code)) {}
 
-  [[gnu::cold]] void run(frame& call, std::unique_ptr<plan_state>& /*state*/) const override {
+  [[gnu::cold]] void run(frame& call, owned<plan_state>& /*state*/) const override {
     const std::vector<any_tensor> in = wrap_inputs(graph_, call);
     std::vector<any_tensor> out(call.outputs.size());
     blame_backend(name_, "to run its graph", [&] { code_(in, out); });
@@ -82,13 +82,13 @@ class custom_plan final : public plan {
   executable code_;
 };
 
-DYN_COLD std::unique_ptr<plan> make_custom_plan(const backend& custom, const graph& g, const frame& example,
-                                                const options& settings) {
+DYN_COLD owned<plan> make_custom_plan(const backend& custom, const graph& g, const frame& example,
+                                      const options& settings) {
   const std::vector<any_tensor> in = wrap_inputs(g, example);
   executable code;
   blame_backend(settings.backend.name(), "to compile a graph", [&] { code = custom(g, {in, settings}); });
   if (!code) fail<error>({"the back end \"", settings.backend.name(), "\" returned an empty executable"});
-  return std::make_unique<custom_plan>(settings.backend.name(), g, std::move(code));
+  return make_owned<custom_plan>(settings.backend.name(), g, std::move(code));
 }
 
 /// A user's back end may hand on inputs with other strides, and a plan has guards of its own, so this keeps a
@@ -96,7 +96,7 @@ DYN_COLD std::unique_ptr<plan> make_custom_plan(const backend& custom, const gra
 class planned_executable {
   struct variant {
     graph guarded;
-    std::unique_ptr<plan> code;
+    owned<plan> code;
     std::shared_ptr<const variant> older;
     std::size_t depth;
   };
@@ -134,14 +134,14 @@ class planned_executable {
     }
     workspace memory;
     frame call{tensors, scalars, sources, outputs, {values.data()}, &memory};
-    std::unique_ptr<plan_state> state;
+    owned<plan_state> state;
     const not_recording at_once;
     chosen->code->run(call, state);
     std::move(results.begin(), results.end(), out.begin());
   }
 
  private:
-  [[gnu::cold]] std::shared_ptr<const variant> choose(std::span<const std::int64_t> sources,
+  [[gnu::cold]] std::shared_ptr<const variant> choose(span<const std::int64_t> sources,
                                                       list<std::int64_t>& values) {
     const std::lock_guard lock(mutex_);
     for (std::shared_ptr<const variant> at = latest_; at; at = at->older) {

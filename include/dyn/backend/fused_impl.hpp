@@ -64,8 +64,8 @@ class fused_plan final : public plan {
       dense_inputs_.push_back(is_dense(input.view) ? 1 : 0);
   }
 
-  void run(frame& call, std::unique_ptr<plan_state>& state) const override {
-    if (!state) state = std::make_unique<binding>();
+  void run(frame& call, owned<plan_state>& state) const override {
+    if (!state) state = make_owned<binding>();
     auto& bound = static_cast<binding&>(*state);
     for (std::size_t i = 0; i < watched_.size() && bound.valid; ++i)
       bound.valid = bound.watched[i] == call.value_of(watched_[i]);
@@ -239,7 +239,7 @@ class fused_plan final : public plan {
     for (std::size_t d = 0; d < view.rank(); ++d) {
       if (target.sizes[d] != 1 && target.strides[d] != call.value_of(view.strides[d])) return false;
     }
-    const std::span<const id> donors = plan_.donors.view(buffer.first_donor, buffer.donor_count);
+    const span<const id> donors = plan_.donors.view(buffer.first_donor, buffer.donor_count);
     for (id input = 0; input < call.inputs.size(); ++input) {
       const tensor_data& tensor = *call.inputs[input];
       if (!tensor.is_foreign() || !may_overlap(tensor.elements(), target)) continue;
@@ -333,7 +333,7 @@ class fused_plan final : public plan {
   list<std::uint8_t> dense_inputs_;
 };
 
-DYN_COLD std::string kernels_text(const graph& g, std::span<const kernel_info> kernels) {
+DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernels) {
   std::string out;
   for (const kernel_info& kernel : kernels) {
     append(out, {"  kernel ", &kernel - kernels.data(), " over ", extents_of(kernel.sizes), ":"});
@@ -346,6 +346,6 @@ DYN_COLD std::string kernels_text(const graph& g, std::span<const kernel_info> k
   return out;
 }
 
-DYN_COLD std::unique_ptr<plan> make_fused_plan(const graph& g) { return std::make_unique<fused_plan>(g); }
+DYN_COLD owned<plan> make_fused_plan(const graph& g) { return make_owned<fused_plan>(g); }
 
 }  // namespace dyn::detail

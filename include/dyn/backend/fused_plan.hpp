@@ -47,8 +47,8 @@ struct plan_step {
   id lead = none;
 
   bool has_epilogue() const { return lead != none; }
-  std::span<const plan_array> streams() const { return arrays.view(0, body.streams.size()); }
-  std::span<const plan_array> own_arrays() const {
+  span<const plan_array> streams() const { return arrays.view(0, body.streams.size()); }
+  span<const plan_array> own_arrays() const {
     return arrays.view(body.streams.size(), arrays.size() - body.streams.size());
   }
 };

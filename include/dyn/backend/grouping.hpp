@@ -74,7 +74,7 @@ enum class reuse : std::uint8_t {
 
 /// Groups the instructions that the outputs and the checks need, and drops the rest. `asked` is empty, or has
 /// an entry for each instruction.
-grouping make_groups(const program& p, std::span<const reuse> asked = {});
+grouping make_groups(const program& p, span<const reuse> asked = {});
 
 /// Replaces the ops of a statement with its own kernel wherever the program still matches the statement.
 void use_statement_kernels(const program& p, grouping& groups);

@@ -29,7 +29,7 @@ class grouper {
   };
 
  public:
-  grouper(const program& p, std::span<const reuse> asked) : p_(p), asked_(asked), facts_(p.code.size(), {}) {}
+  grouper(const program& p, span<const reuse> asked) : p_(p), asked_(asked), facts_(p.code.size(), {}) {}
 
   [[gnu::cold]] grouping run() && {
     for (const reading& output : p_.outputs) facts_[output.source].is_output = true;
@@ -287,14 +287,12 @@ class grouper {
   }
 
   const program& p_;
-  std::span<const reuse> asked_;
+  span<const reuse> asked_;
   grouping g_;
   list<facts> facts_;
   list<use> uses_;
 };
 
-DYN_COLD grouping make_groups(const program& p, std::span<const reuse> asked) {
-  return grouper(p, asked).run();
-}
+DYN_COLD grouping make_groups(const program& p, span<const reuse> asked) { return grouper(p, asked).run(); }
 
 }  // namespace dyn::detail

@@ -44,7 +44,7 @@ class eager_plan final : public plan {
  public:
   explicit eager_plan(graph g) : graph_(std::move(g)) {}
 
-  [[gnu::cold]] void run(frame& call, std::unique_ptr<plan_state>& /*state*/) const override {
+  [[gnu::cold]] void run(frame& call, owned<plan_state>& /*state*/) const override {
     interpreter ops(graph_, call);
     ops.run();
     for (std::size_t k = 0; k < call.outputs.size(); ++k)
@@ -55,6 +55,6 @@ class eager_plan final : public plan {
   graph graph_;
 };
 
-DYN_COLD std::unique_ptr<plan> make_eager_plan(const graph& g) { return std::make_unique<eager_plan>(g); }
+DYN_COLD owned<plan> make_eager_plan(const graph& g) { return make_owned<eager_plan>(g); }
 
 }  // namespace dyn::detail

@@ -45,7 +45,7 @@ class step_builder {
   }
 
  private:
-  std::span<const member_operand> operands_of(const member& m) const {
+  span<const member_operand> operands_of(const member& m) const {
     return g_.operands.view(m.first_operand, m.operand_count);
   }
   id current_step() const { return static_cast<id>(plan_.steps.size() - 1); }

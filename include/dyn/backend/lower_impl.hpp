@@ -68,7 +68,7 @@ class lowering {
     return cast(conversion->demote, p_.add_map(step, {&from, 1}));
   }
 
-  [[gnu::cold]] reading lower_op(const op_info& op, std::span<reading> in, attribute_values attributes,
+  [[gnu::cold]] reading lower_op(const op_info& op, span<reading> in, attribute_values attributes,
                                  const extents& sizes, const statement* offer) {
     if (op.check != nullptr)
       p_.add(with({.what = role::check, .op = &op, .node = node_}, attributes), in.subspan(op.checked, 1));
@@ -95,7 +95,7 @@ class lowering {
     }
   }
 
-  [[gnu::cold]] reading pointwise(const instruction& i, std::span<const reading> in) {
+  [[gnu::cold]] reading pointwise(const instruction& i, span<const reading> in) {
     reading reads[max_typed_operands + 1];
     std::size_t count = 0;
     if (i.op->takes_position)
@@ -153,7 +153,7 @@ class lowering {
     return p_.whole(whole);
   }
 
-  [[gnu::cold]] reading concat(const instruction& i, std::span<const reading> parts, std::size_t dim) {
+  [[gnu::cold]] reading concat(const instruction& i, span<const reading> parts, std::size_t dim) {
     const layout home = dense(i.domain);
     const id whole = p_.add({.what = role::assemble, .type = i.type, .node = node_, .home = home}, {});
     sym_int start = 0;
@@ -165,8 +165,7 @@ class lowering {
     return p_.whole(whole);
   }
 
-  [[gnu::cold]] reading composite(const op_info& op, std::span<const reading> in,
-                                  attribute_values attributes) {
+  [[gnu::cold]] reading composite(const op_info& op, span<const reading> in, attribute_values attributes) {
     list<dtype> types;
     list<const extents*> shapes;
     for (const reading& read : in) {

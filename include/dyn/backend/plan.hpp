@@ -30,10 +30,10 @@ struct frame_output {
 
 /// One call of a plan. It holds one reference to each input, so an exclusive input may be overwritten.
 struct frame {
-  std::span<tensor_data* const> inputs;
-  std::span<const std::uint64_t> scalars;
-  std::span<const std::int64_t> sources;
-  std::span<frame_output> outputs;
+  span<tensor_data* const> inputs;
+  span<const std::uint64_t> scalars;
+  span<const std::int64_t> sources;
+  span<frame_output> outputs;
   size_values value_of;
   workspace* memory;
 };
@@ -47,18 +47,18 @@ struct plan_state {
 class plan {
  public:
   virtual ~plan() = default;
-  virtual void run(frame& call, std::unique_ptr<plan_state>& state) const = 0;
+  virtual void run(frame& call, owned<plan_state>& state) const = 0;
   virtual std::vector<kernel_info> kernels() const { return {}; }
   /// Whether it tells a profiler of each kernel. Otherwise the whole graph is timed as one.
   virtual bool reports_kernels() const { return false; }
 };
 
 /// Planning may add guards to the graph.
-std::unique_ptr<plan> make_fused_plan(const graph& g);
-std::unique_ptr<plan> make_eager_plan(const graph& g);
+owned<plan> make_fused_plan(const graph& g);
+owned<plan> make_eager_plan(const graph& g);
 
 /// A line for each kernel, with its ops, and one for each reason that it did not fuse with a later one.
-std::string kernels_text(const graph& g, std::span<const kernel_info> kernels);
+std::string kernels_text(const graph& g, span<const kernel_info> kernels);
 
 /// Runs a graph's ops one at a time.
 class interpreter {

@@ -70,7 +70,7 @@ class program {
   list<view_step> steps;
   list<sym_int> step_attributes;
 
-  std::span<const reading> operands_of(const instruction& i) const {
+  span<const reading> operands_of(const instruction& i) const {
     return operands.view(i.first_operand, i.operand_count);
   }
   attribute_values attributes_of(const instruction& i) const {
@@ -79,10 +79,10 @@ class program {
   reading whole(id source) const { return {source, code[source].home}; }
 
   /// Appends an instruction, unless an equal one already computes its result.
-  id add(instruction i, std::span<const reading> reads);
+  id add(instruction i, span<const reading> reads);
   /// Adds a pointwise op on operands that all have the sizes `domain`. It is computed only along the
   /// dimensions in which an operand varies, and at once if they are all constants.
-  reading add_map(instruction i, std::span<reading> reads);
+  reading add_map(instruction i, span<reading> reads);
   /// A copy whose home is `home`.
   reading add_copy(const reading& from, const layout& home, id node);
 

@@ -5,7 +5,7 @@
 
 namespace dyn::detail {
 
-DYN_COLD id program::add(instruction i, std::span<const reading> reads) {
+DYN_COLD id program::add(instruction i, span<const reading> reads) {
   using role = instruction::role;
   const bool shareable = i.what != role::assemble && i.what != role::piece;
   std::uint64_t hash =
@@ -41,7 +41,7 @@ DYN_COLD id program::add(instruction i, std::span<const reading> reads) {
   return added;
 }
 
-DYN_COLD reading program::add_map(instruction i, std::span<reading> reads) {
+DYN_COLD reading program::add_map(instruction i, span<reading> reads) {
   const extents sizes = i.domain;
   const reading* fullest = nullptr;
   bool constant = true;

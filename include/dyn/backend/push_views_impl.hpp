@@ -79,7 +79,7 @@ class view_pusher {
       const instruction& i = old_.code[index];
       if (i.can_fail() || (i.what == role::piece && uses_[i.target].live)) uses_[index].live = true;
       if (!uses_[index].live) continue;
-      const std::span<const reading> reads = old_.operands_of(i);
+      const span<const reading> reads = old_.operands_of(i);
       for (std::size_t k = 0; k < reads.size(); ++k) {
         const bool repeats =
             k > 0 && reads[k].source == reads[k - 1].source && same(reads[k].view, reads[k - 1].view);

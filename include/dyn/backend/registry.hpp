@@ -20,19 +20,19 @@ backend accuracy_backend(backend candidate);
 namespace detail {
 
 /// A built-in back end: it plans without calling user code, and runs without wrapping its inputs.
-using planner = std::unique_ptr<plan> (*)(const graph&);
+using planner = owned<plan> (*)(const graph&);
 
 /// Either `built_in` is set, or the other two are.
 struct resolved_backend {
   planner built_in = nullptr;
   backend custom = {};
   /// Gives the graph to `custom`. The plan checks whatever that returns.
-  std::unique_ptr<plan> (*adapt)(const backend& custom, const graph& g, const frame& example,
-                                 const options& settings) = nullptr;
+  owned<plan> (*adapt)(const backend& custom, const graph& g, const frame& example,
+                       const options& settings) = nullptr;
 };
 
-std::unique_ptr<plan> make_custom_plan(const backend& custom, const graph& g, const frame& example,
-                                       const options& settings);
+owned<plan> make_custom_plan(const backend& custom, const graph& g, const frame& example,
+                             const options& settings);
 
 /// A built-in back end in the public form.
 executable make_executable(planner built_in, const graph& g, const options& settings);

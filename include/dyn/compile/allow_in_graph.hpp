@@ -124,7 +124,7 @@ class opaque_callable {
       std::tuple<typename opaque_argument<Args>::type...> arguments{std::forward<Args>(args)...};
       return std::apply([&](auto&... each) { return value(shared_->call(expected, each...)); }, arguments);
     }
-    auto call = std::make_unique<pending_call<Args...>>(shared_, expected, std::forward<Args>(args)...);
+    auto call = make_owned<pending_call<Args...>>(shared_, expected, std::forward<Args>(args)...);
     operand operands[1 + sizeof...(Args)];
     std::size_t count = 1;
     [[maybe_unused]] const auto add = [&]<class X>([[maybe_unused]] X&& x) {

@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <cstring>
 #include <dyn/core/config.hpp>
+#include <dyn/core/owned.hpp>
+#include <dyn/core/span.hpp>
 #include <new>
-#include <span>
-#include <type_traits>
 #include <utility>
 
 namespace dyn::detail {
@@ -31,6 +31,8 @@ class per_dim {
   constexpr T& operator[](std::size_t i) { return items_[i]; }
   constexpr const T& operator[](std::size_t i) const { return items_[i]; }
   constexpr T& back() { return items_[size_ - 1]; }
+  constexpr T* data() { return items_; }
+  constexpr const T* data() const { return items_; }
   constexpr T* begin() { return items_; }
   constexpr T* end() { return items_ + size_; }
   constexpr const T* begin() const { return items_; }
@@ -62,7 +64,7 @@ class list : untyped_list {
  public:
   list() = default;
   list(std::size_t count, const T& value) { assign(count, value); }
-  explicit list(std::span<const T> items) { append(items); }
+  explicit list(span<const T> items) { append(items); }
   list(const list& other) : untyped_list() { append({other.data(), other.size()}); }
   list(list&& other) noexcept : untyped_list(std::exchange<untyped_list>(other, {})) {}
   list& operator=(list other) noexcept {
@@ -70,7 +72,7 @@ class list : untyped_list {
     return *this;
   }
   ~list() {
-    static_assert(std::is_trivially_copyable_v<T>);
+    static_assert(__is_trivially_copyable(T));
     ::operator delete(data_);
   }
 
@@ -85,7 +87,7 @@ class list : untyped_list {
   T& operator[](std::size_t i) { return data()[i]; }
   const T& operator[](std::size_t i) const { return data()[i]; }
   T& back() { return data()[size_ - 1]; }
-  std::span<const T> view(std::size_t first, std::size_t count) const { return {data() + first, count}; }
+  span<const T> view(std::size_t first, std::size_t count) const { return {data() + first, count}; }
 
   /// After this, `extra` values can be added without an exception.
   void make_room(std::size_t extra) {
@@ -100,7 +102,7 @@ class list : untyped_list {
     push_within_room(value);
     return static_cast<std::uint32_t>(size_ - 1);
   }
-  void append(std::span<const T> items) {
+  void append(span<const T> items) {
     make_room(items.size());
     for (const T& item : items) push_within_room(item);
   }

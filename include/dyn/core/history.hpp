@@ -3,7 +3,6 @@
 
 #include <dyn/core/storage.hpp>
 #include <source_location>
-#include <span>
 
 namespace dyn::detail {
 
@@ -18,9 +17,8 @@ class history {
   std::atomic<std::int64_t> refs{1};
 
   /// Applies the op, and gives `result` its history. This is the history of one of the operands.
-  virtual void track(const op_info& op, std::span<const operand> operands,
-                     std::span<const sym_int> attributes, std::source_location where,
-                     tensor_handle& result) = 0;
+  virtual void track(const op_info& op, span<const operand> operands, span<const sym_int> attributes,
+                     std::source_location where, tensor_handle& result) = 0;
   virtual bool is_leaf() const = 0;
   static void destroy(history* unused) { DYN_VIRTUAL(unused, history::release)(); }
 

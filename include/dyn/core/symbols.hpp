@@ -3,7 +3,6 @@
 
 #include <dyn/core/containers.hpp>
 #include <dyn/core/sym_int.hpp>
-#include <span>
 
 namespace dyn::detail {
 
@@ -30,11 +29,11 @@ class symbol_table {
   void freeze() { frozen_ = true; }
 
   /// Fills `values` for one call. Returns the first guard that fails, or null.
-  const guard* evaluate(std::span<const std::int64_t> sources, list<std::int64_t>& values) const;
+  const guard* evaluate(span<const std::int64_t> sources, list<std::int64_t>& values) const;
 
   bool empty() const { return symbols_.empty(); }
-  std::span<symbol* const> symbols() const { return symbols_; }
-  std::span<const guard> guards() const { return guards_; }
+  span<symbol* const> symbols() const { return symbols_; }
+  span<const guard> guards() const { return guards_; }
 
  private:
   void check_not_frozen() const;

@@ -115,7 +115,7 @@ DYN_COLD void symbol_table::assume(const guard& fact) {
   guard_index_.insert(hash, guards_.push_back(fact));
 }
 
-DYN_CORE const symbol_table::guard* symbol_table::evaluate(std::span<const std::int64_t> sources,
+DYN_CORE const symbol_table::guard* symbol_table::evaluate(span<const std::int64_t> sources,
                                                            list<std::int64_t>& values) const {
   values.clear();
   values.make_room(symbols_.size());

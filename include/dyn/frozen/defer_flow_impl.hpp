@@ -73,7 +73,7 @@ DYN_LAZY DYN_CORE tensors record_in_call(gradient_toolbox tools, std::shared_ptr
   for (const value_type& type : types) {
     results.push_back(access::wrap<any_tensor>(
         record_opaque(results.empty() ? name_of(*shared->control) : frozen_op::result.name, type.type,
-                      type.sizes, std::make_unique<flow_result<>>(shared, results.size()), in, where)));
+                      type.sizes, make_owned<flow_result<>>(shared, results.size()), in, where)));
     in.truncate(1);
     in.push_back({&access::data(results[0]), {}});
   }

@@ -55,7 +55,7 @@ class executor_engine final : public executor_core {
   [[gnu::cold]] executor_state debug_state() override {
     const std::lock_guard lock(mutex_);
     executor_state state{graph_, {}, {}};
-    for (const std::unique_ptr<const entry>& each : specialised_) state.plans.push_back(describe(*each));
+    for (const owned<const entry>& each : specialised_) state.plans.push_back(describe(*each));
     if (general_) state.fallback = describe(*general_);
     return state;
   }
@@ -92,12 +92,12 @@ class executor_engine final : public executor_core {
       append_sources(key, access::data(input).view, false);
     }
     const std::lock_guard lock(mutex_);
-    for (const std::unique_ptr<const entry>& known : specialised_) {
+    for (const owned<const entry>& known : specialised_) {
       if (std::ranges::equal(known->key, key)) return *known;
     }
     if (specialised_.size() < bailout_depth)
       return *specialised_.emplace_back(new entry{key, spec_of(inputs), new_plans(false)});
-    if (!general_) general_ = std::make_unique<entry>(entry{{}, {}, new_plans(true)});
+    if (!general_) general_ = make_owned<entry>(entry{{}, {}, new_plans(true)});
     return *general_;
   }
 
@@ -140,8 +140,8 @@ class executor_engine final : public executor_core {
   bool is_inlined_, compiles_backward_;
 
   std::mutex mutex_;  // for these two, whose entries never move
-  std::vector<std::unique_ptr<const entry>> specialised_;
-  std::unique_ptr<const entry> general_;
+  std::vector<owned<const entry>> specialised_;
+  owned<const entry> general_;
 };
 
 DYN_LAZY DYN_COLD std::shared_ptr<executor_core> make_executor_core(const graph& g, executor_options settings,

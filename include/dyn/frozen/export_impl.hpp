@@ -21,7 +21,7 @@ DYN_LAZY DYN_COLD bool reaches_output(const graph& g, list<std::uint8_t> tracked
 }
 
 DYN_LAZY DYN_COLD graph export_body(gradient_toolbox tools, const flow_body& body,
-                                    std::span<const example_input> examples, op_set by_trait,
+                                    span<const example_input> examples, op_set by_trait,
                                     const options* settings) {
   break_graph({"export_graph traces its function alone"}, {});
   freezer frozen("export_graph", tools, false, {});

@@ -40,7 +40,7 @@ any_tensor draw_key();
 /// What a frozen graph is run with.
 struct graph_run {
   gradient_toolbox tools;
-  std::span<const sym_int> symbols;
+  span<const sym_int> symbols;
   const flow_policy* now = nullptr;
   /// For each value, its elements if they are known already; may be empty.
   std::span<const any_tensor> folded = {};
@@ -59,8 +59,8 @@ struct example_input {
 };
 
 /// `settings` are those of the function if it is compiled, and otherwise null.
-DYN_LAZY graph export_body(gradient_toolbox tools, const flow_body& body,
-                           std::span<const example_input> examples, op_set by_trait, const options* settings);
+DYN_LAZY graph export_body(gradient_toolbox tools, const flow_body& body, span<const example_input> examples,
+                           op_set by_trait, const options* settings);
 DYN_LAZY graph differentiate_graph(gradient_toolbox tools, const graph& g);
 
 /// A frozen graph of the ops on a tape that failed, with the tape's inputs. Its random ops keep their

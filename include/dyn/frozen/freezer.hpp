@@ -66,11 +66,11 @@ class freezer final : public tape_freezer {
   bool records(const tensor_data& tensor) const { return tensor.pending == &tape_; }
   any_tensor add_random_key();
   DYN_LAZY tensors add_flow(std::shared_ptr<const flow> control, std::span<const any_tensor> operands,
-                            std::span<const value_type> results, std::source_location where);
+                            span<const value_type> results, std::source_location where);
   /// Throws if the code kept a tensor of the graph anywhere else, unless `may_keep`.
   graph finish(tensors outputs, bool may_keep = false);
 
-  ref<tensor_data> apply(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+  ref<tensor_data> apply(const op_info& op, span<const operand> operands, attribute_values attributes,
                          std::source_location where) override {
     return record(op, operands, attributes, where);
   }
@@ -103,17 +103,17 @@ class freezer final : public tape_freezer {
   /// Stands for the seed of an earlier draw, whose node is then given as the offset. Any rare word will do.
   static constexpr std::uint64_t earlier_seed = mix(1, 1);
 
-  ref<tensor_data> record(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+  ref<tensor_data> record(const op_info& op, span<const operand> operands, attribute_values attributes,
                           std::source_location where);
   ref<tensor_data> add_placeholder(const value_type& type, const note& about,
-                                   std::span<const operand> operands = {});
+                                   span<const operand> operands = {});
   tensor_data* own(tensor_data& tensor, history* past);
   [[noreturn]] void throw_break(text reason, std::source_location where) const;
   draw_scalars note_draw(bool from_default_generator, history* past);
-  id repeated_draw(std::span<const operand> operands) const;
+  id repeated_draw(span<const operand> operands) const;
   DYN_LAZY void freeze_derivative(any_tensor& result, std::span<const any_tensor> inputs,
                                   std::span<const any_tensor> saved, custom_backward& code);
-  graph to_graph(std::span<const id> outputs) const;
+  graph to_graph(span<const id> outputs) const;
 
   // The constructor names it, since a virtual function cannot be lazy and this one reaches all control flow.
   void (freezer::*freeze_derivative_)(any_tensor&, std::span<const any_tensor>, std::span<const any_tensor>,

@@ -47,7 +47,7 @@ DYN_COLD sym_int freezer::dynamic_size(std::size_t dim, std::int64_t example) {
 }
 
 DYN_COLD ref<tensor_data> freezer::add_placeholder(const value_type& type, const note& about,
-                                                   std::span<const operand> operands) {
+                                                   span<const operand> operands) {
   static constexpr attribute_spec specs[] = {{"size", attribute_kind::size}};
   static constexpr auto placeholders = [] {
     std::array<op_info, static_cast<std::size_t>(dtype::float64) + 1> infos{};
@@ -81,7 +81,7 @@ DYN_COLD any_tensor freezer::add_random_key() {
 
 DYN_LAZY DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control,
                                             std::span<const any_tensor> operands,
-                                            std::span<const value_type> results, std::source_location where) {
+                                            span<const value_type> results, std::source_location where) {
   if (where.line() != 0) last_where_ = where;
   list<operand> in;
   for (const any_tensor& each : operands)
@@ -120,7 +120,7 @@ DYN_COLD tensor_data* freezer::own(tensor_data& tensor, history* past) {
   return tape_.nodes[capture_nodes_[known]].result;
 }
 
-DYN_COLD ref<tensor_data> freezer::record(const op_info& op, std::span<const operand> operands,
+DYN_COLD ref<tensor_data> freezer::record(const op_info& op, span<const operand> operands,
                                           attribute_values attributes, std::source_location where) {
   if (where.line() != 0) last_where_ = where;
   if (is_disallowed && is_disallowed(op.name)) throw_break({op.name, " is disallowed in graphs"}, where);
@@ -155,7 +155,7 @@ DYN_COLD draw_scalars freezer::note_draw(bool from_default_generator, history* p
   return again;
 }
 
-DYN_COLD id freezer::repeated_draw(std::span<const operand> operands) const {
+DYN_COLD id freezer::repeated_draw(span<const operand> operands) const {
   if (operands.size() < 2 || operands[0].tensor != nullptr || operands[1].tensor != nullptr) return none;
   const std::uint64_t node = operands[1].bits;
   const bool repeats = operands[0].bits == earlier_seed && node < notes_.size() && notes_[node].draws;
@@ -177,7 +177,7 @@ DYN_COLD graph freezer::finish(tensors outputs, bool may_keep) {
   return to_graph(returned);
 }
 
-DYN_COLD graph freezer::to_graph(std::span<const id> outputs) const {
+DYN_COLD graph freezer::to_graph(span<const id> outputs) const {
   graph result(std::make_shared<graph_data>());
   graph_data& data = data_of(result);
   frozen_data& frozen = *(data.frozen = std::make_shared<frozen_data>(made_));
@@ -201,15 +201,15 @@ DYN_COLD graph freezer::to_graph(std::span<const id> outputs) const {
         access::wrap<any_tensor>(held.is_lent() ? copy_of(held) : own_elements(captures[k])));
   }
   data.scalars = tape_.scalars;
-  tape_.for_each_node([&](id /*n*/, const op_info& op, std::span<const std::uint64_t> words, attribute_values,
-                          std::uint32_t) {
-    for (std::size_t k = 0; k < words.size(); ++k) {
-      if (tape_.operand_of(words[k]).tensor == nullptr) data.add("scalar", op.scalar_types[k], {});
-    }
-  });
+  tape_.for_each_node(
+      [&](id /*n*/, const op_info& op, span<const std::uint64_t> words, attribute_values, std::uint32_t) {
+        for (std::size_t k = 0; k < words.size(); ++k) {
+          if (tape_.operand_of(words[k]).tensor == nullptr) data.add("scalar", op.scalar_types[k], {});
+        }
+      });
   auto next_scalar = static_cast<id>(data.tensors.size());
   list<id> operands;
-  tape_.for_each_node([&](id n, const op_info& recorded, std::span<const std::uint64_t> words,
+  tape_.for_each_node([&](id n, const op_info& recorded, span<const std::uint64_t> words,
                           attribute_values attributes, std::uint32_t modes) {
     const note& about = notes_[n];
     if (about.what != note::role::op) return;

@@ -161,7 +161,7 @@ DYN_LAZY DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tool
     values.push_back(op.is_opaque ? recorded.calls[next_call++]->freeze(op.name, in)
                                   : access::wrap<any_tensor>(apply_untracked(op, operands, attributes, {})));
   };
-  recorded.for_each_node([&](id /*n*/, const op_info& op, std::span<const std::uint64_t> words,
+  recorded.for_each_node([&](id /*n*/, const op_info& op, span<const std::uint64_t> words,
                              attribute_values attributes, std::uint32_t modes) {
     const scoped_value as_recorded(this_thread.modes, modes);
     list<operand> operands;

@@ -119,7 +119,7 @@ DYN_LAZY DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, con
                                       : record_in_call(tools, control, operands, types, call.where);
   for (std::size_t k = 0; k < results.size() && any_tracked(operands); ++k) {
     if (results[k].is_floating_point())
-      track_custom(results[k], operands, operands, std::make_unique<flow_derivative<>>(tools, control, k));
+      track_custom(results[k], operands, operands, make_owned<flow_derivative<>>(tools, control, k));
   }
   return results;
 }
@@ -150,7 +150,7 @@ DYN_LAZY DYN_COLD void freezer::freeze_derivative(any_tensor& result, std::span<
     step.inputs = inputs;
     step.seed = arguments[0];
     step.given.resize(inputs.size());
-    code.run(step, std::span(arguments).subspan(1));
+    code.run(step, std::span<const any_tensor>(arguments).subspan(1));
     tensors gradients;
     for (std::size_t k = 0; k < inputs.size(); ++k) {
       if (step.wants(k))

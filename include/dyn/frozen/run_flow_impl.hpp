@@ -133,10 +133,11 @@ class flow_runner {
       flow_body body;
     };
     auto result = access::wrap<any_tensor>(access::handle(call_.carried[0]));
-    const std::span<const any_tensor> inputs = std::span(call_.carried).subspan(1, form_.inputs);
+    const std::span<const any_tensor> carried = call_.carried;
+    const std::span<const any_tensor> inputs = carried.subspan(1, form_.inputs);
     if (any_tracked(inputs))
-      track_custom(result, inputs, std::span(call_.carried).subspan(1 + form_.inputs),
-                   std::make_unique<derivative>(call_.bodies[0]));
+      track_custom(result, inputs, carried.subspan(1 + form_.inputs),
+                   make_owned<derivative>(call_.bodies[0]));
     return {result};
   }
 

@@ -68,8 +68,8 @@ class source_reader {
   size_policy policy_;
 };
 
-DYN_COLD graph generalise(const graph& structure, std::span<const std::int64_t> sources,
-                          const guard_set* previous, size_policy policy) {
+DYN_COLD graph generalise(const graph& structure, span<const std::int64_t> sources, const guard_set* previous,
+                          size_policy policy) {
   const graph_data& traced = data_of(structure);
   graph result(std::make_shared<graph_data>());
   graph_data& data = data_of(result);

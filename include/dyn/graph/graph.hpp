@@ -21,7 +21,7 @@ struct graph_data;
 class attribute_list {
  public:
   attribute_list() = default;
-  attribute_list(std::span<const detail::attribute_spec> specs, detail::attribute_values values)
+  attribute_list(detail::span<const detail::attribute_spec> specs, detail::attribute_values values)
       : specs_(specs), values_(values) {}
 
   std::vector<std::string> names() const;
@@ -31,7 +31,7 @@ class attribute_list {
   friend detail::attribute_values flat_values(const attribute_list& attributes) { return attributes.values_; }
 
  private:
-  std::span<const detail::attribute_spec> specs_;
+  detail::span<const detail::attribute_spec> specs_;
   detail::attribute_values values_;
 };
 
@@ -172,7 +172,7 @@ struct guard_set {
   symbol_table symbols;
 
   /// Whether a call may use the graph. If so, `values` holds its symbols.
-  bool accept(std::span<const std::int64_t> call, list<std::int64_t>& values) const {
+  bool accept(span<const std::int64_t> call, list<std::int64_t>& values) const {
     for (const id position : fixed) {
       if (call[position] != sources[position]) return false;
     }
@@ -195,7 +195,7 @@ struct graph_data {
   std::size_t input_count() const { return tensors.size() + scalars.size() + (integer_count != 0 ? 1 : 0); }
   /// Adds a value. `operands` and `attributes` must have room, since earlier nodes point into them.
   void add(std::string_view name, dtype type, const extents& sizes, const value_details& about = {},
-           std::span<const id> inputs = {}, attribute_values integers = {}, std::source_location where = {});
+           span<const id> inputs = {}, attribute_values integers = {}, std::source_location where = {});
 };
 
 /// Appends the sources of one input.
@@ -217,13 +217,13 @@ enum class size_policy : std::uint8_t { never, once_changed, always };
 
 /// The same ops for a call with these sources, with guards. `previous` is the last such graph, if there is
 /// one.
-graph generalise(const graph& structure, std::span<const std::int64_t> sources, const guard_set* previous,
+graph generalise(const graph& structure, span<const std::int64_t> sources, const guard_set* previous,
                  size_policy policy);
 
 /// The value of each symbol of a frozen graph in a call. Throws `guard_error` if the inputs do not fit.
 list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> inputs);
 /// A size, given those values. Without any, it stays as it is.
-inline sym_int bound(sym_int size, std::span<const sym_int> values) {
+inline sym_int bound(sym_int size, span<const sym_int> values) {
   return size.is_symbolic() && !values.empty() ? values[symbol::of(size).index] : size;
 }
 
@@ -239,7 +239,7 @@ std::string one_line(std::string_view label);
 /// "argument 0", or "captured tensor 1" for one that is not an argument.
 std::string input_name(const graph& g, std::size_t tensor);
 /// Why `g` does not accept a call of the same trace: "argument 0: size 1 was 64, now 32".
-std::string describe_failed_guard(const graph& g, std::span<const std::int64_t> sources);
+std::string describe_failed_guard(const graph& g, span<const std::int64_t> sources);
 
 }  // namespace detail
 }  // namespace dyn

@@ -45,13 +45,13 @@ DYN_COLD std::vector<std::int64_t> bound_sizes::operator()(const std::vector<sym
 }
 
 DYN_CORE std::span<const graph::node> graph::inputs() const {
-  return std::span(data_->values).first(data_->frozen ? data_->frozen->input_count : data_->input_count());
+  return {data_->values.data(), data_->frozen ? data_->frozen->input_count : data_->input_count()};
 }
 DYN_CORE std::span<const graph::node> graph::constants() const {
-  return std::span(data_->values).first(data_->input_count()).subspan(inputs().size());
+  return {data_->values.data() + inputs().size(), data_->input_count() - inputs().size()};
 }
 DYN_CORE std::span<const graph::node> graph::nodes() const {
-  return std::span(data_->values).subspan(data_->input_count());
+  return {data_->values.data() + data_->input_count(), data_->values.size() - data_->input_count()};
 }
 DYN_CORE std::span<const graph::value_id> graph::outputs() const { return data_->outputs; }
 
@@ -94,8 +94,8 @@ DYN_COLD bound_sizes graph::bind(std::span<const any_tensor> inputs) const {
 namespace detail {
 
 DYN_COLD void graph_data::add(std::string_view name, dtype type, const extents& sizes,
-                              const value_details& about, std::span<const id> inputs,
-                              attribute_values integers, std::source_location where) {
+                              const value_details& about, span<const id> inputs, attribute_values integers,
+                              std::source_location where) {
   operands.append(inputs);
   attributes.append(integers);
   graph::node& value = values.emplace_back();

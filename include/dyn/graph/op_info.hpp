@@ -38,8 +38,8 @@ struct attribute_spec {
   attribute_kind kind;
 };
 
-using attribute_values = std::span<const sym_int>;
-using operand_shapes = std::span<const extents* const>;
+using attribute_values = span<const sym_int>;
+using operand_shapes = span<const extents* const>;
 
 /// The most operands that can differ in type. An op with more takes only tensors of one type.
 inline constexpr std::size_t max_typed_operands = 6;
@@ -54,7 +54,7 @@ struct op_info {
   std::string_view name;
   op_kind kind = op_kind::pointwise;
   dtype result = dtype::float32;
-  std::span<const attribute_spec> attributes = {};
+  span<const attribute_spec> attributes = {};
   /// The result's sizes; it throws if the operands do not fit. Null means that they broadcast.
   extents (*infer)(const op_info&, operand_shapes, attribute_values) = nullptr;
 
@@ -72,7 +72,7 @@ struct op_info {
   bool (*view)(layout&, attribute_values) = nullptr;
   any_tensor (*define)(std::span<const any_tensor>, attribute_values) = nullptr;
   /// Traces `define` on operands of these types and sizes.
-  graph (*expand)(const op_info&, std::span<const dtype>, operand_shapes, attribute_values) = nullptr;
+  graph (*expand)(const op_info&, span<const dtype>, operand_shapes, attribute_values) = nullptr;
   /// Writes the whole result. It allocates nothing and does not throw, unless `may_throw` is set.
   void (*run)(const external_call&) = nullptr;
   /// The bytes of scratch memory that `run` needs. It reads no element.
@@ -92,7 +92,7 @@ struct op_info {
   bool is_opaque = false;
 
   /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.
-  void (*check)(const op_info&, const array_ref&, std::span<const std::int64_t> attributes) = nullptr;
+  void (*check)(const op_info&, const array_ref&, span<const std::int64_t> attributes) = nullptr;
   std::size_t checked = 0;
 
   /// Null for a composite that is differentiated through its definition, and for an op with no derivative.
@@ -130,7 +130,7 @@ class attribute_numbers {
       : count_(attributes.size()) {
     for (std::size_t i = 0; i < count_; ++i) numbers_[i] = value_of(attributes[i]);
   }
-  std::span<const std::int64_t> all() const { return {numbers_, count_}; }
+  span<const std::int64_t> all() const { return {numbers_, count_}; }
 
  private:
   std::int64_t numbers_[max_attributes];

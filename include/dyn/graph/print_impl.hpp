@@ -40,7 +40,7 @@ DYN_COLD std::string source_name(const graph& g, std::size_t position) {
 }
 
 /// The first source under `value` whose value differs in this call.
-DYN_COLD id changed_source(sym_int value, const guard_set& guards, std::span<const std::int64_t> sources,
+DYN_COLD id changed_source(sym_int value, const guard_set& guards, span<const std::int64_t> sources,
                            int depth) {
   if (!value.is_symbolic() || depth == 0) return none;
   const symbol& s = symbol::of(value);
@@ -52,7 +52,7 @@ DYN_COLD id changed_source(sym_int value, const guard_set& guards, std::span<con
   return first != none ? first : changed_source(s.b, guards, sources, depth - 1);
 }
 
-DYN_COLD std::string describe_failed_guard(const graph& g, std::span<const std::int64_t> sources) {
+DYN_COLD std::string describe_failed_guard(const graph& g, span<const std::int64_t> sources) {
   const graph_data& data = data_of(g);
   const guard_set& guards = data.guards;
   const auto change = [&](id position) {

@@ -48,8 +48,8 @@ struct attribute_rule {
 
 /// A node's operands and attributes as numbers, for the example inputs.
 struct op_use {
-  std::span<const extents> shapes;
-  std::span<const std::int64_t> attributes;
+  span<const extents> shapes;
+  span<const std::int64_t> attributes;
 };
 
 /// All that an op's function makes sure of, and so its shape rule takes for granted.
@@ -72,7 +72,7 @@ struct op_entry {
 struct op_catalogue {
   /// They may hold entries without an op. Of those that fit a node, the first is taken.
   std::span<const std::span<const op_entry>> parts;
-  std::span<const statement> statements;
+  span<const statement> statements;
 };
 
 /// The entries of a user's pointwise op, for as long as the program runs.

@@ -76,7 +76,7 @@ class graph_file {
  private:
   safetensors_reader file_;
   op_finder ops_;
-  std::span<const statement> statements_;
+  span<const statement> statements_;
   saved_graph saved_;
   named_tensors stored_;
 };

@@ -97,7 +97,7 @@ class graph_writer {
         hexadecimal(data.scalars[value - data.tensors.size()], element_size(g.value(value).dtype));
     return about;
   }
-  static json operands(const graph& g, std::span<const id> values) {
+  static json operands(const graph& g, span<const id> values) {
     json all = json::array();
     for (const id value : values) all.push_back(operand(g, value));
     return all;
@@ -125,7 +125,7 @@ class graph_writer {
       about["operands_as"] = word(type_words, *type);
   }
 
-  static void add_flow(json& about, const graph& g, std::span<const id> rest, const flow& control) {
+  static void add_flow(json& about, const graph& g, span<const id> rest, const flow& control) {
     const auto take = [&](std::size_t count) {
       return std::exchange(rest, rest.subspan(count)).first(count);
     };

@@ -22,7 +22,7 @@ inline bool matches_pattern(const graph_data& data, const list<id>& readers, con
   return true;
 }
 
-inline void offer_statements(const graph& g, std::span<const statement> known) {
+inline void offer_statements(const graph& g, span<const statement> known) {
   graph_data& data = data_of(g);
   list<id> readers(data.values.size(), 0);
   for (const id value : data.operands) ++readers[value];

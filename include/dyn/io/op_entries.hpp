@@ -84,8 +84,7 @@ constexpr op_entry cast() {
 }
 
 /// Labels are checked before they are cast.
-inline void check_any_labels(const op_info& op, const array_ref& labels,
-                             std::span<const std::int64_t> values) {
+inline void check_any_labels(const op_info& op, const array_ref& labels, span<const std::int64_t> values) {
   if (labels.type == dtype::uint8) return check_labels<std::uint8_t>(op, labels, values);
   if (labels.type == dtype::int32) return check_labels<std::int32_t>(op, labels, values);
   check_labels<std::int64_t>(op, labels, values);

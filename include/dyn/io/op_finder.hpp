@@ -14,7 +14,7 @@ namespace dyn::detail::io {
 struct op_request {
   std::string_view name;
   std::span<const operand_type> operands;
-  std::span<const extents> shapes;  // as numbers
+  span<const extents> shapes;  // as numbers
   dtype result;
   std::optional<dtype> operands_as;
   /// Each attribute's name and values.
@@ -115,15 +115,15 @@ class op_finder {
     for (const auto& [name, values] : node.attributes) total += values.size();
     const auto values_of = [&](const attribute_spec& spec) {
       for (const auto& [name, values] : node.attributes) {
-        if (name == spec.name) return std::span<const sym_int>(values);
+        if (name == spec.name) return span<const sym_int>(values);
       }
-      return std::span<const sym_int>();
+      return span<const sym_int>();
     };
     flat.clear();
     for (std::size_t taken = 0; !op.attributes.empty() && flat.size() < max_attributes;) {
       const attribute_spec& spec = op.attributes[flat.size() % op.attributes.size()];
       const std::size_t round = flat.size() / op.attributes.size();
-      const std::span<const sym_int> values = values_of(spec);
+      const span<const sym_int> values = values_of(spec);
       if (spec.kind == attribute_kind::axes && round == 0) {
         dim_set set = 0;
         for (const sym_int axis : values) {

@@ -35,7 +35,7 @@ inline std::size_t rank(const op_use& use) { return use.shapes[0].size(); }
 inline bool stays_inside(const op_use& use) {
   if (use.attributes.size() / 4 > rank(use)) return false;
   for (std::size_t d = 0; d < use.attributes.size() / 4; ++d) {
-    const std::span<const std::int64_t> item = use.attributes.subspan(4 * d);
+    const span<const std::int64_t> item = use.attributes.subspan(4 * d);
     if (item[0] == op::index::dropped && item[2] != 1) return false;
     if (item[0] == op::index::whole || item[2] == 0) continue;
     for (const sym_int end : {sym_int(item[1]), item[1] + sym_int(item[2] - 1) * item[3]}) {

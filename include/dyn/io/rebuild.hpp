@@ -74,7 +74,7 @@ class graph_rebuilder {
     return picked(values, body.outputs);
   }
 
-  static tensors picked(const tensors& values, std::span<const id> which) {
+  static tensors picked(const tensors& values, span<const id> which) {
     tensors some;
     for (const id value : which) some.push_back(values[value]);
     return some;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <dyn/core/packed.hpp>
 #include <dyn/kernel/parallel.hpp>
-#include <span>
 
 namespace dyn::detail {
 
@@ -29,9 +28,9 @@ struct product_blocks {
 struct op_info;
 
 struct external_call {
-  array_ref out;                  // dense; it overlaps no operand
-  std::span<const array_ref> in;  // with any strides, negative and 0 too; a C++ scalar has rank 0
-  std::span<const std::int64_t> attributes;
+  array_ref out;             // dense; it overlaps no operand
+  span<const array_ref> in;  // with any strides, negative and 0 too; a C++ scalar has rank 0
+  span<const std::int64_t> attributes;
   int threads = 1;               // the most that may be used
   std::byte* scratch = nullptr;  // on a cache line, and as large as the op asked for
   const epilogue* tail = nullptr;

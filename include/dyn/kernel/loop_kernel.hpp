@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace dyn::detail {
 
@@ -31,7 +30,7 @@ struct loop_kernel {
 struct statement {
   const loop_kernel* kernel;
   /// The kernel of each op, before those of its operands; null for a leaf.
-  std::span<const loop_kernel* const> pattern;
+  span<const loop_kernel* const> pattern;
 };
 
 /// A block of elements whose rows are contiguous, to be folded along one of its two axes.
@@ -66,7 +65,7 @@ struct run_operand {
 
 /// Runs a kernel on any number of elements, without touching memory past them. The last elements go through
 /// the same packet code as the rest, so a result never depends on its position.
-void run_kernel(const loop_kernel& kernel, std::span<const run_operand> in, std::byte* out,
+void run_kernel(const loop_kernel& kernel, span<const run_operand> in, std::byte* out,
                 std::size_t out_item_size, std::size_t count);
 
 }  // namespace dyn::detail

@@ -32,7 +32,7 @@ struct operand_buffer {
   std::byte* bytes() { return reinterpret_cast<std::byte*>(packets); }
 };
 
-DYN_CORE void run_kernel(const loop_kernel& kernel, std::span<const run_operand> in, std::byte* out,
+DYN_CORE void run_kernel(const loop_kernel& kernel, span<const run_operand> in, std::byte* out,
                          std::size_t out_item_size, std::size_t count) {
   operand_buffer padded[max_kernel_operands + 1];
   kernel_operand operands[max_kernel_operands];

@@ -73,7 +73,7 @@ class step_writer {
   }
 
   /// Appends a step's dimensions for `axes`, merging those that every operand walks as one.
-  [[gnu::cold]] void add_dims(step& pass, dim_set axes, std::span<const id> operands) {
+  [[gnu::cold]] void add_dims(step& pass, dim_set axes, span<const id> operands) {
     const std::size_t first = pass.rank;
     for (std::size_t a = 0; a < rank(); ++a) {
       if (!has(axes, a)) continue;
@@ -96,8 +96,7 @@ class step_writer {
   }
 
   /// Adds a step whose dimensions follow the sets of axes in turn, the innermost first.
-  [[gnu::cold]] step& add_step(action what, std::span<const id> operands,
-                               std::initializer_list<dim_set> nest) {
+  [[gnu::cold]] step& add_step(action what, span<const id> operands, std::initializer_list<dim_set> nest) {
     step pass{what};
     pass.first_operand = static_cast<id>(s_.operands.size());
     pass.operand_count = static_cast<id>(operands.size());
@@ -148,7 +147,7 @@ class step_writer {
     return run;
   }
 
-  [[gnu::cold]] id write_map(const loop_body::op& op, dim_set axes, std::span<id> operands) {
+  [[gnu::cold]] id write_map(const loop_body::op& op, dim_set axes, span<id> operands) {
     const dim_set run = run_axes(axes);
     bool padded = true;
     for (id& operand : operands.subspan(1)) {

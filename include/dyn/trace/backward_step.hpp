@@ -11,7 +11,7 @@ struct gradient_part {
   attribute_values attributes;
 };
 /// Puts parts together as the gradient of a tensor with these sizes.
-using part_assembler = any_tensor (*)(const extents& sizes, std::span<const gradient_part> parts);
+using part_assembler = any_tensor (*)(const extents& sizes, span<const gradient_part> parts);
 
 /// The gradient of a result, and where those of its operands go.
 class gradient_exchange {

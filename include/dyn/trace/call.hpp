@@ -22,10 +22,10 @@ class call_scope {
   }
 
   /// Ends the call, whether the body returned or threw. Only the first call of it does anything.
-  void finish(std::span<delivery> deliveries = {});
+  void finish(span<delivery> deliveries = {});
 
  private:
-  void deliver_now(std::span<delivery> deliveries);
+  void deliver_now(span<delivery> deliveries);
 
   active_function active_;
   bool is_outermost_;

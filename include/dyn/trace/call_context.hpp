@@ -46,12 +46,12 @@ class call_context {
   void end_loan(const storage& lent);
   void name_argument(std::size_t position, const tensor_data* tensor);
 
-  ref<tensor_data> apply(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+  ref<tensor_data> apply(const op_info& op, span<const operand> operands, attribute_values attributes,
                          std::source_location where);
   void break_graph(text reason, std::source_location where);
 
   /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
-  void finish(std::span<delivery> deliveries);
+  void finish(span<delivery> deliveries);
 
   /// Runs what is recorded, without that being a break.
   void cut() { flush(); }
@@ -63,7 +63,7 @@ class call_context {
   struct known_plan {
     std::uint64_t hash;
     std::shared_ptr<compiled_trace> trace;
-    std::unique_ptr<plan_state> state;
+    owned<plan_state> state;
   };
   /// The array as it was lent: its proxy may be given a copy.
   struct loan {
@@ -74,18 +74,18 @@ class call_context {
   bool is_disallowed(std::string_view op) const;
   ref<tensor_data> record_checked(const failed_op& next);
   void cut_if_due();
-  void flush(std::span<delivery> deliveries = {}, bool is_last = false);
-  void run_tape(std::span<delivery> deliveries);
+  void flush(span<delivery> deliveries = {}, bool is_last = false);
+  void run_tape(span<delivery> deliveries);
   void retire_old_values();
-  void aim_at(std::span<delivery> deliveries);
-  void run_observed(const graph& g, const plan* code, frame& call, std::unique_ptr<plan_state>& state);
+  void aim_at(span<delivery> deliveries);
+  void run_observed(const graph& g, const plan* code, frame& call, owned<plan_state>& state);
   known_plan* find_plan(const frame& call);
   known_plan* fetch_plan(const frame& call, std::uint64_t hash);
   void recover();
   [[noreturn]] void give_up();
   bool loans_are_private() const;
   void end_loans();
-  void prepare(delivery& item, std::span<const delivery> all, ref<storage>& spare, array_ref& from);
+  void prepare(delivery& item, span<const delivery> all, ref<storage>& spare, array_ref& from);
 
   function_state& function_;
   tape tape_{this};

@@ -45,7 +45,7 @@ DYN_CORE bool call_context::is_disallowed(std::string_view op) const {
   return !allowed.value_or(true);
 }
 
-DYN_CORE ref<tensor_data> run_checked(const op_info& op, std::span<const operand> operands,
+DYN_CORE ref<tensor_data> run_checked(const op_info& op, span<const operand> operands,
                                       attribute_values attributes) {
   for (const operand& in : operands) {
     if (in.tensor != nullptr) require_elements(op.name, *in.tensor);
@@ -65,7 +65,7 @@ DYN_CORE ref<tensor_data> run_checked(const op_info& op, std::span<const operand
   return result;
 }
 
-DYN_HOT ref<tensor_data> call_context::apply(const op_info& op, std::span<const operand> operands,
+DYN_HOT ref<tensor_data> call_context::apply(const op_info& op, span<const operand> operands,
                                              attribute_values attributes, std::source_location where) {
   if (where.line() != 0) last_where_ = where;
   if ((has_disallowed_ops_ || !run_time_rules.empty()) && is_disallowed(op.name)) [[unlikely]] {
@@ -120,7 +120,7 @@ DYN_CORE void call_context::break_graph(text reason, std::source_location where)
   if (observer_ != nullptr) observer_->on_break(join(reason), where);
 }
 
-DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) {
+DYN_CORE void call_context::flush(span<delivery> deliveries, bool is_last) {
   if (tape_.nodes.empty()) return;
   const not_recording at_once;
   const scoped_value<tape*> running(this_thread.paused, nullptr);
@@ -159,7 +159,7 @@ DYN_CORE void call_context::flush(std::span<delivery> deliveries, bool is_last) 
   if (tape_.companion != nullptr) DYN_VIRTUAL(tape_.companion, tape_companion::after_graph)();
 }
 
-DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {
+DYN_HOT void call_context::run_tape(span<delivery> deliveries) {
   outputs_.clear();
   for (const id output : tape_.outputs) outputs_.push_back({tape_.nodes[output].result});
   if (!deliveries.empty()) aim_at(deliveries);
@@ -168,7 +168,7 @@ DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {
   ++segment_;
   call.value_of = {values_.data()};
   if (known == nullptr) {
-    std::unique_ptr<plan_state> no_state;
+    owned<plan_state> no_state;
     ++function_.record.eager_graphs;
     run_observed(tape_.to_graph(arguments_), nullptr, call, no_state);
   } else if (observer_ != nullptr || this_thread.listener != nullptr) {
@@ -180,9 +180,9 @@ DYN_HOT void call_context::run_tape(std::span<delivery> deliveries) {
 
 /// Runs a graph for `explain` or a profiler to see, or op by op if it has no plan.
 DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame& call,
-                                         std::unique_ptr<plan_state>& state) {
+                                         owned<plan_state>& state) {
   if (observer_ != nullptr) observer_->on_graph(g, code);
-  const std::unique_ptr<plan> eager = code == nullptr ? make_eager_plan(g) : nullptr;
+  const owned<plan> eager = code == nullptr ? make_eager_plan(g) : nullptr;
   if (code == nullptr) code = eager.get();
   kernel_listener* const listener = this_thread.listener;
   if (listener != nullptr) listener->before_graph(tape_);

@@ -54,7 +54,7 @@ DYN_CORE ref<tensor_data> call_scope::lend(std::size_t position, const array_ref
   return copy;
 }
 
-DYN_CORE void call_scope::finish(std::span<delivery> deliveries) {
+DYN_CORE void call_scope::finish(span<delivery> deliveries) {
   if (std::exchange(finished_, true)) return;
   if (is_outermost_)
     context_->finish(deliveries);
@@ -62,7 +62,7 @@ DYN_CORE void call_scope::finish(std::span<delivery> deliveries) {
     deliver_now(deliveries);
 }
 
-DYN_COLD void call_scope::deliver_now(std::span<delivery> deliveries) {
+DYN_COLD void call_scope::deliver_now(span<delivery> deliveries) {
   // The inner function is whole, so its own fullgraph does not forbid this break.
   if (context_ != nullptr) context_->leave(active_);
   break_graph({"into writes the caller's memory"}, {});

@@ -10,12 +10,12 @@
 namespace dyn::detail {
 
 /// Records the op in a compiled call, and runs it at once otherwise. `where` is empty for an operator.
-tensor_handle dispatch(const op_info& op, std::span<const operand> operands, attribute_values attributes,
+tensor_handle dispatch(const op_info& op, span<const operand> operands, attribute_values attributes,
                        std::source_location where);
 
 /// The same, but the result has no history and no temporary is consumed.
-ref<tensor_data> apply_untracked(const op_info& op, std::span<const operand> operands,
-                                 attribute_values attributes, std::source_location where);
+ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands, attribute_values attributes,
+                                 std::source_location where);
 
 /// Offers the kernel of the statement whose value is `result`.
 void offer(const tensor_data* result, const statement& kernel);
@@ -43,7 +43,7 @@ inline const tensor_data& read_elements(std::string_view op, const tensor_data& 
 }
 
 /// Traces a composite's definition on symbolic operands.
-graph trace_definition(const op_info& op, std::span<const dtype> types, operand_shapes shapes,
+graph trace_definition(const op_info& op, span<const dtype> types, operand_shapes shapes,
                        attribute_values attributes);
 
 }  // namespace dyn::detail

@@ -5,7 +5,7 @@
 
 namespace dyn::detail {
 
-DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, std::span<const operand> operands,
+DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands,
                                          attribute_values attributes, std::source_location where) {
   tape* recording = this_thread.recording;
   return recording == nullptr            ? run_checked(op, operands, attributes)
@@ -15,8 +15,8 @@ DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, std::span<const oper
              : recording->record(op, operands, attributes, where);
 }
 
-DYN_CORE tensor_handle dispatch(const op_info& op, std::span<const operand> operands,
-                                attribute_values attributes, std::source_location where) {
+DYN_CORE tensor_handle dispatch(const op_info& op, span<const operand> operands, attribute_values attributes,
+                                std::source_location where) {
   history* tracked = nullptr;
   for (const operand& in : operands) tracked = in.past != nullptr ? in.past : tracked;
   tensor_handle result;

@@ -17,8 +17,8 @@ struct draw_scalars {
 /// program that freezes nothing compiles none of it.
 class tape_freezer {
  public:
-  virtual ref<tensor_data> apply(const op_info& op, std::span<const operand> operands,
-                                 attribute_values attributes, std::source_location where) = 0;
+  virtual ref<tensor_data> apply(const op_info& op, span<const operand> operands, attribute_values attributes,
+                                 std::source_location where) = 0;
   /// Throws, since a frozen graph is whole.
   virtual void refuse_break(text reason, std::source_location where) const = 0;
   /// The latest op is random, and its first operands are a seed and an offset. `past` is its history, if it

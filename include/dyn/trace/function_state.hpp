@@ -28,7 +28,7 @@ inline constinit std::atomic<std::uint64_t> reset_count{0};
 /// An op that failed before it was recorded.
 struct failed_op {
   const op_info& op;
-  std::span<const operand> operands;
+  span<const operand> operands;
   attribute_values attributes;
 };
 /// Writes a graph that failed to a folder, while its exception is being handled. <dyn/io.hpp> sets it.
@@ -42,7 +42,7 @@ struct compiled_trace {
   std::uint64_t hash;
   std::size_t segment;  // how many graphs had run before it, in the call that made it
   graph guarded;
-  std::unique_ptr<plan> code;
+  owned<plan> code;
   std::atomic<bool> evicted{false};
   std::atomic<bool> used{true};  // since the eviction last looked
 
@@ -57,7 +57,7 @@ struct plan_request {
   const tape& recorded;
   std::uint64_t hash;
   std::size_t segment;
-  std::span<const tensor_data* const> arguments;
+  span<const tensor_data* const> arguments;
   const frame& example;
   list<std::int64_t>& values;  // receives the symbols of the plan that is returned
   std::int64_t hits;           // runs of plans since the caller last asked

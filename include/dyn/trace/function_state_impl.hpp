@@ -192,9 +192,9 @@ DYN_COLD std::shared_ptr<compiled_trace> function_state::compile(const plan_requ
   }();
   const phase_timer timer(record, function_record::backend);
   ++record.compiles;
-  std::unique_ptr<plan> code = backend_.built_in != nullptr
-                                   ? backend_.built_in(guarded)
-                                   : backend_.adapt(backend_.custom, guarded, request.example, settings);
+  owned<plan> code = backend_.built_in != nullptr
+                         ? backend_.built_in(guarded)
+                         : backend_.adapt(backend_.custom, guarded, request.example, settings);
   std::shared_ptr<compiled_trace> fresh(
       new compiled_trace{request.recorded.key, request.hash, request.segment, guarded, std::move(code)});
   data_of(guarded).guards.symbols.freeze();

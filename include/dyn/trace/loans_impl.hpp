@@ -52,7 +52,7 @@ DYN_CORE void call_context::retire_old_values() {
 }
 
 /// Tells the plan where the results are going.
-DYN_CORE void call_context::aim_at(std::span<delivery> deliveries) {
+DYN_CORE void call_context::aim_at(span<delivery> deliveries) {
   if (retired_.size() < outputs_.size()) retired_.resize(outputs_.size());
   for (std::size_t k = 0; k < outputs_.size(); ++k) outputs_[k].spare = &retired_[k];
   bool may_write_targets = tape_.aliases.empty() && loans_are_private();
@@ -138,7 +138,7 @@ DYN_CORE void call_context::end_loans() {
 }
 
 /// Finds where a result's elements will be when its turn comes, and lets go of any argument that it reads.
-DYN_CORE void call_context::prepare(delivery& item, std::span<const delivery> all, ref<storage>& spare,
+DYN_CORE void call_context::prepare(delivery& item, span<const delivery> all, ref<storage>& spare,
                                     array_ref& from) {
   if (!item.result->buffer) return;  // it is empty, or the plan wrote the target
   from = item.result->elements();
@@ -157,7 +157,7 @@ DYN_CORE void call_context::prepare(delivery& item, std::span<const delivery> al
   if (item.result->is_lent()) item.result = {};
 }
 
-DYN_CORE void call_context::finish(std::span<delivery> deliveries) {
+DYN_CORE void call_context::finish(span<delivery> deliveries) {
   try {
     if (spares_.size() < deliveries.size()) spares_.resize(deliveries.size());
     sources_of_deliveries_.assign(deliveries.size(), {});

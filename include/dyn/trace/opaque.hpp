@@ -14,7 +14,7 @@ class deferred_call {
 
   /// Calls the user's code the first time. A graph that fails is run again op by op, and the code must not
   /// be.
-  void run(const array_ref& out, std::span<const array_ref> in);
+  void run(const array_ref& out, span<const array_ref> in);
 
   std::exception_ptr failure() const { return failure_; }
 
@@ -40,7 +40,6 @@ class deferred_call {
 
 /// The first of `operands` is left free for the call.
 tensor_handle record_opaque(std::string_view name, dtype type, const extents& sizes,
-                            std::unique_ptr<deferred_call> call, std::span<operand> operands,
-                            std::source_location where);
+                            owned<deferred_call> call, span<operand> operands, std::source_location where);
 
 }  // namespace dyn::detail

@@ -11,7 +11,7 @@
 
 namespace dyn::detail {
 
-DYN_COLD void deferred_call::run(const array_ref& out, std::span<const array_ref> in) {
+DYN_COLD void deferred_call::run(const array_ref& out, span<const array_ref> in) {
   if (failure_) std::rethrow_exception(failure_);
   if (!access::handle(result_)) {
     // The operands may lie in the plan's workspace, and the callable is free to keep what it is given.
@@ -73,7 +73,7 @@ DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
 }
 
 DYN_COLD tensor_handle record_opaque(std::string_view name, dtype type, const extents& sizes,
-                                     std::unique_ptr<deferred_call> call, std::span<operand> operands,
+                                     owned<deferred_call> call, span<operand> operands,
                                      std::source_location where) {
   tape& recording = *this_thread.recording;
   const void* address = call.get();

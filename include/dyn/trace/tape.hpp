@@ -51,7 +51,7 @@ class tape {
   ~tape();
 
   /// Throws on a shape error, and then records nothing.
-  ref<tensor_data> record(const op_info& op, std::span<const operand> operands, attribute_values integers,
+  ref<tensor_data> record(const op_info& op, span<const operand> operands, attribute_values integers,
                           std::source_location where);
   id find_input(const tensor_data* tensor) const;
   id add_input(tensor_data* tensor);
@@ -61,7 +61,7 @@ class tape {
   /// Completes the key and the sources with the inputs, and with the nodes that someone still holds.
   void seal();
   /// `arguments` holds the tensor behind each argument of the call, or null.
-  graph to_graph(std::span<const tensor_data* const> arguments) const;
+  graph to_graph(span<const tensor_data* const> arguments) const;
   /// Calls `visit(node, op, operand words, attributes, modes)` on each node in turn.
   template <class Visit>
   void for_each_node(Visit visit) const {
@@ -69,7 +69,7 @@ class tape {
     std::size_t first_attribute = 0;
     for (id n = 0; n < nodes.size(); ++n) {
       const std::uint64_t header = key[at + 1];
-      const std::span<const std::uint64_t> operands = key.view(at + 2, header & 0xffffffff);
+      const span<const std::uint64_t> operands = key.view(at + 2, header & 0xffffffff);
       const attribute_values integers = attributes_.view(first_attribute, header >> 32 & 0xff);
       visit(n, *ops_[n], operands, integers, static_cast<std::uint32_t>(header >> 40));
       at += 2 + operands.size();
@@ -108,7 +108,7 @@ class tape {
   enum operand_kind : std::uint64_t { node_operand, input_operand, scalar_operand };
   static constexpr std::size_t few_inputs = 8;  // searching these is faster than hashing
 
-  const extents& infer_sizes(const op_info& op, std::span<const operand> operands, attribute_values integers);
+  const extents& infer_sizes(const op_info& op, span<const operand> operands, attribute_values integers);
   tensor_data* new_result(dtype type);
 
   list<const op_info*> ops_;

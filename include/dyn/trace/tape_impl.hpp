@@ -20,7 +20,7 @@ inline bool same_words(const extents& a, const extents& b) {
   return equal;
 }
 
-DYN_CORE const extents& tape::infer_sizes(const op_info& op, std::span<const operand> operands,
+DYN_CORE const extents& tape::infer_sizes(const op_info& op, span<const operand> operands,
                                           attribute_values integers) {
   static constexpr extents no_dims;
   shapes_.clear();
@@ -52,7 +52,7 @@ DYN_HOT id tape::add_input(tensor_data* tensor) {
   return index;
 }
 
-DYN_CORE ref<tensor_data> tape::record(const op_info& op, std::span<const operand> operands,
+DYN_CORE ref<tensor_data> tape::record(const op_info& op, span<const operand> operands,
                                        attribute_values integers, std::source_location where) {
   const extents* common = nullptr;  // most ops are pointwise on operands of one shape
   bool all_alike = op.infer == nullptr;
@@ -159,7 +159,7 @@ DYN_HOT void tape::seal() {
   key.push_within_room(nodes.size() << 32 | inputs.size());
 }
 
-DYN_COLD graph tape::to_graph(std::span<const tensor_data* const> arguments) const {
+DYN_COLD graph tape::to_graph(span<const tensor_data* const> arguments) const {
   graph result(std::make_shared<graph_data>());
   graph_data& data = data_of(result);
   data.values.reserve(inputs.size() + scalars.size() + 1 + nodes.size());
@@ -172,7 +172,7 @@ DYN_COLD graph tape::to_graph(std::span<const tensor_data* const> arguments) con
                             found == arguments.end() ? -1 : static_cast<int>(found - arguments.begin())});
     data.add("input", input->type, input->view.sizes);
   }
-  for_each_node([&](id /*n*/, const op_info& op, std::span<const std::uint64_t> operands,
+  for_each_node([&](id /*n*/, const op_info& op, span<const std::uint64_t> operands,
                     attribute_values integers, std::uint32_t) {
     for (std::size_t k = 0; k < operands.size(); ++k) {
       if ((operands[k] & 3) == scalar_operand) data.add("scalar", op.scalar_types[k], {});
@@ -183,8 +183,8 @@ DYN_COLD graph tape::to_graph(std::span<const tensor_data* const> arguments) con
 
   const std::size_t first[] = {data.input_count(), 0, inputs.size()};  // for each kind of operand
   list<id> values;
-  for_each_node([&](id n, const op_info& op, std::span<const std::uint64_t> operands,
-                    attribute_values integers, std::uint32_t modes) {
+  for_each_node([&](id n, const op_info& op, span<const std::uint64_t> operands, attribute_values integers,
+                    std::uint32_t modes) {
     values.clear();
     for (const std::uint64_t word : operands)
       values.push_back(static_cast<id>(first[word & 3] + (word >> 2)));
@@ -237,7 +237,7 @@ DYN_CORE void tape::clear() {
   while (!calls.empty()) delete calls.pop_back();
 }
 
-DYN_COLD graph trace_definition(const op_info& op, std::span<const dtype> types, operand_shapes shapes,
+DYN_COLD graph trace_definition(const op_info& op, span<const dtype> types, operand_shapes shapes,
                                 attribute_values attributes) {
   tape steps(nullptr);
   std::vector<any_tensor> operands(types.size());

@@ -15,7 +15,7 @@ enum attribute : std::uint8_t { stride = 0, padding = 2, dilation = 4, groups = 
 /// The padding that keeps the size. If it is odd, the end has more of it.
 inline constexpr std::int64_t same_padding = -1;
 
-inline window_axis window_of(std::span<const std::int64_t> values, std::size_t axis, std::int64_t taps) {
+inline window_axis window_of(span<const std::int64_t> values, std::size_t axis, std::int64_t taps) {
   window_axis window{taps, values[stride + axis], values[padding + axis], values[dilation + axis]};
   if (window.padding == same_padding) window.padding = (window.reach() - 1) / 2;
   return window;

@@ -40,7 +40,7 @@ namespace op {
 /// With dropout it is a composite, and the factors that dropout gives the weights come before the mask.
 struct scaled_dot_product_attention {
   static constexpr std::string_view name = "scaled_dot_product_attention";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::attention::specs;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::attention::specs;
   static constexpr auto infer = &detail::attention::result_sizes;
 
   template <class T>

@@ -87,7 +87,7 @@ inline constexpr op_info conv_info = [] {
 }();
 
 template <class Op, class T>
-tensor_handle convolve(std::span<operand> operands, attribute_values values, location where) {
+tensor_handle convolve(span<operand> operands, attribute_values values, location where) {
   if constexpr (!std::same_as<T, double>) {
     if ((this_thread.modes & mode::autocast) != 0)
       return dispatch_autocast<conv_info<Op, T, float>, T>(operands, values, where);
@@ -109,7 +109,7 @@ struct conv_operands {
                   "dyn: a convolution's input and weight need one element type; convert one with dyn::cast");
     if (bias.value) items[count++] = tensor_operand(std::move(*bias.value));
   }
-  std::span<operand> all() { return {items, count}; }
+  span<operand> all() { return {items, count}; }
 };
 
 template <class T>

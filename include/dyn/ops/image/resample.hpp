@@ -69,8 +69,7 @@ tensor<T> resample(tensor<T> x, std::size_t dim, sym_int size, filter kind, cons
 
 /// Records a composite of resamplings.
 template <class Op, class X>
-image_expr<Op, X> apply_resampling(std::span<const operand> operands, attribute_values values,
-                                   location where) {
+image_expr<Op, X> apply_resampling(span<const operand> operands, attribute_values values, location where) {
   static_assert(
       floating<element_of<X>>,
       "dyn: average pooling and interpolate need a floating tensor; convert it with dyn::cast<float>");

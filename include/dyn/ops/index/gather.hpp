@@ -15,7 +15,7 @@ namespace op {
 
 struct gather {
   static constexpr std::string_view name = "gather";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -32,7 +32,7 @@ struct gather {
 
 struct index_select {
   static constexpr std::string_view name = "index_select";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

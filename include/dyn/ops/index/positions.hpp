@@ -10,8 +10,7 @@ namespace dyn::detail {
 inline constexpr attribute_spec indexing_attributes[] = {{"size", attribute_kind::size},
                                                          {"dim", attribute_kind::fixed}};
 
-inline void check_positions(const op_info& op, const array_ref& index,
-                            std::span<const std::int64_t> attributes) {
+inline void check_positions(const op_info& op, const array_ref& index, span<const std::int64_t> attributes) {
   if (std::int64_t found = 0; indexed::find_outside(index, attributes[0], found)) {
     fail<index_error>({op.name, ": the index ", found, " is out of range for a dimension of the size ",
                        attributes[0], "; each index must be at least 0 and less than the size"});

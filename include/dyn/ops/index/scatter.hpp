@@ -13,7 +13,7 @@ namespace op {
 /// Its operands are the base, the indices and the source.
 struct scatter {
   static constexpr std::string_view name = "scatter";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -31,7 +31,7 @@ struct scatter {
 
 struct scatter_add {
   static constexpr std::string_view name = "scatter_add";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
   static constexpr auto& infer = scatter::infer;
 
   template <class T>
@@ -44,7 +44,7 @@ struct scatter_add {
 /// Its operands are the base, the indices, the source and alpha.
 struct index_add {
   static constexpr std::string_view name = "index_add";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

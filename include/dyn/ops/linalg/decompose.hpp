@@ -95,7 +95,7 @@ struct qr : detail::families::packs_factors {
 
 struct eigh : detail::families::packs_factors {
   static constexpr std::string_view name = "eigh";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
   template <class Real>
   using routine = detail::matrices::symmetric_eigenpairs<Real>;
 

@@ -31,7 +31,7 @@ inline extents unknown_sizes(std::string_view op, const extents& a, const extent
 namespace families {
 /// An op from square matrices to matrices of the same size.
 struct square_map {
-  static constexpr std::span<const attribute_spec> attributes{};
+  static constexpr span<const attribute_spec> attributes{};
   static constexpr auto infer = &same_square;
   static std::size_t own_dims(const external_call& /*job*/) { return 2; }
 };
@@ -60,7 +60,7 @@ struct solve {
 /// Used by the derivatives of `cholesky` and `qr`.
 struct solve_triangular {
   static constexpr std::string_view name = "solve_triangular";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
   template <class Real>
   using routine = detail::matrices::triangular_solver<Real>;
 
@@ -79,7 +79,7 @@ struct inv : detail::families::square_map {
 
 struct det {
   static constexpr std::string_view name = "det";
-  static constexpr std::span<const detail::attribute_spec> attributes{};
+  static constexpr detail::span<const detail::attribute_spec> attributes{};
   template <class Real>
   using routine = detail::matrices::determinant<Real>;
 
@@ -99,7 +99,7 @@ struct det_grad : detail::families::square_map {
 
 struct cholesky : detail::families::square_map {
   static constexpr std::string_view name = "cholesky";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
   template <class Real>
   using routine = detail::matrices::cholesky_factor<Real>;
 };

@@ -117,7 +117,7 @@ namespace op {
 
 struct nll_loss {
   static constexpr std::string_view name = "nll_loss";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
   static constexpr auto infer = &detail::class_loss_sizes<false>;
 
   template <class T, class Input, class Label>
@@ -132,7 +132,7 @@ struct nll_loss {
 
 struct cross_entropy {
   static constexpr std::string_view name = "cross_entropy";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
   static constexpr auto infer = &detail::class_loss_sizes<false>;
 
   template <class T, class Input, class Target>

@@ -47,7 +47,7 @@ extents class_loss_sizes(const op_info& op, operand_shapes shapes, attribute_val
 }
 
 template <class Label>
-void check_labels_from(const op_info& op, const array_ref& labels, std::span<const std::int64_t> values,
+void check_labels_from(const op_info& op, const array_ref& labels, span<const std::int64_t> values,
                        std::int64_t offset, std::size_t dim) {
   const bool is_last = dim + 1 >= labels.sizes.size();
   const std::int64_t count = labels.sizes.empty() ? 1 : labels.sizes[dim];
@@ -68,7 +68,7 @@ void check_labels_from(const op_info& op, const array_ref& labels, std::span<con
 }
 
 template <class Label>
-void check_labels(const op_info& op, const array_ref& labels, std::span<const std::int64_t> values) {
+void check_labels(const op_info& op, const array_ref& labels, span<const std::int64_t> values) {
   check_labels_from<Label>(op, labels, values, 0, 0);
 }
 

@@ -23,7 +23,7 @@ inline bool has_zero(const std::byte* first, const array_ref& array, std::size_t
 }
 
 inline void check_divisor(const op_info& op, const array_ref& divisor,
-                          std::span<const std::int64_t> /*attributes*/) {
+                          span<const std::int64_t> /*attributes*/) {
   if (has_zero(divisor.data, divisor, 0)) {
     fail<error>(
         {op.name, ": integer division by zero; replace the zeros with dyn::where, or divide as float"});

@@ -29,7 +29,7 @@ struct einsum {
 
 struct outer {
   static constexpr std::string_view name = "outer";
-  static constexpr std::span<const detail::attribute_spec> attributes = {};
+  static constexpr detail::span<const detail::attribute_spec> attributes = {};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values /*none*/) {
@@ -67,7 +67,7 @@ inline void check_einsum_count(std::size_t count) {
 }
 
 template <class T>
-tensor<T> apply_einsum(const located_equation& equation, std::span<const operand> operands) {
+tensor<T> apply_einsum(const located_equation& equation, span<const operand> operands) {
   static_assert(!std::same_as<T, bool>, "dyn::einsum needs numbers; convert tensors of bool with dyn::cast");
   const std::size_t count = operands.size();
   check_einsum_count(count);

@@ -3,7 +3,6 @@
 
 #include <dyn/core/containers.hpp>
 #include <dyn/core/errors.hpp>
-#include <span>
 #include <string_view>
 
 namespace dyn::detail {
@@ -31,7 +30,7 @@ class equation_parser {
   explicit equation_parser(std::string_view equation) : text_(equation) {}
 
   /// Labels each operand, whose `size()` is its rank on entry, and returns the labels of the result.
-  subscripts parse(std::span<subscripts> operands) && {
+  subscripts parse(span<subscripts> operands) && {
     for (std::size_t k = 0; k < operands.size(); ++k) {
       if (k > 0 && !take(","))
         refuse(at_, {"there are subscripts for ", k, " of the ", operands.size(), " operands"});
@@ -144,7 +143,7 @@ class equation_parser {
 
 /// Labels each operand, whose `size()` is its rank on entry, and returns the labels of the result. It throws
 /// `dyn::error`, with the position of the fault, on any text that does not fit them.
-inline subscripts parse_equation(std::string_view equation, std::span<subscripts> operands) {
+inline subscripts parse_equation(std::string_view equation, span<subscripts> operands) {
   return equation_parser(equation).parse(operands);
 }
 

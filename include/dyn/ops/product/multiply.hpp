@@ -54,8 +54,8 @@ inline constexpr auto autocast_infos = [] {
 
 /// Dispatches one of `infos`, with the first two operands taken from the scope's cache where they can be.
 [[gnu::noinline]] inline tensor_handle dispatch_rounded(const std::array<op_info, 4>& infos,
-                                                        std::span<operand> operands,
-                                                        attribute_values attributes, location where) {
+                                                        span<operand> operands, attribute_values attributes,
+                                                        location where) {
   ref<tensor_data> cached[2];
   dim_set rounded = 0;
   for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
@@ -76,14 +76,14 @@ inline constexpr auto autocast_infos = [] {
 
 /// Dispatches `Wide` with rounded operands of `T`. Autocast must be on.
 template <const op_info& Wide, class T>
-tensor_handle dispatch_autocast(std::span<operand> operands, attribute_values attributes, location where) {
+tensor_handle dispatch_autocast(span<operand> operands, attribute_values attributes, location where) {
   const bool to_half = (this_thread.modes & mode::autocast_half) != 0;
   return dispatch_rounded(to_half ? autocast_infos<Wide, half, T> : autocast_infos<Wide, bfloat16, T>,
                           operands, attributes, where);
 }
 
 template <class Op, class T>
-tensor_handle multiply(std::span<operand> operands, location where) {
+tensor_handle multiply(span<operand> operands, location where) {
   if constexpr (floating<T> && !std::same_as<T, double>) {
     if ((this_thread.modes & mode::autocast) != 0)
       return dispatch_autocast<product_info<Op, T, float>, T>(operands, {}, where);

@@ -108,7 +108,7 @@ struct multinomial {
 
   template <class T>
   static void check(const detail::op_info& /*op*/, const detail::array_ref& weights,
-                    std::span<const std::int64_t> values) {
+                    detail::span<const std::int64_t> values) {
     constexpr double largest = 1e308;  // short of the limit, so that the sum is finite in any order
     const detail::weight_rows rows(weights);
     for (std::int64_t row = 0; row < rows.count; ++row) {

@@ -29,8 +29,7 @@ inline void check_probability(std::string_view op, double p) {
 }
 
 template <class T>
-void check_probabilities(const op_info& op, const array_ref& chances,
-                         std::span<const std::int64_t> /*none*/) {
+void check_probabilities(const op_info& op, const array_ref& chances, span<const std::int64_t> /*none*/) {
   inspect_elements<T>(chances, [&](T p) { check_probability(op.name, static_cast<widened<T>>(p)); });
 }
 

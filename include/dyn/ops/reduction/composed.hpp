@@ -11,7 +11,7 @@ template <class Op, class X>
 using composite_expr = expr<element_of<X>, Op, absorbed<X>>;
 
 template <class Op, class X>
-composite_expr<Op, X> apply_composite(std::span<const operand> operands, attribute_values attributes,
+composite_expr<Op, X> apply_composite(span<const operand> operands, attribute_values attributes,
                                       location where) {
   static_assert(floating<element_of<X>>,
                 "dyn: this op needs a floating tensor; convert it with dyn::cast<float>");
@@ -28,7 +28,7 @@ class given_operands {
     ((optional.value ? add(tensor_operand(*optional.value)) : void()), ...);
   }
   void add(const operand& next) { items_[count_++] = next; }
-  std::span<const operand> all() const { return {items_, count_}; }
+  span<const operand> all() const { return {items_, count_}; }
 
  private:
   operand items_[max_typed_operands];

@@ -22,7 +22,7 @@ namespace families {
 /// An op that picks what the reduction `Best` picks.
 template <class Best>
 struct extremum {
-  static constexpr std::span<const attribute_spec> attributes = reduction_attributes;
+  static constexpr span<const attribute_spec> attributes = reduction_attributes;
   static constexpr auto infer = &reduced_sizes<false>;
 
   template <class T>

@@ -43,7 +43,7 @@ struct softmax {
 
 struct log_softmax {
   static constexpr std::string_view name = "log_softmax";
-  static constexpr std::span<const detail::attribute_spec> attributes = softmax::attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = softmax::attributes;
   static constexpr decltype(detail::op_info::infer) infer = nullptr;
 
   template <class T>
@@ -58,7 +58,7 @@ struct log_softmax {
 
 struct logsumexp {
   static constexpr std::string_view name = "logsumexp";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::reduction_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::reduction_attributes;
   static constexpr auto infer = &detail::reduced_sizes<true>;
 
   template <class T, class From>

@@ -65,7 +65,7 @@ namespace op {
 
 struct var {
   static constexpr std::string_view name = "var";
-  static constexpr std::span<const detail::attribute_spec> attributes = detail::reduction_attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = detail::reduction_attributes;
   static constexpr auto infer = &detail::reduced_sizes<true>;
 
   template <class T>

@@ -82,7 +82,7 @@ struct diagonal_scatter {
 /// Its attributes are those of `diagonal`, and name axes of the result.
 struct diag_embed {
   static constexpr std::string_view name = "diag_embed";
-  static constexpr std::span<const detail::attribute_spec> attributes = diagonal::attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = diagonal::attributes;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

@@ -36,7 +36,7 @@ struct cat {
 
 struct stack {
   static constexpr std::string_view name = "stack";
-  static constexpr std::span<const detail::attribute_spec> attributes = cat::attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = cat::attributes;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -129,7 +129,7 @@ struct join_function {
 };
 
 /// The axis along which the parts, in their order, lie side by side and cover `sizes`; or else `max_rank`.
-inline std::size_t axis_covered_by(const extents& sizes, std::span<const gradient_part> parts) {
+inline std::size_t axis_covered_by(const extents& sizes, span<const gradient_part> parts) {
   constexpr std::size_t width = std::size(op::index::attributes);
   std::size_t axis = max_rank;
   sym_int next = 0;
@@ -149,7 +149,7 @@ inline std::size_t axis_covered_by(const extents& sizes, std::span<const gradien
 
 /// Parts that cover the tensor, as those of `chunk` do, are joined. Any others are added into zeros in place.
 template <class T>
-any_tensor assemble_parts(const extents& sizes, std::span<const gradient_part> parts) {
+any_tensor assemble_parts(const extents& sizes, span<const gradient_part> parts) {
   if (const sym_int axis = parts.size() > 1 ? axis_covered_by(sizes, parts) : max_rank; axis != max_rank) {
     tensor<T> few[8];  // these need no allocation
     std::vector<tensor<T>> many(parts.size() > std::size(few) ? parts.size() : 0);

@@ -170,7 +170,7 @@ tensor<T> with_part(tensor<T> base, attribute_values part, const tensor<T>& valu
 
 /// Defined with `cat`.
 template <class T>
-any_tensor assemble_parts(const extents& sizes, std::span<const gradient_part> parts);
+any_tensor assemble_parts(const extents& sizes, span<const gradient_part> parts);
 
 template <>
 struct derivative<op::index> {

@@ -12,7 +12,7 @@ namespace op {
 
 struct eye {
   static constexpr std::string_view name = "eye";
-  static constexpr std::span<const detail::attribute_spec> attributes = reshape::attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = reshape::attributes;
   static constexpr auto infer = &detail::given_sizes;
 
   template <class T>
@@ -28,7 +28,7 @@ struct eye {
 /// Its operands are the two ends.
 struct linspace {
   static constexpr std::string_view name = "linspace";
-  static constexpr std::span<const detail::attribute_spec> attributes = reshape::attributes;
+  static constexpr detail::span<const detail::attribute_spec> attributes = reshape::attributes;
   static constexpr auto infer = &detail::given_sizes;
 
   template <class T>
@@ -78,7 +78,7 @@ struct one_hot {
  private:
   template <class Index>
   static void check(const detail::op_info& /*op*/, const detail::array_ref& classes,
-                    std::span<const std::int64_t> values) {
+                    detail::span<const std::int64_t> values) {
     detail::inspect_elements<Index>(classes, [count = values[0]](std::int64_t value) {
       if (value < 0 || value >= count)
         detail::fail<index_error>(
