@@ -20,9 +20,10 @@ class statement_matcher {
       const statement* offer = p_.code[root.instruction].offer;
       leaves_.clear();
       if (root.readers != 0 || root.stored) {
-        const loop_kernel* const* next = offer != nullptr ? offer->pattern.data() : nullptr;
-        if (next == nullptr || !matches(index, root.spans, next)) continue;
-        root.kernel = offer->kernel;
+        if (!folds_product(root)) {
+          if (!matches(index, offer)) continue;
+          root.kernel = offer->kernel;
+        }
       }
       count_readers(root, -1);
       root.first_operand = static_cast<id>(g_.operands.size());
@@ -40,6 +41,28 @@ class statement_matcher {
     }
   }
 
+  /// Lets a sum take the operands of the product that only it reads, unless that would break up a statement.
+  [[gnu::cold]] bool folds_product(member& sum) {
+    const instruction& i = p_.code[sum.instruction];
+    if (i.what != instruction::role::reduce || i.op->fold->product == nullptr) return false;
+    const id index = g_.operands[sum.first_operand].producer;
+    if (index == none) return false;
+    const member& product = g_.members[index];
+    if (product.kernel != i.op->fold->product || product.readers != 1 || product.stored ||
+        product.spans != sum.spans)
+      return false;
+    const bool is_long = matches(index, p_.code[product.instruction].offer) && absorbed_ > 1;
+    leaves_.clear();
+    if (!is_long) leaves_.append(g_.operands.view(product.first_operand, product.operand_count));
+    return !is_long;
+  }
+
+  bool matches(id index, const statement* offer) {
+    absorbed_ = 0;
+    const loop_kernel* const* next = offer != nullptr ? offer->pattern.data() : nullptr;
+    return next != nullptr && matches(index, g_.members[index].spans, next);
+  }
+
   [[gnu::cold]] bool matches(id index, dim_set spans, const loop_kernel* const*& next) {
     const member& op = g_.members[index];
     if (op.kernel != *next++) return false;
@@ -53,6 +76,7 @@ class statement_matcher {
       // The kernel would repeat an op that has other readers, or that is broadcast: fine only if it is cheap.
       const member& inner = g_.members[operand.producer];
       const bool repeats = inner.readers > 1 || inner.stored || inner.spans != spans;
+      absorbed_ += repeats ? 0 : 1;
       if ((repeats && (*next)->cost > 1) || !matches(operand.producer, spans, next)) return false;
     }
     return true;
@@ -61,6 +85,7 @@ class statement_matcher {
   const program& p_;
   grouping& g_;
   list<member_operand> leaves_;
+  std::size_t absorbed_ = 0;  // the passes over a tile that the latest match saves
 };
 
 DYN_COLD void use_statement_kernels(const program& p, grouping& groups) {

@@ -3,7 +3,22 @@
 
 #include <dyn/core/storage.hpp>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace dyn::detail {
+
+/// Asks for the whole huge pages within a buffer, as NumPy does: they take fewer faults and fewer address
+/// translations. Where the system declines, nothing changes.
+inline void ask_for_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t page = std::size_t{2} << 20;
+  if (bytes < 2 * page) return;
+  const std::size_t before = (0 - reinterpret_cast<std::uintptr_t>(data)) % page;
+  madvise(data + before, (bytes - before) / page * page, MADV_HUGEPAGE);
+#endif
+}
 
 DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
   // Aligning by hand is several times faster than the aligned operator new for small buffers.
@@ -13,6 +28,7 @@ DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
   buffer->data =
       reinterpret_cast<std::byte*>(buffer + 1) + (round_up(after_header, buffer_alignment) - after_header);
   buffer->capacity = bytes;
+  ask_for_huge_pages(buffer->data, bytes);
   return ref<storage>::adopt(buffer);
 }
 

@@ -1,6 +1,7 @@
-// The loops behind a strided copy: whole rows, fills, short rows of points, and the general case.
+// The loops behind a strided copy: whole rows, fills, short rows of points, transposes, and the general case.
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <dyn/kernel/copy.hpp>
@@ -9,20 +10,54 @@
 
 namespace dyn::detail {
 
-/// Turns four points of `K` coordinates into `K` runs of four, or back. These shuffles stay within 16 bytes,
-/// where every processor has them cheap.
+/// A vector of `N` floats from pieces of 16 bytes that lie `pitch` bytes apart.
+template <std::size_t N>
+DYN_INLINE simd::vector<float, N> load_quads(const std::byte* from, std::size_t pitch) {
+  simd::vector<float, N> all;
+  if constexpr (N == 4) {
+    std::memcpy(&all, from, 16);
+  } else {
+    const auto low = load_quads<N / 2>(from, pitch), high = load_quads<N / 2>(from + N / 8 * pitch, pitch);
+    [&]<std::size_t... L>(std::index_sequence<L...>) {
+      all = __builtin_shufflevector(low, high, L...);
+    }(std::make_index_sequence<N>{});
+  }
+  return all;
+}
+
+template <std::size_t N>
+DYN_INLINE void store_quads(std::byte* to, std::size_t pitch, simd::vector<float, N> all) {
+  if constexpr (N == 4) {
+    std::memcpy(to, &all, 16);
+  } else {
+    [&]<std::size_t... L>(std::index_sequence<L...>) {
+      store_quads<N / 2>(to, pitch, __builtin_shufflevector(all, all, L...));
+      store_quads<N / 2>(to + N / 8 * pitch, pitch, __builtin_shufflevector(all, all, (N / 2 + L)...));
+    }(std::make_index_sequence<N / 2>{});
+  }
+}
+
+/// Turns a packet's worth of points of `K` coordinates into `K` packets, or back. Each 16 bytes of a packet
+/// have four points of their own, since shuffles within those are cheap on every processor.
 template <std::size_t K, bool ToPoints>
 struct point_shuffle {
-  using quad = simd::vector<float, 4>;
+  static constexpr std::size_t lanes = simd::packet<float>::lanes;
+  using vector = simd::vector<float, lanes>;
+  using each_lane = std::make_index_sequence<lanes>;
 
-  static constexpr std::size_t source(std::size_t vector, std::size_t lane) {
-    return ToPoints ? (4 * vector + lane) % K * 4 + (4 * vector + lane) / K : lane * K + vector;
+  static constexpr std::size_t source(std::size_t v, std::size_t lane) {
+    return ToPoints ? (4 * v + lane) % K * 4 + (4 * v + lane) / K : lane * K + v;
   }
-  template <std::size_t V, std::size_t Lane>
-  DYN_INLINE static quad pair(const quad* in) {
+  template <std::size_t V, std::size_t Lane, std::size_t... L>
+  DYN_INLINE static vector pair(const vector* in, std::index_sequence<L...> /*lanes*/) {
     constexpr std::size_t a = source(V, Lane);
     constexpr std::size_t b = source(V, Lane + 1);
-    return __builtin_shufflevector(in[a / 4], in[b / 4], a % 4, a % 4, 4 + b % 4, 4 + b % 4);
+    return __builtin_shufflevector(in[a / 4], in[b / 4], L / 4 * 4 + (L % 4 < 2 ? a % 4 : lanes + b % 4)...);
+  }
+  template <std::size_t V, std::size_t... L>
+  DYN_INLINE static vector gather(const vector* in, std::index_sequence<L...> all) {
+    return __builtin_shufflevector(pair<V, 0>(in, all), pair<V, 2>(in, all),
+                                   L / 4 * 4 + L % 2 * 2 + (L % 4 < 2 ? 0 : lanes)...);
   }
   /// `pitch` is the distance between runs, in bytes. Returns how many points it moved.
   template <std::size_t... V>
@@ -31,11 +66,14 @@ struct point_shuffle {
     const auto in_points = [](std::int64_t i, std::int64_t v) { return i * 4 * std::int64_t{K} + 16 * v; };
     const auto in_runs = [&](std::int64_t i, std::int64_t v) { return i * 4 + v * pitch; };
     std::int64_t i = 0;
-    for (; i + 4 <= points; i += 4) {
-      quad in[K];
-      (std::memcpy(&in[V], from + (ToPoints ? in_runs(i, V) : in_points(i, V)), 16), ...);
-      const quad out[K] = {__builtin_shufflevector(pair<V, 0>(in), pair<V, 2>(in), 0, 2, 4, 6)...};
-      (std::memcpy(to + (ToPoints ? in_points(i, V) : in_runs(i, V)), &out[V], 16), ...);
+    for (; i + std::int64_t{lanes} <= points; i += std::int64_t{lanes}) {
+      if constexpr (ToPoints) {
+        const vector in[K] = {simd::packet<float>::load(from + in_runs(i, V)).v...};
+        (store_quads<lanes>(to + in_points(i, V), 16 * K, gather<V>(in, each_lane{})), ...);
+      } else {
+        const vector in[K] = {load_quads<lanes>(from + in_points(i, V), 16 * K)...};
+        (simd::packet<float>(gather<V>(in, each_lane{})).store(to + in_runs(i, V)), ...);
+      }
     }
     return i;
   }
@@ -57,6 +95,38 @@ void shuffle_points(copy_block& b) {
   if (b.sizes[along] == 0) return;
   b.to += done * b.to_strides[along];
   b.from += done * b.from_strides[along];
+}
+
+/// A block whose target runs along its first dimension and whose source along its second, in squares of 16
+/// bytes a side. Those at the edges move back, so the block must hold one.
+template <class Bits, std::size_t... L>
+void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lanes*/) {
+  constexpr std::size_t n = sizeof...(L);
+  constexpr auto side = static_cast<std::int64_t>(n), item = static_cast<std::int64_t>(sizeof(Bits));
+  using row = simd::vector<Bits, n>;
+  const copy_block b = block;
+  for (std::int64_t y = 0; y < b.sizes[1]; y += side) {
+    const std::int64_t top = std::min(y, b.sizes[1] - side);
+    for (std::int64_t x = 0; x < b.sizes[0]; x += side) {
+      const std::int64_t left = std::min(x, b.sizes[0] - side);
+      const std::byte* const from = b.from + left * b.from_strides[0] + top * item;
+      std::byte* const to = b.to + top * b.to_strides[1] + left * item;
+      row rows[n];
+      (std::memcpy(&rows[L], from + std::int64_t{L} * b.from_strides[0], 16), ...);
+#pragma GCC unroll 3
+      for (std::size_t width = 1; width < n;
+           width *= 2) {  // each round interleaves the upper rows with the lower
+        row next[n];
+#pragma GCC unroll 4
+        for (std::size_t r = 0; r < n / 2; ++r) {
+          next[2 * r] = __builtin_shufflevector(rows[r], rows[r + n / 2], (L / 2 + L % 2 * n)...);
+          next[2 * r + 1] = __builtin_shufflevector(rows[r], rows[r + n / 2], (n / 2 + L / 2 + L % 2 * n)...);
+        }
+        ((rows[L] = next[L]), ...);
+      }
+      (std::memcpy(to + std::int64_t{L} * b.to_strides[1], &rows[L], 16), ...);
+    }
+  }
 }
 
 template <std::size_t ItemSize>
@@ -109,6 +179,11 @@ DYN_CORE void copy_elements(copy_block b, std::size_t item_size) {
         shuffle_points<true>(b);
       else if (b.from_strides[0] == 4 * b.sizes[1])
         shuffle_points<false>(b);
+    }
+    if (b.from_strides[1] == item && std::min(b.sizes[0], b.sizes[1]) * item >= 16) {
+      if (item == 2) return transpose_squares<std::uint16_t>(b, std::make_index_sequence<8>{});
+      if (item == 4) return transpose_squares<std::uint32_t>(b, std::make_index_sequence<4>{});
+      if (item == 8) return transpose_squares<std::uint64_t>(b, std::make_index_sequence<2>{});
     }
   }
   if (b.sizes[0] < 8 && b.sizes[1] > b.sizes[0]) swap_dims();

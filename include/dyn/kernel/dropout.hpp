@@ -95,7 +95,7 @@ void run_dropout(const kernel_operand* in, std::byte* out, std::size_t count) {
     for (std::size_t i = first; i < last; i += packet<lane>::lanes) {
       const auto word = load_widened<std::make_unsigned_t<integer>, std::uint32_t>(words + (i - first));
       const packet<lane> factor = select(bits_as<integer>(word >> 1) > last_dropped, scale, lane{0});
-      store<T>(out + i * sizeof(T), load<T>(x.data + (i & x.index_mask) * sizeof(T)) * factor);
+      store<T>(out + i * sizeof(T), load<T>(x.at(i)) * factor);
     }
   }
 }

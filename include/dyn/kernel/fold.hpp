@@ -17,7 +17,8 @@
 
 namespace dyn::detail {
 
-template <class Op, class T>
+/// With `Products`, the elements are those of two blocks, multiplied.
+template <class Op, class T, bool Products = false>
 class fold_kernels {
   using lane = simd::lane_of<T>;
   using packet = simd::packet<lane>;
@@ -28,16 +29,36 @@ class fold_kernels {
   static constexpr std::size_t strip = 4;   // independent chains, which hide the latency of `combine`
 
   DYN_INLINE static packet identity() { return Op::template identity<lane>; }
-  DYN_INLINE static packet load(const std::byte* row, std::size_t i) {
-    return simd::load<T>(row + i * sizeof(T));
-  }
 
   /// The first `count` elements of a row too short to fill a packet, in the last lanes.
   static packet load_short(const std::byte* row, std::size_t count) {
     std::byte padded[lanes * sizeof(T)]{};
     __builtin_memcpy(padded + (lanes - count) * sizeof(T), row, count * sizeof(T));
-    return load(padded, 0);
+    return simd::load<T>(padded);
   }
+
+  /// A position in a block.
+  struct cursor {
+    const std::byte* in;
+    const std::byte* factors;
+
+    DYN_INLINE cursor right(std::size_t columns) const {
+      return {in + columns * sizeof(T), Products ? factors + columns * sizeof(T) : nullptr};
+    }
+    DYN_INLINE cursor down(const fold_block& block, std::size_t rows) const {
+      const auto count = static_cast<std::int64_t>(rows);
+      return {in + count * block.row_stride, Products ? factors + count * block.factor_row_stride : nullptr};
+    }
+    DYN_INLINE packet load(std::size_t i) const {
+      const packet x = simd::load<T>(in + i * sizeof(T));
+      if constexpr (Products) return x * simd::load<T>(factors + i * sizeof(T));
+      return x;
+    }
+    DYN_INLINE packet load_few(std::size_t count) const {
+      if constexpr (Products) return load_short(in, count) * load_short(factors, count);
+      return load_short(in, count);
+    }
+  };
 
   DYN_INLINE static packet last_lanes(packet x, std::size_t count) {
     simd::mask<lane> position;
@@ -61,53 +82,52 @@ class fold_kernels {
       return x;
   }
 
-  /// Folds `count` packets of a row into one.
-  DYN_RECURSIVE static packet fold_packets(const std::byte* row, std::size_t count) {
-    if (count > chain * strip) {
-      const std::size_t half = (count / strip + 1) / 2 * strip;
-      return Op::combine(fold_packets(row, half), fold_packets(row + half * lanes * sizeof(T), count - half));
-    }
+  DYN_INLINE static packet fold_few_packets(cursor row, std::size_t count) {
     packet a = identity(), b = a, c = a, d = a;
-    std::size_t i = 0;
-    for (; i + strip <= count; i += strip) {
-      a = Op::combine(a, load(row, i * lanes));
-      b = Op::combine(b, load(row, (i + 1) * lanes));
-      c = Op::combine(c, load(row, (i + 2) * lanes));
-      d = Op::combine(d, load(row, (i + 3) * lanes));
+    for (; count >= strip; count -= strip, row = row.right(strip * lanes)) {
+      a = Op::combine(a, row.load(0));
+      b = Op::combine(b, row.load(lanes));
+      c = Op::combine(c, row.load(2 * lanes));
+      d = Op::combine(d, row.load(3 * lanes));
     }
-    for (; i < count; ++i) a = Op::combine(a, load(row, i * lanes));
+    for (; count != 0; --count, row = row.right(lanes)) a = Op::combine(a, row.load(0));
     return Op::combine(Op::combine(a, b), Op::combine(c, d));
   }
 
-  /// Folds `rows` rows of `strip` packets, which start at the elements `at`.
-  DYN_INLINE static void fold_few_rows(const std::byte* in, std::int64_t row_stride, std::size_t rows,
+  /// Folds `count` packets of a row into one.
+  DYN_RECURSIVE [[gnu::noinline]] static packet fold_packets(cursor row, std::size_t count) {
+    if (count <= chain * strip) return fold_few_packets(row, count);
+    const std::size_t half = (count / strip + 1) / 2 * strip;
+    return Op::combine(fold_packets(row, half), fold_packets(row.right(half * lanes), count - half));
+  }
+
+  /// Folds at most `chain` rows of `strip` packets, which start at the elements `at`.
+  DYN_INLINE static void fold_few_rows(const fold_block& block, cursor row, std::size_t rows,
                                        const std::size_t* at, packet* result) {
     packet a = identity(), b = a, c = a, d = a;
-    for (std::size_t r = 0; r < rows; ++r) {
-      const std::byte* row = in + static_cast<std::int64_t>(r) * row_stride;
-      a = Op::combine(a, load(row, at[0]));
-      b = Op::combine(b, load(row, at[1]));
-      c = Op::combine(c, load(row, at[2]));
-      d = Op::combine(d, load(row, at[3]));
+    for (; rows != 0; --rows, row = row.down(block, 1)) {
+      a = Op::combine(a, row.load(at[0]));
+      b = Op::combine(b, row.load(at[1]));
+      c = Op::combine(c, row.load(at[2]));
+      d = Op::combine(d, row.load(at[3]));
     }
     result[0] = a, result[1] = b, result[2] = c, result[3] = d;
   }
 
-  static void fold_strip(const std::byte* in, std::int64_t row_stride, std::size_t rows,
-                         const std::size_t* at, packet* result) {
-    if (rows <= chain) return fold_few_rows(in, row_stride, rows, at, result);
+  [[gnu::noinline]] static void fold_strip(const fold_block& block, cursor top, std::size_t rows,
+                                           const std::size_t* at, packet* result) {
+    if (rows <= chain) return fold_few_rows(block, top, rows, at, result);
     packet lower[strip];
-    fold_strip(in, row_stride, rows / 2, at, result);
-    fold_strip(in + static_cast<std::int64_t>(rows / 2) * row_stride, row_stride, rows - rows / 2, at, lower);
+    fold_strip(block, top, rows / 2, at, result);
+    fold_strip(block, top.down(block, rows / 2), rows - rows / 2, at, lower);
     for (std::size_t s = 0; s < strip; ++s) result[s] = Op::combine(result[s], lower[s]);
   }
 
-  DYN_RECURSIVE static packet fold_narrow(const std::byte* in, std::int64_t row_stride, std::size_t rows,
-                                          std::size_t columns) {
-    if (rows <= 1) return rows == 0 ? identity() : Op::combine(identity(), load_short(in, columns));
-    return Op::combine(fold_narrow(in, row_stride, rows / 2, columns),
-                       fold_narrow(in + static_cast<std::int64_t>(rows / 2) * row_stride, row_stride,
-                                   rows - rows / 2, columns));
+  DYN_RECURSIVE [[gnu::noinline]] static packet fold_narrow(const fold_block& block, cursor top,
+                                                            std::size_t rows) {
+    if (rows <= 1) return rows == 0 ? identity() : Op::combine(identity(), top.load_few(block.columns));
+    return Op::combine(fold_narrow(block, top, rows / 2),
+                       fold_narrow(block, top.down(block, rows / 2), rows - rows / 2));
   }
 
   DYN_INLINE static void store_last(std::byte* out, packet x, std::size_t count) {
@@ -122,44 +142,43 @@ class fold_kernels {
 
  public:
   static void fold_rows(const fold_block& block) {
-    const std::size_t rest = block.columns % lanes;
-    for (std::size_t r = 0; r < block.rows; ++r) {
-      const std::byte* row = block.in + static_cast<std::int64_t>(r) * block.row_stride;
-      packet x = fold_packets(row, block.columns / lanes);
-      if (rest != 0) {
-        x = Op::combine(
-            x, last_lanes(block.columns > lanes ? load(row, block.columns - lanes) : load_short(row, rest),
-                          rest));
-      }
-      store_last(block.out + r * sizeof(T),
-                 divided(across_lanes(x, std::make_index_sequence<lanes>{}), block.divisor), 1);
+    const fold_block b = block;  // a local, so that the stores cannot seem to change it
+    const std::size_t packets = b.columns / lanes, rest = b.columns % lanes;
+    for (std::size_t r = 0; r < b.rows; ++r) {
+      const cursor row = cursor{b.in, b.factors}.down(b, r);
+      packet x = packets <= chain * strip ? fold_few_packets(row, packets) : fold_packets(row, packets);
+      if (rest != 0)
+        x = Op::combine(x, last_lanes(packets != 0 ? row.load(b.columns - lanes) : row.load_few(rest), rest));
+      store_last(b.out + r * sizeof(T),
+                 divided(across_lanes(x, std::make_index_sequence<lanes>{}), b.divisor), 1);
     }
   }
 
   static void fold_columns(const fold_block& block) {
-    if (block.columns < lanes) {
-      const packet x = fold_narrow(block.in, block.row_stride, block.rows, block.columns);
-      return store_last(block.out, divided(x, block.divisor), block.columns);
-    }
-    const std::size_t last =
-        block.columns - lanes;  // packets past the end move back, and repeat some columns
+    const cursor top{block.in, block.factors};
+    if (block.columns == 0) return;
+    if (block.columns < lanes)
+      return store_last(block.out, divided(fold_narrow(block, top, block.rows), block.divisor),
+                        block.columns);
     std::size_t first = 0;
     if (block.rows <= chain && block.divisor == 1) {  // the usual tile, which needs no recursion
       const fold_block b = block;
       for (; first + strip * lanes <= b.columns; first += strip * lanes) {
         const std::size_t at[strip] = {0, lanes, 2 * lanes, 3 * lanes};
         packet result[strip];
-        fold_few_rows(b.in + first * sizeof(T), b.row_stride, b.rows, at, result);
+        fold_few_rows(b, top.right(first), b.rows, at, result);
 #pragma GCC unroll 4
         for (std::size_t s = 0; s < strip; ++s)
           simd::store<T>(b.out + (first + at[s]) * sizeof(T), result[s]);
       }
     }
+    // Packets past the end move back, and repeat some columns.
+    const std::size_t last = block.columns - lanes;
     for (; first < block.columns; first += strip * lanes) {
       std::size_t at[strip];
       packet result[strip];
       for (std::size_t s = 0; s < strip; ++s) at[s] = first + s * lanes < last ? first + s * lanes : last;
-      fold_strip(block.in, block.row_stride, block.rows, at, result);
+      fold_strip(block, top, block.rows, at, result);
       for (std::size_t s = 0; s < strip; ++s)
         simd::store<T>(block.out + at[s] * sizeof(T), divided(result[s], block.divisor));
     }
@@ -185,12 +204,18 @@ class fold_kernels {
     }
   }
 
-  static void finish(std::byte* out, const std::byte* totals, std::size_t count, std::size_t parts,
+  static void finish(std::byte* out, std::byte* totals, std::size_t count, std::size_t parts,
                      double divisor) {
-    const auto* all = reinterpret_cast<const total*>(totals);
+    auto* const all = reinterpret_cast<total*>(totals);
+    for (std::size_t part = 1; part < parts; ++part) {
+      const total* const more = all + part * count;
+      std::size_t i = 0;
+      for (; i + total_packet::lanes <= count; i += total_packet::lanes)
+        Op::combine(total_packet::load(all + i), total_packet::load(more + i)).store(all + i);
+      for (; i < count; ++i) all[i] = combine_totals(all[i], more[i]);
+    }
     for (std::size_t i = 0; i < count; ++i) {
       total sum = all[i];
-      for (std::size_t part = 1; part < parts; ++part) sum = combine_totals(sum, all[part * count + i]);
       if constexpr (floating<T>) sum /= divisor;
       reinterpret_cast<T*>(out)[i] = static_cast<T>(static_cast<lane>(sum));
     }
@@ -201,6 +226,15 @@ template <class Op, class T, bool Averages = false>
 inline constexpr reducer reducer_of{&fold_kernels<Op, T>::fold_rows, &fold_kernels<Op, T>::fold_columns,
                                     &fold_kernels<Op, T>::reset,     &fold_kernels<Op, T>::accumulate,
                                     &fold_kernels<Op, T>::finish,    Averages};
+
+/// The same, able to fold the results of `product` without storing them.
+template <class Op, class T>
+constexpr reducer with_products(reducer plain, const loop_kernel* product) {
+  plain.product = product;
+  plain.fold_product_rows = &fold_kernels<Op, T, true>::fold_rows;
+  plain.fold_product_columns = &fold_kernels<Op, T, true>::fold_columns;
+  return plain;
+}
 
 }  // namespace dyn::detail
 

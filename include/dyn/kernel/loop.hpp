@@ -26,7 +26,8 @@ struct loop_body {
     id index;
     bool is_stream;
   };
-  /// Pointwise with a kernel, a reduction with a reducer, and a copy with neither.
+  /// Pointwise with a kernel, a reduction with a reducer, and a copy with neither. A reduction with two
+  /// operands folds their product.
   struct op {
     const loop_kernel* kernel = nullptr;
     const reducer* fold = nullptr;
@@ -76,22 +77,27 @@ struct loop_schedule {
   };
   struct operand {
     id place;
+    std::uint8_t item_size;
+    std::int64_t distance;           // to the next tile of the walk, in bytes
     std::int64_t strides[max_rank];  // for each of the step's dimensions
   };
-  enum class action : std::uint8_t { map, copy, count, fold_rows, fold_columns, accumulate };
+  static constexpr std::uint8_t unit_axis = max_rank;
+  enum class action : std::uint8_t { map, copy, count, fold, accumulate };
   /// One pass over a tile. Its first operand is its result. Each dimension is one axis of the tile, with the
-  /// whole axes inside it merged in as a factor.
+  /// whole axes inside it merged in as a factor. If it has fewer than two, the missing ones have `unit_axis`.
   struct step {
     action what;
     bool padded = false;  // every operand has room for a whole last packet
     std::uint8_t rank = 0;
-    std::uint8_t axis[max_rank]{};
-    std::int64_t factor[max_rank]{};
+    std::uint8_t axis[max_rank]{unit_axis, unit_axis};
+    std::int64_t factor[max_rank]{1, 1};
     id first_operand = 0, operand_count = 0;
-    dim_set depends = 0;     // it runs again only when the tile moves along one of these axes
-    dim_set first_only = 0;  // it runs only in the first tile along these
+    std::uint32_t fills = 0;  // a bit for each of a kernel's operands that has to be repeated for it
+    dim_set depends = 0;      // it runs again only when the tile moves along one of these axes
+    dim_set first_only = 0;   // it runs only in the first tile along these
     const loop_kernel* kernel = nullptr;
     const reducer* fold = nullptr;
+    void (*fold_kernel)(const fold_block&) = nullptr;
     double divisor = 1;
   };
   /// A reduction that spans tiles.
@@ -106,7 +112,9 @@ struct loop_schedule {
   /// Tiles that add to the same totals are consecutive, and are dealt into parts by the sizes alone, so that
   /// the result does not depend on the number of threads.
   std::int64_t tiles_per_total = 1, tiles_per_part = 1, parts = 1, tasks = 1;
+  /// A thread's scratch memory holds an address for each place, and then its tile buffers.
   std::size_t tile_bytes = 0, accumulator_bytes = 0;
+  id stream_count = 0;
   double cycles = 0;
   list<place> places;  // the streams come first
   list<step> steps;

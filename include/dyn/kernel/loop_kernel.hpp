@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace dyn::detail {
 
@@ -11,11 +12,13 @@ inline constexpr std::size_t max_kernel_operands = 32;
 
 inline constexpr std::size_t repeated_packets = 4;
 
-/// A run of elements. Element `i` is at `i & index_mask`, so a mask of 0 repeats one element, which must
+/// A run of elements, `stride` bytes apart. That is their size, or else 0 to repeat one element, which must
 /// then fill `repeated_packets` packets.
 struct kernel_operand {
   const std::byte* data;
-  std::size_t index_mask;
+  std::size_t stride;
+
+  const std::byte* at(std::size_t i) const { return data + i * stride; }
 };
 
 /// A pointwise kernel. It sees only whole packets of contiguous elements: the tile loop does the rest.
@@ -40,6 +43,9 @@ struct fold_block {
   std::size_t rows, columns;
   std::byte* out;  // contiguous
   double divisor;  // of each result, for a mean
+  /// For a sum of products, the block of the other factors.
+  const std::byte* factors = nullptr;
+  std::int64_t factor_row_stride = 0;
 };
 
 /// The kernels of one reduction. A reduction that spans tiles keeps its totals in 8-byte accumulators.
@@ -49,9 +55,13 @@ struct reducer {
   void (*reset)(std::byte* totals, std::size_t count);
   void (*accumulate)(std::byte* totals, std::int64_t total_stride, const std::byte* in, std::size_t count);
   /// Merges `parts` sets of `count` totals, in order.
-  void (*finish)(std::byte* out, const std::byte* totals, std::size_t count, std::size_t parts,
-                 double divisor);
+  void (*finish)(std::byte* out, std::byte* totals, std::size_t count, std::size_t parts, double divisor);
   bool averages;
+  /// If set, the pointwise kernel whose results `fold_product_rows` and `fold_product_columns` fold straight
+  /// from its two operands, to the same bits.
+  const loop_kernel* product = nullptr;
+  void (*fold_product_rows)(const fold_block&) = nullptr;
+  void (*fold_product_columns)(const fold_block&) = nullptr;
 };
 
 inline constexpr std::size_t accumulator_size = 8;
@@ -66,6 +76,9 @@ struct run_operand {
 /// Runs a kernel on any number of elements, without touching memory past them. The last elements go through
 /// the same packet code as the rest, so a result never depends on its position.
 void run_kernel(const loop_kernel& kernel, span<const run_operand> in, std::byte* out,
+                std::size_t out_item_size, std::size_t count);
+/// The same for a `count` that leaves a last packet unfilled, on operands that are ready for the kernel.
+void run_ragged(const loop_kernel& kernel, std::span<const kernel_operand> in, std::byte* out,
                 std::size_t out_item_size, std::size_t count);
 
 }  // namespace dyn::detail

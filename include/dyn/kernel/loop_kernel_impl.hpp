@@ -32,35 +32,40 @@ struct operand_buffer {
   std::byte* bytes() { return reinterpret_cast<std::byte*>(packets); }
 };
 
+DYN_CORE void run_ragged(const loop_kernel& kernel, std::span<const kernel_operand> in, std::byte* out,
+                         std::size_t out_item_size, std::size_t count) {
+  // The last packet overlaps the one before it. It is computed first, since the result may replace an
+  // operand.
+  const std::size_t whole = count & ~std::size_t{kernel.lanes - 1};
+  const std::size_t first = whole != 0 ? count - kernel.lanes : 0;
+  operand_buffer padded[max_kernel_operands];
+  operand_buffer last;
+  kernel_operand ends[max_kernel_operands];
+  ends[0] = {};  // or g++ warns about a kernel with no operand
+  for (std::size_t k = 0; k < in.size(); ++k) {
+    ends[k] = {in[k].at(first), in[k].stride};
+    if (whole != 0 || in[k].stride == 0) continue;
+    std::memcpy(padded[k].fill(in[k].data, in[k].stride), in[k].data, count * in[k].stride);
+    ends[k].data = padded[k].bytes();
+  }
+  kernel.run(ends, last.bytes(), kernel.lanes);
+  if (whole != 0) kernel.run(in.data(), out, whole);
+  std::memcpy(out + first * out_item_size, last.bytes(), (count - first) * out_item_size);
+}
+
 DYN_CORE void run_kernel(const loop_kernel& kernel, span<const run_operand> in, std::byte* out,
                          std::size_t out_item_size, std::size_t count) {
-  operand_buffer padded[max_kernel_operands + 1];
+  operand_buffer repeats[max_kernel_operands];
   kernel_operand operands[max_kernel_operands];
   for (std::size_t k = 0; k < in.size(); ++k) {
-    operands[k] = {in[k].data, in[k].repeated ? 0 : ~std::size_t{0}};
+    operands[k] = {in[k].data, in[k].repeated ? 0 : in[k].item_size};
     if (in[k].repeated && (kernel.scalars >> k & 1) == 0) {
-      operands[k].data = padded[k].fill(in[k].data, in[k].item_size);
+      operands[k].data = repeats[k].fill(in[k].data, in[k].item_size);
     }
   }
-  const std::size_t rest = count & (kernel.lanes - 1);
-  const std::size_t whole = count - rest;
-  if (whole != 0) kernel.run(operands, out, whole);
-  if (rest == 0) return;
-
-  // Computing the last full packet again costs no copy, unless the first pass overwrote its operands.
-  bool can_overlap = whole != 0;
-  for (const run_operand& operand : in) can_overlap = can_overlap && operand.data != out;
-  const std::size_t first = can_overlap ? count - kernel.lanes : whole;
-  for (std::size_t k = 0; k < in.size(); ++k) {
-    if (in[k].repeated) continue;
-    operands[k].data += first * in[k].item_size;
-    if (can_overlap) continue;
-    std::memcpy(padded[k].fill(operands[k].data, in[k].item_size), operands[k].data, rest * in[k].item_size);
-    operands[k].data = padded[k].bytes();
-  }
-  out += first * out_item_size;
-  kernel.run(operands, can_overlap ? out : padded[max_kernel_operands].bytes(), kernel.lanes);
-  if (!can_overlap) std::memcpy(out, padded[max_kernel_operands].bytes(), rest * out_item_size);
+  if ((count & (kernel.lanes - 1)) != 0)
+    return run_ragged(kernel, {operands, in.size()}, out, out_item_size, count);
+  if (count != 0) kernel.run(operands, out, count);
 }
 
 }  // namespace dyn::detail

@@ -38,16 +38,26 @@ int team_size(double cycles, std::int64_t tasks);
 using team_work = void (*)(const void* context, int member, std::int64_t first, std::int64_t last);
 void run_team(int threads, std::int64_t tasks, team_work work, const void* context);
 
+void run_balanced_team(int threads, std::int64_t tasks, double cycles, team_work work, const void* context);
+
+template <class Work>
+void call_team_work(const void* context, int member, std::int64_t first, std::int64_t last) {
+  (*static_cast<const Work*>(context))(member, first, last);
+}
+
 /// Shares the tasks among at most `threads` threads, calling `work(member, first, last)` on each.
 template <class Work>
 void parallel_for(int threads, std::int64_t tasks, const Work& work) {
   if (threads <= 1) return work(0, std::int64_t{0}, tasks);
-  run_team(
-      threads, tasks,
-      [](const void* context, int member, std::int64_t first, std::int64_t last) {
-        (*static_cast<const Work*>(context))(member, first, last);
-      },
-      &work);
+  run_team(threads, tasks, &call_team_work<Work>, &work);
+}
+
+/// The same, except that a member takes its share in pieces, and then helps the others with theirs. Cores
+/// differ in speed, and some start late. `cycles` is the cost of all the tasks.
+template <class Work>
+void share_work(int threads, std::int64_t tasks, double cycles, const Work& work) {
+  if (threads <= 1) return work(0, std::int64_t{0}, tasks);
+  run_balanced_team(threads, tasks, cycles, &call_team_work<Work>, &work);
 }
 
 }  // namespace detail

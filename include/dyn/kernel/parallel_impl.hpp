@@ -1,6 +1,8 @@
 // Starts OpenMP teams. Without OpenMP, all work runs on the calling thread.
 #pragma once
 
+#include <algorithm>
+
 #include <dyn/core/config.hpp>
 #include <dyn/kernel/parallel.hpp>
 
@@ -8,7 +10,6 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include <algorithm>
 #include <cfenv>
 #endif
 
@@ -57,5 +58,32 @@ DYN_CORE void run_team(int /*threads*/, std::int64_t tasks, team_work work, cons
 }
 
 #endif
+
+DYN_CORE void run_balanced_team(int threads, std::int64_t tasks, double cycles, team_work work,
+                                const void* context) {
+  constexpr double least_piece_cycles = 8192;
+  constexpr double most_pieces = 32;  // of a share, if all were as small as its last
+  constexpr int most_shares = 64;
+  const int count = std::min(threads, most_shares);
+  const auto pieces = static_cast<std::int64_t>(std::min(most_pieces, cycles / count / least_piece_cycles));
+  if (pieces < 3 || tasks <= threads) return run_team(threads, tasks, work, context);
+
+  struct alignas(64) share {
+    std::int64_t next, end;
+  } shares[most_shares];
+  for (int k = 0; k < count; ++k) shares[k] = {tasks * k / count, tasks * (k + 1) / count};
+  const std::int64_t piece = std::max<std::int64_t>(1, tasks / count / pieces);
+  const auto take_pieces = [&](int member, std::int64_t /*first*/, std::int64_t /*last*/) {
+    for (int k = 0; k < count; ++k) {
+      share& from = shares[(member + k) % count];
+      for (std::int64_t first = 0; (first = __atomic_load_n(&from.next, __ATOMIC_RELAXED)) < from.end;) {
+        const std::int64_t last = std::min(from.end, first + std::max(piece, (from.end - first) / 3));
+        if (__atomic_compare_exchange_n(&from.next, &first, last, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+          work(context, member, first, last);
+      }
+    }
+  };
+  run_team(threads, threads, &call_team_work<decltype(take_pieces)>, &take_pieces);
+}
 
 }  // namespace dyn::detail

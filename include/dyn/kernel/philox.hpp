@@ -91,7 +91,7 @@ DYN_INLINE philox_word lane_numbers() {
 
 /// The positions of a kernel's elements, from number `i` on.
 DYN_INLINE philox_word positions_at(const kernel_operand& positions, std::size_t i) {
-  return philox_word::load(positions.data + (i & positions.index_mask) * 8);
+  return philox_word::load(positions.at(i));
 }
 
 /// A kernel's operand that is a single element.
@@ -187,7 +187,7 @@ void run_bernoulli(const kernel_operand* in, std::byte* out, std::size_t count) 
   const philox_keys keys(only_value<std::uint64_t>(in[1]));
   const auto offset = only_value<std::uint64_t>(in[2]);
   for (std::size_t i = 0; i < count; i += packet<T>::lanes) {
-    const packet<T> chance = load<T>(in[3].data + (i & in[3].index_mask) * sizeof(T));
+    const packet<T> chance = load<T>(in[3].at(i));
     store<bool>(out + i, uniforms<T, std::numeric_limits<T>::digits>(in[0], i, offset, keys).first < chance);
   }
 }

@@ -22,6 +22,7 @@ class step_writer {
     s_.totals.clear();
     s_.cycles = 0;
     s_.accumulator_bytes = 0;
+    s_.stream_count = static_cast<id>(body_.streams.size());
     list<id>& results = s_.work;
     results.clear();
     for (const loop_body::op& op : body_.ops) {
@@ -34,7 +35,7 @@ class step_writer {
       if (op.kernel != nullptr)
         results.push_back(write_map(op, axes, {operands, op.operand_count + 1}));
       else if (op.fold != nullptr)
-        results.push_back(write_fold(op, axes, operands[1]));
+        results.push_back(write_fold(op, axes, {operands, op.operand_count + 1}));
       else
         results.push_back(write_copy(op, axes, operands[1]));
     }
@@ -100,7 +101,13 @@ class step_writer {
     step pass{what};
     pass.first_operand = static_cast<id>(s_.operands.size());
     pass.operand_count = static_cast<id>(operands.size());
-    for (const id operand : operands) s_.operands.push_back({operand, {}});
+    for (const id operand : operands) {
+      const bool moves = at(operand).kind != region::tile && !s_.walk.empty();
+      s_.operands.push_back({operand,
+                             static_cast<std::uint8_t>(at(operand).item_size),
+                             moves ? at(operand).strides[s_.walk[0]] * s_.tile[s_.walk[0]] : 0,
+                             {}});
+    }
     for (const dim_set axes : nest) {
       add_dims(pass, axes, operands);
       pass.depends |= axes;
@@ -164,6 +171,9 @@ class step_writer {
     operands[0] = direct ? op.store : new_buffer(axes, op.item_size);
     step& pass = add_step(action::map, operands, {axes});
     pass.kernel = op.kernel;
+    for (id k = 1; k < pass.operand_count; ++k)
+      pass.fills |=
+          s_.operands[pass.first_operand + k].strides[0] == 0 ? 1U << (k - 1) & ~op.kernel->scalars : 0;
     pass.padded = padded && !direct && pass.rank <= 1;
     s_.cycles += count(axes, s_.extents) * op.kernel->cost / op.kernel->lanes;
     if (op.store != none && !direct) copy(op.store, operands[0], axes);
@@ -178,40 +188,59 @@ class step_writer {
     return from;
   }
 
-  /// Folds the innermost reduced axes that lie together, and removes them from `axes`.
-  [[gnu::cold]] id fold_once(const loop_body::op& op, dim_set& axes, dim_set reduced, id from) {
+  /// Folds the innermost reduced axes that lie together, and removes them from `axes`. The first operand is
+  /// set to the result.
+  [[gnu::cold]] void fold_once(const loop_body::op& op, dim_set& axes, dim_set reduced, span<id> operands) {
     const dim_set inner = axes & (0 - axes);
-    const bool by_rows = (reduced & inner) != 0;
-    if (!is_contiguous(from, inner)) from = stage(from, axes);
+    const span<id> in = operands.subspan(1);
+    for (id& from : in)
+      from = is_contiguous(from, inner) ? from
+                                        : stage(from, varying(from) | inner | (is_empty(axes) ? axes : 0));
     dim_set folded = 0;
     std::size_t last = 0;
     for (std::size_t a = 0; a < rank(); ++a) {
       if (!has(axes & reduced, a)) continue;
-      if (folded != 0 &&
-          (has(tiles_.cut(), last) || at(from).strides[a] != at(from).strides[last] * s_.extents[last]))
-        break;
+      bool follows = !has(tiles_.cut(), last);
+      for (const id from : in)
+        follows = follows && at(from).strides[a] == at(from).strides[last] * s_.extents[last];
+      if (folded != 0 && !follows) break;
       folded |= dim_bit(last = a);
     }
     axes &= ~folded;
     // The kernel covers two dimensions: the folded one, and the first of the result's.
-    const id operands[] = {new_buffer(axes, op.item_size), from};
-    if (by_rows) {
-      add_step(action::fold_rows, operands, {folded, axes}).fold = op.fold;
-    } else {
-      const dim_set inside = axes & ((folded & (0 - folded)) - 1);
-      const dim_set columns = (inside & tiles_.cut()) == 0 && is_contiguous(from, inside) ? inside : inner;
-      add_step(action::fold_columns, operands, {columns, folded, axes & ~columns}).fold = op.fold;
+    operands[0] = new_buffer(axes, op.item_size);
+    const bool products = in.size() == 2;
+    if ((reduced & inner) != 0) {
+      add_step(action::fold, operands, {folded, axes}).fold_kernel =
+          products ? op.fold->fold_product_rows : op.fold->fold_rows;
+      return;
     }
-    return operands[0];
+    const dim_set inside = axes & ((folded & (0 - folded)) - 1);
+    const bool is_one_run =
+        (inside & tiles_.cut()) == 0 && is_contiguous(in.front(), inside) && is_contiguous(in.back(), inside);
+    const dim_set columns = is_one_run ? inside : inner;
+    add_step(action::fold, operands, {columns, folded, axes & ~columns}).fold_kernel =
+        products ? op.fold->fold_product_columns : op.fold->fold_columns;
   }
 
-  [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, id from) {
+  [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, span<id> operands) {
     const dim_set reduced = tiles_.translate(op.reduced);
+    const dim_set inner = axes & (0 - axes);
     const double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
-    if (reduced == 0) return write_copy(op, axes, from);
-    from = fold_once(op, axes, reduced, from);
+    // A factor that is the same along a row would have to be spread out, which costs as much as the product.
+    if (operands.size() == 3 &&
+        (reduced == 0 || (varying(operands[1]) & varying(operands[2]) & inner) == 0)) {
+      operands[1] = write_map({.kernel = op.fold->product, .item_size = op.item_size}, axes, operands);
+      operands = operands.first(2);
+    }
+    if (reduced == 0) return write_copy(op, axes, operands[1]);
+    fold_once(op, axes, reduced, operands);
     const std::size_t later = s_.steps.size();
-    while ((axes & reduced) != 0) from = fold_once(op, axes, reduced, from);
+    while ((axes & reduced) != 0) {
+      operands[1] = operands[0];
+      fold_once(op, axes, reduced, operands.first(2));
+    }
+    const id from = operands[0];
     // A partial result lacks the axes folded so far, yet it changes from tile to tile along them.
     for (std::size_t k = later; k < s_.steps.size(); ++k) s_.steps[k].depends |= reduced;
     if ((reduced & tiles_.cut()) == 0) {
@@ -224,13 +253,29 @@ class step_writer {
     totals.bytes = static_cast<std::size_t>(count(axes, s_.extents)) * accumulator_size;
     totals.offset = s_.accumulator_bytes;
     s_.accumulator_bytes += round_up(totals.bytes * static_cast<std::size_t>(s_.parts), buffer_alignment);
-    const id operands[] = {s_.places.push_back(totals), from};
-    step& pass = add_step(action::accumulate, operands, {axes});
+    const id both[] = {s_.places.push_back(totals), from};
+    step& pass = add_step(action::accumulate, both, {axes});
     pass.fold = op.fold;
     pass.depends |= reduced;
     pass.first_only &= ~reduced;
-    s_.totals.push_back({op.fold, operands[0], op.store, divisor});
+    s_.totals.push_back({op.fold, both[0], op.store, divisor});
     return from;
+  }
+
+  /// Lets a kernel's result take the buffer of an operand that it is the last to read, so that less of the
+  /// cache is used.
+  [[gnu::cold]] bool replaces_operand(id index, place& result) {
+    const step& pass = s_.steps[index];
+    for (id k = 1; k < pass.operand_count && pass.what == action::map && result.last_step != none; ++k) {
+      place& dying = at(s_.operands[pass.first_operand + k].place);
+      if (dying.kind != region::tile || dying.last_step != index || dying.axes != result.axes ||
+          dying.item_size != result.item_size)
+        continue;
+      dying.last_step = none;
+      result.offset = dying.offset;
+      return true;
+    }
+    return false;
   }
 
   /// Reuses a buffer after its last reader. A step that some tiles skip keeps its result to itself.
@@ -238,12 +283,12 @@ class step_writer {
     constexpr std::size_t search_depth = 32;
     list<id>& spare = s_.work;
     spare.clear();
-    s_.tile_bytes = 0;
+    s_.tile_bytes = round_up(s_.places.size() * sizeof(std::intptr_t), buffer_alignment);
     for (id index = 0; index < s_.steps.size(); ++index) {
       const step& pass = s_.steps[index];
       place& result = at(s_.operands[pass.first_operand].place);
-      if (result.kind == region::tile) {
-        if ((tiles_.cut() & ~pass.depends) != 0) result.last_step = none;
+      if (result.kind == region::tile && (tiles_.cut() & ~pass.depends) != 0) result.last_step = none;
+      if (result.kind == region::tile && !replaces_operand(index, result)) {
         std::size_t found = result.last_step == none ? 0 : spare.size();
         const std::size_t stop = found - std::min(found, search_depth);
         while (found > stop && at(spare[found - 1]).bytes != result.bytes) --found;

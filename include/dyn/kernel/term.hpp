@@ -53,12 +53,8 @@ template <class T, class Op, class... Args>
 inline constexpr term_facts facts_of<term<T, Op, Args...>> =
     (term_facts{simd::width_of<T>, 0, 1, Op::cost, 0} + ... + facts_of<Args>);
 
-/// An element's place in a run. Only `start` is masked, so that packets a few apart share the work of that.
-struct run_position {
-  std::size_t start, ahead;
-};
-
-/// Gives a term's packet at each position. Its constructor takes the term's operands from the list.
+/// Gives a term's packet some elements ahead of where it stands. Its constructor takes the term's operands
+/// from the list.
 template <class Term, std::size_t Width>
 struct evaluator;
 
@@ -66,9 +62,8 @@ template <class T, std::size_t Width>
 struct evaluator<stream_term<T>, Width> {
   kernel_operand in;
   DYN_INLINE explicit evaluator(const kernel_operand*& next) : in(*next++) {}
-  DYN_INLINE auto at(run_position i) const {
-    return simd::load<T, Width>(in.data + ((i.start & in.index_mask) + i.ahead) * sizeof(T));
-  }
+  DYN_INLINE auto at(std::size_t ahead) const { return simd::load<T, Width>(in.data + ahead * sizeof(T)); }
+  DYN_INLINE void advance(std::size_t count) { in.data += count * in.stride; }
 };
 
 template <class T, std::size_t Width>
@@ -83,7 +78,8 @@ struct evaluator<scalar_term<T>, Width> {
     else
       value = element;
   }
-  DYN_INLINE simd::packet<lane> at(run_position /*i*/) const { return value; }
+  DYN_INLINE simd::packet<lane> at(std::size_t /*ahead*/) const { return value; }
+  DYN_INLINE void advance(std::size_t /*count*/) {}
 };
 
 template <std::size_t Slot, class Term, std::size_t Width>
@@ -102,15 +98,18 @@ struct op_evaluator<std::index_sequence<Slots...>, Width, T, Op, Args...>
   DYN_INLINE explicit op_evaluator([[maybe_unused]] const kernel_operand*& next)
       : operand_evaluator<Slots, Args, Width>{evaluator<Args, Width>(next)}... {}
 
-  DYN_INLINE result unrounded([[maybe_unused]] run_position i) const {
+  DYN_INLINE result unrounded([[maybe_unused]] std::size_t ahead) const {
     if constexpr (sizeof...(Args) == 0) {
       return simd::cast<T, simd::int_like<typename result::value_type>>(
           simd::mask<typename result::value_type>(Op::value));
     } else {
-      return compute(operand_evaluator<Slots, Args, Width>::operand.at(i)...);
+      return compute(operand_evaluator<Slots, Args, Width>::operand.at(ahead)...);
     }
   }
-  DYN_INLINE result at(run_position i) const { return simd::round_to<T>(unrounded(i)); }
+  DYN_INLINE result at(std::size_t ahead) const { return simd::round_to<T>(unrounded(ahead)); }
+  DYN_INLINE void advance([[maybe_unused]] std::size_t count) {
+    (operand_evaluator<Slots, Args, Width>::operand.advance(count), ...);
+  }
 
  private:
   template <class... Packets>
@@ -139,17 +138,19 @@ template <class Term>
 void run_term(const kernel_operand* in, std::byte* out, std::size_t count) {
   using T = typename Term::type;
   constexpr std::size_t lanes = simd::packet_bytes / kernel_width<Term>;
-  const evaluator<Term, kernel_width<Term>> value(in);
-  std::size_t i = 0;
-  if constexpr (facts_of<Term>.cost <= 6) {  // so cheap that finding the operands would be most of the work
-    for (; i + repeated_packets * lanes <= count; i += repeated_packets * lanes) {
+  evaluator<Term, kernel_width<Term>> value(in);
+  const std::byte* const end = out + count * sizeof(T);
+  if constexpr (facts_of<Term>.cost <= 8) {  // so cheap that finding the operands would be most of the work
+    for (std::size_t turns = count / (repeated_packets * lanes); turns != 0; --turns) {
 #pragma GCC unroll 4
       for (std::size_t ahead = 0; ahead < repeated_packets * lanes; ahead += lanes) {
-        simd::store<T>(out + (i + ahead) * sizeof(T), value.unrounded({i, ahead}));
+        simd::store<T>(out + ahead * sizeof(T), value.unrounded(ahead));
       }
+      value.advance(repeated_packets * lanes);
+      out += repeated_packets * lanes * sizeof(T);
     }
   }
-  for (; i < count; i += lanes) simd::store<T>(out + i * sizeof(T), value.unrounded({i, 0}));
+  for (; out != end; out += lanes * sizeof(T), value.advance(lanes)) simd::store<T>(out, value.unrounded(0));
 }
 
 /// A cast between lane widths: one packet of the narrow lanes is two of the wide ones.
@@ -166,9 +167,7 @@ void run_resizing_cast(const kernel_operand* in, std::byte* out, std::size_t cou
   };
   const kernel_operand from = in[0];
   for (std::size_t i = 0; i < count; i += 2 * wide_lanes) {
-    const auto packet_at = [&](std::size_t at) {
-      return in_range(simd::load<From>(from.data + (at & from.index_mask) * sizeof(From)));
-    };
+    const auto packet_at = [&](std::size_t at) { return in_range(simd::load<From>(from.at(at))); };
     if constexpr (sizeof(target) == 8) {
       source lanes[2 * wide_lanes];
       packet_at(i).store(lanes);

@@ -8,8 +8,11 @@
 namespace dyn::detail {
 
 namespace tiling {
-/// Elements in a tile: a handful of such buffers fit in a 32 KB L1 cache.
-inline constexpr std::int64_t tile_elements = 1024;
+/// The bytes of one value in a tile. Half a dozen such values fit in the half of an L1 cache that is left
+/// when another thread shares the core.
+inline constexpr std::int64_t tile_bytes = 2048;
+/// With more ops than this, a tile's calls are worked out anew each time, which a larger tile pays for.
+inline constexpr std::size_t long_body = 48;
 /// The same for a loop of one op, which keeps nothing in cache and only needs to spread the cost of a call.
 inline constexpr std::int64_t lone_op_elements = 8192;
 /// The most elements in a tile of an epilogue, and in one of its rows.
@@ -18,8 +21,10 @@ inline constexpr std::int64_t epilogue_elements = 2048, epilogue_row = 256;
 inline constexpr std::int64_t short_run = 128;
 /// Rows shorter than this are reduced with the packets running down the columns.
 inline constexpr std::int64_t narrow_row = 16;
-/// Rows in a tile whose columns are read from memory, or summed: a cache line of floats.
+/// Rows in a tile whose columns are read from memory: a cache line of floats.
 inline constexpr std::int64_t block_rows = 16;
+/// Rows in a tile whose columns are summed.
+inline constexpr std::int64_t summed_rows = 8;
 /// A reduction that spans tiles is dealt into at most this many parts, for the threads to share.
 inline constexpr std::int64_t max_parts = 64;
 }  // namespace tiling
@@ -127,44 +132,55 @@ class tiler {
     }
   }
 
-  /// The axes, other than the first, that a tile should not cut down to a single row.
-  dim_set blocked_axes() const {
-    dim_set blocked = 0;
+  /// The axes, other than the first, along which a stream's elements follow one another.
+  dim_set transposed_axes() const {
+    dim_set axes = 0;
     for (const loop_schedule::place& place : s_.places) {
       if (place.kind != loop_schedule::region::stream || std::abs(place.strides[0]) <= place.item_size)
         continue;
       for (std::size_t a = 1; a < order_.size(); ++a)
-        blocked |= std::abs(place.strides[a]) == place.item_size ? dim_bit(a) : 0;
+        axes |= std::abs(place.strides[a]) == place.item_size ? dim_bit(a) : 0;
     }
-    for (const loop_body::op& op : body_.ops) {
-      const dim_set reduced = translate(op.reduced);
-      if (!has(reduced, 0)) blocked |= reduced & (0 - reduced);
-    }
-    return blocked;
+    return axes;
   }
 
   void choose_tile() {
     dim_set whole = 0;  // a value can use a reduction only once all of it is done
-    for (const loop_body::op& op : body_.ops) whole |= op.used ? translate(op.reduced) : 0;
-    const dim_set blocked = blocked_axes();
+    dim_set summed = 0;
+    std::uint32_t item_size = 4;
+    for (const loop_body::op& op : body_.ops) {
+      const dim_set reduced = translate(op.reduced);
+      whole |= op.used ? reduced : 0;
+      summed |= has(reduced, 0) ? 0 : reduced & (0 - reduced);
+      item_size = std::max(item_size, op.item_size);
+    }
+    const dim_set transposed = transposed_axes();
     s_.tile = s_.extents;
     std::int64_t elements = 1;
     for (std::size_t a = 0; a < order_.size(); ++a) {
-      const std::int64_t least = a == 0 ? tiling::short_run : has(blocked, a) ? tiling::block_rows : 1;
+      const std::int64_t least = a == 0               ? tiling::short_run
+                                 : has(transposed, a) ? tiling::block_rows
+                                 : has(summed, a)     ? tiling::summed_rows
+                                                      : 1;
       s_.tile[a] = std::max<std::int64_t>(1, has(whole, a) ? s_.extents[a] : std::min(s_.extents[a], least));
       elements *= s_.tile[a];
     }
-    const std::int64_t target =
-        sizes_.tuned_tile != 0  ? sizes_.tuned_tile
-        : body_.ops.size() == 1 ? tiling::lone_op_elements
-        : blocked != 0          ? 4 * tiling::tile_elements
-        : whole != 0            ? 2 * tiling::tile_elements  // more rows share each step on one value a row
-                                : tiling::tile_elements;
+    // With more rows in a tile, more of them share each step on one value a row or column.
+    const std::int64_t scale = (transposed | summed) != 0 || body_.ops.size() > tiling::long_body ? 4
+                               : whole != 0                                                       ? 2
+                                                                                                  : 1;
+    const std::int64_t target = sizes_.tuned_tile != 0  ? sizes_.tuned_tile
+                                : body_.ops.size() == 1 ? tiling::lone_op_elements
+                                                        : scale * tiling::tile_bytes / item_size;
     for (std::size_t a = 0; a < order_.size(); ++a) {
       if (s_.tile[a] >= s_.extents[a]) continue;
       elements /= s_.tile[a];
       const std::int64_t room = std::max(target / elements, s_.tile[a]);
-      s_.tile[a] = s_.extents[a] <= room + room / 2 ? s_.extents[a] : a == 0 ? room / 64 * 64 : room;
+      // A row of only a few tiles has its calls worked out nearly as often as they are made.
+      const std::int64_t most = a != 0 || order_.size() == 1 ? room + room / 2
+                                : scale == 1                 ? 4 * room
+                                                             : 2 * room;
+      s_.tile[a] = s_.extents[a] <= most ? s_.extents[a] : a == 0 ? room / 64 * 64 : room;
       elements *= s_.tile[a];
       if (s_.tile[a] < s_.extents[a]) cut_ |= dim_bit(a);
     }

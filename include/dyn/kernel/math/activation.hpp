@@ -11,10 +11,24 @@
 
 namespace dyn::detail::simd {
 
-/// 1 / sqrt(x).
+/// 1 / sqrt(x). For floats, products are faster than the divider. The processors' own estimates are not used,
+/// because they differ between makers.
 template <std::floating_point T>
 DYN_INLINE packet<T> rsqrt(packet<T> x) {
-  return 1 / sqrt(x);
+  if constexpr (ieee<T>::single && has_fma) {
+    // Halving the exponent, and one Newton step with Kadlec's constants (2010), come within 6.6e-4.
+    const packet<T> guess = bits_as<T>(0x5F1FFFF9U - (to_bits(x) >> 1));
+    const packet<T> y = guess * 0.703952253F * fma(x * guess, -guess, 2.38924456F);
+    const packet<T> e = fma(x * y, -y, 1);
+    const packet<T> result = fma(y * e, fma(e, 0.375F, 0.5F), y);
+    const mask<T> ordinary =
+        bits_as<std::int32_t>(to_bits(x) + 0x00800000U) > 0x00ffffff;  // positive and normal
+    if (!all(ordinary)) [[unlikely]]
+      return select(ordinary, result, 1 / sqrt(x));
+    return result;
+  } else {
+    return 1 / sqrt(x);
+  }
 }
 
 /// 1 / (1 + exp(-x)).

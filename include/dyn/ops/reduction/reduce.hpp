@@ -111,6 +111,13 @@ extents reduced_sizes(const op_info& op, operand_shapes shapes, attribute_values
   return result;
 }
 
+template <class Kernels, class T, bool Averages>
+inline constexpr reducer reducer_for = reducer_of<Kernels, T, Averages>;
+/// Sums of products are everywhere: dot products, variances, distances and most gradients.
+template <std::floating_point T, bool Averages>
+inline constexpr reducer reducer_for<op::sum, T, Averages> = with_products<op::sum, T>(
+    reducer_of<op::sum, T, Averages>, &kernel_of<term<T, op::mul, stream_term<T>, stream_term<T>>>);
+
 template <class Op, class T, class Compute = typename Op::template computes_in<T>,
           class Result = typename Op::template result<T>>
 inline constexpr op_info reduction_info{
@@ -122,7 +129,7 @@ inline constexpr op_info reduction_info{
     .promote = {cast_between<Compute, T>()},
     .demote = cast_between<Result, Compute>(),
     .computed = dtype_of<Compute>,
-    .fold = &reducer_of<typename Op::template kernels<Compute>, Compute, Op::averages>,
+    .fold = &reducer_for<typename Op::template kernels<Compute>, Compute, Op::averages>,
     .derivative = derivative_for<Op, Compute>()};
 
 /// No axes means all of them.

@@ -1,0 +1,145 @@
+// The kernel calls of one tile, with their addresses worked out, so that the next tiles only have to move
+// them.
+//
+// Working a call out takes about as long as a cheap kernel does on a tile, mostly because the tile has pushed
+// the schedule out of the cache. The list is a few lines of cache.
+#pragma once
+
+#include <dyn/kernel/copy.hpp>
+#include <dyn/kernel/loop.hpp>
+#include <dyn/kernel/loop_kernel_impl.hpp>
+
+namespace dyn::detail {
+
+class call_list {
+  using action = loop_schedule::action;
+
+ public:
+  enum class kind : std::uint8_t {
+    packets,  // a pointwise kernel on whole packets
+    ragged,   // the same on any count
+    fill,     // repeats an element for a kernel
+    block,    // any other step, on `rows` rows. Its operands' strides are those between rows
+  };
+  struct call {
+    kind what;
+    std::uint8_t operand_count, item_size;
+    std::byte* out;
+    std::size_t count, rows;
+    decltype(loop_kernel::run) run;
+    const loop_schedule::step* pass;
+  };
+
+  explicit call_list(const loop_schedule& schedule) : s_(schedule) {}
+
+  /// Makes sure that a kernel with this many operands, and their fills, can be added, by running what is
+  /// listed if need be.
+  DYN_INLINE void make_room(std::size_t operands) {
+    if (next_call_ + operands + 1 <= std::end(calls_) &&
+        next_operand_ + 2 * operands <= std::end(operands_) && next_move_ + operands + 1 <= std::end(moves_))
+      return;
+    run();
+    clear();
+    is_whole_ = false;
+  }
+  /// `distance` is how far the address moves from one tile to the next.
+  DYN_INLINE void add_call(const call& made, std::int64_t distance) {
+    *next_call_ = made;
+    add_move(const_cast<const std::byte**>(&next_call_++->out), distance);
+  }
+  DYN_INLINE void add_operand(kernel_operand operand, std::int64_t distance) {
+    *next_operand_ = operand;
+    add_move(&next_operand_++->data, distance);
+  }
+  std::byte* repeat_buffer(std::size_t operand) { return repeats_[operand].bytes(); }
+
+  /// Whether it holds every call that was added since `clear`.
+  bool is_whole() const { return is_whole_; }
+  void clear() {
+    next_call_ = calls_;
+    next_operand_ = operands_;
+    next_move_ = moves_;
+    is_whole_ = true;
+  }
+
+  /// Makes the calls on this many tiles in a row.
+  [[gnu::noinline]] void run(std::int64_t tiles = 1) {
+    for (;;) {
+      const kernel_operand* in = operands_;
+      for (const call *next = calls_, *const end = next_call_; next != end; in += next++->operand_count) {
+        if (next->what == kind::packets)
+          next->run(in, next->out, next->count);
+        else if (next->what == kind::fill)
+          reinterpret_cast<operand_buffer*>(next->out)->fill(in->data, next->item_size);
+        else if (next->what == kind::ragged)
+          run_ragged(*next->pass->kernel, {in, next->operand_count}, next->out, next->item_size, next->count);
+        else
+          run_block(*next, in);
+      }
+      if (--tiles == 0) return;
+      // Integers, since a position stream has no memory.
+      for (const move *next = moves_, *const end = next_move_; next != end; ++next)
+        *next->address = as_pointer(reinterpret_cast<std::intptr_t>(*next->address) + next->distance);
+    }
+  }
+
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  static std::byte* as_pointer(std::intptr_t at) { return reinterpret_cast<std::byte*>(at); }
+
+ private:
+  struct move {
+    const std::byte** address;
+    std::int64_t distance;
+  };
+
+  DYN_INLINE void add_move(const std::byte** address, std::int64_t distance) {
+    *next_move_ = {address, distance};
+    next_move_ += distance != 0 ? 1 : 0;
+  }
+
+  DYN_INLINE void run_block(const call& block, const kernel_operand* in) const {
+    const loop_schedule::step& pass = *block.pass;
+    const auto row_stride = static_cast<std::int64_t>(in->stride);
+    if (pass.what == action::fold) {
+      const kernel_operand& factors = in[block.operand_count - 1];
+      return pass.fold_kernel({in->data, row_stride, block.rows, block.count, block.out, pass.divisor,
+                               factors.data, static_cast<std::int64_t>(factors.stride)});
+    }
+    const std::int64_t* const to = s_.operands[pass.first_operand].strides;
+    const std::int64_t stride = s_.operands[pass.first_operand + 1].strides[0];
+    const auto count = static_cast<std::int64_t>(block.count), rows = static_cast<std::int64_t>(block.rows);
+    if (pass.what == action::copy)
+      return copy_elements({block.out, in->data, {count, rows}, {to[0], to[1]}, {stride, row_stride}},
+                           block.item_size);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::intptr_t first = reinterpret_cast<std::intptr_t>(in->data) + row * row_stride;
+      if (pass.what == action::accumulate)
+        pass.fold->accumulate(block.out + row * to[1], to[0], as_pointer(first), block.count);
+      else
+        count_positions(block.out + row * to[1], first / 8, stride / 8, count);
+    }
+  }
+
+  static void count_positions(std::byte* out, std::int64_t first, std::int64_t stride, std::int64_t count) {
+    using packet = simd::packet<std::int64_t>;
+    constexpr auto lanes = static_cast<std::int64_t>(packet::lanes);
+    packet positions = first;
+    for (std::int64_t lane = 0; lane < lanes; ++lane) positions.v[lane] += lane * stride;
+    std::int64_t i = 0;
+    for (; i + lanes <= count; i += lanes, positions = positions + lanes * stride)
+      positions.store(out + i * 8);
+    for (; i < count; ++i) reinterpret_cast<std::int64_t*>(out)[i] = first + i * stride;
+  }
+
+  const loop_schedule& s_;
+  call* next_call_ = calls_;
+  kernel_operand* next_operand_ = operands_;
+  move* next_move_ = moves_;
+  bool is_whole_ = true;
+  call calls_[128];
+  kernel_operand operands_[384];
+  move moves_[256];
+  operand_buffer repeats_[max_kernel_operands];
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,214 @@
+// The tile loop. Broadcasting and strides live here, so that the kernels stay small.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <dyn/kernel/call_list.hpp>
+
+namespace dyn::detail {
+
+/// One thread's walk over a range of tiles.
+class tile_walker {
+  using action = loop_schedule::action;
+  using region = loop_schedule::region;
+  using step = loop_schedule::step;
+  using operand = loop_schedule::operand;
+  /// An integer, since a position stream has no memory, and an empty one may point nowhere.
+  using address = std::intptr_t;
+
+ public:
+  tile_walker(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch, int member)
+      : s_(schedule),
+        addresses_(reinterpret_cast<address*>(scratch + schedule.scratch_bytes(member))),
+        calls_(schedule) {
+    std::copy(s_.extents.begin(), s_.extents.end(), size_);
+    size_[loop_schedule::unit_axis] = 1;
+    for (id k = 0; k < s_.stream_count; ++k)
+      addresses_[k] = reinterpret_cast<address>(streams[k].data) + streams[k].offset * s_.places[k].item_size;
+    for (id k = s_.stream_count; k < s_.places.size(); ++k) {
+      const void* const base = s_.places[k].kind == region::tile ? static_cast<void*>(addresses_) : scratch;
+      addresses_[k] = reinterpret_cast<address>(base) + static_cast<address>(s_.places[k].offset);
+    }
+  }
+
+  void run(std::int64_t first_task, std::int64_t last_task) {
+    if (s_.walk.empty()) {
+      for (const step& pass : s_.steps) add_step(pass);
+      return calls_.run();
+    }
+    std::int64_t part = first_task % s_.parts;
+    for (std::int64_t rest = first_task / s_.parts * s_.tiles_per_total + part * s_.tiles_per_part;
+         const std::uint8_t axis : s_.walk) {
+      const std::int64_t count = ceil_div(s_.extents[axis], s_.tile[axis]);
+      move_to(axis, rest % count * s_.tile[axis]);
+      rest /= count;
+    }
+    if (s_.parts == 1) return run_tiles((last_task - first_task) * s_.tiles_per_total);
+    for (std::int64_t task = first_task; task < last_task; ++task) {
+      use_part(part);
+      run_tiles(std::min(s_.tiles_per_part, s_.tiles_per_total - part * s_.tiles_per_part));
+      if (++part == s_.parts) part = 0;
+    }
+  }
+
+  /// For an epilogue: `columns` elements from `start` along the first axis, in `rows` of the rows that the
+  /// other axes count.
+  void run_rows(std::int64_t row, std::int64_t rows, std::int64_t start, std::int64_t columns) {
+    const std::size_t rank = s_.extents.size();
+    for (const std::int64_t end = row + rows; row < end; row += rank > 1 ? size_[1] : 1) {
+      std::int64_t rest = row;
+      for (std::size_t a = 1; a < rank; rest /= s_.extents[a++]) {
+        const std::int64_t origin = rest % s_.extents[a];
+        place(a, origin, std::min({s_.tile[a], s_.extents[a] - origin, end - row}));
+      }
+      for (std::int64_t j = start; j < start + columns; j += size_[0]) {
+        place(0, j, std::min(s_.tile[0], start + columns - j));
+        for (const step& pass : s_.steps) {
+          if (is_fresh_ || (pass.depends & moved_) != 0) add_step(pass);
+        }
+        calls_.run();
+        calls_.clear();
+        moved_ = 0;
+        is_fresh_ = false;
+      }
+    }
+  }
+
+ private:
+  /// A write to memory is not repeated in later tiles, so the first tile must always make it.
+  static bool is_due(const step& pass, bool is_fresh, dim_set moved, dim_set away) {
+    return pass.first_only != 0 ? (pass.first_only & away) == 0 : is_fresh || (pass.depends & moved) != 0;
+  }
+
+  [[gnu::noinline]] void run_tiles(std::int64_t count) {
+    const std::uint8_t fastest = s_.walk[0];
+    const std::int64_t length = s_.tile[fastest];
+    while (count != 0) {
+      bool repeats = true;  // the next tile along the fastest axis makes the same calls
+      for (const step& pass : s_.steps) {
+        const bool due = is_due(pass, is_fresh_, moved_, away_);
+        repeats = repeats && due == is_due(pass, false, dim_bit(fastest), away_ | dim_bit(fastest));
+        if (due) add_step(pass);
+      }
+      const std::int64_t alike = (s_.extents[fastest] - origin_[fastest]) / length;
+      const std::int64_t done = repeats && calls_.is_whole() ? std::clamp<std::int64_t>(alike, 1, count) : 1;
+      calls_.run(done);
+      calls_.clear();
+      count -= done;
+      moved_ = dim_bit(fastest);
+      is_fresh_ = false;
+      std::int64_t tiles = done;
+      for (const std::uint8_t axis : s_.walk) {
+        const std::int64_t origin = origin_[axis] + std::exchange(tiles, 1) * s_.tile[axis];
+        move_to(axis, origin < s_.extents[axis] ? origin : 0);
+        if (origin < s_.extents[axis]) break;
+      }
+    }
+  }
+
+  [[gnu::noinline]] void place(std::size_t axis, std::int64_t origin, std::int64_t size) {
+    if (std::exchange(size_[axis], size) != size) is_fresh_ = true;
+    const std::int64_t distance = origin - std::exchange(origin_[axis], origin);
+    if (distance == 0) return;
+    moved_ |= dim_bit(axis);
+    const loop_schedule::place* const places = s_.places.data();
+    for (id k = 0; k < s_.stream_count; ++k) addresses_[k] += distance * places[k].strides[axis];
+    for (const loop_schedule::total& total : s_.totals)
+      addresses_[total.accumulators] += distance * places[total.accumulators].strides[axis];
+  }
+
+  void move_to(std::uint8_t axis, std::int64_t origin) {
+    away_ = origin == 0 ? away_ & ~dim_bit(axis) : away_ | dim_bit(axis);
+    place(axis, origin, std::min(s_.tile[axis], s_.extents[axis] - origin));
+  }
+
+  void use_part(std::int64_t part) {
+    for (const loop_schedule::total& total : s_.totals)
+      addresses_[total.accumulators] +=
+          (part - part_) * static_cast<address>(s_.places[total.accumulators].bytes);
+    part_ = part;
+  }
+
+  std::int64_t size(const step& pass, std::size_t d) const { return size_[pass.axis[d]] * pass.factor[d]; }
+
+  /// Lists a step's calls on each block of its first two dimensions.
+  [[gnu::noinline]] void add_step(const step& pass) {
+    const operand* const operands = &s_.operands[pass.first_operand];
+    address at[max_kernel_operands + 1];
+    for (id k = 0; k < pass.operand_count; ++k) at[k] = addresses_[operands[k].place];
+    std::int64_t left[max_rank];
+    for (std::size_t d = 2; d < pass.rank; ++d) {
+      left[d] = size(pass, d);
+      if (left[d] == 0) return;
+    }
+    for (;;) {
+      if (pass.what == action::map)
+        add_rows(pass, operands, at);
+      else
+        add_block(pass, operands, at);
+      std::size_t d = 2;
+      for (; d < pass.rank; ++d) {
+        const bool wraps = --left[d] == 0;
+        if (wraps) left[d] = size(pass, d);
+        for (id k = 0; k < pass.operand_count; ++k)
+          at[k] += operands[k].strides[d] * (wraps ? 1 - left[d] : 1);
+        if (!wraps) break;
+      }
+      if (d >= pass.rank) return;
+    }
+  }
+
+  DYN_INLINE void add_rows(const step& pass, const operand* operands, const address* at) {
+    const std::size_t spare = pass.kernel->lanes - 1;
+    auto count = static_cast<std::size_t>(size(pass, 0));
+    if (pass.padded) count = (count + spare) & ~spare;
+    const std::int64_t rows = count == 0 ? 0 : size(pass, 1);
+    const auto inputs = static_cast<std::uint8_t>(pass.operand_count - 1);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const auto start = [&](int k) { return call_list::as_pointer(at[k] + row * operands[k].strides[1]); };
+      calls_.make_room(inputs);
+      for (std::uint32_t fills = pass.fills; fills != 0; fills &= fills - 1) {
+        const int k = std::countr_zero(fills) + 1;
+        calls_.add_call({call_list::kind::fill, 1, operands[k].item_size, calls_.repeat_buffer(k - 1), 0, 0,
+                         nullptr, nullptr},
+                        0);
+        calls_.add_operand({start(k), 0}, operands[k].distance);
+      }
+      calls_.add_call({(count & spare) == 0 ? call_list::kind::packets : call_list::kind::ragged, inputs,
+                       operands[0].item_size, start(0), count, 1, pass.kernel->run, &pass},
+                      operands[0].distance);
+      for (int k = 1; k <= inputs; ++k) {
+        if ((pass.fills >> (k - 1) & 1) != 0)
+          calls_.add_operand({calls_.repeat_buffer(k - 1), 0}, 0);
+        else
+          calls_.add_operand({start(k), static_cast<std::size_t>(operands[k].strides[0])},
+                             operands[k].distance);
+      }
+    }
+  }
+
+  DYN_INLINE void add_block(const step& pass, const operand* operands, const address* at) {
+    const auto count = static_cast<std::size_t>(size(pass, 0));
+    if (count == 0 && pass.what != action::fold) return;  // an empty row still folds to the identity
+    const auto inputs = static_cast<std::uint8_t>(pass.operand_count - 1);
+    calls_.make_room(inputs);
+    calls_.add_call({call_list::kind::block, inputs, operands[0].item_size, call_list::as_pointer(at[0]),
+                     count, static_cast<std::size_t>(size(pass, 1)), nullptr, &pass},
+                    operands[0].distance);
+    for (int k = 1; k <= inputs; ++k)
+      calls_.add_operand({call_list::as_pointer(at[k]), static_cast<std::size_t>(operands[k].strides[1])},
+                         operands[k].distance);
+  }
+
+  const loop_schedule& s_;
+  address* addresses_;               // of each place's part in this tile
+  std::int64_t size_[max_rank + 1];  // of this tile, which is smaller at an edge
+  std::int64_t origin_[max_rank]{};
+  dim_set moved_ = 0;  // since the last tile
+  dim_set away_ = 0;   // from the first tile
+  std::int64_t part_ = 0;
+  bool is_fresh_ = true;  // there is no earlier tile of this size to reuse values from
+  call_list calls_;
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,110 @@
+// Loops of many tiles against plain C++: repeated calls, ragged edges, sums of products and transposing
+// copies.
+#include <doctest/doctest.h>
+
+#include <dyn/dyn.hpp>
+
+#include "support/expect.hpp"
+
+namespace {
+
+using namespace support;
+
+/// Small whole numbers, so that every sum of them is exact in any order.
+double element(std::int64_t i, std::int64_t j, std::int64_t seed) {
+  return static_cast<double>((i * 7 + j * 13 + i * j + seed) % 11 - 5);
+}
+
+template <class Element>
+numbers table(std::int64_t rows, std::int64_t columns, Element at) {
+  numbers all;
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::int64_t j = 0; j < columns; ++j) all.push_back(at(i, j));
+  }
+  return all;
+}
+
+template <class T = float>
+dyn::tensor<T> matrix(std::int64_t rows, std::int64_t columns, std::int64_t seed) {
+  std::vector<T> all;
+  for (const auto value : table(rows, columns, [&](auto i, auto j) { return element(i, j, seed); }))
+    all.push_back(static_cast<T>(static_cast<float>(value)));
+  return dyn::from(all, {rows, columns});
+}
+
+constexpr std::pair<std::int64_t, std::int64_t> awkward_sizes[] = {
+    {1, 5000}, {5000, 1}, {3, 4099},  {4099, 3},  {1500, 5},
+    {700, 17}, {67, 130}, {37, 1024}, {19, 2051}, {3, 9216}};
+
+TEST_CASE("sums of products along either axis are exact, with each factor broadcast or not") {
+  const auto sums = dyn::compile([](const floats& x, const floats& y) {
+    return std::array<floats, 3>{dyn::sum(x * y, 1), dyn::sum((x + 1) * y, 0), dyn::sum((x + 2) * (y + 2))};
+  });
+  for (const auto& sizes : awkward_sizes) {
+    const std::int64_t rows = sizes.first, columns = sizes.second;
+    for (const int repeated : {0, 1, 2}) {
+      CAPTURE(rows);
+      CAPTURE(columns);
+      CAPTURE(repeated);
+      numbers along(static_cast<std::size_t>(rows)), down(static_cast<std::size_t>(columns)), all(1);
+      for (std::int64_t i = 0; i < rows; ++i) {
+        for (std::int64_t j = 0; j < columns; ++j) {
+          const double x = element(i, j, 0), y = element(repeated == 1 ? 0 : i, repeated == 2 ? 0 : j, 3);
+          along[static_cast<std::size_t>(i)] += x * y;
+          down[static_cast<std::size_t>(j)] += (x + 1) * y;
+          all[0] += (x + 2) * (y + 2);
+        }
+      }
+      const auto found =
+          sums(matrix(rows, columns, 0), matrix(repeated == 1 ? 1 : rows, repeated == 2 ? 1 : columns, 3));
+      CHECK(holds(found[0], along));
+      CHECK(holds(found[1], down));
+      CHECK(holds(found[2], {}, all));
+    }
+  }
+}
+
+TEST_CASE("a sum takes the factors of a product, unless that would break up a longer statement") {
+  const auto steps = [](auto fn) {
+    return dyn::explain(fn, matrix(48, 80, 0), matrix(48, 80, 1)).plans[0][0].steps;
+  };
+  CHECK(steps([](auto x, auto y) { return dyn::sum(x * y, 1); }) == 1);
+  CHECK(steps([](auto x, auto y) { return dyn::mean((x - y) * y, 0); }) == 2);
+  CHECK(steps([](auto x, auto y) { return dyn::sum((x - y) * (x + y) * y, 1); }) == 2);
+}
+
+TEST_CASE("values of a row or a column are right in every tile that reuses them") {
+  const auto mixed = dyn::compile([](const floats& x, const floats& row, const floats& column, int steps) {
+    const floats across = row * row, down = column * 3;
+    floats y = x;
+    for (int k = 0; k < steps; ++k) y = down - y + across;
+    return y;
+  });
+  for (const auto& sizes : awkward_sizes) {
+    const std::int64_t rows = sizes.first, columns = sizes.second;
+    for (const int steps : {1, 151}) {  // the second has more calls in a tile than are kept
+      CAPTURE(rows);
+      CAPTURE(columns);
+      CAPTURE(steps);
+      CHECK(holds(mixed(matrix(rows, columns, 0), matrix(1, columns, 1), matrix(rows, 1, 2), steps),
+                  {rows, columns}, table(rows, columns, [](auto i, auto j) {
+                    return element(i, 0, 2) * 3 - element(i, j, 0) + element(0, j, 1) * element(0, j, 1);
+                  })));
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("a transposed operand is read whole, whatever its sides", T, dyn::bfloat16, float,
+                   double) {
+  for (const std::int64_t rows : {2, 3, 4, 5, 7, 8, 9, 33, 301}) {
+    for (const std::int64_t columns : {2, 3, 4, 5, 8, 11, 47, 301}) {
+      CAPTURE(rows);
+      CAPTURE(columns);
+      CHECK(holds(matrix<T>(rows, columns, 0) + dyn::transpose(matrix<T>(columns, rows, 1), 0, 1),
+                  {rows, columns},
+                  table(rows, columns, [](auto i, auto j) { return element(i, j, 0) + element(j, i, 1); })));
+    }
+  }
+}
+
+}  // namespace
