@@ -8,7 +8,7 @@
 
 namespace {
 
-using namespace support;
+using namespace expect;
 
 /// Small whole numbers, so that every sum of them is exact in any order.
 double element(std::int64_t i, std::int64_t j, std::int64_t seed) {

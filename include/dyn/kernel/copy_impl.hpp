@@ -105,10 +105,13 @@ void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lane
   constexpr auto side = static_cast<std::int64_t>(n), item = static_cast<std::int64_t>(sizeof(Bits));
   using row = simd::vector<Bits, n>;
   const copy_block b = block;
-  for (std::int64_t y = 0; y < b.sizes[1]; y += side) {
-    const std::int64_t top = std::min(y, b.sizes[1] - side);
-    for (std::int64_t x = 0; x < b.sizes[0]; x += side) {
-      const std::int64_t left = std::min(x, b.sizes[0] - side);
+  // Going across the shorter side first finishes with each line of cache along the longer one.
+  const bool is_wide = b.sizes[0] > b.sizes[1];
+  const std::int64_t longer = std::max(b.sizes[0], b.sizes[1]), shorter = std::min(b.sizes[0], b.sizes[1]);
+  for (std::int64_t i = 0; i < longer; i += side) {
+    for (std::int64_t j = 0; j < shorter; j += side) {
+      const std::int64_t along = std::min(i, longer - side), across = std::min(j, shorter - side);
+      const std::int64_t left = is_wide ? along : across, top = is_wide ? across : along;
       const std::byte* const from = b.from + left * b.from_strides[0] + top * item;
       std::byte* const to = b.to + top * b.to_strides[1] + left * item;
       row rows[n];
@@ -137,6 +140,18 @@ void copy_each(const copy_block& block) {
     const std::byte* from = b.from + row * b.from_strides[1];
     for (std::int64_t i = 0; i < b.sizes[0]; ++i)
       std::memcpy(to + i * b.to_strides[0], from + i * b.from_strides[0], ItemSize);
+  }
+}
+
+/// Contiguous rows of `Piece` to twice as many bytes, each as two pieces that may overlap.
+template <std::size_t Piece>
+void copy_short_rows(const copy_block& block, std::size_t bytes) {
+  const copy_block b = block;
+  for (std::int64_t row = 0; row < b.sizes[1]; ++row) {
+    std::byte* const to = b.to + row * b.to_strides[1];
+    const std::byte* const from = b.from + row * b.from_strides[1];
+    std::memcpy(to, from, Piece);
+    std::memcpy(to + bytes - Piece, from + bytes - Piece, Piece);
   }
 }
 
@@ -172,8 +187,13 @@ DYN_CORE void copy_elements(copy_block b, std::size_t item_size) {
   const auto item = static_cast<std::int64_t>(item_size);
   if (b.sizes[1] > 1 && std::abs(b.to_strides[1]) < std::abs(b.to_strides[0])) swap_dims();
   if (b.to_strides[0] == item) {
-    if (b.sizes[0] * item >= 16 && (b.from_strides[0] == item || b.from_strides[0] == 0))
-      return copy_rows(b, item_size);
+    const std::size_t bytes = static_cast<std::size_t>(b.sizes[0]) * item_size;
+    if (b.from_strides[0] == item && bytes >= 4 && bytes <= 32) {
+      return bytes >= 16  ? copy_short_rows<16>(b, bytes)
+             : bytes >= 8 ? copy_short_rows<8>(b, bytes)
+                          : copy_short_rows<4>(b, bytes);
+    }
+    if (bytes >= 16 && (b.from_strides[0] == item || b.from_strides[0] == 0)) return copy_rows(b, item_size);
     if (item == 4 && b.from_strides[1] == 4) {
       if (b.sizes[0] <= 4 && b.to_strides[1] == 4 * b.sizes[0])
         shuffle_points<true>(b);
