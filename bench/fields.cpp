@@ -78,15 +78,21 @@ tensor deposit_charge(const tensor& position, const tensor& charge) {
   return index_add(index_add(dyn::zeros<float>({8192}), 0, cell, charge - share), 0, cell + 1, share);
 }
 
-tensor mandelbrot(const tensor& real, const tensor& imaginary) {
-  tensor x = real, y = imaginary, count = zeros_like(real);
-  for (int step = 0; step < 16; ++step) {
-    const tensor xx = x * x, yy = y * y;
-    count = count + (xx + yy <= 4);
-    y = 2 * x * y + imaginary;
-    x = xx - yy + real;
-  }
-  return count;
+using point = std::array<tensor, 3>;
+
+point lorenz_slope(const tensor& x, const tensor& y, const tensor& z) {
+  return {10 * (y - x), x * (28 - z) - y, x * y - 8.0 / 3 * z};
+}
+
+std::tuple<tensor, tensor, tensor> lorenz(const tensor& x, const tensor& y, const tensor& z) {
+  const auto slope_after = [&](double time, const point& k) {
+    return lorenz_slope(x + time * k[0], y + time * k[1], z + time * k[2]);
+  };
+  const point a = lorenz_slope(x, y, z), b = slope_after(0.005, a), c = slope_after(0.005, b),
+              d = slope_after(0.01, c);
+  point next{x, y, z};
+  for (int i = 0; i < 3; ++i) next[i] = next[i] + 0.01 / 6 * (a[i] + 2 * (b[i] + c[i]) + d[i]);
+  return {next[0], next[1], next[2]};
 }
 
 tensor hmm_forward(const tensor& emissions, const tensor& transitions) {
@@ -111,7 +117,7 @@ const register_table fields(
         make_workload("warp_image", warp_image, randn(1024, 1024), 4 * randn(1024, 1024),
                       4 * randn(1024, 1024)),
         make_workload("deposit_charge", deposit_charge, positive(many), randn(many)),
-        make_workload("mandelbrot", mandelbrot, 0.7 * randn(512, 512), 0.7 * randn(512, 512)),
+        make_workload("lorenz", lorenz, randn(many / 4), randn(many / 4), randn(many / 4)),
         make_workload("hmm_forward", hmm_forward, randn(8, 256, 32), randn(32, 32)),
     });
 

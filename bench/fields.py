@@ -75,14 +75,20 @@ def deposit_charge(position: Tensor, charge: Tensor) -> Tensor:
     return torch.zeros(8192).index_add(0, cell, charge - share).index_add(0, cell + 1, share)
 
 
-def mandelbrot(real: Tensor, imaginary: Tensor) -> Tensor:
-    """For how many of 16 steps each point stays bounded."""
-    x, y, count = real, imaginary, torch.zeros_like(real)
-    for _ in range(16):
-        xx, yy = x * x, y * y
-        count = count + (xx + yy <= 4)
-        x, y = xx - yy + real, 2 * x * y + imaginary
-    return count
+def lorenz(*start: Tensor) -> tuple[Tensor, ...]:
+    """One classical Runge-Kutta step for each of an ensemble of Lorenz systems."""
+
+    def slope(x: Tensor, y: Tensor, z: Tensor) -> list[Tensor]:
+        return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]
+
+    def slope_after(time: float, k: list[Tensor]) -> list[Tensor]:
+        return slope(*(start[i] + time * k[i] for i in range(3)))
+
+    a = slope(*start)
+    b = slope_after(0.005, a)
+    c = slope_after(0.005, b)
+    d = slope_after(0.01, c)
+    return tuple(start[i] + 0.01 / 6 * (a[i] + 2 * (b[i] + c[i]) + d[i]) for i in range(3))
 
 
 def hmm_forward(emissions: Tensor, transitions: Tensor) -> Tensor:

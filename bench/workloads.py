@@ -139,7 +139,7 @@ FIELDS: Table = {
     "monte_carlo": (fields.monte_carlo, positive(1)),
     "warp_image": (fields.warp_image, randn(1024, 1024), randn(1024, 1024), randn(1024, 1024)),
     "deposit_charge": (fields.deposit_charge, positive(N), randn(N)),
-    "mandelbrot": (fields.mandelbrot, randn(512, 512), randn(512, 512)),
+    "lorenz": (fields.lorenz, *randn(3, N // 4)),
     "hmm_forward": (fields.hmm_forward, randn(8, 256, 32), randn(32, 32)),
 }
 
