@@ -51,7 +51,8 @@ inline named_texts read_index(const std::filesystem::path& path) {
   named_texts shard_of;
   for (const field& entry : weight_map->members()) {
     if (!stays_in_folder(entry.string())) entry.refuse({"the name of a file in the index's folder"});
-    shard_of.emplace(entry.key(), entry.string());
+    // With one spelling for each file, no index can have a shard read again and again.
+    shard_of.emplace(entry.key(), std::filesystem::path(entry.string()).lexically_normal());
   }
   return shard_of;
 }
