@@ -2,8 +2,8 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <dyn/tensor/multi_array_traits.hpp>
 #include <dyn/tensor/tensor.hpp>
-#include <dyn/tensor/traits.hpp>
 #include <dyn/trace/call.hpp>
 
 namespace dyn {
