@@ -29,6 +29,7 @@ has_package() {
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     doctest-dev) has_header doctest/doctest.h ;;
     libstb-dev) has_header stb/stb_image.h ;;
+    libdlpack-dev) has_header dlpack/dlpack.h ;;
     zlib1g-dev) has_header zlib.h ;;
     openmpi-bin) has_command mpirun ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;

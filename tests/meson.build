@@ -1,5 +1,5 @@
 # Builds and registers every test that harness/discover.py finds, so a new test file needs no entry here.
-foreach header : ['doctest/doctest.h', 'nlohmann/json.hpp']
+foreach header : ['doctest/doctest.h', 'nlohmann/json.hpp', 'dlpack/dlpack.h']
   if not meson.get_compiler('cpp').has_header(header, required: get_option('tests'))
     subdir_done()
   endif

@@ -1,0 +1,134 @@
+// Turns DLPack's description of an array into a tensor and back, and ties their lifetimes together.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <dyn/trace/call.hpp>
+#include <dyn/trace/dispatch.hpp>
+#include <memory>
+
+namespace dyn::detail::dlpack {
+
+/// `kDLBool`, which headers before 0.8 lack.
+inline constexpr std::uint8_t bool_code = 6;
+/// In the order of `dtype`.
+inline constexpr std::uint8_t type_codes[] = {bool_code, kDLUInt,   kDLInt,   kDLInt,
+                                              kDLFloat,  kDLBfloat, kDLFloat, kDLFloat};
+
+constexpr DLDataType describe(dtype type) {
+  return {type_codes[static_cast<std::size_t>(type)], static_cast<std::uint8_t>(8 * element_size(type)), 1};
+}
+
+inline dtype type_of(DLDataType given) {
+  for (std::size_t k = 0; k < std::size(type_codes); ++k) {
+    const DLDataType known = describe(static_cast<dtype>(k));
+    if (given.code == known.code && given.bits == known.bits && given.lanes == 1)
+      return static_cast<dtype>(k);
+  }
+  fail<error>({"from_dlpack: dyn has no element type with the code ", given.code, ", ", given.bits,
+               " bits and ", given.lanes,
+               " lanes; convert it to bool, uint8, int32, int64 or a float of 16 to 64 bits"});
+}
+
+/// Checks all that can be checked: the memory itself is the producer's word.
+inline array_ref elements_of(const DLTensor& given) {
+  const DLDeviceType device = given.device.device_type;
+  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
+    fail<error>({"from_dlpack: the tensor is on a device of type ", static_cast<int>(device),
+                 "; move it to the CPU"});
+  if (given.ndim < 0 || (given.ndim > 0 && given.shape == nullptr))
+    fail<shape_error>({"from_dlpack: the tensor has no shape for its rank of ", given.ndim});
+  const auto rank = static_cast<std::size_t>(given.ndim);
+  check_rank("from_dlpack", rank);
+  extents sizes;
+  for (std::size_t d = 0; d < rank; ++d) sizes.push_back(given.shape[d]);
+  check_sizes("from_dlpack", sizes);
+  array_ref array = locate(nullptr, type_of(given.dtype), dense(sizes));
+  if (volume(sizes) == 0) return array;
+  if (given.data == nullptr) fail<error>({"from_dlpack: the tensor has the shape ", sizes, ", but no data"});
+  array.data = static_cast<std::byte*>(given.data) + given.byte_offset;
+  for (std::size_t d = 0; d < rank && given.strides != nullptr; ++d) {
+    if (array.sizes[d] == 1) continue;  // its stride may be anything
+    const std::int64_t most = max_elements / (array.sizes[d] - 1);
+    if (given.strides[d] > most || given.strides[d] < -most)
+      fail<shape_error>({"from_dlpack: the stride ", given.strides[d], " of axis ", d, " overflows"});
+    array.strides[d] = given.strides[d];
+  }
+  return array;
+}
+
+/// A row-major copy of elements that may lie at any address, so they are first moved as bytes.
+inline ref<tensor_data> aligned_copy(const array_ref& array) {
+  const auto [first, last] = byte_range(array);
+  const ref<storage> moved = storage::allocate(static_cast<std::size_t>(last - first));
+  std::copy(first, last, moved->data);
+  array_ref aligned = array;
+  aligned.data = moved->data + (array.data - first);
+  return copy_of(aligned, row_major(array.sizes.size()));
+}
+
+/// Gives an imported tensor back to its producer.
+template <class Managed>
+class imported final : public memory_owner {
+ public:
+  explicit imported(Managed* managed) : managed_(managed) {}
+  imported(const imported&) = delete;
+  imported& operator=(const imported&) = delete;
+  ~imported() override {
+    if (managed_->deleter != nullptr) managed_->deleter(managed_);
+  }
+
+ private:
+  Managed* managed_;
+};
+
+/// The producer may still write the elements, so they are borrowed: never packed, and copied to be kept.
+template <class Managed>
+any_tensor adopt(Managed* managed) {
+  if (managed == nullptr) fail<error>({"from_dlpack: the pointer is null"});
+  const array_ref array = dlpack::elements_of(managed->dl_tensor);
+  const ref<tensor_data> view = view_of(array);
+  ref<tensor_data> result = view;
+  if (!view->is_aligned() || this_thread.recording != nullptr) {
+    result = view->is_aligned() ? copy_of(*view) : aligned_copy(array);
+    this_thread.bytes_copied += result->buffer->capacity;
+  }
+  view->buffer->owner = new imported<Managed>(managed);  // nothing throws after this
+  return access::wrap<any_tensor>(std::move(result));
+}
+
+/// What an exported tensor points into.
+template <class Managed>
+struct exported {
+  Managed managed{};
+  array_ref array;
+  ref<storage> buffer;
+};
+
+template <class Managed>
+Managed* export_as(const any_tensor& value, bool is_read_only, std::source_location where) {
+  const tensor_data& data = read_elements("to_dlpack", access::data(value), where);
+  const bool is_mapped = data.buffer && data.buffer->kind == storage::ownership::mapped;
+  // An argument's memory is gone after the call, and a write to a mapped file would end the program.
+  const bool copies = data.is_lent() || (is_mapped && (!is_read_only || !data.is_aligned()));
+  const ref<tensor_data> copy = copies ? copy_of(data) : ref<tensor_data>();
+  if (copies) this_thread.bytes_copied += copy->buffer->capacity;
+  const tensor_data& shared = copies ? *copy : data;
+
+  auto* const holder = new exported<Managed>{{}, shared.elements(), shared.buffer};
+  if (shared.buffer) shared.buffer->exported.store(true, std::memory_order_relaxed);
+  holder->managed.manager_ctx = holder;
+  holder->managed.deleter = [](Managed* self) { delete static_cast<exported<Managed>*>(self->manager_ctx); };
+  DLTensor& described = holder->managed.dl_tensor;
+  // The offset is in the pointer, as not every consumer reads `byte_offset`.
+  described.data = volume(shared.view.sizes) != 0 ? holder->array.data : nullptr;
+  described.device = {kDLCPU, 0};
+  described.ndim = static_cast<int>(shared.view.rank());
+  described.dtype = describe(shared.type);
+  described.shape = holder->array.sizes.begin();
+  described.strides = holder->array.strides.begin();
+  return &holder->managed;
+}
+
+}  // namespace dyn::detail::dlpack
