@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import struct
 import subprocess
 import zlib
@@ -215,11 +216,63 @@ def test_a_terminal_gets_a_progress_bar(data: Path) -> None:
     assert b"....] 50%" in os.read(screen, 4096)
 
 
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_a_resumed_run_ends_with_the_bits_of_an_unbroken_one(data: Path, model: str) -> None:
+    whole = run(*TRAIN, "--model", model, "--checkpoint=whole")
+    # In the middle of an epoch, at its end, and to the finish, after which there is nothing to do.
+    stops = [["--stop-after=7"], ["--stop-after=20"], [], []]
+    parts = [run(*TRAIN, "--model", model, "--checkpoint=parts", *stop).stdout for stop in stops]
+    assert [re.findall(r"(\d+) steps", part) for part in parts] == [["7"], ["13"], ["10"], ["0"]]
+    assert losses("".join(parts)) == losses(whole.stdout)
+    assert Path("parts").read_bytes() == Path("whole").read_bytes()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_saves_its_place(data: Path, number: int) -> None:
+    endless = [*TRAIN, "--epochs=1000000"]
+    with subprocess.Popen([RUN, *endless, "--checkpoint=parts"], stdout=subprocess.PIPE, text=True) as first:
+        first.stdout.readline()
+        first.send_signal(number)
+        done = int(re.findall(r"stopped after step (\d+)", first.stdout.read())[0])
+    assert first.returncode == 128 + number
+    stop = f"--stop-after={done + 15}"
+    assert "\n15 steps" in run(*endless, "--checkpoint=parts", stop).stdout
+    run(*endless, "--checkpoint=whole", stop)
+    assert Path("parts").read_bytes() == Path("whole").read_bytes()
+
+
+def test_a_checkpoint_that_does_not_fit_is_left_alone(data: Path) -> None:
+    resume = [*TRAIN, "--checkpoint=saved"]
+    run(*resume, "--stop-after=1")
+    before = Path("saved").read_bytes()
+    assert_refused(
+        [*resume, "--model=cnn", "--epochs=4"], "--epochs was 3, now 4\n  --model was mlp, now cnn"
+    )
+    assert_refused([*TRAIN, "--checkpoint=no/such"], "No such file")
+    (data / LABELS).write_bytes(idx(np.zeros(170)))
+    assert_refused(resume, "the data's checksum was")
+    assert Path("saved").read_bytes() == before
+    Path("saved").write_bytes(before[:-1])
+    assert_refused(resume, "cut off")
+
+
+def on_two_ranks(*arguments: str) -> subprocess.CompletedProcess[str]:
+    launch = 'source "$0" && use_local_mpi && exec mpirun -n 2 "$@"'
+    command = ["bash", "-c", launch, str(RUN.parents[1] / ".ci" / "common.sh"), str(RUN), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600)
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI")
+def test_two_ranks_resume(data: Path) -> None:
+    on_two_ranks(*TRAIN, "--checkpoint=whole")
+    on_two_ranks(*TRAIN, "--checkpoint=parts", "--stop-after=13")
+    assert "17 steps on 2 ranks" in on_two_ranks(*TRAIN, "--checkpoint=parts").stdout
+    assert Path("parts").read_bytes() == Path("whole").read_bytes()
+
+
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI")
 def test_two_ranks_train_as_one_does(data: Path) -> None:
-    launch = 'source "$0" && use_local_mpi && exec mpirun -n 2 "$@"'
-    command = ["bash", "-c", launch, str(RUN.parents[1] / ".ci" / "common.sh"), str(RUN), *TRAIN]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    result = on_two_ranks(*TRAIN)
     assert "30 steps on 2 ranks" in result.stdout, result.stderr
     assert losses(result.stdout) == pytest.approx(losses(run(*TRAIN).stdout), abs=1e-3)
 
@@ -259,6 +312,8 @@ def test_a_missing_data_file(data: Path) -> None:
         ("--epochs 2x", "--epochs needs a whole number"),
         ("--batch-size 0", "--batch-size needs a whole number"),
         ("--epochs", "--epochs needs a value"),
+        ("--stop-after 5", "--stop-after needs --checkpoint"),
+        ("--checkpoint .", "--checkpoint needs the name of a file"),
         ("--model rnn", "no model 'rnn'"),
         ("--cnn", "no option '--cnn'"),
     ],

@@ -1,10 +1,14 @@
 // Trains a classifier on Fashion-MNIST. Forward, backward and update are one compiled graph.
+#include <zlib.h>
+
 #include <chrono>
 #include <dyn/dyn.hpp>
 #include <iomanip>
 #include <iostream>
 
+#include "checkpoint.hpp"
 #include "idx_file.hpp"
+#include "interruption.hpp"
 #include "progress_bar.hpp"
 #include "ranks.hpp"
 #include "settings.hpp"
@@ -32,10 +36,13 @@ nn::sequential make_cnn() {
 struct data_set {
   dyn::tensor<std::uint8_t> pixels;
   indices labels;
+  unsigned long checksum;
 
   explicit data_set(const labelled_images& data)
       : pixels(dyn::from(data.pixels, {data.labels.size(), 1, image_side, image_side})),
-        labels(dyn::cast<std::int64_t>(dyn::from(data.labels))) {}
+        labels(dyn::cast<std::int64_t>(dyn::from(data.labels))),
+        checksum(crc32_z(crc32_z(0, data.pixels.data(), data.pixels.size()), data.labels.data(),
+                         data.labels.size())) {}
 
   std::int64_t size() const { return labels.size(0); }
   /// These images, scaled by Fashion-MNIST's mean and deviation, and their labels.
@@ -43,6 +50,15 @@ struct data_set {
     return {(dyn::cast<float>(index_select(pixels, 0, rows)) - 73) / 90, index_select(labels, 0, rows)};
   }
 };
+
+/// Each changes the steps, so a run cannot resume with another.
+checkpoint::texts choices_of(const settings& chosen, const data_set& training, const ranks& team) {
+  return {{"--model", chosen.model},
+          {"--epochs", std::to_string(chosen.epochs)},
+          {"--batch-size", std::to_string(chosen.batch_size)},
+          {"the data's checksum", std::to_string(training.checksum)},
+          {"the number of ranks", std::to_string(team.size())}};
+}
 
 void train(const settings& chosen) {
   const data_set training(read_images(chosen.data, "train")), test(read_images(chosen.data, "t10k"));
@@ -70,34 +86,52 @@ void train(const settings& chosen) {
     const auto [images, labels] = test.batch(rows);
     return sum(argmax(model(images), 1) == labels);
   });
-
   const auto start = std::chrono::steady_clock::now();
-  for (int epoch = 0; epoch < chosen.epochs; ++epoch) {
-    const std::string title = "epoch " + std::to_string(epoch + 1) + "/" + std::to_string(chosen.epochs);
-    const indices order = dyn::randperm(training.size());
-    double total_loss = 0;
-    {
-      progress_bar bar(title, steps);
-      for (std::int64_t k = 0; k < steps; ++k) {
-        opt.set_lr(2e-3 * (1 - (epoch + static_cast<double>(k) / steps) / chosen.epochs));
-        total_loss += step(narrow(order, 0, (k * team.size() + team.rank()) * share, share)).item();
-        if (team.rank() == 0) bar.show(k + 1, total_loss / (k + 1));
-      }
-    }
-    if (team.rank() != 0) continue;
+  const auto report = [&](const std::string& title, double loss) {
     std::int64_t right = 0;
     for (const indices& rows : split(dyn::arange<std::int64_t>(0, test.size()), 100))
       right += count_right(rows).item();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::cout << std::fixed << title << "  loss " << std::setprecision(4) << total_loss / steps
-              << "  test accuracy " << std::setprecision(2) << 100.0 * right / test.size() << "%  "
-              << std::setprecision(1) << time.count() << " s\n"
+    std::cout << std::fixed << title << "  loss " << std::setprecision(4) << loss << "  test accuracy "
+              << std::setprecision(2) << 100.0 * right / test.size() << "%  " << std::setprecision(1)
+              << time.count() << " s\n"
               << std::flush;
+  };
+
+  const progress place(training.size());
+  const checkpoint file(chosen.checkpoint, choices_of(chosen, training, team), model, opt, place);
+  const bool resumes = file.load(), leads = team.rank() == 0;
+  if (team.any(resumes) && team.any(!resumes)) throw std::runtime_error("every rank must see the checkpoint");
+  if (!chosen.checkpoint.empty()) catch_interruptions();
+  if (leads && !resumes) file.save();  // a path that cannot be written shows before any work is lost
+  std::int64_t done = place.steps.item();
+  const std::int64_t planned = steps * chosen.epochs;
+  if (leads && resumes) std::cout << "resuming after step " << done << " of " << planned << '\n';
+
+  const std::int64_t last = std::min<std::int64_t>(planned, chosen.stop_after.value_or(planned));
+  for (bool stops = done >= last; !stops;) {
+    const std::int64_t epoch = done / steps;
+    const std::string title = "epoch " + std::to_string(epoch + 1) + "/" + std::to_string(chosen.epochs);
+    std::int64_t k = done % steps;
+    if (k == 0) place.order.assign(dyn::randperm(training.size()));
+    double total_loss = k == 0 ? 0 : place.total_loss.item();
+    for (progress_bar bar(title, steps); k < steps && !stops; ++k) {
+      opt.set_lr(2e-3 * (1 - (epoch + static_cast<double>(k) / steps) / chosen.epochs));
+      total_loss += step(narrow(place.order, 0, (k * team.size() + team.rank()) * share, share)).item();
+      if (leads) bar.show(k + 1, total_loss / (k + 1));
+      stops = ++done == last || (!chosen.checkpoint.empty() && team.any(interruption != 0));
+    }
+    place.steps.assign(dyn::full<std::int64_t>({}, done));
+    place.total_loss.assign(dyn::full<double>({}, total_loss));
+    if (leads) file.save();
+    if (leads && k == steps) report(title, total_loss / steps);
   }
-  if (team.rank() == 0) {
-    std::cout << step.stats().calls << " steps on " << team.size() << (team.size() == 1 ? " rank" : " ranks")
-              << "; graphs compiled: " << step.stats().compiles << '\n';
-  }
+  if (!leads) return;
+  std::cout << step.stats().calls << " steps on " << team.size() << (team.size() == 1 ? " rank" : " ranks")
+            << "; graphs compiled: " << step.stats().compiles << '\n';
+  if (done < planned)
+    std::cout << "stopped after step " << done << " of " << planned
+              << "; run it with the same --checkpoint to go on\n";
 }
 
 }  // namespace
@@ -109,6 +143,7 @@ int main(int argc, char** argv) {
       std::cout << usage << '\n';
     else
       train(chosen);
+    return interruption != 0 ? 128 + interruption : 0;  // as a shell reports a signal
   } catch (const std::exception& error) {
     std::cerr << std::string("error: ") + error.what() + '\n';  // in one piece, as other ranks write too
     return 1;

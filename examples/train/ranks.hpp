@@ -26,6 +26,8 @@ class ranks {
     if (sync_) sync_->average_gradients();
   }
   dyn::tensor<float> average(const dyn::tensor<float>& x) const { return sync_ ? sync_->average(x) : x; }
+  /// Whether it is true on any rank. All must ask.
+  bool any(bool here) const { return sync_ ? average(dyn::tensor<float>{here}).item() > 0 : here; }
 
  private:
   std::optional<dyn::mpi::environment> mpi_;
@@ -45,6 +47,7 @@ class ranks {
   int size() const { return 1; }
   void average_gradients() const {}
   dyn::tensor<float> average(const dyn::tensor<float>& x) const { return x; }
+  bool any(bool here) const { return here; }
 };
 
 #endif

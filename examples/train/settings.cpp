@@ -16,6 +16,12 @@ int positive(const std::string& name, const std::string& text) {
   return number;
 }
 
+std::filesystem::path file_name(const std::string& name, const std::string& text) {
+  if (text.empty() || std::filesystem::is_directory(text))
+    refuse(name + " needs the name of a file, not '" + text + "'");
+  return text;
+}
+
 }  // namespace
 
 settings parse_settings(std::span<char* const> arguments) {
@@ -35,11 +41,16 @@ settings parse_settings(std::span<char* const> arguments) {
       chosen.epochs = positive(name, value());
     else if (name == "--batch-size")
       chosen.batch_size = positive(name, value());
+    else if (name == "--checkpoint")
+      chosen.checkpoint = file_name(name, value());
+    else if (name == "--stop-after")
+      chosen.stop_after = positive(name, value());
     else if (name == "--help" || name == "-h")
       chosen.wants_help = true;
     else
       refuse("there is no option '" + word + "'");
   }
   if (chosen.model != "mlp" && chosen.model != "cnn") refuse("there is no model '" + chosen.model + "'");
+  if (chosen.stop_after && chosen.checkpoint.empty()) refuse("--stop-after needs --checkpoint");
   return chosen;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -11,13 +12,17 @@ inline constexpr const char* usage =
     "  --data FOLDER     the four IDX files of Fashion-MNIST or MNIST, gzipped or plain;\n"
     "                    by default, those of Debian's dataset-fashion-mnist\n"
     "  --epochs N        3 by default\n"
-    "  --batch-size N    for all ranks together; 64 by default";
+    "  --batch-size N    for all ranks together; 64 by default\n"
+    "  --checkpoint FILE resume from it if it exists, and save to it after each epoch and on Ctrl-C\n"
+    "  --stop-after N    save and stop once N steps are done, counting those of earlier runs";
 
 struct settings {
   std::string model = "mlp";
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   int epochs = 3;
   int batch_size = 64;
+  std::filesystem::path checkpoint;
+  std::optional<int> stop_after;
   bool wants_help = false;
 };
 
