@@ -6,7 +6,8 @@ if meson.get_compiler('cpp').has_header('stb/stb_image.h', required: get_option(
   subdir('edges')
 endif
 
-# These two share the separately compiled core, as a larger program would.
+# These share the separately compiled core, as a larger program would.
+executable('convert', 'convert.cpp', dependencies: [dyn_core_dep, has_json ? [] : disabler()])
 executable('fit', 'fit.cpp', dependencies: dyn_core_dep)
 subdir('train')
 subdir('serve')
