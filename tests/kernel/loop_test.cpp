@@ -64,13 +64,17 @@ TEST_CASE("sums of products along either axis are exact, with each factor broadc
   }
 }
 
-TEST_CASE("a sum takes the factors of a product, unless that would break up a longer statement") {
+TEST_CASE("a sum takes the factors of a product, unless that would break up a named statement") {
   const auto steps = [](auto fn) {
     return dyn::explain(fn, matrix(48, 80, 0), matrix(48, 80, 1)).plans[0][0].steps;
   };
   CHECK(steps([](auto x, auto y) { return dyn::sum(x * y, 1); }) == 1);
   CHECK(steps([](auto x, auto y) { return dyn::mean((x - y) * y, 0); }) == 2);
-  CHECK(steps([](auto x, auto y) { return dyn::sum((x - y) * (x + y) * y, 1); }) == 2);
+  CHECK(steps([](auto x, auto y) { return dyn::sum((x - y) * (x + y) * (y * y + 1), 1); }) == 3);
+  CHECK(steps([](auto x, auto y) {
+          const floats product = (x - y) * (x + y) * y;
+          return dyn::sum(product, 1);
+        }) == 2);
 }
 
 TEST_CASE("values of a row or a column are right in every tile that reuses them") {

@@ -89,6 +89,15 @@ class view_pusher {
     return found;
   }
 
+  /// Elements that lie apart are gathered for each copy of the op that reads them.
+  static double reading_cycles(const layout& view) {
+    if (footprint(view) <= 1) return 0;
+    for (std::size_t d = 0; d < view.rank(); ++d) {
+      if (hint(view.strides[d]) == 1 && hint(view.sizes[d]) > 1) return 1;
+    }
+    return 4;
+  }
+
   /// Sizes up the instructions added since the last call. Copies have one reader; `original` has `use`.
   [[gnu::cold]] void measure(const usage& use, id original) {
     while (trees_.size() < new_.code.size()) {
@@ -98,7 +107,7 @@ class view_pusher {
         axis_map axes;
         const bool follows = tree.movable && trees_[read.source].movable && new_.match_axes(read, axes);
         tree.ops += follows ? trees_[read.source].ops : 0;
-        tree.cycles += follows ? trees_[read.source].cycles : footprint(read.view) > 1 ? 1 : 0;
+        tree.cycles += follows ? trees_[read.source].cycles : reading_cycles(read.view);
       }
       tree.movable = tree.movable && tree.ops <= most_ops;
       if (trees_.size() == original) {

@@ -10,14 +10,19 @@ namespace dyn::detail {
 
 class statement_matcher {
  public:
-  statement_matcher(const program& p, grouping& groups) : p_(p), g_(groups) {}
+  statement_matcher(const program& p, grouping& groups)
+      : p_(p), g_(groups), offers_(groups.members.size(), nullptr) {}
 
   [[gnu::cold]] void run() {
     // Readers come before their producers here, so the longest statement wins, and a member that loses its
     // last reader is known to be dead when its turn comes.
     for (id index = 0; index < g_.members.size(); ++index) {
       member& root = g_.members[index];
-      const statement* offer = p_.code[root.instruction].offer;
+      const statement* offer = offer_of(index);
+      for (id k = 0; k < 2 && offer != nullptr && offer->kernel == nullptr && root.operand_count == 2; ++k) {
+        const id factor = g_.operands[root.first_operand + k].producer;
+        if (factor != none) offers_[factor] = offer->factors[k];
+      }
       leaves_.clear();
       if (root.readers != 0 || root.stored) {
         if (!folds_product(root)) {
@@ -34,6 +39,11 @@ class statement_matcher {
   }
 
  private:
+  const statement* offer_of(id index) const {
+    const statement* own = p_.code[g_.members[index].instruction].offer;
+    return own != nullptr ? own : offers_[index];
+  }
+
   void count_readers(const member& reader, int change) {
     for (const member_operand& operand : g_.operands.view(reader.first_operand, reader.operand_count)) {
       if (operand.producer != none)
@@ -51,7 +61,7 @@ class statement_matcher {
     if (product.kernel != i.op->fold->product || product.readers != 1 || product.stored ||
         product.spans != sum.spans)
       return false;
-    const bool is_long = matches(index, p_.code[product.instruction].offer) && absorbed_ > 1;
+    const bool is_long = matches(index, offer_of(index)) && absorbed_ > 1;
     leaves_.clear();
     if (!is_long) leaves_.append(g_.operands.view(product.first_operand, product.operand_count));
     return !is_long;
@@ -84,6 +94,7 @@ class statement_matcher {
 
   const program& p_;
   grouping& g_;
+  list<const statement*> offers_;  // for each member that is a factor of a summed product
   list<member_operand> leaves_;
   std::size_t absorbed_ = 0;  // the passes over a tile that the latest match saves
 };

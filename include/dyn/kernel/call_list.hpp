@@ -17,7 +17,7 @@ class call_list {
  public:
   enum class kind : std::uint8_t {
     packets,  // a pointwise kernel on whole packets
-    ragged,   // the same on any count
+    ragged,   // the same on any count, in place too
     fill,     // repeats an element for a kernel
     block,    // any other step, on `rows` rows. Its operands' strides are those between rows
   };
@@ -30,13 +30,25 @@ class call_list {
     const loop_schedule::step* pass;
   };
 
-  explicit call_list(const loop_schedule& schedule) : s_(schedule) {}
+  /// A longer list would itself fill the cache. It is run in parts, and not repeated.
+  static constexpr std::size_t most_calls = 512;
+  static constexpr std::size_t bytes_for(const loop_schedule& s) {
+    return s.call_room * (sizeof(call) + sizeof(move)) +
+           s.operand_room * (sizeof(kernel_operand) + sizeof(move));
+  }
 
-  /// Makes sure that a kernel with this many operands, and their fills, can be added, by running what is
-  /// listed if need be.
-  DYN_INLINE void make_room(std::size_t operands) {
-    if (next_call_ + operands + 1 <= std::end(calls_) &&
-        next_operand_ + 2 * operands <= std::end(operands_) && next_move_ + operands + 1 <= std::end(moves_))
+  call_list(const loop_schedule& schedule, void* memory)
+      : s_(schedule),
+        calls_(static_cast<call*>(memory)),
+        operands_(reinterpret_cast<kernel_operand*>(calls_ + schedule.call_room)),
+        moves_(reinterpret_cast<move*>(operands_ + schedule.operand_room)) {
+    clear();
+  }
+
+  /// Runs what is listed, if there is no room for more.
+  DYN_INLINE void make_room(std::size_t calls, std::size_t operands) {
+    if (static_cast<std::size_t>(next_call_ - calls_) + calls <= s_.call_room &&
+        static_cast<std::size_t>(next_operand_ - operands_) + operands <= s_.operand_room)
       return;
     run();
     clear();
@@ -132,13 +144,10 @@ class call_list {
   }
 
   const loop_schedule& s_;
-  call* next_call_ = calls_;
-  kernel_operand* next_operand_ = operands_;
-  move* next_move_ = moves_;
-  bool is_whole_ = true;
-  call calls_[128];
-  kernel_operand operands_[384];
-  move moves_[256];
+  call *calls_, *next_call_;
+  kernel_operand *operands_, *next_operand_;
+  move *moves_, *next_move_;
+  bool is_whole_;
   operand_buffer repeats_[max_kernel_operands];
 };
 

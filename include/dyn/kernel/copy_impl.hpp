@@ -59,6 +59,20 @@ struct point_shuffle {
     return __builtin_shufflevector(pair<V, 0>(in, all), pair<V, 2>(in, all),
                                    L / 4 * 4 + L % 2 * 2 + (L % 4 < 2 ? 0 : lanes)...);
   }
+  /// Only the first coordinate of each point. Nothing past the last is read, so at least that one is left.
+  template <std::size_t... V>
+  static std::int64_t pick(const copy_block& block, std::index_sequence<V...> /*vectors*/) {
+    const copy_block b = block;
+    const std::int64_t done = (b.sizes[0] - 1) / std::int64_t{lanes} * std::int64_t{lanes};
+    for (std::int64_t row = 0; row < b.sizes[1]; ++row) {
+      for (std::int64_t i = 0; i < done; i += std::int64_t{lanes}) {
+        const std::byte* const from = b.from + row * b.from_strides[1] + i * 4 * std::int64_t{K};
+        const vector in[K] = {load_quads<lanes>(from + 16 * V, 16 * K)...};
+        simd::packet<float>(gather<0>(in, each_lane{})).store(b.to + row * b.to_strides[1] + i * 4);
+      }
+    }
+    return done;
+  }
   /// `pitch` is the distance between runs, in bytes. Returns how many points it moved.
   template <std::size_t... V>
   static std::int64_t run(std::byte* to, const std::byte* from, std::int64_t pitch, std::int64_t points,
@@ -138,6 +152,7 @@ void copy_each(const copy_block& block) {
   for (std::int64_t row = 0; row < b.sizes[1]; ++row) {
     std::byte* to = b.to + row * b.to_strides[1];
     const std::byte* from = b.from + row * b.from_strides[1];
+#pragma GCC unroll 4
     for (std::int64_t i = 0; i < b.sizes[0]; ++i)
       std::memcpy(to + i * b.to_strides[0], from + i * b.from_strides[0], ItemSize);
   }
@@ -205,6 +220,15 @@ DYN_CORE void copy_elements(copy_block b, std::size_t item_size) {
       if (item == 4) return transpose_squares<std::uint32_t>(b, std::make_index_sequence<4>{});
       if (item == 8) return transpose_squares<std::uint64_t>(b, std::make_index_sequence<2>{});
     }
+  }
+  if (item == 4 && b.to_strides[0] == 4 && b.sizes[0] > 16 &&
+      (b.from_strides[0] == 8 || b.from_strides[0] == 12)) {
+    const std::int64_t done = b.from_strides[0] == 8
+                                  ? point_shuffle<2, false>::pick(b, std::make_index_sequence<2>{})
+                                  : point_shuffle<3, false>::pick(b, std::make_index_sequence<3>{});
+    b.sizes[0] -= done;
+    b.to += done * 4;
+    b.from += done * b.from_strides[0];
   }
   if (b.sizes[0] < 8 && b.sizes[1] > b.sizes[0]) swap_dims();
   switch (item_size) {

@@ -3,6 +3,7 @@
 // Blocks are folded pairwise, so rounding error grows with the logarithm of their length.
 #pragma once
 
+#include <algorithm>
 #include <dyn/kernel/lanes.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
 #include <utility>
@@ -25,6 +26,7 @@ class fold_kernels {
   using total = std::conditional_t<floating<T>, double, std::int64_t>;
   using total_packet = simd::packet<total>;
   static constexpr std::size_t lanes = packet::lanes;
+  using each_lane = std::make_index_sequence<lanes>;
   static constexpr std::size_t chain = 16;  // the most values added one after another
   static constexpr std::size_t strip = 4;   // independent chains, which hide the latency of `combine`
 
@@ -66,13 +68,21 @@ class fold_kernels {
     return simd::select(position < static_cast<simd::int_like<lane>>(count), x, identity());
   }
 
-  template <std::size_t Shift = lanes / 2, std::size_t... L>
-  DYN_INLINE static packet across_lanes(packet x, std::index_sequence<L...> each) {
-    if constexpr (Shift == 0)
+  /// Combines lanes that are `Shift` apart: those of `a` where that bit of the lane's number is clear, and
+  /// those of `b` where it is set.
+  template <std::size_t Shift, std::size_t... L>
+  DYN_INLINE static packet merge(packet a, packet b, std::index_sequence<L...> /*each*/) {
+    return Op::combine(packet(__builtin_shufflevector(a.v, b.v, (L + (L & Shift ? lanes : 0))...)),
+                       packet(__builtin_shufflevector(a.v, b.v, ((L ^ Shift) + (L & Shift ? lanes : 0))...)));
+  }
+
+  /// Combines the lanes that are a multiple of `Shift` apart.
+  template <std::size_t Shift>
+  DYN_INLINE static packet across_lanes(packet x) {
+    if constexpr (Shift >= lanes)
       return x;
     else
-      return across_lanes<Shift / 2>(
-          Op::combine(x, packet(__builtin_shufflevector(x.v, x.v, (L ^ Shift)...))), each);
+      return across_lanes<2 * Shift>(merge<Shift>(x, x, each_lane{}));
   }
 
   DYN_INLINE static packet divided(packet x, double divisor) {
@@ -82,7 +92,12 @@ class fold_kernels {
       return x;
   }
 
-  DYN_INLINE static packet fold_few_packets(cursor row, std::size_t count) {
+  /// Folds `count` packets of a row into one.
+  DYN_RECURSIVE [[gnu::noinline]] static packet fold_packets(cursor row, std::size_t count) {
+    if (count > chain * strip) {
+      const std::size_t half = (count / strip + 1) / 2 * strip;
+      return Op::combine(fold_packets(row, half), fold_packets(row.right(half * lanes), count - half));
+    }
     packet a = identity(), b = a, c = a, d = a;
     for (; count >= strip; count -= strip, row = row.right(strip * lanes)) {
       a = Op::combine(a, row.load(0));
@@ -94,11 +109,33 @@ class fold_kernels {
     return Op::combine(Op::combine(a, b), Op::combine(c, d));
   }
 
-  /// Folds `count` packets of a row into one.
-  DYN_RECURSIVE [[gnu::noinline]] static packet fold_packets(cursor row, std::size_t count) {
-    if (count <= chain * strip) return fold_few_packets(row, count);
-    const std::size_t half = (count / strip + 1) / 2 * strip;
-    return Op::combine(fold_packets(row, half), fold_packets(row.right(half * lanes), count - half));
+  /// Rows of 1 to `chain` packets, four at a time, so that they share the shuffles that fold their lanes.
+  DYN_INLINE static void fold_short_rows(const fold_block& block) {
+    const std::size_t rest = block.columns % lanes, last = block.columns - lanes;
+    const cursor top{block.in, block.factors};
+    for (std::size_t r = 0; r < block.rows; r += strip) {
+      const std::size_t count = std::min(strip, block.rows - r);  // the missing rows repeat the last
+      const cursor first = top.down(block, r), second = first.down(block, count > 1 ? 1 : 0),
+                   third = second.down(block, count > 2 ? 1 : 0),
+                   fourth = third.down(block, count > 3 ? 1 : 0);
+      packet a = identity(), b = a, c = a, d = a;
+      for (std::size_t i = 0; i <= last; i += lanes) {
+        a = Op::combine(a, first.load(i));
+        b = Op::combine(b, second.load(i));
+        c = Op::combine(c, third.load(i));
+        d = Op::combine(d, fourth.load(i));
+      }
+      if (rest != 0) {
+        a = Op::combine(a, last_lanes(first.load(last), rest));
+        b = Op::combine(b, last_lanes(second.load(last), rest));
+        c = Op::combine(c, last_lanes(third.load(last), rest));
+        d = Op::combine(d, last_lanes(fourth.load(last), rest));
+      }
+      const packet all = merge<2>(merge<1>(a, b, each_lane{}), merge<1>(c, d, each_lane{}), each_lane{});
+      std::byte results[lanes * sizeof(T)];
+      simd::store<T>(results, divided(across_lanes<strip>(all), block.divisor));
+      __builtin_memcpy(block.out + r * sizeof(T), results, strip * sizeof(T));
+    }
   }
 
   /// Folds at most `chain` rows of `strip` packets, which start at the elements `at`.
@@ -144,13 +181,15 @@ class fold_kernels {
   static void fold_rows(const fold_block& block) {
     const fold_block b = block;  // a local, so that the stores cannot seem to change it
     const std::size_t packets = b.columns / lanes, rest = b.columns % lanes;
+    if constexpr (lanes >= strip) {
+      if (packets != 0 && packets <= chain) return fold_short_rows(b);
+    }
     for (std::size_t r = 0; r < b.rows; ++r) {
       const cursor row = cursor{b.in, b.factors}.down(b, r);
-      packet x = packets <= chain * strip ? fold_few_packets(row, packets) : fold_packets(row, packets);
+      packet x = fold_packets(row, packets);
       if (rest != 0)
         x = Op::combine(x, last_lanes(packets != 0 ? row.load(b.columns - lanes) : row.load_few(rest), rest));
-      store_last(b.out + r * sizeof(T),
-                 divided(across_lanes(x, std::make_index_sequence<lanes>{}), b.divisor), 1);
+      store_last(b.out + r * sizeof(T), divided(across_lanes<1>(x), b.divisor), 1);
     }
   }
 

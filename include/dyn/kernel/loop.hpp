@@ -112,9 +112,10 @@ struct loop_schedule {
   /// Tiles that add to the same totals are consecutive, and are dealt into parts by the sizes alone, so that
   /// the result does not depend on the number of threads.
   std::int64_t tiles_per_total = 1, tiles_per_part = 1, parts = 1, tasks = 1;
-  /// A thread's scratch memory holds an address for each place, and then its tile buffers.
+  /// A thread's scratch memory holds an address for each place, a list of calls, and then its tile buffers.
   std::size_t tile_bytes = 0, accumulator_bytes = 0;
   id stream_count = 0;
+  std::size_t call_room = 0, operand_room = 0;  // of the list
   double cycles = 0;
   list<place> places;  // the streams come first
   list<step> steps;

@@ -34,6 +34,8 @@ struct statement {
   const loop_kernel* kernel;
   /// The kernel of each op, before those of its operands; null for a leaf.
   span<const loop_kernel* const> pattern;
+  /// A product that is about to be summed has no kernel or pattern, only these for its two operands, or null.
+  const statement* factors[2] = {};
 };
 
 /// A block of elements whose rows are contiguous, to be folded along one of its two axes.
@@ -41,7 +43,7 @@ struct fold_block {
   const std::byte* in;
   std::int64_t row_stride;  // in bytes
   std::size_t rows, columns;
-  std::byte* out;  // contiguous
+  std::byte* out;  // contiguous, with room for three results more
   double divisor;  // of each result, for a mean
   /// For a sum of products, the block of the other factors.
   const std::byte* factors = nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <dyn/kernel/call_list.hpp>
 #include <dyn/kernel/tiling_impl.hpp>
 
 namespace dyn::detail {
@@ -39,6 +40,7 @@ class step_writer {
       else
         results.push_back(write_copy(op, axes, operands[1]));
     }
+    size_call_list();
     place_buffers();
   }
 
@@ -61,15 +63,15 @@ class step_writer {
 
   bool is_empty(dim_set axes) const { return count(axes, s_.extents) == 0; }
 
-  [[gnu::cold]] id new_buffer(dim_set axes, std::uint32_t item_size) {
+  [[gnu::cold]] id new_buffer(dim_set axes, std::uint32_t item_size, std::size_t slack = 0) {
     place buffer{region::tile, item_size, axis_values(rank(), 0)};
     std::int64_t stride = item_size;
     for (std::size_t a = 0; a < rank(); ++a) {
       if (has(axes, a)) buffer.strides[a] = std::exchange(stride, stride * s_.tile[a]);
     }
     buffer.axes = axes;
-    buffer.bytes =
-        round_up(static_cast<std::size_t>(stride), 2 * buffer_alignment);  // room for a whole last packet
+    buffer.bytes = round_up(static_cast<std::size_t>(stride) + slack,
+                            2 * buffer_alignment);  // room for a whole last packet
     return s_.places.push_back(buffer);
   }
 
@@ -154,8 +156,18 @@ class step_writer {
     return run;
   }
 
+  /// Whether a place has rows that each tile would have to copy to make them one run.
+  bool has_scattered_rows(id index, dim_set row, dim_set run) {
+    return index != none && is_contiguous(index, row) && !is_contiguous(index, run) &&
+           (varying(index) & run) == run;
+  }
+
   [[gnu::cold]] id write_map(const loop_body::op& op, dim_set axes, span<id> operands) {
-    const dim_set run = run_axes(axes);
+    dim_set run = run_axes(axes);
+    const dim_set row = axes & (0 - axes);
+    bool by_rows = has_scattered_rows(op.store, row, run);
+    for (const id operand : operands.subspan(1)) by_rows = by_rows || has_scattered_rows(operand, row, run);
+    if (by_rows && count(row, s_.tile) >= tiling::least_row_packets * op.kernel->lanes) run = row;
     bool padded = true;
     for (id& operand : operands.subspan(1)) {
       const bool repeated = (varying(operand) & run) == 0 && at(operand).kind != region::position;
@@ -208,7 +220,7 @@ class step_writer {
     }
     axes &= ~folded;
     // The kernel covers two dimensions: the folded one, and the first of the result's.
-    operands[0] = new_buffer(axes, op.item_size);
+    operands[0] = new_buffer(axes, op.item_size, (reduced & inner) != 0 ? 3 * op.item_size : 0);
     const bool products = in.size() == 2;
     if ((reduced & inner) != 0) {
       add_step(action::fold, operands, {folded, axes}).fold_kernel =
@@ -262,14 +274,34 @@ class step_writer {
     return from;
   }
 
+  /// Enough for a whole tile, within a limit. A row of a kernel takes its fills and at most two calls.
+  [[gnu::cold]] void size_call_list() {
+    std::size_t calls = 0, operands = 0;
+    for (const step& pass : s_.steps) {
+      const bool is_map = pass.what == action::map;
+      std::size_t blocks = 1;
+      for (std::size_t d = is_map ? 1 : 2; d < pass.rank; ++d)
+        blocks = std::min(blocks * static_cast<std::size_t>(s_.tile[pass.axis[d]] * pass.factor[d]),
+                          call_list::most_calls);
+      const auto fills = static_cast<std::size_t>(std::popcount(pass.fills));
+      calls += blocks * (fills + 2);
+      operands += blocks * (fills + 2 * std::size_t{pass.operand_count});
+    }
+    s_.call_room = std::min(calls, call_list::most_calls);
+    s_.operand_room = std::min(operands, 3 * call_list::most_calls);
+  }
+
   /// Lets a kernel's result take the buffer of an operand that it is the last to read, so that less of the
   /// cache is used.
   [[gnu::cold]] bool replaces_operand(id index, place& result) {
     const step& pass = s_.steps[index];
-    for (id k = 1; k < pass.operand_count && pass.what == action::map && result.last_step != none; ++k) {
+    if (pass.what != action::map || result.last_step == none) return false;
+    // A row with a ragged end is slower in place.
+    if (pass.rank > 1 && s_.tile[pass.axis[0]] * pass.factor[0] % pass.kernel->lanes != 0) return false;
+    for (id k = 1; k < pass.operand_count; ++k) {
       place& dying = at(s_.operands[pass.first_operand + k].place);
       if (dying.kind != region::tile || dying.last_step != index || dying.axes != result.axes ||
-          dying.item_size != result.item_size)
+          dying.bytes != result.bytes || dying.item_size != result.item_size)
         continue;
       dying.last_step = none;
       result.offset = dying.offset;
@@ -283,7 +315,8 @@ class step_writer {
     constexpr std::size_t search_depth = 32;
     list<id>& spare = s_.work;
     spare.clear();
-    s_.tile_bytes = round_up(s_.places.size() * sizeof(std::intptr_t), buffer_alignment);
+    s_.tile_bytes =
+        round_up(s_.places.size() * sizeof(std::intptr_t) + call_list::bytes_for(s_), buffer_alignment);
     for (id index = 0; index < s_.steps.size(); ++index) {
       const step& pass = s_.steps[index];
       place& result = at(s_.operands[pass.first_operand].place);

@@ -226,4 +226,15 @@ inline constexpr auto pattern_of = [] {
 template <class Term>
 inline constexpr statement statement_of{&kernel_of<Term>, pattern_of<Term>};
 
+/// Null where the ops' own kernels are as good.
+template <class Term>
+constexpr const statement* statement_if_any() {
+  if constexpr (facts_of<Term>.ops > 1) return &statement_of<Term>;
+  return nullptr;
+}
+
+template <class Left, class Right>
+inline constexpr statement summed_product_of{
+    nullptr, {}, {statement_if_any<Left>(), statement_if_any<Right>()}};
+
 }  // namespace dyn::detail

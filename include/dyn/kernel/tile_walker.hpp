@@ -20,7 +20,7 @@ class tile_walker {
   tile_walker(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch, int member)
       : s_(schedule),
         addresses_(reinterpret_cast<address*>(scratch + schedule.scratch_bytes(member))),
-        calls_(schedule) {
+        calls_(schedule, addresses_ + schedule.places.size()) {
     std::copy(s_.extents.begin(), s_.extents.end(), size_);
     size_[loop_schedule::unit_axis] = 1;
     for (id k = 0; k < s_.stream_count; ++k)
@@ -164,25 +164,37 @@ class tile_walker {
     if (pass.padded) count = (count + spare) & ~spare;
     const std::int64_t rows = count == 0 ? 0 : size(pass, 1);
     const auto inputs = static_cast<std::uint8_t>(pass.operand_count - 1);
+    const auto fills = static_cast<std::size_t>(std::popcount(pass.fills));
+    // A last packet can overlap the one before it, unless the result has replaced an operand by then.
+    bool overlaps = (count & spare) != 0 && count > spare;
+    for (int k = 1; overlaps && k <= inputs; ++k) overlaps = at[k] != at[0];
+    const call_list::kind what =
+        overlaps || (count & spare) == 0 ? call_list::kind::packets : call_list::kind::ragged;
     for (std::int64_t row = 0; row < rows; ++row) {
-      const auto start = [&](int k) { return call_list::as_pointer(at[k] + row * operands[k].strides[1]); };
-      calls_.make_room(inputs);
-      for (std::uint32_t fills = pass.fills; fills != 0; fills &= fills - 1) {
-        const int k = std::countr_zero(fills) + 1;
+      calls_.make_room(fills + 2, fills + 2 * std::size_t{inputs});
+      for (std::uint32_t left = pass.fills; left != 0; left &= left - 1) {
+        const int k = std::countr_zero(left) + 1;
         calls_.add_call({call_list::kind::fill, 1, operands[k].item_size, calls_.repeat_buffer(k - 1), 0, 0,
                          nullptr, nullptr},
                         0);
-        calls_.add_operand({start(k), 0}, operands[k].distance);
+        calls_.add_operand({call_list::as_pointer(at[k] + row * operands[k].strides[1]), 0},
+                           operands[k].distance);
       }
-      calls_.add_call({(count & spare) == 0 ? call_list::kind::packets : call_list::kind::ragged, inputs,
-                       operands[0].item_size, start(0), count, 1, pass.kernel->run, &pass},
-                      operands[0].distance);
-      for (int k = 1; k <= inputs; ++k) {
-        if ((pass.fills >> (k - 1) & 1) != 0)
-          calls_.add_operand({calls_.repeat_buffer(k - 1), 0}, 0);
-        else
-          calls_.add_operand({start(k), static_cast<std::size_t>(operands[k].strides[0])},
-                             operands[k].distance);
+      for (std::int64_t first = 0;; first = static_cast<std::int64_t>(count - spare - 1)) {
+        const auto start = [&](int k) {
+          return call_list::as_pointer(at[k] + row * operands[k].strides[1] + first * operands[k].strides[0]);
+        };
+        const std::size_t length = first != 0 ? spare + 1 : overlaps ? count & ~spare : count;
+        calls_.add_call({what, inputs, operands[0].item_size, start(0), length, 1, pass.kernel->run, &pass},
+                        operands[0].distance);
+        for (int k = 1; k <= inputs; ++k) {
+          if ((pass.fills >> (k - 1) & 1) != 0)
+            calls_.add_operand({calls_.repeat_buffer(k - 1), 0}, 0);
+          else
+            calls_.add_operand({start(k), static_cast<std::size_t>(operands[k].strides[0])},
+                               operands[k].distance);
+        }
+        if (!overlaps || first != 0) break;
       }
     }
   }
@@ -191,7 +203,7 @@ class tile_walker {
     const auto count = static_cast<std::size_t>(size(pass, 0));
     if (count == 0 && pass.what != action::fold) return;  // an empty row still folds to the identity
     const auto inputs = static_cast<std::uint8_t>(pass.operand_count - 1);
-    calls_.make_room(inputs);
+    calls_.make_room(1, inputs);
     calls_.add_call({call_list::kind::block, inputs, operands[0].item_size, call_list::as_pointer(at[0]),
                      count, static_cast<std::size_t>(size(pass, 1)), nullptr, &pass},
                     operands[0].distance);

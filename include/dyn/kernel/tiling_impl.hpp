@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <dyn/kernel/loop.hpp>
+#include <dyn/kernel/packet.hpp>
 
 namespace dyn::detail {
 
@@ -11,18 +12,23 @@ namespace tiling {
 /// The bytes of one value in a tile. Half a dozen such values fit in the half of an L1 cache that is left
 /// when another thread shares the core.
 inline constexpr std::int64_t tile_bytes = 2048;
+/// A loop that moves more than this waits for memory. Its tiles are smaller, so that the processor's
+/// prefetching runs on through the steps that read none.
+inline constexpr double cached_bytes = 20 << 20;
 /// With more ops than this, a tile's calls are worked out anew each time, which a larger tile pays for.
-inline constexpr std::size_t long_body = 48;
+inline constexpr std::size_t long_body = 160;
 /// The same for a loop of one op, which keeps nothing in cache and only needs to spread the cost of a call.
 inline constexpr std::int64_t lone_op_elements = 8192;
 /// The most elements in a tile of an epilogue, and in one of its rows.
 inline constexpr std::int64_t epilogue_elements = 2048, epilogue_row = 256;
-/// A kernel call costs about as much as this many elements of a cheap op.
+/// Shorter rows than this run several to a kernel call, with repeated operands spread out for it.
 inline constexpr std::int64_t short_run = 128;
+/// But a row of this many packets has its own call, rather than being copied for that.
+inline constexpr std::uint32_t least_row_packets = 4;
 /// Rows shorter than this are reduced with the packets running down the columns.
 inline constexpr std::int64_t narrow_row = 16;
-/// Rows in a tile whose columns are read from memory: a cache line of floats.
-inline constexpr std::int64_t block_rows = 16;
+/// Rows in a tile whose columns are read from memory: a few cache lines of floats.
+inline constexpr std::int64_t block_rows = 64;
 /// Rows in a tile whose columns are summed.
 inline constexpr std::int64_t summed_rows = 8;
 /// A reduction that spans tiles is dealt into at most this many parts, for the threads to share.
@@ -108,7 +114,11 @@ class tiler {
   }
 
   void avoid_narrow_rows() {
-    if (order_.empty() || sizes_.extents[order_[0]] >= tiling::narrow_row) return;
+    // A reduction alone gains too little to pay for turning its rows round, once they fill a packet.
+    const std::int64_t narrow = body_.ops.size() == 1 ? std::int64_t{simd::packet_bytes} /
+                                                            std::max<std::uint32_t>(body_.ops[0].item_size, 4)
+                                                      : tiling::narrow_row;
+    if (order_.empty() || sizes_.extents[order_[0]] >= narrow) return;
     for (std::size_t i = 1; i < order_.size(); ++i) {
       if (sizes_.extents[order_[i]] < 2 * tiling::narrow_row) continue;
       for (; i > 0; --i) std::swap(order_[i], order_[i - 1]);
@@ -144,6 +154,37 @@ class tiler {
     return axes;
   }
 
+  double bytes_moved() const {
+    double total = 0;
+    for (const loop_schedule::place& place : s_.places) {
+      double bytes = place.item_size;
+      for (std::size_t a = 0; a < order_.size(); ++a)
+        bytes *= place.strides[a] != 0 ? static_cast<double>(s_.extents[a]) : 1;
+      total += bytes;
+    }
+    return total;
+  }
+
+  std::int64_t target_elements(std::uint32_t item_size, dim_set whole, dim_set summed,
+                               dim_set transposed) const {
+    if (sizes_.tuned_tile != 0) return sizes_.tuned_tile;
+    const bool waits = bytes_moved() > tiling::cached_bytes;
+    // A loop that sums columns walks down a strip of them, which must be wide to come quickly from memory.
+    if ((summed & ~whole) != 0 && (waits || body_.ops.size() == 1)) return 2 * tiling::lone_op_elements;
+    if (body_.ops.size() == 1) {
+      // Each short row may be a call, and those of a tile must fit the list.
+      const bool has_short_rows =
+          body_.ops[0].fold == nullptr && order_.size() > 1 && s_.extents[0] < tiling::short_run;
+      return tiling::lone_op_elements / (has_short_rows ? 4 : 1);
+    }
+    const std::int64_t usual = tiling::tile_bytes / item_size;
+    if (body_.ops.size() > tiling::long_body) return 4 * usual;
+    // With more rows in a tile, more of them share each step on one value a row or column.
+    if ((summed | transposed) != 0) return waits ? usual : 4 * usual;
+    if (whole != 0) return 2 * usual;
+    return waits ? usual / 2 : usual;
+  }
+
   void choose_tile() {
     dim_set whole = 0;  // a value can use a reduction only once all of it is done
     dim_set summed = 0;
@@ -155,31 +196,26 @@ class tiler {
       item_size = std::max(item_size, op.item_size);
     }
     const dim_set transposed = transposed_axes();
+    const bool is_lone = body_.ops.size() == 1;
     s_.tile = s_.extents;
     std::int64_t elements = 1;
     for (std::size_t a = 0; a < order_.size(); ++a) {
       const std::int64_t least = a == 0               ? tiling::short_run
                                  : has(transposed, a) ? tiling::block_rows
-                                 : has(summed, a)     ? tiling::summed_rows
+                                 : has(summed, a)     ? (is_lone ? 2 : 1) * tiling::summed_rows
                                                       : 1;
       s_.tile[a] = std::max<std::int64_t>(1, has(whole, a) ? s_.extents[a] : std::min(s_.extents[a], least));
       elements *= s_.tile[a];
     }
-    // With more rows in a tile, more of them share each step on one value a row or column.
-    const std::int64_t scale = (transposed | summed) != 0 || body_.ops.size() > tiling::long_body ? 4
-                               : whole != 0                                                       ? 2
-                                                                                                  : 1;
-    const std::int64_t target = sizes_.tuned_tile != 0  ? sizes_.tuned_tile
-                                : body_.ops.size() == 1 ? tiling::lone_op_elements
-                                                        : scale * tiling::tile_bytes / item_size;
+    const std::int64_t target = target_elements(item_size, whole, summed, transposed);
     for (std::size_t a = 0; a < order_.size(); ++a) {
       if (s_.tile[a] >= s_.extents[a]) continue;
       elements /= s_.tile[a];
       const std::int64_t room = std::max(target / elements, s_.tile[a]);
       // A row of only a few tiles has its calls worked out nearly as often as they are made.
-      const std::int64_t most = a != 0 || order_.size() == 1 ? room + room / 2
-                                : scale == 1                 ? 4 * room
-                                                             : 2 * room;
+      const std::int64_t most = a != 0 || order_.size() == 1         ? room + room / 2
+                                : (whole | summed | transposed) == 0 ? 4 * room
+                                                                     : 2 * room;
       s_.tile[a] = s_.extents[a] <= most ? s_.extents[a] : a == 0 ? room / 64 * 64 : room;
       elements *= s_.tile[a];
       if (s_.tile[a] < s_.extents[a]) cut_ |= dim_bit(a);

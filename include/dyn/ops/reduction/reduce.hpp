@@ -140,13 +140,28 @@ inline dim_set reduced_axes(std::string_view op, const dims& axes, std::size_t r
 template <class Op, class X>
 using reduction_expr = expr<typename Op::template result<element_of<X>>, Op, absorbed<X>>;
 
+/// Whether a sum can take this tree's two factors, so that those need kernels and the whole does not.
+template <class Tree>
+struct summed_product : std::false_type {};
+template <std::floating_point T, class Left, class Right>
+  requires(!std::same_as<Left, scalar_term<T>> && !std::same_as<Right, scalar_term<T>>)
+struct summed_product<term<T, op::mul, Left, Right>> : std::true_type {
+  static void offer_factors(const tensor<T>& product) {
+    if constexpr (facts_of<Left>.ops > 1 || facts_of<Right>.ops > 1)
+      offer(access::handle(product).get(), summed_product_of<Left, Right>);
+  }
+};
+
 template <class Op, class X>
 reduction_expr<Op, X> apply_reduction(X&& x, const dims& axes, bool keepdim, location where) {
   static_assert(!Op::averages || floating<element_of<X>>,
                 "dyn::mean needs a floating tensor; convert it with dyn::cast<float>");
   const sym_int attributes[] = {reduced_axes(Op::name, axes, access::data(x).view.rank()), keepdim};
+  using product = summed_product<typename term_of<std::remove_cvref_t<X>>::type>;
+  constexpr bool splits = std::derived_from<Op, op::sum> && is_expr<X> && product::value;
+  if constexpr (splits) product::offer_factors(x);
   return apply_op<reduction_expr<Op, X>>(reduction_info<Op, element_of<X>>,
-                                         {tensor_operand(std::forward<X>(x))}, attributes, where);
+                                         {tensor_operand<splits>(std::forward<X>(x))}, attributes, where);
 }
 
 }  // namespace detail
