@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <dyn/core/span.hpp>
 
 namespace dyn::detail {
 
