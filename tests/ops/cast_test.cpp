@@ -55,6 +55,21 @@ TEST_CASE("a cast to an integer drops the fraction") {
   CHECK(gives(LATER(dyn::cast<std::int64_t>(doubles{0x1p60, -3e9})), {0x1p60, -3e9}));
 }
 
+TEST_CASE("each lane keeps its place when its width changes") {
+  numbers wanted, large, odd;
+  for (int i = 0; i < 37; ++i) {
+    wanted.push_back(6 * i);
+    large.push_back(i % 5 == 0 ? -0x1p31 * i : i);
+    odd.push_back(i % 3 == 1 ? 1 : 0);
+  }
+  const auto as_floats = [](const numbers& n) { return dyn::from(std::vector<float>(n.begin(), n.end())); };
+  const ints x = dyn::cast<std::int32_t>(as_floats(wanted));
+  CHECK(holds(dyn::cast<std::int64_t>(dyn::cast<std::uint8_t>(x + 256)), wanted));
+  CHECK(holds(dyn::cast<float>(dyn::cast<double>(dyn::cast<std::int64_t>(x))), wanted));
+  CHECK(holds(dyn::cast<std::int64_t>(as_floats(large)), large));
+  CHECK(holds(dyn::cast<double>(dyn::cast<bool>(dyn::cast<double>(as_floats(odd)))), odd));
+}
+
 TEST_CASE("a value that no integer holds becomes the lowest one") {
   const floats x{not_a_number, inf, -inf, 1e30};
   CHECK(gives(LATER(dyn::cast<std::int32_t>(x)), numbers(4, -0x1p31)));

@@ -6,6 +6,7 @@
 
 #include <dyn/core/dtype.hpp>
 #include <dyn/kernel/packet.hpp>
+#include <dyn/kernel/resize.hpp>
 #include <limits>
 
 namespace dyn::detail::simd {
@@ -21,43 +22,19 @@ using lane_of = std::conditional_t<one_of<T, bool, std::uint8_t>,
                                    std::conditional_t<Width == 8, std::int64_t, std::int32_t>,
                                    std::conditional_t<narrow_float<T>, float, T>>;
 
-/// Converts lanes of another width, keeping their number. Doubling or halving at a time is what g++
-/// vectorises.
-template <class To, class From, std::size_t N>
-DYN_INLINE void resize_lanes(const vector<From, N>& from, vector<To, N>& to) {
-  if constexpr (sizeof(To) > 2 * sizeof(From) || sizeof(From) > 2 * sizeof(To)) {
-    constexpr std::size_t bytes = sizeof(To) > sizeof(From) ? 2 * sizeof(From) : sizeof(From) / 2;
-    using step = std::conditional_t<bytes == 2, std::uint16_t, std::uint32_t>;
-    resize_lanes<To, step, N>(__builtin_convertvector(from, vector<step, N>), to);
-  } else {
-    to = __builtin_convertvector(from, vector<To, N>);
-  }
-}
-
-/// Reads one `Stored` for each lane.
-template <class Lane, class Stored>
-DYN_INLINE packet<Lane> load_widened(const void* from) {
-  vector<Stored, packet<Lane>::lanes> stored;
-  __builtin_memcpy(&stored, from, sizeof stored);
-  packet<Lane> result;
-  resize_lanes<Lane, Stored, packet<Lane>::lanes>(stored, result.v);
-  return result;
-}
-
-template <class Stored, class Lane>
-DYN_INLINE void store_narrowed(void* to, packet<Lane> x) {
-  vector<Stored, packet<Lane>::lanes> stored;
-  resize_lanes<Stored, Lane, packet<Lane>::lanes>(x.v, stored);
-  __builtin_memcpy(to, &stored, sizeof stored);
+/// The nearest bfloat16, ties to even, in the high half of each lane. The low half is left over.
+DYN_INLINE packet<std::int32_t> nearest_bfloat16(packet<float> x) {
+  const packet<std::int32_t> bits = bits_as<std::int32_t>(x);
+  return select(x == x, bits + 0x7fff + ((bits >> 16) & 1), 0x7fc00000);
 }
 
 /// The 16 bits of the nearest `T`, ties to even.
 template <narrow_float T>
 DYN_INLINE packet<std::int32_t> encode(packet<float> x) {
-  const packet<std::int32_t> bits = bits_as<std::int32_t>(x);
   if constexpr (std::same_as<T, bfloat16>) {
-    return select(x == x, ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) & 0xffff, 0x7fc0);
+    return bits_as<std::int32_t>(bits_as<std::uint32_t>(nearest_bfloat16(x)) >> 16);
   } else {
+    const packet<std::int32_t> bits = bits_as<std::int32_t>(x);
     const packet<std::int32_t> size = bits & 0x7fffffff;
     const packet<std::int32_t> normal = (size - (112 << 23) + 0xfff + ((size >> 13) & 1)) >> 13;
     // Next to 0.5, floats lie 2^-24 apart, as subnormal halves do: the addition does the rounding.
@@ -80,6 +57,9 @@ DYN_INLINE packet<float> decode(packet<std::int32_t> bits) {
   }
 }
 
+template <class T>
+inline constexpr bool converts_in_hardware = has_half_instructions && std::same_as<T, half>;
+
 template <class T, std::size_t Width = width_of<T>>
 DYN_INLINE packet<lane_of<T, Width>> load(const void* from) {
   using lane = lane_of<T, Width>;
@@ -87,6 +67,8 @@ DYN_INLINE packet<lane_of<T, Width>> load(const void* from) {
     return load_widened<lane, std::uint8_t>(from) != 0;
   else if constexpr (std::same_as<T, std::uint8_t>)
     return load_widened<lane, std::uint8_t>(from);
+  else if constexpr (converts_in_hardware<T>)
+    return half_instructions<lane>::load(from);
   else if constexpr (narrow_float<T>)
     return decode<T>(load_widened<std::int32_t, std::uint16_t>(from));
   else
@@ -99,6 +81,8 @@ DYN_INLINE void store(void* to, packet<Lane> x) {
     store_narrowed<std::uint8_t>(to, x & 1);
   else if constexpr (std::same_as<T, std::uint8_t>)
     store_narrowed<std::uint8_t>(to, x);
+  else if constexpr (converts_in_hardware<T>)
+    half_instructions<Lane>::store(to, x);
   else if constexpr (narrow_float<T>)
     store_narrowed<std::uint16_t>(to, encode<T>(x));
   else
@@ -115,6 +99,10 @@ template <class T, class Lane>
 DYN_INLINE packet<Lane> round_to(packet<Lane> x) {
   if constexpr (std::same_as<T, std::uint8_t>)
     return x & 0xff;
+  else if constexpr (std::same_as<T, bfloat16>)
+    return bits_as<float>(nearest_bfloat16(x) & ~0xffff);
+  else if constexpr (converts_in_hardware<T>)
+    return half_instructions<Lane>::round(x);
   else if constexpr (narrow_float<T>)
     return decode<T>(encode<T>(x));
   else
