@@ -59,6 +59,16 @@ TEST_CASE("a scan of many lines matches a plain loop, on any number of threads")
   }
 }
 
+TEST_CASE("a scan along short or few lines covers each of them") {
+  const dyn::num_threads limit(2);
+  for (const auto& [rows, columns] : {std::pair{2735, 3}, {3, 5}, {7, 5000}, {10, 4099}}) {
+    const floats x = dyn::ones<float>({rows, columns}) * unsqueeze(counting({rows}), 1);
+    numbers wanted = values_of(x);
+    for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i] *= i % columns + 1;
+    CHECK(holds(cumsum(x, 1), {rows, columns}, wanted));
+  }
+}
+
 TEST_CASE("long rows and large values keep their accuracy") {
   constexpr std::int64_t length = 1 << 20;
   const floats tenths = dyn::from(std::vector<float>(length, 0.1F));

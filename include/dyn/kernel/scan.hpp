@@ -44,11 +44,19 @@ class scan_kernel {
     }
   }
 
-  static void one_line(const bundle lines, std::int64_t length, std::int64_t line) {
-    packet so_far(Rule::start);
-    for (std::int64_t i = 0; i < length; ++i) {
-      const auto at = [&](const cursor& c) { return c.at + i * c.along + line * c.across; };
-      *at(lines.out) = static_cast<T>(advance(so_far, packet(*at(lines.a)), packet(*at(lines.b)))[0]);
+  /// Each step of a line waits for the last, so a few lines go faster in turn than one after another.
+  template <std::int64_t Count>
+  static void in_turn(const bundle lines, std::int64_t length, std::int64_t first, std::int64_t last) {
+    for (; first < last; first += Count) {
+      packet totals[Count];
+      std::fill_n(totals, Count, packet(Rule::start));
+      for (std::int64_t i = 0; i < length; ++i) {
+#pragma GCC unroll 4
+        for (std::int64_t k = 0; k < Count; ++k) {
+          const auto at = [&](const cursor& c) { return c.at + i * c.along + (first + k) * c.across; };
+          *at(lines.out) = static_cast<T>(advance(totals[k], packet(*at(lines.a)), packet(*at(lines.b)))[0]);
+        }
+      }
     }
   }
 
@@ -68,8 +76,12 @@ class scan_kernel {
     const std::int64_t breadth = side == rank ? 1 : sizes[side];
     const auto across = [&](const array_ref& array) { return side == rank ? 0 : array.strides[side]; };
     const bool packed = across(job.out) == 1 && across(job.in.front()) == 1 && across(job.in.back()) == 1;
-    const std::int64_t width =
-        packed ? std::clamp(line_count / job.threads / 16 * 16, std::int64_t{16}, widest) : 16;
+    // Finding a bundle takes divisions, so it has many lines where they are short.
+    const std::int64_t share = line_count / job.threads;
+    const std::int64_t width = packed ? std::clamp(share / 16 * 16, std::int64_t{16}, widest)
+                               : share < 4
+                                   ? 1
+                                   : std::max<std::int64_t>(std::min(share, 4096 / length) / 4 * 4, 4);
     const std::int64_t cuts = (breadth + width - 1) / width;
     const std::int64_t tasks = line_count / breadth * cuts;
 
@@ -82,7 +94,7 @@ class scan_kernel {
       }
       return cursor{reinterpret_cast<T*>(array.data) + offset, backwards ? -along : along, across(array)};
     };
-    const double cycles = static_cast<double>(line_count) * static_cast<double>(length) * (packed ? 1 : 4);
+    const double cycles = static_cast<double>(line_count) * static_cast<double>(length) * (packed ? 1 : 2);
     parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
       for (std::int64_t task = first; task < last; ++task) {
         const bundle lines{locate_bundle(job.out, task), locate_bundle(job.in.front(), task),
@@ -90,7 +102,9 @@ class scan_kernel {
         const std::int64_t count = std::min(width, breadth - task % cuts * width);
         const std::int64_t packets = packed ? count / lanes : 0;
         if (packets != 0) side_by_side(lines, length, packets);
-        for (std::int64_t line = packets * lanes; line < count; ++line) one_line(lines, length, line);
+        const std::int64_t rest = (count - packets * lanes) % 4;
+        in_turn<4>(lines, length, packets * lanes, count - rest);
+        in_turn<1>(lines, length, count - rest, count);
       }
     });
   }
