@@ -9,9 +9,23 @@
 
 namespace dyn::detail::matrices {
 
-template <class Real>
-void back_substitute(const matrix<Real>& upper, matrix<Real>& x) {
-  if (x.size() != 0) upper.template triangularView<Eigen::Upper>().solveInPlace(x);
+/// Solves with a triangle of `a`, in place. `Mode` is Eigen's `Upper` or `UnitLower`.
+template <int Mode, class Real>
+void substitute(const matrix<Real>& a, matrix<Real>& x) {
+  constexpr std::int64_t few = 8;  // rows, up to which Eigen takes longer to pack the operands than to solve
+  const std::int64_t n = x.rows();
+  if (x.size() == 0) return;
+  if (n > few) return a.template triangularView<Mode>().solveInPlace(x);
+  constexpr bool upper = Mode == Eigen::Upper;
+  for (std::int64_t step = 0; step < n; ++step) {
+    const std::int64_t i = upper ? n - 1 - step : step;
+    for (std::int64_t j = 0; j < x.cols(); ++j) {
+      Real rest = x.coeff(i, j);
+      for (std::int64_t k = upper ? i + 1 : 0; k < (upper ? n : i); ++k)
+        rest -= a.coeff(i, k) * x.coeff(k, j);
+      x.coeffRef(i, j) = upper ? rest / a.coeff(i, i) : rest;
+    }
+  }
 }
 
 /// Its attribute says whether the matrix is upper triangular. A lower one is an upper one read backwards.
@@ -25,7 +39,7 @@ struct triangular_solver {
     if (b.rows * b.columns == 0) return;
     load(a, upper ? item.input() : item.input().reversed(true));
     load(x, upper ? b : b.reversed(false));
-    back_substitute(a, x);
+    substitute<Eigen::Upper>(a, x);
     store(upper ? item.output() : item.output().reversed(false), x);
   }
 };
@@ -99,8 +113,8 @@ class lu_factors {
     for (std::int64_t j = 0; j < columns; ++j) {
       for (std::int64_t i = 0; i < size(); ++i) x_.coeffRef(places.coeff(i), j) = b(i, j);
     }
-    if (columns != 0) std::as_const(factors_).template triangularView<Eigen::UnitLower>().solveInPlace(x_);
-    back_substitute(factors_, x_);
+    substitute<Eigen::UnitLower>(factors_, x_);
+    substitute<Eigen::Upper>(factors_, x_);
     return x_;
   }
   const matrix<Real>& inverse() {
