@@ -94,22 +94,37 @@ void standardise_backward(const norm_frame& frame, backward_step& step) {
   };
   tensor<T> g = frame.input(step.grad<T>());
   const std::size_t bias = has_weight ? 3 : 2;
-  if (step.attributes[2] != 0 && step.wants(bias)) give_parameter(bias, g);
+  // Every sum of a group norm covers the positions, so each channel's sums over them come first, once.
+  const dim_set common = frame.axes & frame.shared;
+  const bool in_two_steps = common != 0 && common != frame.axes;
+  const auto first_step = [&](tensor<T> each) {
+    if (in_two_steps) each = dyn::sum(std::move(each), as_dims(common), true);
+    return each;
+  };
+  tensor<T> plain = first_step(g);
+  if (step.attributes[2] != 0 && step.wants(bias)) give_parameter(bias, plain);
   const bool wants_weight = has_weight && step.wants(2);
   if (!step.wants(0) && !wants_weight) return;
 
   deviations<T> of(frame.input(step.operand<T>(0)), frame.axes, step.scalar<T>(1));
   const tensor<T> unit = of.centred * of.scale;
-  if (wants_weight) give_parameter(2, g * unit);
+  tensor<T> tilted = first_step(g * unit);
+  if (wants_weight) give_parameter(2, tilted);
   if (!step.wants(0)) return;
   if (has_weight) {
-    // A weight that is the same throughout each sum stays outside it. The sums are then the ones above.
-    tensor<T>& weighted = (frame.axes & ~frame.shared) == 0 ? of.scale : g;
-    weighted = weighted * frame.parameter(step.operand<T>(2));
+    const tensor<T> weight = frame.parameter(step.operand<T>(2));
+    if (common == frame.axes) {
+      // A weight that is the same throughout each sum stays outside it. The sums are then the ones above.
+      of.scale = of.scale * weight;
+    } else {
+      g = g * weight;
+      plain = in_two_steps ? tensor<T>(plain * weight) : g;
+      tilted = tilted * weight;
+    }
   }
   const dims axes = as_dims(frame.axes);
-  const tensor<T> offset = dyn::sum(g, axes, true) / of.count;
-  const tensor<T> slope = dyn::sum(g * unit, axes, true) / of.count;
+  const tensor<T> offset = dyn::sum(plain, axes, true) / of.count;
+  const tensor<T> slope = dyn::sum(tilted, axes, true) / of.count;
   step.give(0, norm_frame::reshaped<T>((g - offset - unit * slope) * of.scale, step.sizes(0)));
 }
 
