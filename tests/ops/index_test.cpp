@@ -127,6 +127,65 @@ TEST_CASE("large gathers and scatters with repeated indices match plain loops, a
   }
 }
 
+TEST_CASE("one bad index among many is found, wherever it is and however the indices lie") {
+  constexpr std::int64_t count = 100003;
+  const floats x = counting({5});
+  const dyn::num_threads team(3);
+  for (const std::int64_t place : {std::int64_t{0}, count / 3, count / 2, count - 1}) {
+    for (const int bad : {-1, 5}) {
+      ints narrow = dyn::from(drawn<std::int32_t>(count, 5));
+      narrow.set({place}, bad);
+      const longs wide = dyn::cast<std::int64_t>(narrow);
+      const std::string text = "index " + std::to_string(bad) + " ";
+      CHECK(throws<dyn::index_error>(LATER(dyn::index_select(x, 0, narrow)), {text}));
+      CHECK(throws<dyn::index_error>(LATER(dyn::index_select(x, 0, wide)), {text}));
+      CHECK(throws<dyn::index_error>(LATER(dyn::index_select(x, 0, dyn::flip(wide, 0))), {text}));
+    }
+  }
+  const longs every_other = longs{4, 9, 0, -9, 2}.index({dyn::slice(0, 5, 2)});
+  CHECK(gives(LATER(dyn::index_select(x, 0, every_other)), {4, 0, 2}));
+}
+
+TEST_CASE("rows of every length in bytes are selected whole") {
+  for (std::int64_t width = 1; width <= 70; ++width) {
+    const std::vector<std::uint8_t> table = drawn<std::uint8_t>(3 * width, 256);
+    std::vector<std::uint8_t> wanted(table.begin() + 2 * width, table.end());
+    wanted.insert(wanted.end(), table.begin(), table.begin() + width);
+    CHECK(dyn::index_select(dyn::from(table, {3, width}), 0, longs{2, 0}).to_vector() == wanted);
+  }
+}
+
+TEST_CASE("a scatter overwrites a base that nothing else holds or reads") {
+  const auto address = [](const floats& t) { return dyn::to_eigen(t).data(); };
+  const longs index{2, 0, 1};
+  const floats source{10, 20, 30};
+  const auto add = dyn::compile([&](floats& x) { x = dyn::index_add(x, 0, index, source); });
+  const auto shuffle = dyn::compile([&](floats& x) { x = dyn::scatter(x, 0, index, x); });
+  floats x{1, 2, 3};
+  const float* const home = address(x);
+  add(x);
+  CHECK(holds(x, {21, 32, 13}));
+  CHECK(address(x) == home);
+  CHECK(
+      throws<dyn::index_error>(LATER(dyn::index_add(std::move(x), 0, longs{0, 1, 3}, source)), {"index 3"}));
+  x = dyn::scatter_add(std::move(x), 0, index, source);
+  CHECK(holds(x, {41, 62, 23}));
+  CHECK(address(x) == home);
+
+  const floats held = x;
+  add(x);
+  CHECK(holds(held, {41, 62, 23}));
+  shuffle(x);
+  CHECK(holds(x, {92, 33, 61}));
+  const floats& same = x;
+  x = dyn::scatter(std::move(x), 0, index, same);
+  CHECK(holds(x, {33, 61, 92}));
+
+  floats square = dyn::transpose(floats{{1, 2}, {3, 4}}, 0, 1);
+  dyn::compile([&] { square = dyn::scatter(square, 0, longs{{1, 0}}, 9); })();
+  CHECK(holds(square, {2, 2}, {1, 9, 9, 4}));
+}
+
 TEST_CASE("max_norm shrinks the rows that are looked up, in the caller's weight") {
   const dyn::tensor<std::int64_t> rows{2, 0, 2};
   const floats start{{0.3F, 0.4F}, {6, 8}, {3, 4}};

@@ -211,8 +211,12 @@ class eager_op {
 
   [[gnu::cold]] ref<tensor_data> external() const {
     const tensor_data* model = in_.empty() ? nullptr : in_[op_.order_model(in_.size())].tensor;
-    ref<tensor_data> result =
-        allocate_tensor(op_.computed, op_.external_layout(sizes_, model != nullptr ? &model->view : nullptr));
+    const layout home = op_.external_layout(sizes_, model != nullptr ? &model->view : nullptr);
+    const auto is_first = [&](const operand& other) { return other.tensor == in_[0].tensor; };
+    const bool in_place = op_.updates_first && same(in_[0].tensor->view, home) &&
+                          std::ranges::none_of(in_.subspan(1), is_first) && takes_over(0);
+    ref<tensor_data> result = in_place ? make_tensor(op_.computed, home, in_[0].tensor->buffer)
+                                       : allocate_tensor(op_.computed, home);
     list<array_ref> arrays;
     for (std::size_t k = 0; k < in_.size() - (op_.ordered_like_last ? 1 : 0); ++k)
       arrays.push_back(in_[k].tensor != nullptr ? in_[k].tensor->elements() : broadcast(k, {}));

@@ -101,11 +101,18 @@ class memory_planner {
     }
   }
 
+  static bool updates_in_place(const plan_step& step) {
+    if (step.what != role::external || !step.op->updates_first || step.has_epilogue()) return false;
+    const std::span<const plan_array> arrays = step.own_arrays();
+    const auto shares_base = [&](const plan_array& other) { return other.buffer == arrays[0].buffer; };
+    return same(arrays[0].view, arrays.back().view) && std::ranges::none_of(arrays.subspan(1), shares_base);
+  }
+
   [[gnu::cold]] void find_result_donors(id step) {
     const plan_step& next = plan_.steps[step];
     const id result = next.own_arrays().back().buffer;
     list<id> base;
-    if (next.what == role::assemble && dies_in(next.arrays[0].buffer, step))
+    if ((next.what == role::assemble || updates_in_place(next)) && dies_in(next.arrays[0].buffer, step))
       base.push_back(next.arrays[0].buffer);
     if (is_new_output(result, step)) list_donors(result, base, [](id) { return true; });
   }

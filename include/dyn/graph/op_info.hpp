@@ -83,6 +83,9 @@ struct op_info {
   bool keeps_order = false;
   /// Likewise for the last operand, if one of its last two dimensions is the fastest. `run` does not get it.
   bool ordered_like_last = false;
+  /// The result is the first operand with some elements changed, so it may take that operand's place if the
+  /// two lie alike and no other operand shares it.
+  bool updates_first = false;
   /// `run` calls `external_call::finished`, so the pointwise ops that follow can run as its epilogue.
   bool reports_boxes = false;
   /// It runs the user's code, or fails on some elements, so it is never dropped or reordered. A composite

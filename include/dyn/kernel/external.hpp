@@ -28,7 +28,7 @@ struct product_blocks {
 struct op_info;
 
 struct external_call {
-  array_ref out;             // dense; it overlaps no operand
+  array_ref out;             // dense; it overlaps no operand, but see `op_info::updates_first`
   span<const array_ref> in;  // with any strides, negative and 0 too; a C++ scalar has rank 0
   span<const std::int64_t> attributes;
   int threads = 1;               // the most that may be used

@@ -24,7 +24,7 @@ struct block {
   const std::byte* index = nullptr;  // of int64
   /// The bytes from one position to the next. It is 0 for the array that is read or written in order.
   std::int64_t to_step = 0, from_step = 0;
-  /// Other positions are passed over: they are out of range, or another thread's.
+  /// Other positions are passed over: they are out of range, or another thread's rows.
   std::int64_t first = 0, last = 0;
   const std::byte* scale = nullptr;  // multiplies what is added; null means 1
   axis outer = {}, inner = {};
@@ -37,43 +37,84 @@ DYN_INLINE T read(const std::byte* at) {
   return value;
 }
 
-/// Calls `row(to, from)` where a whole inner run has one position, and `element(to, from)` otherwise.
-template <class Row, class Element>
-DYN_INLINE void visit_block(const block& b, Row row, Element element) {
+/// Calls `row(to, from)` for each inner run, which has one position.
+template <class Row>
+DYN_INLINE void visit_rows(const block& b, Row row) {
   // Copies, which the stores cannot seem to change.
-  const axis outer = b.outer, inner = b.inner;
+  const axis outer = b.outer;
   const std::int64_t to_step = b.to_step, from_step = b.from_step;
   const auto first = static_cast<std::uint64_t>(b.first),
              count = static_cast<std::uint64_t>(b.last - b.first);
+  std::byte* const to = b.to;
+  const std::byte *const from = b.from, *const index = b.index;
   for (std::int64_t r = 0; r < outer.size; ++r) {
-    std::byte* const to = b.to + r * outer.to;
-    const std::byte* const from = b.from + r * outer.from;
-    const std::byte* const index = b.index + r * outer.index;
-    if (inner.index == 0) {
-      const auto at = read<std::int64_t>(index);
-      if (static_cast<std::uint64_t>(at) - first < count) row(to + at * to_step, from + at * from_step);
-      continue;
-    }
+    const auto at = read<std::int64_t>(index + r * outer.index);
+    if (static_cast<std::uint64_t>(at) - first < count)
+      row(to + r * outer.to + at * to_step, from + r * outer.from + at * from_step);
+  }
+}
+
+/// Calls `element(to, from)` for each element. The strides come apart from the block, to be constants.
+template <class Element>
+DYN_INLINE void visit_strided(const block& b, const axis inner, std::int64_t to_step, std::int64_t from_step,
+                              Element element) {
+  const auto count = static_cast<std::uint64_t>(b.last);
+  for (std::int64_t r = 0; r < b.outer.size; ++r) {
+    std::byte* const to = b.to + r * b.outer.to;
+    const std::byte* const from = b.from + r * b.outer.from;
+    const std::byte* const index = b.index + r * b.outer.index;
+#pragma GCC unroll 4
     for (std::int64_t i = 0; i < inner.size; ++i) {
       const auto at = read<std::int64_t>(index + i * inner.index);
-      if (static_cast<std::uint64_t>(at) - first < count) [[likely]]
+      if (static_cast<std::uint64_t>(at) < count) [[likely]]
         element(to + i * inner.to + at * to_step, from + i * inner.from + at * from_step);
     }
   }
 }
 
+/// Along the last axis of dense arrays, no address needs a multiplication.
+template <std::int64_t Size, bool MayGather, class Element>
+DYN_INLINE void visit_elements(const block& b, Element element) {
+  const axis& inner = b.inner;
+  if (MayGather && inner.index == 8 && inner.to == Size && inner.from == 0 && b.from_step == Size &&
+      b.to_step == 0)
+    return visit_strided(b, {inner.size, Size, 0, 8}, 0, Size, element);
+  if (inner.index == 8 && inner.to == 0 && inner.from == Size && b.from_step == 0 && b.to_step == Size)
+    return visit_strided(b, {inner.size, 0, Size, 8}, Size, 0, element);
+  visit_strided(b, inner, b.to_step, b.from_step, element);
+}
+
 using block_kernel = void (*)(const block&);
+
+/// Moves contiguous rows of `Piece` bytes to twice that, as two pieces that may overlap.
+template <std::int64_t Piece>
+void move_short_rows(const block& b, std::int64_t bytes) {
+  visit_rows(b, [last = bytes - Piece](std::byte* to, const std::byte* from) {
+    std::memcpy(to, from, Piece);
+    std::memcpy(to + last, from + last, Piece);
+  });
+}
+
+/// Moves contiguous rows of at least 4 bytes. A call of memcpy would cost more than a short one does.
+inline void move_rows(const block& b, std::int64_t bytes) {
+  if (bytes <= 8) return move_short_rows<4>(b, bytes);
+  if (bytes <= 16) return move_short_rows<8>(b, bytes);
+  if (bytes <= 32) return move_short_rows<16>(b, bytes);
+  if (bytes <= 64) return move_short_rows<32>(b, bytes);
+  visit_rows(b, [=](std::byte* to, const std::byte* from) {
+    std::memcpy(to, from, static_cast<std::size_t>(bytes));
+  });
+}
 
 template <std::int64_t Size>
 void move_block(const block& b) {
   const auto element = [](std::byte* to, const std::byte* from) { std::memcpy(to, from, Size); };
-  const bool whole_rows = b.inner.to == Size && b.inner.from == Size && b.inner.size >= 8;
-  const auto row = [=, inner = b.inner](std::byte* to, const std::byte* from) {
-    if (whole_rows)
-      return static_cast<void>(std::memcpy(to, from, static_cast<std::size_t>(inner.size * Size)));
+  if (b.inner.index != 0) return visit_elements<Size, true>(b, element);
+  if (b.inner.to == Size && b.inner.from == Size && b.inner.size * Size >= 4)
+    return move_rows(b, b.inner.size * Size);
+  visit_rows(b, [=, inner = b.inner](std::byte* to, const std::byte* from) {
     for (std::int64_t i = 0; i < inner.size; ++i) element(to + i * inner.to, from + i * inner.from);
-  };
-  visit_block(b, row, element);
+  });
 }
 
 /// Integers wrap, and bools combine with "or".
@@ -94,13 +135,14 @@ void add_block(const block& b) {
     std::memcpy(to, &total, sizeof total);
   };
   const auto element = [&](std::byte* to, const std::byte* from) { add(to, from, lane{}); };
+  if (b.inner.index != 0) return visit_elements<size, false>(b, element);
   const std::int64_t in_packets =
       b.inner.to == size && b.inner.from == size ? b.inner.size / width * width : 0;
   const auto row = [=, inner = b.inner](std::byte* to, const std::byte* from) {
     for (std::int64_t i = 0; i < in_packets; i += width) add(to + i * size, from + i * size, lanes{});
     for (std::int64_t i = in_packets; i < inner.size; ++i) element(to + i * inner.to, from + i * inner.from);
   };
-  visit_block(b, row, element);
+  visit_rows(b, row);
 }
 
 /// Takes no positions.
@@ -150,18 +192,22 @@ class walk {
     std::size_t shared = max_rank;
     std::int64_t tasks = 1;
     for (std::size_t d = 0; d < candidates && tasks < 4 * job.threads; ++d) {
-      if (axes_[d].to == 0 || axes_[d].size <= tasks) continue;
+      // A scatter's threads would fight over the cache lines of a short axis.
+      if (axes_[d].size <= tasks || axes_[d].size * axes_[d].to < (scatters ? 512 : 1)) continue;
       shared = d;
       tasks = axes_[d].size;
     }
-    if (shared == max_rank && by_rows) tasks = start_.last;
-    const double cycles = static_cast<double>(elements_) * (by_rows ? 0.5 : 2);
+    // Each thread then reads every position, and the branch on it costs more than a short row does.
+    const bool by_positions = shared == max_rank && by_rows && axes_[axes_.size() - 1].size >= 32;
+    if (by_positions) tasks = start_.last;
+    const double row = by_rows ? static_cast<double>(axes_[axes_.size() - 1].size) : 1;
+    const double cycles = static_cast<double>(elements_) * (by_rows ? 0.5 + 3 / row : 1.5);
     parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
       walk part = *this;
       if (shared != max_rank) {
         part.axes_[shared].size = last - first;
         advance(part.start_, axes_[shared], first);
-      } else if (by_rows) {
+      } else if (by_positions) {
         part.start_.first = first;
         part.start_.last = last;
       }
@@ -209,7 +255,8 @@ void gather(const external_call& job, const array_ref& from, std::size_t dim, co
   loops.run(move_block<Size>, job);
 }
 
-/// Copies the first operand to the result, and then puts or adds `from` at the positions that `index` holds.
+/// Copies the first operand to the result, unless that took its place, and then puts or adds `from` at the
+/// positions that `index` holds.
 template <std::int64_t Size>
 void scatter(const external_call& job, std::size_t dim, const array_ref& index, const array_ref& from,
              block_kernel kernel, const std::byte* scale = nullptr) {
@@ -217,7 +264,7 @@ void scatter(const external_call& job, std::size_t dim, const array_ref& index, 
   walk copy({.to = out.data, .from = job.in[0].data, .last = 1});
   for (std::size_t d = 0; d < out.sizes.size(); ++d)
     copy.add({out.sizes[d], byte_stride(out, d), byte_stride(job.in[0], d), 0});
-  copy.run(copy_whole_block<Size>, job);
+  if (out.data != job.in[0].data) copy.run(copy_whole_block<Size>, job);
 
   walk loops({.to = out.data,
               .from = from.data,
@@ -236,30 +283,6 @@ inline array_ref repeated(const array_ref& positions, std::size_t dim, const arr
   array_ref index{positions.data, positions.type, like.sizes, {like.sizes.size(), 0}};
   if (dim < like.sizes.size() && !positions.sizes.empty()) index.strides[dim] = positions.strides[0];
   return index;
-}
-
-/// The first of the int32 or int64 indices that is negative or reaches `bound`, if there is one.
-inline bool find_outside(const array_ref& index, std::int64_t bound, std::int64_t& found, std::size_t dim = 0,
-                         std::int64_t offset = 0) {
-  const std::int64_t stride = byte_stride(index, dim);
-  const std::int64_t count =
-      stride == 0 ? std::min<std::int64_t>(size_along(index, dim), 1) : index.sizes[dim];
-  if (dim + 1 < index.sizes.size()) {
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (find_outside(index, bound, found, dim + 1, offset + i * stride)) return true;
-    }
-    return false;
-  }
-  const bool wide = index.type == dtype::int64;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::byte* const at = index.data + offset + i * stride;
-    const std::int64_t position = wide ? read<std::int64_t>(at) : read<std::int32_t>(at);
-    if (static_cast<std::uint64_t>(position) >= static_cast<std::uint64_t>(bound)) [[unlikely]] {
-      found = position;
-      return true;
-    }
-  }
-  return false;
 }
 
 }  // namespace dyn::detail::indexed

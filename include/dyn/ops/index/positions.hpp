@@ -1,6 +1,7 @@
 // What the ops that take a tensor of positions share: their attributes, shape rules and range check.
 #pragma once
 
+#include <dyn/kernel/index_range.hpp>
 #include <dyn/kernel/indexed.hpp>
 #include <dyn/ops/apply.hpp>
 
@@ -11,6 +12,7 @@ inline constexpr attribute_spec indexing_attributes[] = {{"size", attribute_kind
                                                          {"dim", attribute_kind::fixed}};
 
 inline void check_positions(const op_info& op, const array_ref& index, span<const std::int64_t> attributes) {
+  if (indexed::surely_inside(index, attributes[0])) return;
   if (std::int64_t found = 0; indexed::find_outside(index, attributes[0], found)) {
     fail<index_error>({op.name, ": the index ", found, " is out of range for a dimension of the size ",
                        attributes[0], "; each index must be at least 0 and less than the size"});
@@ -56,9 +58,11 @@ inline constexpr op_info indexing_info{
     .demote = cast_between<T, Compute>(),
     .computed = dtype_of<Compute>,
     .run = &Op::template run<Compute>,
-    .check = &check_positions,
-    .checked = 1,
-    .derivative = derivative_for<Op, T>()};
+    .updates_first = requires {Op::updates_first;
+}  // namespace dyn::detail
+, .check = &check_positions, .checked = 1, .derivative = derivative_for<Op, T>()
+}
+;
 
 template <class Op, class X, class Index, class Compute = element_of<X>>
 constexpr const op_info& indexing_op() {

@@ -14,6 +14,7 @@ namespace op {
 struct scatter {
   static constexpr std::string_view name = "scatter";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr bool updates_first = true;
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -32,6 +33,7 @@ struct scatter {
 struct scatter_add {
   static constexpr std::string_view name = "scatter_add";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr bool updates_first = true;
   static constexpr auto& infer = scatter::infer;
 
   template <class T>
@@ -45,6 +47,7 @@ struct scatter_add {
 struct index_add {
   static constexpr std::string_view name = "index_add";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr bool updates_first = true;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
