@@ -214,7 +214,7 @@ class eager_op {
     const layout home = op_.external_layout(sizes_, model != nullptr ? &model->view : nullptr);
     const auto is_first = [&](const operand& other) { return other.tensor == in_[0].tensor; };
     const bool in_place = op_.updates_first && same(in_[0].tensor->view, home) &&
-                          std::ranges::none_of(in_.subspan(1), is_first) && takes_over(0);
+                          std::none_of(in_.begin() + 1, in_.end(), is_first) && takes_over(0);
     ref<tensor_data> result = in_place ? make_tensor(op_.computed, home, in_[0].tensor->buffer)
                                        : allocate_tensor(op_.computed, home);
     list<array_ref> arrays;

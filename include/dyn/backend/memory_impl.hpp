@@ -103,9 +103,10 @@ class memory_planner {
 
   static bool updates_in_place(const plan_step& step) {
     if (step.what != role::external || !step.op->updates_first || step.has_epilogue()) return false;
-    const std::span<const plan_array> arrays = step.own_arrays();
+    const span<const plan_array> arrays = step.own_arrays();
     const auto shares_base = [&](const plan_array& other) { return other.buffer == arrays[0].buffer; };
-    return same(arrays[0].view, arrays.back().view) && std::ranges::none_of(arrays.subspan(1), shares_base);
+    return same(arrays[0].view, arrays.back().view) &&
+           std::none_of(arrays.begin() + 1, arrays.end(), shares_base);
   }
 
   [[gnu::cold]] void find_result_donors(id step) {
