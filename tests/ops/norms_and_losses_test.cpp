@@ -191,6 +191,18 @@ TEST_CASE("a norm or a loss is one op, and its gradient takes few kernels") {
   CHECK(kernels_with_gradient("cross_entropy", LATER(cross_entropy(x, labels))) <= 5);
 }
 
+TEST_CASE("the gradients of group_norm read its input in one kernel") {
+  const floats x = counting({4, 16, 3000}), seed = counting({4, 16, 3000}), weight = counting({16});
+  const auto loss = [&](const floats& in, const floats& w, const floats& b) -> floats {
+    return sum(group_norm(in, 2, w, b) * seed);
+  };
+  const dyn::report found = dyn::explain([&] { return dyn::grad<0, 1, 2>(loss)(x, weight, weight); });
+  const auto is_large = [](const dyn::kernel_info& kernel) {
+    return kernel.sizes.size() == 4 && kernel.sizes[3] == 3000;
+  };
+  CHECK(std::ranges::count_if(found.plans.at(0), is_large) == 1);
+}
+
 TEST_CASE("class weights that want a gradient from labels are refused") {
   floats weight{1, 2};
   weight.set_requires_grad(true);

@@ -88,12 +88,8 @@ template <class T>
 void standardise_backward(const norm_frame& frame, backward_step& step) {
   if (product(frame.sizes) == 0) return;  // its statistics are NaN, and its gradients zero
   const bool has_weight = step.attributes[1] != 0;
-  const auto give_parameter = [&](std::size_t k, tensor<T> each) {
-    if (frame.shared != 0) each = dyn::sum(std::move(each), as_dims(frame.shared), true);
-    step.give(k, norm_frame::reshaped(each, step.sizes(k)));
-  };
-  tensor<T> g = frame.input(step.grad<T>());
   const std::size_t bias = has_weight ? 3 : 2;
+  const bool wants_weight = has_weight && step.wants(2);
   // Every sum of a group norm covers the positions, so each channel's sums over them come first, once.
   const dim_set common = frame.axes & frame.shared;
   const bool in_two_steps = common != 0 && common != frame.axes;
@@ -101,31 +97,36 @@ void standardise_backward(const norm_frame& frame, backward_step& step) {
     if (in_two_steps) each = dyn::sum(std::move(each), as_dims(common), true);
     return each;
   };
-  tensor<T> plain = first_step(g);
-  if (step.attributes[2] != 0 && step.wants(bias)) give_parameter(bias, plain);
-  const bool wants_weight = has_weight && step.wants(2);
-  if (!step.wants(0) && !wants_weight) return;
-
-  deviations<T> of(frame.input(step.operand<T>(0)), frame.axes, step.scalar<T>(1));
-  const tensor<T> unit = of.centred * of.scale;
-  tensor<T> tilted = first_step(g * unit);
-  if (wants_weight) give_parameter(2, tilted);
-  if (!step.wants(0)) return;
-  if (has_weight) {
-    const tensor<T> weight = frame.parameter(step.operand<T>(2));
-    if (common == frame.axes) {
-      // A weight that is the same throughout each sum stays outside it. The sums are then the ones above.
-      of.scale = of.scale * weight;
-    } else {
-      g = g * weight;
-      plain = in_two_steps ? tensor<T>(plain * weight) : g;
-      tilted = tilted * weight;
+  const auto give_parameter = [&](std::size_t k, tensor<T> each) {
+    if (frame.shared != 0) each = dyn::sum(std::move(each), as_dims(frame.shared), true);
+    step.give(k, norm_frame::reshaped(each, step.sizes(k)));
+  };
+  const tensor<T> g = frame.input(step.grad<T>());
+  const tensor<T> for_bias = first_step(g);
+  if (step.wants(0) || wants_weight) {
+    deviations<T> of(frame.input(step.operand<T>(0)), frame.axes, step.scalar<T>(1));
+    const tensor<T> unit = of.centred * of.scale;
+    const tensor<T> for_weight = first_step(g * unit);
+    if (step.wants(0)) {
+      // A weight that is the same throughout each sum stays outside it. The sums are then the parameters'
+      // own.
+      const bool inside = has_weight && common != frame.axes;
+      const tensor<T> weight = has_weight ? frame.parameter(step.operand<T>(2)) : tensor<T>();
+      if (has_weight && !inside) of.scale = of.scale * weight;
+      const auto weighted = [&](tensor<T> each) {
+        if (inside) each = each * weight;
+        return each;
+      };
+      const tensor<T> carried = weighted(g);
+      const dims axes = as_dims(frame.axes);
+      const tensor<T> offset = dyn::sum(in_two_steps ? weighted(for_bias) : carried, axes, true) / of.count;
+      const tensor<T> slope = dyn::sum(weighted(for_weight), axes, true) / of.count;
+      step.give(0, norm_frame::reshaped<T>((carried - offset - unit * slope) * of.scale, step.sizes(0)));
     }
+    // Sums over the batch come last, so that those of each sample share a loop with the input's gradient.
+    if (wants_weight) give_parameter(2, for_weight);
   }
-  const dims axes = as_dims(frame.axes);
-  const tensor<T> offset = dyn::sum(plain, axes, true) / of.count;
-  const tensor<T> slope = dyn::sum(tilted, axes, true) / of.count;
-  step.give(0, norm_frame::reshaped<T>((g - offset - unit * slope) * of.scale, step.sizes(0)));
+  if (step.attributes[2] != 0 && step.wants(bias)) give_parameter(bias, for_bias);
 }
 
 /// The derivative of a norm that defines `frame`.
