@@ -182,32 +182,39 @@ class walk {
     axes_.push_back(next);
   }
 
-  /// Threads share out an axis on which they cannot collide, or else the positions themselves.
-  void run(block_kernel kernel, const external_call& job) const {
-    if (elements_ == 0 || start_.last == 0) return;
-    const bool by_rows = !axes_.empty() && axes_[axes_.size() - 1].index == 0;
+  /// How threads share the walk: by an axis on which they cannot collide, or else by the positions
+  /// themselves.
+  struct sharing {
+    std::size_t along = max_rank;
+    std::int64_t tasks = 1;
+  };
+
+  sharing share_among(int threads) const {
     const bool scatters = start_.to_step != 0;
     // Cutting a row would move the border between its packets and its tail, which may round differently.
-    const std::size_t candidates = axes_.size() - (scatters && by_rows ? 1 : 0);
-    std::size_t shared = max_rank;
-    std::int64_t tasks = 1;
-    for (std::size_t d = 0; d < candidates && tasks < 4 * job.threads; ++d) {
+    const std::size_t candidates = axes_.size() - (scatters && row_length() > 1 ? 1 : 0);
+    sharing best;
+    for (std::size_t d = 0; d < candidates && best.tasks < 4 * threads; ++d) {
       // A scatter's threads would fight over the cache lines of a short axis.
-      if (axes_[d].size <= tasks || axes_[d].size * axes_[d].to < (scatters ? 512 : 1)) continue;
-      shared = d;
-      tasks = axes_[d].size;
+      if (axes_[d].size > best.tasks && axes_[d].size * axes_[d].to >= (scatters ? 512 : 1))
+        best = {d, axes_[d].size};
     }
     // Each thread then reads every position, and the branch on it costs more than a short row does.
-    const bool by_positions = shared == max_rank && by_rows && axes_[axes_.size() - 1].size >= 32;
-    if (by_positions) tasks = start_.last;
-    const double row = by_rows ? static_cast<double>(axes_[axes_.size() - 1].size) : 1;
-    const double cycles = static_cast<double>(elements_) * (by_rows ? 0.5 + 3 / row : 1.5);
-    parallel_for(job.team(cycles, tasks), tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
+    if (best.along == max_rank && row_length() >= 32) best.tasks = start_.last;
+    return best;
+  }
+
+  void run(block_kernel kernel, int threads) const {
+    if (elements_ == 0 || start_.last == 0) return;
+    const sharing plan = share_among(threads);
+    const double cycles = static_cast<double>(elements_) * (0.5 + 1.5 / static_cast<double>(row_length()));
+    const int team = std::min(threads, team_size(cycles, plan.tasks));
+    parallel_for(team, plan.tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
       walk part = *this;
-      if (shared != max_rank) {
-        part.axes_[shared].size = last - first;
-        advance(part.start_, axes_[shared], first);
-      } else if (by_positions) {
+      if (plan.along != max_rank) {
+        part.axes_[plan.along].size = last - first;
+        advance(part.start_, axes_[plan.along], first);
+      } else if (plan.tasks > 1) {
         part.start_.first = first;
         part.start_.last = last;
       }
@@ -215,7 +222,14 @@ class walk {
     });
   }
 
+  std::int64_t elements() const { return elements_; }
+
  private:
+  /// How many elements in a row have one position.
+  std::int64_t row_length() const {
+    return !axes_.empty() && axes_[axes_.size() - 1].index == 0 ? axes_[axes_.size() - 1].size : 1;
+  }
+
   static void advance(block& b, const axis& along, std::int64_t steps) {
     b.to += steps * along.to;
     b.from += steps * along.from;
@@ -252,7 +266,7 @@ void gather(const external_call& job, const array_ref& from, std::size_t dim, co
   for (std::size_t d = 0; d < job.out.sizes.size(); ++d)
     loops.add({job.out.sizes[d], byte_stride(job.out, d), d == dim ? 0 : byte_stride(from, d),
                byte_stride(index, d)});
-  loops.run(move_block<Size>, job);
+  loops.run(move_block<Size>, job.threads);
 }
 
 /// Copies the first operand to the result, unless that took its place, and then puts or adds `from` at the
@@ -264,7 +278,6 @@ void scatter(const external_call& job, std::size_t dim, const array_ref& index, 
   walk copy({.to = out.data, .from = job.in[0].data, .last = 1});
   for (std::size_t d = 0; d < out.sizes.size(); ++d)
     copy.add({out.sizes[d], byte_stride(out, d), byte_stride(job.in[0], d), 0});
-  if (out.data != job.in[0].data) copy.run(copy_whole_block<Size>, job);
 
   walk loops({.to = out.data,
               .from = from.data,
@@ -275,7 +288,10 @@ void scatter(const external_call& job, std::size_t dim, const array_ref& index, 
   for (std::size_t d = 0; d < index.sizes.size(); ++d)
     loops.add(
         {index.sizes[d], d == dim ? 0 : byte_stride(out, d), byte_stride(from, d), byte_stride(index, d)});
-  loops.run(kernel, job);
+  // One thread that goes on to touch most of the copy should have it in its own cache.
+  const bool alone = loops.share_among(job.threads).tasks == 1 && 16 * loops.elements() > copy.elements();
+  if (out.data != job.in[0].data) copy.run(copy_whole_block<Size>, alone ? 1 : job.threads);
+  loops.run(kernel, job.threads);
 }
 
 /// A list of positions along `dim`, repeated along the other dimensions of `like`.

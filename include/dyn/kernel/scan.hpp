@@ -76,9 +76,10 @@ class scan_kernel {
     const std::int64_t breadth = side == rank ? 1 : sizes[side];
     const auto across = [&](const array_ref& array) { return side == rank ? 0 : array.strides[side]; };
     const bool packed = across(job.out) == 1 && across(job.in.front()) == 1 && across(job.in.back()) == 1;
-    // Finding a bundle takes divisions, so it has many lines where they are short.
+    // Threads that shared a page of lines side by side would prefetch each other's. Finding a bundle takes
+    // divisions, so other lines come many at a time too where they are short.
     const std::int64_t share = line_count / job.threads;
-    const std::int64_t width = packed ? std::clamp(share / 16 * 16, std::int64_t{16}, widest)
+    const std::int64_t width = packed ? widest
                                : share < 4
                                    ? 1
                                    : std::max<std::int64_t>(std::min(share, 4096 / length) / 4 * 4, 4);
