@@ -24,6 +24,8 @@ inline storage* packing_home(const tensor_data& tensor) {
   return tensor.is_foreign() ? nullptr : tensor.buffer.get();
 }
 
+/// The copy of `view`, or null.
+const std::byte* known_packed(const storage& home, const array_ref& view, std::uint64_t format);
 /// Counts a use of `view`, and returns its copy if it has one. Otherwise it may set `to_fill`, which the
 /// caller must fill and pass to `keep_packed`. It does not throw.
 const std::byte* find_packed(storage& home, const array_ref& view, std::uint64_t format, std::size_t bytes,

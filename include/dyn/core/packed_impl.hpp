@@ -24,8 +24,7 @@ inline bool claims_packing(storage& home, std::uint64_t hash) {
   return false;
 }
 
-DYN_CORE const std::byte* find_packed(storage& home, const array_ref& view, std::uint64_t format,
-                                      std::size_t bytes, packed_copy*& to_fill) {
+DYN_CORE const std::byte* known_packed(const storage& home, const array_ref& view, std::uint64_t format) {
   if (!keeps_packed_copies.load(std::memory_order_relaxed)) return nullptr;
   for (const packed_copy* copy = home.packed.load(std::memory_order_acquire); copy != nullptr;
        copy = copy->next) {
@@ -36,6 +35,13 @@ DYN_CORE const std::byte* find_packed(storage& home, const array_ref& view, std:
       equal = known.sizes[d] == view.sizes[d] && known.strides[d] == view.strides[d];
     if (equal) return copy->elements->data;
   }
+  return nullptr;
+}
+
+DYN_CORE const std::byte* find_packed(storage& home, const array_ref& view, std::uint64_t format,
+                                      std::size_t bytes, packed_copy*& to_fill) {
+  const std::byte* const known = known_packed(home, view, format);
+  if (known != nullptr || !keeps_packed_copies.load(std::memory_order_relaxed)) return known;
   std::uint64_t hash = mix(format, reinterpret_cast<std::uintptr_t>(view.data));
   std::size_t covered = element_size(view.type);
   for (std::size_t d = 0; d < view.sizes.size(); ++d) {

@@ -65,6 +65,13 @@ struct external_call {
     fill(fresh->elements->data);
     return keep_packed(*homes[operand], fresh);
   }
+  /// Such a copy if the operand is mapped from a file and has one already, since reading the operand itself
+  /// would bring back its pages. Asking does not count as a use.
+  const std::byte* packed_in_its_place(std::size_t operand, std::uint64_t format) const {
+    const storage* const home = homes[operand];
+    const bool is_mapped = home != nullptr && home->kind == storage::ownership::mapped;
+    return is_mapped ? known_packed(*home, in[operand], format) : nullptr;
+  }
 };
 
 /// A `format` for `external_call::packed`: a letter for the op, and 56 bits of its own.

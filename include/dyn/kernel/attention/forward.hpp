@@ -32,22 +32,22 @@ class forward_kernel {
   static void run(const external_call& job) {
     const forward_kernel kernel(job);
     const std::int64_t blocks = kernel.blocks_;
-    parallel_for(kernel.team_, kernel.p_.heads * blocks,
-                 [&](int member, std::int64_t first, std::int64_t last) {
-                   scratch_arrays memory(job.scratch);
-                   workspace own{};
-                   for (int before = 0; before <= member; ++before) own = kernel.workspace_in(memory);
-                   for (std::int64_t task = first; task < last; ++task) {
-                     // Under a causal mask the later blocks cost more, so they take turns with the early
-                     // ones.
-                     const std::int64_t turn = task % blocks;
-                     const std::int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
-                     if (kernel.by_rows_)
-                       kernel.attend_row(own, task / blocks, block);
-                     else
-                       kernel.attend_block(own, task / blocks, block * block_queries);
-                   }
-                 });
+    share_work(kernel.team_, kernel.p_.heads * blocks, 2 * kernel.p_.cycles(),
+               [&](int member, std::int64_t first, std::int64_t last) {
+                 scratch_arrays memory(job.scratch);
+                 workspace own{};
+                 for (int before = 0; before <= member; ++before) own = kernel.workspace_in(memory);
+                 for (std::int64_t task = first; task < last; ++task) {
+                   // Under a causal mask the later blocks cost more, so they take turns with the early
+                   // ones.
+                   const std::int64_t turn = task % blocks;
+                   const std::int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
+                   if (kernel.by_rows_)
+                     kernel.attend_row(own, task / blocks, block);
+                   else
+                     kernel.attend_block(own, task / blocks, block * block_queries);
+                 }
+               });
   }
 
  private:

@@ -35,6 +35,26 @@ DYN_INLINE packet<T> multiply_add(packet<T> a, packet<T> b, packet<T> sum) {
     return a * b + sum;
 }
 
+/// `sum += a * b`, in the register that holds `sum`. In an unrolled loop, g++ would move sums between
+/// registers.
+template <class T>
+DYN_INLINE void accumulate(packet<T>& sum, packet<T> a, packet<T> b) {
+#if defined(EIGEN_VECTORIZE_FMA) && defined(__x86_64__) && !defined(__clang__)
+  if constexpr (std::same_as<T, float>)
+    __asm__("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum.v) : "v"(a.v), "v"(b.v));
+  else if constexpr (std::same_as<T, double>)
+    __asm__("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(sum.v) : "v"(a.v), "v"(b.v));
+  else
+#endif
+    sum = multiply_add(a, b, sum);
+}
+
+/// Keeps the optimiser from deriving addresses of its own from `value`, for which it has no registers.
+template <class Word>
+DYN_INLINE void hide(Word& value) {
+  __asm__("" : "+r"(value));
+}
+
 /// A packet of elements, widened. The processor's own conversions keep a narrow weight bound by memory.
 template <class S>
 DYN_INLINE packet<sum_type<S>> load(const S* from) {
@@ -56,6 +76,19 @@ DYN_INLINE packet<sum_type<S>> load(const S* from) {
   return simd::load<S>(from);
 }
 
+/// `load_first` for any stride. Blending the lanes in is faster than a packet's load from scalar stores.
+template <class S>
+packet<sum_type<S>> gather_first(const S* from, std::int64_t count, std::int64_t stride) {
+  using T = sum_type<S>;
+  using number = simd::int_like<T>;
+  static constexpr number numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  packet<number> ahead = packet<number>::load(numbers);
+  packet<T> all = T{0};
+  for (std::int64_t i = 0; i < count; ++i, ahead = ahead - number{1})
+    all = simd::select<T>(ahead == number{0}, static_cast<T>(from[i * stride]), all);
+  return all;
+}
+
 /// The first `count` elements, `stride` apart, and zeros in the other lanes. Nothing else is read.
 template <class S>
 DYN_INLINE packet<sum_type<S>> load_first(const S* from, std::int64_t count, std::int64_t stride = 1) {
@@ -74,9 +107,7 @@ DYN_INLINE packet<sum_type<S>> load_first(const S* from, std::int64_t count, std
     return simd::bits_as<T>(packet<float>(bits));
   }
 #endif
-  T values[lanes<T>] = {};
-  for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<T>(from[i * stride]);
-  return packet<T>::load(values);
+  return gather_first(from, count, stride);
 }
 
 /// Writes the first `count` lanes, and nothing else.

@@ -126,7 +126,7 @@ struct problem {
   }
 
   void choose_path(std::int64_t lane_count) {
-    if (n <= lane_count && k <= small_depth) {
+    if (k <= small_depth && n <= (m <= small_depth ? 2 : 1) * lane_count) {
       how = path::small;
       return;
     }
@@ -150,14 +150,20 @@ class finisher {
   using T = sum_type<S>;
 
  public:
-  finisher(const external_call& job, const problem& p, int member) : job_(job), p_(p), member_(member) {}
+  finisher(const external_call& job, const problem& p, int member, bool bias_is_added = false)
+      : job_(job), p_(p), member_(member), adds_bias_(p.bias.data != nullptr && !bias_is_added) {}
   finisher(const finisher&) = delete;
   finisher& operator=(const finisher&) = delete;
   ~finisher() { flush(); }
 
   void operator()(std::int64_t index, std::int64_t i, std::int64_t j, std::int64_t rows,
                   std::int64_t columns) {
-    if (p_.bias.data != nullptr || job_.tail != nullptr) finish(index, i, j, rows, columns);
+    if (adds_bias_ || job_.tail != nullptr) finish(index, i, j, rows, columns);
+  }
+  /// For `count` whole matrices that lie one after another.
+  void dense_matrices(std::int64_t index, std::int64_t count) {
+    for (std::int64_t at = index; adds_bias_ && at < index + count; ++at) finish(at, 0, 0, p_.m, p_.n);
+    if (!adds_bias_ && job_.tail != nullptr) report(p_.at<T>(p_.c, index).data, count * p_.m * p_.n);
   }
 
  private:
@@ -170,17 +176,22 @@ class finisher {
       bias = bias.transposed();
       std::swap(rows, columns);
     }
-    for (std::int64_t r = 0; r < rows && bias.data != nullptr; ++r)
+    for (std::int64_t r = 0; r < rows && adds_bias_; ++r)
       add_to_row(c.from(r, 0).data, bias.from(r, 0).data, bias.column_stride, columns);
 
-    const std::int64_t first = c.data - reinterpret_cast<T*>(job_.out.data);
     if (rows > 1 && columns != c.row_stride)
-      return job_.finished(member_, {first, rows, c.row_stride, columns});
-    // Small matrices are reported many at a time.
+      return job_.finished(member_,
+                           {c.data - reinterpret_cast<T*>(job_.out.data), rows, c.row_stride, columns});
+    report(c.data, rows * columns);
+  }
+
+  /// Small matrices are reported many at a time.
+  void report(const T* run, std::int64_t count) {
     constexpr std::int64_t worth_reporting = 4096;
+    const std::int64_t first = run - reinterpret_cast<T*>(job_.out.data);
     if (first != first_ + count_) flush();
     if (count_ == 0) first_ = first;
-    count_ += rows * columns;
+    count_ += count;
     if (count_ >= worth_reporting) flush();
   }
 
@@ -202,6 +213,7 @@ class finisher {
   const external_call& job_;
   const problem& p_;
   int member_;
+  bool adds_bias_;
   std::int64_t first_ = 0, count_ = 0;  // finished, and not yet reported
 };
 

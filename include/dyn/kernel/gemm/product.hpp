@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dyn/kernel/gemm/blocks.hpp>
+#include <dyn/kernel/gemm/small.hpp>
 #include <dyn/kernel/gemm/thin.hpp>
 
 namespace dyn::detail::gemm {
@@ -23,6 +24,8 @@ template <class S>
 [[gnu::noinline]] void compute(const external_call& job, const problem& p) {
   if (p.how == path::blocks)
     blocked_product<S>(job, p).run();
+  else if (p.how == path::small)
+    small_product<S>::run(job, p);
   else
     thin_product<S>::run(job, p);
 }

@@ -1,7 +1,7 @@
-// Products that use each element of the right operand only a few times, and so read it where it lies.
+// Products that use each element of the right operand only a few times, so that memory sets their speed.
 #pragma once
 
-#include <dyn/kernel/gemm/problem.hpp>
+#include <dyn/kernel/gemm/thin_packed.hpp>
 
 namespace dyn::detail::gemm {
 
@@ -23,11 +23,10 @@ class thin_product {
   using T = sum_type<S>;
   static constexpr std::int64_t width = lanes<T>;
   static constexpr std::int64_t dot_rows = 3, dot_columns = 4;
-  /// A long dot product is summed in pieces, which keeps its error small.
-  static constexpr std::int64_t dot_piece = 8192;
   /// The sums of a sweep fill half of L1, since long runs are read fastest. This many rows go by together.
   static constexpr std::int64_t sweep_columns = 16384 / sizeof(T), sweep_rows = 8;
-  static constexpr std::int64_t small_rows = 256;
+  /// A smaller right operand may stay in L2 from one call to the next.
+  static constexpr double cached_bytes = 1 << 20;
 
  public:
   static std::size_t scratch(const external_call& job, const problem& p) {
@@ -35,39 +34,47 @@ class thin_product {
   }
 
   static void run(const external_call& job, const problem& p) {
-    const bool by_rows = p.how == path::small;
-    // Threads share whole cache lines of the result.
-    const std::int64_t length = by_rows ? p.m : p.n, unit = by_rows ? small_rows : 16;
-    const std::int64_t units = ceil_div(length, unit), tasks = p.batch * units;
     const double packets = static_cast<double>(p.batch * ceil_div(p.n, width)) * static_cast<double>(p.k);
-    const int threads = job.team(packets * static_cast<double>(p.m + 1), tasks);
-    parallel_for(threads, tasks,
-                 [&](int member, std::int64_t first, std::int64_t last) __attribute__((noinline)) {
-                   finisher<S> finish(job, p, member);
-                   auto* const copy =
-                       reinterpret_cast<S*>(job.scratch + copy_bytes(p) * static_cast<std::size_t>(member));
-                   for (std::int64_t index = first / units; index * units < last; ++index) {
-                     const std::int64_t start = std::max<std::int64_t>(first - index * units, 0) * unit;
-                     const std::int64_t stop = std::min((last - index * units) * unit, length);
-                     const matrix<T> c = p.at<T>(p.c, index);
-                     matrix<const S> a = p.at<const S>(p.a, index);
-                     const matrix<const S> b = p.at<const S>(p.b, index);
-                     if (copy_bytes(p) != 0) a = gather(copy, a, p.m, p.k);
-                     for (std::int64_t at = start, count = 0; at < stop; at += count) {
-                       count = std::min(by_rows ? small_rows : sweep_columns, stop - at);
-                       if (by_rows) {
-                         small(c.from(at, 0), a.from(at, 0), b, count, p.k, p.n);
-                         finish(index, at, 0, count, p.n);
-                         continue;
-                       }
-                       if (p.how == path::dots)
-                         dots(c.from(0, at), a, b.from(0, at), p.m, p.k, count);
-                       else
-                         sweep(c.from(0, at), a, b.from(0, at), p.k, count);
-                       finish(index, 0, at, p.m, count);
-                     }
-                   }
-                 });
+    const double cycles = packets * static_cast<double>(p.m + 1);
+    const bool is_large = packets * width * sizeof(S) > cached_bytes;
+    const T* kept = nullptr;
+    if constexpr (std::same_as<S, T>) {
+      // A sweep reads short runs, which panels make long. Dot products gain nothing from them.
+      kept = kept_panels<T>(job, p, job.team(cycles, p.n),
+                            is_large && p.how == path::sweep && p.n >= packed_thin<T>::unit);
+    }
+    // Threads share whole cache lines of the result.
+    const std::int64_t unit = kept != nullptr ? packed_thin<T>::unit : 16;
+    const std::int64_t units = ceil_div(p.n, unit), tasks = p.batch * units;
+    const auto work = [&](int member, std::int64_t first, std::int64_t last) __attribute__((noinline)) {
+      finisher<S> finish(job, p, member);
+      auto* const copy = reinterpret_cast<S*>(job.scratch + copy_bytes(p) * static_cast<std::size_t>(member));
+      for (std::int64_t index = first / units; index * units < last; ++index) {
+        const std::int64_t start = std::max<std::int64_t>(first - index * units, 0) * unit;
+        const std::int64_t stop = std::min((last - index * units) * unit, p.n);
+        const matrix<T> c = p.at<T>(p.c, index);
+        matrix<const S> a = p.at<const S>(p.a, index);
+        const matrix<const S> b = p.at<const S>(p.b, index);
+        if (copy_bytes(p) != 0) a = gather(copy, a, p.m, p.k);
+        for (std::int64_t at = start, count = 0; at < stop; at += count) {
+          count = std::min(sweep_columns / unit * unit, stop - at);
+          if (kept == nullptr && p.how == path::dots) {
+            dots(c.from(0, at), a, b.from(0, at), p.m, p.k, count);
+          } else if (kept == nullptr) {
+            sweep(c.from(0, at), a, b.from(0, at), p.k, count);
+          } else if constexpr (std::same_as<S, T>) {
+            packed_thin<T>::multiply(p, c.from(0, at), a, packed_panels<T>{kept, p.k, p.n}.from(0, at),
+                                     count);
+          }
+          finish(index, 0, at, p.m, count);
+        }
+      }
+    };
+    // A piece of a sweep would read shorter runs, and a small matrix is best left in the cache that has it.
+    if (is_large && (kept != nullptr || p.how == path::dots || p.batch > 1))
+      share_work(job.team(cycles, tasks), tasks, cycles, work);
+    else
+      parallel_for(job.team(cycles, tasks), tasks, work);
   }
 
  private:
@@ -82,23 +89,6 @@ class thin_product {
       for (std::int64_t q = 0; q < k; ++q) to[i * k + q] = *a.from(i, q).data;
     }
     return {to, k, 1};
-  }
-
-  /// `n` is at most one packet, and `k` at most `small_depth`.
-  static void small(matrix<T> c, matrix<const S> a, matrix<const S> b, std::int64_t m, std::int64_t k,
-                    std::int64_t n) {
-    packet<T> rows[small_depth];
-    for (std::int64_t q = 0; q < k; ++q) rows[q] = load_first(b.from(q, 0).data, n, b.column_stride);
-    for (std::int64_t i = 0; i < m; ++i) {
-      packet<T> sum = T{0};
-      for (std::int64_t q = 0; q < k; ++q)
-        sum = multiply_add<T>(static_cast<T>(*a.from(i, q).data), rows[q], sum);
-      // What spills into the next rows is overwritten by them.
-      if (c.row_stride == n && (m - i) * n >= width)
-        sum.store(c.from(i, 0).data);
-      else
-        store_first(c.from(i, 0).data, sum, n);
-    }
   }
 
   template <std::int64_t... Q>

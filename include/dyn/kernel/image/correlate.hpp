@@ -62,6 +62,12 @@ class correlator {
     T* sums;
     std::int64_t* pixel_offsets;
   };
+  /// The block and group whose input a thread holds.
+  struct alignas(buffer_alignment) staged_part {
+    std::int64_t number = -1;
+    const T* data = nullptr;
+    std::int64_t rows = 0;
+  };
 
  public:
   correlator(const external_call& job, const correlation<T>& problem)
@@ -76,6 +82,7 @@ class correlator {
   std::size_t scratch() const {
     scratch_arrays memory;
     memory.take<std::int64_t>(p_.depth());
+    memory.take<staged_part>(team_);
     for (int member = 0; member < team_; ++member) workspace_in(memory);
     return memory.bytes();
   }
@@ -86,26 +93,29 @@ class correlator {
     auto* const tap_offsets = shared.take<std::int64_t>(p_.depth());
     write_tap_offsets(tap_offsets);
     const std::int64_t tasks = grid_.count() * p_.groups.count * chunks_;
-    parallel_for(team_, tasks, [&](int member, std::int64_t first, std::int64_t last) {
+    auto* const staged = shared.take<staged_part>(team_);
+    std::fill_n(staged, team_, staged_part{});
+    share_work(team_, tasks, cycles(), [&](int member, std::int64_t first, std::int64_t last) {
       scratch_arrays memory = shared;
       workspace own{};
       for (int before = 0; before <= member; ++before) own = workspace_in(memory);
-      gemm::offset_rows<T> windows{own.input, own.pixel_offsets, tap_offsets};
-      std::int64_t rows = 0;
+      staged_part& part = staged[member];
       for (std::int64_t task = first; task < last; ++task) {
         const pixel_runs<T> out(p_.out, grid_[task / chunks_ / p_.groups.count]);
         const std::int64_t group = task / chunks_ % p_.groups.count;
         const std::int64_t column = task % chunks_ * chunk_columns<T>;
-        if (task == first || column == 0) {
-          if (p_.depth() > 0) windows.data = input_.load(own.input, out.block, group * p_.groups.inputs);
-          rows = input_.pixel_offsets(own.pixel_offsets, out.block, by_pixels_ ? lanes : 1);
+        if (part.number != task / chunks_) {
+          part = {task / chunks_,
+                  p_.depth() > 0 ? input_.load(own.input, out.block, group * p_.groups.inputs) : own.input,
+                  input_.pixel_offsets(own.pixel_offsets, out.block, by_pixels_ ? lanes : 1)};
         }
+        const gemm::offset_rows<T> windows{part.data, own.pixel_offsets, tap_offsets};
         const gemm::packed_panels<T> packed{filters + group * p_.depth() * gemm::padded<T>(p_.groups.outputs),
                                             p_.depth(), p_.groups.outputs};
         const std::int64_t channel = group * p_.groups.outputs + column;
-        const piece work{out,     windows,
-                         rows,    packed.from(0, column),
-                         channel, std::min(chunk_columns<T>, p_.groups.outputs - column),
+        const piece work{out,       windows,
+                         part.rows, packed.from(0, column),
+                         channel,   std::min(chunk_columns<T>, p_.groups.outputs - column),
                          bias};
         if (by_pixels_)
           compute_by_pixels(work, own.sums);
@@ -177,6 +187,7 @@ class correlator {
     gemm::target<T> sums{in_place ? out.at(0, work.channel) : room,
                          in_place ? out.stride : gemm::padded<T>(work.columns)};
     gemm::offset_rows<T> windows = work.windows;
+    const T* bias = work.bias != nullptr ? work.bias + work.channel : nullptr;
     if (p_.groups.depthwise) {
       windows.data += work.channel;
       multiply_depthwise(sums, windows, work.filters, work.rows, p_.depth(), work.columns);
@@ -185,14 +196,17 @@ class correlator {
       for (std::int64_t step = 0; step < steps; ++step, sums.accumulate = true) {
         const index_run taps = part_of(p_.depth(), steps, step);
         windows.depth_offsets = work.windows.depth_offsets + taps.first;
+        if (step + 1 == steps && bias != nullptr) sums.bias = std::exchange(bias, nullptr);
+        const gemm::packed_panels<T> next =
+            work.filters.from(step + 1 < steps ? taps.last : 0,
+                              step + 1 == steps && work.columns < work.filters.columns ? work.columns : 0);
         gemm::multiply_block(sums, windows, work.filters.from(taps.first, 0), work.rows, taps.size(),
-                             gemm::padded<T>(work.columns), input_.elements() != 0);
+                             gemm::padded<T>(work.columns), next.first_rows(taps.size()));
       }
     }
-    if (in_place && work.bias == nullptr) return;
+    if (in_place && bias == nullptr) return;
     for (std::int64_t p = 0; p < work.rows; p += out.length) {
-      store_rows({out.at(p, work.channel), out.stride}, sums.from(p, 0), out.length, work.columns,
-                 work.bias != nullptr ? work.bias + work.channel : nullptr);
+      store_rows({out.at(p, work.channel), out.stride}, sums.from(p, 0), out.length, work.columns, bias);
     }
   }
 

@@ -17,7 +17,7 @@ DYN_INLINE void multiply_lanes(const gemm::target<T> c, const gemm::offset_rows<
                                std::integer_sequence<std::int64_t, I...> /*rows*/) {
   using packet = simd::packet<T>;
   // Rows past the last repeat it.
-  const T* const from[] = {a.row(0, std::min(I, rows - 1))...};
+  const T* const from[] = {a.row(std::min(I, rows - 1))...};
   packet sums[] = {
       (c.accumulate ? packet::load(c.data + std::min(I, rows - 1) * c.stride) : packet(T{0}))...};
   for (std::int64_t k = 0; k < depth; ++k, b.data += b.stride) {

@@ -130,7 +130,7 @@ class weight_gradient {
       if (groups_.depthwise)
         multiply_depthwise(target, windows, packed, rows_, pixels, columns);
       else
-        gemm::multiply_block(target, windows, packed, rows_, pixels, gemm::padded<T>(columns), true);
+        gemm::multiply_block(target, windows, packed, rows_, pixels, gemm::padded<T>(columns));
     }
   }
 

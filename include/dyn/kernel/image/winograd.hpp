@@ -62,7 +62,7 @@ class winograd {
       : job_(job),
         p_(problem),
         chunks_(ceil_div(p_.groups.outputs, chunk_columns<T>)),
-        team_(job.team(static_cast<double>(p_.out.count() * p_.groups.inputs) * 2 / lanes, p_.out.count())),
+        team_(job.team(cycles(), p_.out.count())),
         grid_(tiles_of(p_.out), block_tiles, chunks_ * p_.groups.count % team_ == 0 ? 1 : team_),
         input_(p_.in, p_.groups.inputs, {4, 2, p_.rows.padding, 1}, {4, 2, p_.columns.padding, 1},
                grid_.largest(), staging::interleaved),
@@ -72,6 +72,7 @@ class winograd {
 
   std::size_t scratch() const {
     scratch_arrays memory;
+    memory.take<std::int64_t>(team_);
     for (int member = 0; member < team_; ++member) workspace_in(memory);
     return memory.bytes();
   }
@@ -79,37 +80,48 @@ class winograd {
   /// The filters are ordered by group, by point and then by panel.
   void run(std::byte* scratch, const T* filters, const T* bias) const {
     const channel_groups& groups = p_.groups;
-    parallel_for(
-        team_, grid_.count() * groups.count * chunks_,
-        [&](int member, std::int64_t first, std::int64_t last) {
-          scratch_arrays memory(scratch);
-          workspace own{};
-          for (int before = 0; before <= member; ++before) own = workspace_in(memory);
-          for (std::int64_t task = first; task < last; ++task) {
-            const pixel_block tiles = grid_[task / chunks_ / groups.count];
-            const std::int64_t group = task / chunks_ % groups.count;
-            const std::int64_t column = task % chunks_ * chunk_columns<T>;
-            const std::int64_t columns = std::min(chunk_columns<T>, groups.outputs - column);
-            if (task == first || column == 0) transform_input(own, tiles, group);
-            for (std::int64_t point = 0; point < points; ++point) {
-              const gemm::packed_panels<T> packed{
-                  filters + (group * points + point) * groups.inputs * gemm::padded<T>(groups.outputs),
-                  groups.inputs, groups.outputs};
-              gemm::multiply_block(gemm::target<T>{own.products + point * product_step_, chunk_columns<T>},
-                                   gemm::strided_rows<T>{own.terms + point * term_step_, pitch_},
-                                   packed.from(0, column), tiles.count(), groups.inputs,
-                                   gemm::padded<T>(columns));
-            }
-            const pixel_runs<T> out(p_.out, {tiles.images, pixels_of(tiles.rows, p_.out.height),
-                                             pixels_of(tiles.columns, p_.out.width)});
-            const std::int64_t channel = group * groups.outputs + column;
-            transform_products(own.products, out.block, channel, columns, bias);
-            report(job_, member, out, channel, columns);
-          }
-        });
+    scratch_arrays shared(scratch);
+    auto* const transformed = shared.take<std::int64_t>(team_);  // the block and group that each thread holds
+    std::fill_n(transformed, team_, -1);
+    const std::int64_t point_size = groups.inputs * gemm::padded<T>(groups.outputs);
+    share_work(team_, grid_.count() * groups.count * chunks_, cycles(),
+               [&](int member, std::int64_t first, std::int64_t last) {
+                 scratch_arrays memory = shared;
+                 workspace own{};
+                 for (int before = 0; before <= member; ++before) own = workspace_in(memory);
+                 for (std::int64_t task = first; task < last; ++task) {
+                   const pixel_block tiles = grid_[task / chunks_ / groups.count];
+                   const std::int64_t group = task / chunks_ % groups.count;
+                   const std::int64_t column = task % chunks_ * chunk_columns<T>;
+                   const std::int64_t columns = std::min(chunk_columns<T>, groups.outputs - column);
+                   if (std::exchange(transformed[member], task / chunks_) != task / chunks_)
+                     transform_input(own, tiles, group);
+                   const T* const of_group = filters + group * points * point_size;
+                   for (std::int64_t point = 0; point < points; ++point) {
+                     const gemm::packed_panels<T> packed{of_group + point * point_size, groups.inputs,
+                                                         groups.outputs};
+                     const gemm::packed_panels<T> next{of_group + (point + 1) % points * point_size,
+                                                       groups.inputs, groups.outputs};
+                     const std::int64_t next_column =
+                         point + 1 < points ? column : (column + columns) % groups.outputs;
+                     gemm::multiply_block(
+                         gemm::target<T>{own.products + point * product_step_, chunk_columns<T>},
+                         gemm::strided_rows<T>{own.terms + point * term_step_, pitch_},
+                         packed.from(0, column), tiles.count(), groups.inputs, gemm::padded<T>(columns),
+                         next.from(0, next_column).first_rows(groups.inputs));
+                   }
+                   const pixel_runs<T> out(p_.out, {tiles.images, pixels_of(tiles.rows, p_.out.height),
+                                                    pixels_of(tiles.columns, p_.out.width)});
+                   const std::int64_t channel = group * groups.outputs + column;
+                   transform_products(own.products, out.block, channel, columns, bias);
+                   report(job_, member, out, channel, columns);
+                 }
+               });
   }
 
  private:
+  double cycles() const { return static_cast<double>(p_.out.count() * p_.groups.inputs) * 2 / lanes; }
+
   static image_view<T> tiles_of(image_view<T> view) {
     view.height = ceil_div(view.height, 2);
     view.width = ceil_div(view.width, 2);
