@@ -59,7 +59,8 @@ struct product_sizes {
 constexpr product_sizes awkward[] = {{1, 1, 1},   {1, 9001, 1}, {1, 9, 4109}, {70, 37, 1},   {2, 67, 13},
                                      {45, 99, 3}, {5, 100, 70}, {6, 131, 9},  {300, 3, 3},   {4, 4, 4},
                                      {9, 16, 2},  {3, 0, 40},   {7, 20, 33},  {11, 45, 150}, {13, 5, 100},
-                                     {8, 17, 16}, {50, 30, 49}, {101, 9, 21}, {17, 530, 19}, {7, 260, 300}};
+                                     {8, 17, 16}, {50, 30, 49}, {101, 9, 21}, {17, 530, 19}, {7, 260, 300},
+                                     {13, 7, 11}, {277, 6, 24}, {140, 21, 80}};
 
 TEST_CASE_TEMPLATE("matmul and linear are right at awkward sizes and strides", T, float, double, dyn::half,
                    dyn::bfloat16, std::int32_t) {
@@ -81,7 +82,8 @@ TEST_CASE_TEMPLATE("matmul and linear are right at awkward sizes and strides", T
 }
 
 TEST_CASE("batches are right, whether or not they fold into rows") {
-  for (const product_sizes s : {product_sizes{1, 40, 30}, {3, 3, 3}, {20, 35, 1}, {9, 40, 37}}) {
+  for (const product_sizes s :
+       {product_sizes{1, 40, 30}, {3, 3, 3}, {2, 4, 1}, {7, 9, 11}, {70, 2, 2}, {20, 35, 1}, {9, 40, 37}}) {
     for (const lying how : {lying::by_rows, lying::by_columns, lying::stepped}) {
       INFO(s.m, " by ", s.k, " by ", s.n, ", layout ", how);
       const floats a = scattered<float>({2, 5, s.m, s.k}, how), b = scattered<float>({2, 5, s.k, s.n}, how);
@@ -95,8 +97,12 @@ TEST_CASE("batches are right, whether or not they fold into rows") {
 }
 
 TEST_CASE("a product has the same bits on any number of threads, packed or not") {
-  for (const product_sizes s :
-       {product_sizes{1, 500, 2000}, {4, 500, 900}, {10, 450, 300}, {130, 400, 90}, {9000, 5, 4}}) {
+  for (const product_sizes s : {product_sizes{1, 500, 2003},
+                                {4, 500, 900},
+                                {10, 450, 300},
+                                {130, 400, 90},
+                                {290, 530, 40},
+                                {9000, 5, 4}}) {
     for (const lying how : {lying::by_rows, lying::by_columns}) {
       INFO(s.m, " by ", s.k, " by ", s.n, ", layout ", how);
       const floats a = scattered<float>({s.m, s.k}), b = scattered<float>({s.k, s.n}, how);
@@ -109,6 +115,23 @@ TEST_CASE("a product has the same bits on any number of threads, packed or not")
       for (const int threads : {2, 3, 6}) CHECK((on(threads) == expected));
       dyn::set_weight_packing(true);
       for (const int threads : {2, 3, 1, 6}) CHECK((on(threads) == expected));
+    }
+  }
+}
+
+TEST_CASE("thin products read the packed copy of a mapped weight, and give the same bits") {
+  namespace detail = dyn::detail;
+  for (const product_sizes s : {product_sizes{1, 77, 213}, {2, 131, 70}, {6, 101, 25}, {1, 8300, 19}}) {
+    for (const lying how : {lying::by_rows, lying::by_columns}) {
+      INFO(s.m, " by ", s.k, " by ", s.n, ", layout ", how);
+      const floats a = scattered<float>({s.m, s.k}), owned = scattered<float>({s.k, s.n}, how);
+      const detail::tensor_data& data = detail::access::data(owned);
+      auto file = detail::storage::wrap(data.buffer->data, detail::storage::ownership::mapped);
+      const auto b = detail::access::wrap<floats>(detail::make_tensor(data.type, data.view, std::move(file)));
+      const std::vector<float> expected = matmul(a, b).to_vector();
+      for (int use = 0; use < 2; ++use) matmul(scattered<float>({7, s.k}), b);
+      std::fill_n(reinterpret_cast<float*>(data.buffer->data), s.k * s.n, not_a_number);
+      CHECK((matmul(a, b).to_vector() == expected));
     }
   }
 }

@@ -169,12 +169,9 @@ class blocked_product {
                              : pack_panels(scratch, b.from(q, j + in_place), depth, columns - in_place);
         std::span<const T> next_block;
         if (kept_ != nullptr) {
-          const bool turns = j + columns == right;
-          next_block = kept.from(!turns    ? q
-                                 : is_last ? 0
-                                           : q + depth,
-                                 turns && !is_last ? left : (j + columns) % p_.n)
-                           .first_rows(depth_);
+          // After its last block, a thread most likely goes on with the panels to the right.
+          const std::int64_t row = j + columns < right ? q : is_last ? 0 : q + depth;
+          next_block = kept.from(row, row > q ? left : (j + columns) % p_.n).first_rows(depth_);
         }
         for (std::int64_t i = top; i < bottom; i += group) {
           const std::int64_t rows = std::min(group, bottom - i);
