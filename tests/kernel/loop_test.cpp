@@ -98,6 +98,40 @@ TEST_CASE("values of a row or a column are right in every tile that reuses them"
   }
 }
 
+TEST_CASE("a loop too large for the cache is right where it prefetches, up to its last element") {
+  constexpr std::int64_t rows = 400003, columns = 3;
+  const auto step = dyn::compile([](const floats& x, const floats& y) {
+    const floats mixed = x * y + 1;
+    return std::pair<floats, floats>(mixed - dyn::sum(x * x, 1, true), mixed);
+  });
+  const auto [centred, mixed] = step(matrix(rows, columns, 0), matrix(rows, columns, 1));
+  const auto product = [](auto i, auto j, int seed) { return element(i, j, 0) * element(i, j, seed); };
+  CHECK(holds(mixed, {rows, columns},
+              table(rows, columns, [&](auto i, auto j) { return product(i, j, 1) + 1; })));
+  CHECK(holds(centred, {rows, columns}, table(rows, columns, [&](auto i, auto j) {
+                return product(i, j, 1) + 1 - product(i, 0, 0) - product(i, 1, 0) - product(i, 2, 0);
+              })));
+}
+
+TEST_CASE_TEMPLATE("every second or third element, a slice and a repeated column are read whole", T,
+                   std::uint8_t, dyn::half, float, double) {
+  const auto lifted = [](std::int64_t rows, std::int64_t columns) {
+    return dyn::cast<T>(matrix(rows, columns, 0) + 5);
+  };
+  for (const std::int64_t columns : {2, 3, 5, 8, 9, 16, 17, 24, 33, 65, 200}) {
+    CAPTURE(columns);
+    for (const std::int64_t step : {1, 2, 3}) {
+      const auto last_of_each =
+          lifted(9, columns * step + 1).index({dyn::slice(), dyn::slice(step, dyn::end, step)});
+      CHECK(holds(dyn::cat({last_of_each, last_of_each}, 0), {18, columns},
+                  table(18, columns, [&](auto i, auto j) { return element(i % 9, (j + 1) * step, 0) + 5; })));
+    }
+    const auto repeated = dyn::expand(lifted(9, 1), {9, columns});
+    CHECK(holds(dyn::cat({repeated, repeated}, 0), {18, columns},
+                table(18, columns, [](auto i, auto) { return element(i % 9, 0, 0) + 5; })));
+  }
+}
+
 TEST_CASE_TEMPLATE("a transposed operand is read whole, whatever its sides", T, dyn::bfloat16, float,
                    double) {
   for (const std::int64_t rows : {2, 3, 4, 5, 7, 8, 9, 33, 301}) {

@@ -16,10 +16,11 @@ class call_list {
 
  public:
   enum class kind : std::uint8_t {
-    packets,  // a pointwise kernel on whole packets
-    ragged,   // the same on any count, in place too
-    fill,     // repeats an element for a kernel
-    block,    // any other step, on `rows` rows. Its operands' strides are those between rows
+    packets,   // a pointwise kernel on whole packets
+    ragged,    // the same on any count, in place too
+    fill,      // repeats an element for a kernel
+    prefetch,  // of `count` bytes at `out`
+    block,     // any other step, on `rows` rows. Its operands' strides are those between rows
   };
   struct call {
     kind what;
@@ -83,6 +84,8 @@ class call_list {
           next->run(in, next->out, next->count);
         else if (next->what == kind::fill)
           reinterpret_cast<operand_buffer*>(next->out)->fill(in->data, next->item_size);
+        else if (next->what == kind::prefetch)
+          for (std::size_t i = 0; i < next->count; i += 64) __builtin_prefetch(next->out + i);
         else if (next->what == kind::ragged)
           run_ragged(*next->pass->kernel, {in, next->operand_count}, next->out, next->item_size, next->count);
         else

@@ -1,150 +1,15 @@
-// The loops behind a strided copy: whole rows, fills, short rows of points, transposes, and the general case.
+// The loops behind a strided copy: whole rows, fills, and the general case.
 #pragma once
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <dyn/core/config.hpp>
 #include <dyn/kernel/copy.hpp>
-#include <dyn/kernel/loop_kernel_impl.hpp>
+#include <dyn/kernel/transposes.hpp>
 #include <utility>
 
 namespace dyn::detail {
-
-/// A vector of `N` floats from pieces of 16 bytes that lie `pitch` bytes apart.
-template <std::size_t N>
-DYN_INLINE simd::vector<float, N> load_quads(const std::byte* from, std::size_t pitch) {
-  simd::vector<float, N> all;
-  if constexpr (N == 4) {
-    std::memcpy(&all, from, 16);
-  } else {
-    const auto low = load_quads<N / 2>(from, pitch), high = load_quads<N / 2>(from + N / 8 * pitch, pitch);
-    [&]<std::size_t... L>(std::index_sequence<L...>) {
-      all = __builtin_shufflevector(low, high, L...);
-    }(std::make_index_sequence<N>{});
-  }
-  return all;
-}
-
-template <std::size_t N>
-DYN_INLINE void store_quads(std::byte* to, std::size_t pitch, simd::vector<float, N> all) {
-  if constexpr (N == 4) {
-    std::memcpy(to, &all, 16);
-  } else {
-    [&]<std::size_t... L>(std::index_sequence<L...>) {
-      store_quads<N / 2>(to, pitch, __builtin_shufflevector(all, all, L...));
-      store_quads<N / 2>(to + N / 8 * pitch, pitch, __builtin_shufflevector(all, all, (N / 2 + L)...));
-    }(std::make_index_sequence<N / 2>{});
-  }
-}
-
-/// Turns a packet's worth of points of `K` coordinates into `K` packets, or back. Each 16 bytes of a packet
-/// have four points of their own, since shuffles within those are cheap on every processor.
-template <std::size_t K, bool ToPoints>
-struct point_shuffle {
-  static constexpr std::size_t lanes = simd::packet<float>::lanes;
-  using vector = simd::vector<float, lanes>;
-  using each_lane = std::make_index_sequence<lanes>;
-
-  static constexpr std::size_t source(std::size_t v, std::size_t lane) {
-    return ToPoints ? (4 * v + lane) % K * 4 + (4 * v + lane) / K : lane * K + v;
-  }
-  template <std::size_t V, std::size_t Lane, std::size_t... L>
-  DYN_INLINE static vector pair(const vector* in, std::index_sequence<L...> /*lanes*/) {
-    constexpr std::size_t a = source(V, Lane);
-    constexpr std::size_t b = source(V, Lane + 1);
-    return __builtin_shufflevector(in[a / 4], in[b / 4], L / 4 * 4 + (L % 4 < 2 ? a % 4 : lanes + b % 4)...);
-  }
-  template <std::size_t V, std::size_t... L>
-  DYN_INLINE static vector gather(const vector* in, std::index_sequence<L...> all) {
-    return __builtin_shufflevector(pair<V, 0>(in, all), pair<V, 2>(in, all),
-                                   L / 4 * 4 + L % 2 * 2 + (L % 4 < 2 ? 0 : lanes)...);
-  }
-  /// Only the first coordinate of each point. Nothing past the last is read, so at least that one is left.
-  template <std::size_t... V>
-  static std::int64_t pick(const copy_block& block, std::index_sequence<V...> /*vectors*/) {
-    const copy_block b = block;
-    const std::int64_t done = (b.sizes[0] - 1) / std::int64_t{lanes} * std::int64_t{lanes};
-    for (std::int64_t row = 0; row < b.sizes[1]; ++row) {
-      for (std::int64_t i = 0; i < done; i += std::int64_t{lanes}) {
-        const std::byte* const from = b.from + row * b.from_strides[1] + i * 4 * std::int64_t{K};
-        const vector in[K] = {load_quads<lanes>(from + 16 * V, 16 * K)...};
-        simd::packet<float>(gather<0>(in, each_lane{})).store(b.to + row * b.to_strides[1] + i * 4);
-      }
-    }
-    return done;
-  }
-  /// `pitch` is the distance between runs, in bytes. Returns how many points it moved.
-  template <std::size_t... V>
-  static std::int64_t run(std::byte* to, const std::byte* from, std::int64_t pitch, std::int64_t points,
-                          std::index_sequence<V...> /*vectors*/) {
-    const auto in_points = [](std::int64_t i, std::int64_t v) { return i * 4 * std::int64_t{K} + 16 * v; };
-    const auto in_runs = [&](std::int64_t i, std::int64_t v) { return i * 4 + v * pitch; };
-    std::int64_t i = 0;
-    for (; i + std::int64_t{lanes} <= points; i += std::int64_t{lanes}) {
-      if constexpr (ToPoints) {
-        const vector in[K] = {simd::packet<float>::load(from + in_runs(i, V)).v...};
-        (store_quads<lanes>(to + in_points(i, V), 16 * K, gather<V>(in, each_lane{})), ...);
-      } else {
-        const vector in[K] = {load_quads<lanes>(from + in_points(i, V), 16 * K)...};
-        (simd::packet<float>(gather<V>(in, each_lane{})).store(to + in_runs(i, V)), ...);
-      }
-    }
-    return i;
-  }
-};
-
-/// Moves as many points of the block as the shuffles can, and leaves the rest of the block.
-template <bool ToPoints>
-void shuffle_points(copy_block& b) {
-  constexpr int along = ToPoints ? 1 : 0;
-  const std::int64_t k = b.sizes[1 - along];
-  const std::int64_t pitch = ToPoints ? b.from_strides[0] : b.to_strides[1];
-  const std::int64_t n = b.sizes[along];
-  const std::int64_t done =
-      k == 2   ? point_shuffle<2, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<2>{})
-      : k == 3 ? point_shuffle<3, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<3>{})
-      : k == 4 ? point_shuffle<4, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<4>{})
-               : 0;
-  b.sizes[along] -= done;
-  if (b.sizes[along] == 0) return;
-  b.to += done * b.to_strides[along];
-  b.from += done * b.from_strides[along];
-}
-
-/// A block whose target runs along its first dimension and whose source along its second, in squares of 16
-/// bytes a side. Those at the edges move back, so the block must hold one.
-template <class Bits, std::size_t... L>
-void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lanes*/) {
-  constexpr std::size_t n = sizeof...(L);
-  constexpr auto side = static_cast<std::int64_t>(n), item = static_cast<std::int64_t>(sizeof(Bits));
-  using row = simd::vector<Bits, n>;
-  const copy_block b = block;
-  // Going across the shorter side first finishes with each line of cache along the longer one.
-  const bool is_wide = b.sizes[0] > b.sizes[1];
-  const std::int64_t longer = std::max(b.sizes[0], b.sizes[1]), shorter = std::min(b.sizes[0], b.sizes[1]);
-  for (std::int64_t i = 0; i < longer; i += side) {
-    for (std::int64_t j = 0; j < shorter; j += side) {
-      const std::int64_t along = std::min(i, longer - side), across = std::min(j, shorter - side);
-      const std::int64_t left = is_wide ? along : across, top = is_wide ? across : along;
-      const std::byte* const from = b.from + left * b.from_strides[0] + top * item;
-      std::byte* const to = b.to + top * b.to_strides[1] + left * item;
-      row rows[n];
-      (std::memcpy(&rows[L], from + std::int64_t{L} * b.from_strides[0], 16), ...);
-#pragma GCC unroll 3
-      for (std::size_t width = 1; width < n;
-           width *= 2) {  // each round interleaves the upper rows with the lower
-        row next[n];
-#pragma GCC unroll 4
-        for (std::size_t r = 0; r < n / 2; ++r) {
-          next[2 * r] = __builtin_shufflevector(rows[r], rows[r + n / 2], (L / 2 + L % 2 * n)...);
-          next[2 * r + 1] = __builtin_shufflevector(rows[r], rows[r + n / 2], (n / 2 + L / 2 + L % 2 * n)...);
-        }
-        ((rows[L] = next[L]), ...);
-      }
-      (std::memcpy(to + std::int64_t{L} * b.to_strides[1], &rows[L], 16), ...);
-    }
-  }
-}
 
 template <std::size_t ItemSize>
 void copy_each(const copy_block& block) {
@@ -170,26 +35,46 @@ void copy_short_rows(const copy_block& block, std::size_t bytes) {
   }
 }
 
-/// Rows of at least 16 bytes that are contiguous in the target, from contiguous or repeated elements.
-inline void copy_rows(const copy_block& block, std::size_t item_size) {
+/// Rows of at least 16 bytes, each of one element. The last store of a row overlaps the one before.
+template <class Bits>
+void fill_rows(const copy_block& block) {
   const copy_block b = block;
-  const std::size_t bytes = static_cast<std::size_t>(b.sizes[0]) * item_size;
+  const std::size_t bytes = static_cast<std::size_t>(b.sizes[0]) * sizeof(Bits);
   for (std::int64_t row = 0; row < b.sizes[1]; ++row) {
-    std::byte* to = b.to + row * b.to_strides[1];
-    const std::byte* from = b.from + row * b.from_strides[1];
-    if (b.from_strides[0] == 0) {
-      const simd::packet<std::int64_t> filler(repeat_element(from, item_size));
-      std::size_t at = 0;
-      for (; at + simd::packet_bytes <= bytes; at += simd::packet_bytes) filler.store(to + at);
-      for (; at < bytes; at += 16) std::memcpy(to + (at + 16 <= bytes ? at : bytes - 16), &filler, 16);
-    } else if (bytes <= 128) {
-      for (std::size_t at = 0; at < bytes; at += 16) {
-        const std::size_t within = at + 16 <= bytes ? at : bytes - 16;
-        std::memcpy(to + within, from + within, 16);
-      }
+    std::byte* const to = b.to + row * b.to_strides[1];
+    Bits element;
+    std::memcpy(&element, b.from + row * b.from_strides[1], sizeof element);
+    const auto filler = element - simd::vector<Bits, simd::packet_bytes / sizeof(Bits)>{};
+    if (bytes >= sizeof filler) {
+      for (std::size_t at = 0; at + sizeof filler < bytes; at += sizeof filler)
+        std::memcpy(to + at, &filler, sizeof filler);
+      std::memcpy(to + bytes - sizeof filler, &filler, sizeof filler);
     } else {
-      std::memcpy(to, from, bytes);
+      for (std::size_t at = 0; at < bytes; at += 16) std::memcpy(to + std::min(at, bytes - 16), &filler, 16);
     }
+  }
+}
+
+/// Contiguous rows of more than 32 bytes. The C library's copy starts slowly, and a tile is never long.
+inline void copy_rows(const copy_block& block, std::size_t bytes) {
+  static constexpr std::size_t piece = 32;
+  const copy_block b = block;
+  const auto copy_piece = [](std::byte* to, const std::byte* from) {
+    constexpr std::size_t part = std::min(piece, simd::packet_bytes);
+    for (std::size_t at = 0; at < piece; at += part) {
+      simd::vector<std::int32_t, part / 4> lanes;
+      std::memcpy(&lanes, from + at, part);
+      std::memcpy(to + at, &lanes, part);
+    }
+  };
+  for (std::int64_t row = 0; row < b.sizes[1]; ++row) {
+    std::byte* const to = b.to + row * b.to_strides[1];
+    const std::byte* const from = b.from + row * b.from_strides[1];
+    copy_piece(to, from);
+    for (std::size_t at = piece - reinterpret_cast<std::uintptr_t>(to) % piece; at + piece < bytes;
+         at += piece)
+      copy_piece(to + at, from + at);
+    copy_piece(to + bytes - piece, from + bytes - piece);
   }
 }
 
@@ -208,7 +93,11 @@ DYN_CORE void copy_elements(copy_block b, std::size_t item_size) {
              : bytes >= 8 ? copy_short_rows<8>(b, bytes)
                           : copy_short_rows<4>(b, bytes);
     }
-    if (bytes >= 16 && (b.from_strides[0] == item || b.from_strides[0] == 0)) return copy_rows(b, item_size);
+    if (b.from_strides[0] == item && bytes > 32) return copy_rows(b, bytes);
+    if (b.from_strides[0] == 0 && bytes >= 16) {
+      if (item <= 2) return item == 1 ? fill_rows<std::uint8_t>(b) : fill_rows<std::uint16_t>(b);
+      return item == 4 ? fill_rows<std::uint32_t>(b) : fill_rows<std::uint64_t>(b);
+    }
     if (item == 4 && b.from_strides[1] == 4) {
       if (b.sizes[0] <= 4 && b.to_strides[1] == 4 * b.sizes[0])
         shuffle_points<true>(b);

@@ -100,6 +100,11 @@ struct loop_schedule {
     void (*fold_kernel)(const fold_block&) = nullptr;
     double divisor = 1;
   };
+  /// Before a step, the part of a stream that a later tile needs is asked for.
+  struct prefetch {
+    id stream, step;
+    std::int64_t bytes;  // of each tile, which follow one another
+  };
   /// A reduction that spans tiles.
   struct total {
     const reducer* fold;
@@ -121,6 +126,7 @@ struct loop_schedule {
   list<step> steps;
   list<operand> operands;
   list<total> totals;
+  list<prefetch> prefetches;
   list<id> work;  // scratch for scheduling, kept so that new sizes allocate nothing
 
   std::size_t scratch_bytes(int threads) const {

@@ -40,6 +40,7 @@ class step_writer {
       else
         results.push_back(write_copy(op, axes, operands[1]));
     }
+    choose_prefetches();
     size_call_list();
     place_buffers();
   }
@@ -274,9 +275,29 @@ class step_writer {
     return from;
   }
 
+  /// Each step reads only some streams, so without these the others would stand still meanwhile. They are
+  /// spread over the steps, and dropped if there are too many: a core can wait for only so many lines at
+  /// once.
+  [[gnu::cold]] void choose_prefetches() {
+    s_.prefetches.clear();
+    if (!tiles_.waits_for_memory() || s_.walk.empty() || s_.steps.size() < 2) return;
+    std::int64_t total = 0;
+    for (id k = 0; k < s_.stream_count; ++k) {
+      const std::int64_t bytes = at(k).strides[s_.walk[0]] * s_.tile[s_.walk[0]];
+      if (at(k).kind != region::stream ||
+          static_cast<double>(bytes) != count(varying(k), s_.tile) * at(k).item_size)
+        continue;
+      s_.prefetches.push_back({k, 0, bytes});
+      total += bytes;
+    }
+    if (total > tiling::prefetched_bytes * static_cast<std::int64_t>(s_.steps.size())) s_.prefetches.clear();
+    for (std::size_t k = 0; k < s_.prefetches.size(); ++k)
+      s_.prefetches[k].step = static_cast<id>(k * s_.steps.size() / s_.prefetches.size());
+  }
+
   /// Enough for a whole tile, within a limit. A row of a kernel takes its fills and at most two calls.
   [[gnu::cold]] void size_call_list() {
-    std::size_t calls = 0, operands = 0;
+    std::size_t calls = s_.prefetches.size(), operands = 0;
     for (const step& pass : s_.steps) {
       const bool is_map = pass.what == action::map;
       std::size_t blocks = 1;

@@ -85,7 +85,10 @@ class tile_walker {
     const std::int64_t length = s_.tile[fastest];
     while (count != 0) {
       bool repeats = true;  // the next tile along the fastest axis makes the same calls
+      const loop_schedule::prefetch* wanted = s_.prefetches.begin();
       for (const step& pass : s_.steps) {
+        for (; wanted != s_.prefetches.end() && &s_.steps[wanted->step] == &pass; ++wanted)
+          add_prefetch(*wanted);
         const bool due = is_due(pass, is_fresh_, moved_, away_);
         repeats = repeats && due == is_due(pass, false, dim_bit(fastest), away_ | dim_bit(fastest));
         if (due) add_step(pass);
@@ -156,6 +159,15 @@ class tile_walker {
       }
       if (d >= pass.rank) return;
     }
+  }
+
+  void add_prefetch(const loop_schedule::prefetch& wanted) {
+    constexpr std::int64_t lead = 2048;  // bytes: enough to cover the latency of memory
+    calls_.make_room(1, 0);
+    std::byte* const first = call_list::as_pointer(addresses_[wanted.stream] + std::max(lead, wanted.bytes));
+    calls_.add_call(
+        {call_list::kind::prefetch, 0, 0, first, static_cast<std::size_t>(wanted.bytes), 0, nullptr, nullptr},
+        wanted.bytes);
   }
 
   DYN_INLINE void add_rows(const step& pass, const operand* operands, const address* at) {

@@ -12,9 +12,10 @@ namespace tiling {
 /// The bytes of one value in a tile. Half a dozen such values fit in the half of an L1 cache that is left
 /// when another thread shares the core.
 inline constexpr std::int64_t tile_bytes = 2048;
-/// A loop that moves more than this waits for memory. Its tiles are smaller, so that the processor's
-/// prefetching runs on through the steps that read none.
-inline constexpr double cached_bytes = 20 << 20;
+/// A loop that moves more than this waits for memory. Its tiles are smaller, and prefetch later ones.
+inline constexpr double cached_bytes = 12e6;
+/// The most that is prefetched for each step of such a tile.
+inline constexpr std::int64_t prefetched_bytes = 2048;
 /// With more ops than this, a tile's calls are worked out anew each time, which a larger tile pays for.
 inline constexpr std::size_t long_body = 160;
 /// The same for a loop of one op, which keeps nothing in cache and only needs to spread the cost of a call.
@@ -63,6 +64,7 @@ class tiler {
   }
   /// The axes cut into several tiles.
   dim_set cut() const { return cut_; }
+  bool waits_for_memory() const { return sizes_.lead == none && bytes_moved() > tiling::cached_bytes; }
 
  private:
   /// Positive if most of the memory touched runs faster along `a` than along `b`.
@@ -156,7 +158,7 @@ class tiler {
 
   double bytes_moved() const {
     double total = 0;
-    for (const loop_schedule::place& place : s_.places) {
+    for (const loop_schedule::place& place : s_.places.view(0, body_.streams.size())) {
       double bytes = place.item_size;
       for (std::size_t a = 0; a < order_.size(); ++a)
         bytes *= place.strides[a] != 0 ? static_cast<double>(s_.extents[a]) : 1;
@@ -168,7 +170,7 @@ class tiler {
   std::int64_t target_elements(std::uint32_t item_size, dim_set whole, dim_set summed,
                                dim_set transposed) const {
     if (sizes_.tuned_tile != 0) return sizes_.tuned_tile;
-    const bool waits = bytes_moved() > tiling::cached_bytes;
+    const bool waits = waits_for_memory();
     // A loop that sums columns walks down a strip of them, which must be wide to come quickly from memory.
     if ((summed & ~whole) != 0 && (waits || body_.ops.size() == 1)) return 2 * tiling::lone_op_elements;
     if (body_.ops.size() == 1) {
@@ -182,7 +184,7 @@ class tiler {
     // With more rows in a tile, more of them share each step on one value a row or column.
     if ((summed | transposed) != 0) return waits ? usual : 4 * usual;
     if (whole != 0) return 2 * usual;
-    return waits ? usual / 2 : usual;
+    return waits && (order_.size() == 1 || s_.extents[0] <= usual) ? usual / 2 : usual;
   }
 
   void choose_tile() {
