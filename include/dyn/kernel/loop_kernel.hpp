@@ -80,7 +80,7 @@ struct run_operand {
 void run_kernel(const loop_kernel& kernel, span<const run_operand> in, std::byte* out,
                 std::size_t out_item_size, std::size_t count);
 /// The same for a `count` that leaves a last packet unfilled, on operands that are ready for the kernel.
-void run_ragged(const loop_kernel& kernel, std::span<const kernel_operand> in, std::byte* out,
+void run_ragged(const loop_kernel& kernel, span<const kernel_operand> in, std::byte* out,
                 std::size_t out_item_size, std::size_t count);
 
 }  // namespace dyn::detail

@@ -32,7 +32,7 @@ struct operand_buffer {
   std::byte* bytes() { return reinterpret_cast<std::byte*>(packets); }
 };
 
-DYN_CORE void run_ragged(const loop_kernel& kernel, std::span<const kernel_operand> in, std::byte* out,
+DYN_CORE void run_ragged(const loop_kernel& kernel, span<const kernel_operand> in, std::byte* out,
                          std::size_t out_item_size, std::size_t count) {
   // The last packet overlaps the one before it. It is computed first, since the result may replace an
   // operand.
