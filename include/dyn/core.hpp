@@ -10,6 +10,7 @@
 #include <dyn/autograd/pass_impl.hpp>
 #include <dyn/autograd/recompute_impl.hpp>
 #include <dyn/backend/accuracy_impl.hpp>
+#include <dyn/backend/binding_impl.hpp>
 #include <dyn/backend/eager_impl.hpp>
 #include <dyn/backend/epilogues_impl.hpp>
 #include <dyn/backend/executable_impl.hpp>
@@ -45,12 +46,18 @@
 #include <dyn/graph/op_info_impl.hpp>
 #include <dyn/graph/print_impl.hpp>
 #include <dyn/kernel/copy_impl.hpp>
+#include <dyn/kernel/direct_loop_impl.hpp>
 #include <dyn/kernel/gemm/product_impl.hpp>
 #include <dyn/kernel/loop_impl.hpp>
 #include <dyn/kernel/loop_kernel_impl.hpp>
 #include <dyn/kernel/parallel_impl.hpp>
 #include <dyn/kernel/schedule_impl.hpp>
 #include <dyn/kernel/tiling_impl.hpp>
+#include <dyn/passes/rematerialize_impl.hpp>
+#include <dyn/passes/resolve_impl.hpp>
+#include <dyn/passes/static_memory_impl.hpp>
+#include <dyn/passes/tuning_cache_impl.hpp>
+#include <dyn/passes/tuning_impl.hpp>
 #include <dyn/trace/call_context_impl.hpp>
 #include <dyn/trace/call_impl.hpp>
 #include <dyn/trace/dispatch_impl.hpp>
@@ -60,5 +67,6 @@
 #include <dyn/trace/opaque_impl.hpp>
 #include <dyn/trace/profile_output_impl.hpp>
 #include <dyn/trace/profiler_impl.hpp>
+#include <dyn/trace/record_impl.hpp>
 #include <dyn/trace/recover_impl.hpp>
 #include <dyn/trace/tape_impl.hpp>

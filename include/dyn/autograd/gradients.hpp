@@ -84,7 +84,7 @@ tensor<detail::element_of<X>> detach(X&& x) {
     const no_grad untracked;
     return dyn::cast<detail::element_of<X>>(std::forward<X>(x));
   }
-  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).untracked());
+  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
 }
 
 namespace detail {

@@ -52,7 +52,7 @@ class accuracy_check {
         graph_(g),
         settings_(args.options),
         tested_(candidate_(g, args)),
-        reference_(make_executable(&make_eager_plan, g, settings_)),
+        reference_(make_executable(&make_eager_plan, g, {.dynamic = settings_.dynamic})),
         rounds_(data_of(g).values.size(), 0) {
     for (const graph::node& node : g.nodes()) {
       const op_kind kind = data_of(g).details[node.id].op->kind;
@@ -72,7 +72,7 @@ class accuracy_check {
     for (const graph::node& node : exposed.nodes()) data_of(exposed).outputs.push_back(node.id);
     std::vector<any_tensor> all(exposed.nodes().size());
     const std::string first = compare(exposed, candidate_(exposed, {in, settings_}),
-                                      make_executable(&make_eager_plan, exposed, settings_), in, all);
+                                      make_executable(&make_eager_plan, exposed, {}), in, all);
     fail<error>({first.empty() ? found : first});
   }
 

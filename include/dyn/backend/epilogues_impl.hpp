@@ -75,6 +75,8 @@ class epilogue_finder {
     if (loop.lead == none) return;
     loop.what = role::external;
     loop.op = producer.op;
+    loop.replaced = producer.replaced;
+    loop.info.passes = std::move(producer.info.passes);
     loop.attributes = std::move(producer.attributes);
     loop.arrays.append(producer.arrays);
     if (loop.info.nodes.front() != producer.info.nodes.front())

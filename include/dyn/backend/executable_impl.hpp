@@ -99,12 +99,16 @@ class planned_executable {
     owned<plan> code;
     std::shared_ptr<const variant> older;
     std::size_t depth;
+    mutable owned<plan_state> idle = {};  // under the lock
   };
   static constexpr std::size_t most_variants = 16;
 
  public:
-  planned_executable(planner built_in, graph g, size_policy policy)
-      : built_in_(built_in), graph_(std::move(g)), policy_(policy) {}
+  planned_executable(planner built_in, graph g, const options& settings)
+      : built_in_(built_in),
+        graph_(std::move(g)),
+        policy_(policy_of(settings)),
+        settings_(settings_of(settings)) {}
 
   [[gnu::cold]] void run(std::span<const any_tensor> in, std::span<any_tensor> out) {
     const graph_data& data = data_of(graph_);
@@ -134,9 +138,16 @@ class planned_executable {
     }
     workspace memory;
     frame call{tensors, scalars, sources, outputs, {values.data()}, &memory};
+    // Calls that overlap have a state each, and the last to end keeps its own for the next.
     owned<plan_state> state;
+    const auto swap_state = [&] {
+      const std::lock_guard lock(mutex_);
+      state.swap(chosen->idle);
+    };
+    swap_state();
     const not_recording at_once;
     chosen->code->run(call, state);
+    swap_state();
     std::move(results.begin(), results.end(), out.begin());
   }
 
@@ -151,7 +162,7 @@ class planned_executable {
         generalise(graph_, sources, &data_of(latest_ ? latest_->guarded : graph_).guards, policy_);
     if (latest_ && latest_->depth == most_variants) latest_ = nullptr;
     latest_ = std::shared_ptr<const variant>(
-        new variant{guarded, built_in_(guarded), latest_, latest_ ? latest_->depth + 1 : 1});
+        new variant{guarded, built_in_(guarded, settings_), latest_, latest_ ? latest_->depth + 1 : 1});
     data_of(guarded).guards.accept(sources, values);
     return latest_;
   }
@@ -159,12 +170,18 @@ class planned_executable {
   planner built_in_;
   graph graph_;
   size_policy policy_;
+  plan_settings settings_;
   std::mutex mutex_;
   std::shared_ptr<const variant> latest_;
 };
 
+DYN_COLD plan_settings settings_of(const options& settings) {
+  if (!settings.passes.empty()) return resolver_of(settings.passes)(settings);
+  return settings.mode.is_default() ? plan_settings() : resolver_of(settings.mode)(settings);
+}
+
 DYN_COLD executable make_executable(planner built_in, const graph& g, const options& settings) {
-  return [plans = std::make_shared<planned_executable>(built_in, g, policy_of(settings))](
+  return [plans = std::make_shared<planned_executable>(built_in, g, settings)](
              std::span<const any_tensor> in, std::span<any_tensor> out) { plans->run(in, out); };
 }
 

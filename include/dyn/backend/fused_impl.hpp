@@ -3,32 +3,29 @@
 
 #include <algorithm>
 #include <cstring>
-#include <dyn/backend/fused_plan.hpp>
+#include <dyn/backend/binding.hpp>
 #include <dyn/backend/listener.hpp>
 #include <dyn/kernel/parallel.hpp>
 
 namespace dyn::detail {
 
+DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) {
+  const program code = push_views(lower(g));
+  const list<reuse> asked =
+      settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
+  grouping groups = make_groups(code, asked);
+  use_statement_kernels(code, groups);
+  fused_layout plan = lay_out(g, code, groups);
+  if (settings.choose_kernels != nullptr) settings.choose_kernels(settings, g, plan);
+  fuse_epilogues(plan);
+  plan_memory(plan);
+  if (settings.finish != nullptr) settings.finish(settings, g, plan);
+  return plan;
+}
+
 class fused_plan final : public plan {
   using place = plan_buffer::place;
   using role = instruction::role;
-
-  /// The plan, bound to the sizes of the caller's latest call.
-  struct binding final : plan_state {
-    bool valid = false;
-    list<std::int64_t> watched;
-    std::unique_ptr<loop_schedule[]> schedules;
-    std::unique_ptr<epilogue_schedule[]> epilogues;  // for each step, if any has one
-    list<std::size_t> slot_offsets;                  // and the total after them
-    loop_sizes sizes;
-    list<std::byte*> addresses;
-    list<std::int64_t> cells;  // the values of size buffers
-    list<int> threads;
-    list<stream_start> starts;
-    list<array_ref> arrays;
-    list<storage*> homes;  // of output buffers during a call; each is a reference
-    list<std::uint8_t> taken;
-  };
 
   struct bound_epilogue : epilogue {
     const epilogue_schedule* schedule;
@@ -42,77 +39,45 @@ class fused_plan final : public plan {
   };
 
  public:
-  [[gnu::cold]] explicit fused_plan(const graph& g) : graph_(g) {
-    const program code = push_views(lower(g));
-    grouping groups = make_groups(code);
-    use_statement_kernels(code, groups);
-    plan_ = lay_out(g, code, groups);
-    fuse_epilogues(plan_);
-    plan_memory(plan_);
-
-    const auto watch = [&](sym_int size) {
-      if (size.is_symbolic()) watched_.push_back(size);
-    };
-    for (const plan_buffer& buffer : plan_.buffers) watch(buffer.elements);
-    for (const plan_step& step : plan_.steps) {
-      for (const sym_int size : step.axes) watch(size);
-      for (const plan_array& array : step.arrays) {
-        for (const sym_int stride : array.view.strides) watch(stride);
-      }
-    }
+  [[gnu::cold]] fused_plan(const graph& g, const plan_settings& settings)
+      : graph_(g), plan_(plan_steps(g, settings)), variables_(plan_), recycle_(settings.recycle) {
     for (const tensor_input& input : data_of(g).tensors)
       dense_inputs_.push_back(is_dense(input.view) ? 1 : 0);
   }
 
   void run(frame& call, owned<plan_state>& state) const override {
-    if (!state) state = make_owned<binding>();
+    if (!state) [[unlikely]]
+      state = new_binding();
     auto& bound = static_cast<binding&>(*state);
-    for (std::size_t i = 0; i < watched_.size() && bound.valid; ++i)
-      bound.valid = bound.watched[i] == call.value_of(watched_[i]);
-    if (!bound.valid) bind(call.value_of, bound);
+    const size_values value_of = call.value_of;
+    bound.update(plan_, variables_, value_of);
 
     // Everything that can fail to allocate comes before the first write.
     std::size_t scratch_bytes = 0;
-    for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
-      if (plan_.steps[s].what == role::external) {
-        scratch_bytes = std::max(scratch_bytes, external_scratch(s, call.value_of, bound));
-        continue;
-      }
-      const loop_schedule& schedule = bound.schedules[s];
-      bound.threads[s] = team_size(schedule.cycles, schedule.tasks);
-      scratch_bytes = std::max(scratch_bytes, schedule.scratch_bytes(bound.threads[s]));
-    }
-    const std::size_t slot_bytes = bound.slot_offsets[plan_.slot_count];
-    std::byte* const memory = call.memory->reserve(slot_bytes + scratch_bytes);
+    for (bound_step* ready = bound.steps.get(); const plan_step& step : plan_.steps)
+      scratch_bytes = std::max(scratch_bytes, choose_threads(step, *ready++, value_of));
+    const std::size_t slot_bytes = bound.slot_offsets.back();
+    std::byte* const memory =
+        (recycle_ != nullptr ? bound.arena : *call.memory).reserve(slot_bytes + scratch_bytes);
+    if (memory != bound.base) bound.place_temporaries(plan_, memory);
     struct release_homes {
-      list<storage*>& homes;
+      const list<id>& placed;
+      storage** homes;
       ~release_homes() {
-        for (storage*& home : homes) {
-          if (home != nullptr) ref<storage>::drop(std::exchange(home, nullptr));
+        for (const id index : placed) {
+          if (homes[index] != nullptr) ref<storage>::drop(std::exchange(homes[index], nullptr));
         }
       }
-    } const cleanup{bound.homes};
-    find_addresses(call, bound, memory);
+    } const cleanup{variables_.placed, bound.homes.data()};
+    find_addresses(call, bound);
 
-    for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
+    for (bound_step* ready = bound.steps.get(); const plan_step& step : plan_.steps) {
       const std::int64_t start = this_thread.listener != nullptr ? now() : 0;
-      run_step(s, call, bound, memory + slot_bytes);
-      if (start != 0) report_step(plan_.steps[s], call.value_of, start);
+      run_step(step, *ready++, call, bound, memory + slot_bytes);
+      if (start != 0) report_step(step, value_of, start);
     }
-
-    for (std::size_t k = 0; k < plan_.outputs.size(); ++k) {
-      const plan_array& output = plan_.outputs[k];
-      const bool is_input = output.buffer < call.inputs.size();
-      storage* home = is_input ? call.inputs[output.buffer]->buffer.get() : bound.homes[output.buffer];
-      tensor_data& result = *call.outputs[k].result;
-      result.buffer = ref<storage>::share(home);
-      result.view.strides.resize(output.view.rank());
-      for (std::size_t d = 0; d < output.view.rank(); ++d)
-        result.view.strides[d] = call.value_of(output.view.strides[d]);
-      const std::int64_t start = home != nullptr ? bound.addresses[output.buffer] - home->data : 0;
-      result.view.offset = call.value_of(output.view.offset) +
-                           (start == 0 ? 0 : start / static_cast<std::int64_t>(element_size(result.type)));
-    }
+    for (frame_output* given = call.outputs.data(); const plan_array& output : plan_.outputs)
+      give_elements(*given++->result, output, call, bound);
   }
 
   [[gnu::cold]] std::vector<kernel_info> kernels() const override {
@@ -125,8 +90,11 @@ class fused_plan final : public plan {
   bool reports_kernels() const override { return true; }
 
  private:
-  static std::size_t bytes(const plan_buffer& buffer, size_values value_of) {
-    return static_cast<std::size_t>(value_of(buffer.elements)) * element_size(buffer.type);
+  [[gnu::cold, gnu::noinline]] owned<plan_state> new_binding() const {
+    owned<plan_state> state(new binding);
+    if (recycle_ != nullptr)
+      static_cast<binding&>(*state).returned = std::make_unique<result_buffers[]>(variables_.placed.size());
+    return state;
   }
 
   static bool is_kernel(const plan_step& step) {
@@ -149,68 +117,60 @@ class fused_plan final : public plan {
     this_thread.listener->on_kernel(run);
   }
 
-  [[gnu::cold]] void bind(size_values value_of, binding& bound) const {
-    if (!bound.schedules) bound.schedules = std::make_unique<loop_schedule[]>(plan_.steps.size());
-    bound.threads.assign(plan_.steps.size(), 1);
-    bound.addresses.assign(plan_.buffers.size(), nullptr);
-    bound.cells.assign(plan_.buffers.size(), 0);
-    bound.homes.assign(plan_.buffers.size(), nullptr);
-    bound.taken.assign(dense_inputs_.size(), 0);
-    bound.starts.clear();
-    bound.arrays.clear();
-    for (std::size_t s = 0; s < plan_.steps.size(); ++s) {
-      const plan_step& step = plan_.steps[s];
-      bound.arrays.make_room(step.own_arrays().size());
-      if (step.what != role::map && !step.has_epilogue()) continue;
-      bound.sizes.strides.clear();
-      for (const plan_array& array : step.streams()) {
-        const array_ref stream =
-            locate(nullptr, dtype::uint8, {array.view.sizes, array.view.strides, 0}, value_of);
-        bound.sizes.extents = stream.sizes;
-        bound.sizes.strides.push_back(stream.strides);
-      }
-      bound.starts.make_room(step.arrays.size());
-      if (!step.has_epilogue()) {
-        schedule_loop(step.body, bound.sizes, bound.schedules[s]);
-        continue;
-      }
-      if (!bound.epilogues) bound.epilogues = std::make_unique<epilogue_schedule[]>(plan_.steps.size());
-      schedule_epilogue(step.body, bound.sizes, step.lead, bound.epilogues[s]);
+  /// Returns the scratch memory that the step then needs.
+  static std::size_t choose_threads(const plan_step& step, bound_step& ready, size_values value_of) {
+    if (step.what == role::map) {
+      const loop_schedule& schedule = ready.schedule;
+      ready.threads = ready.is_direct ? 1 : team_size(schedule.cycles, schedule.tasks);
+      return schedule.scratch_bytes(ready.threads);
     }
-    bound.slot_offsets.assign(plan_.slot_count + 1, 0);
-    for (const plan_buffer& buffer : plan_.buffers) {
-      if (buffer.where != place::temporary) continue;
-      std::size_t& size = bound.slot_offsets[buffer.index + 1];
-      size = std::max(size, round_up(bytes(buffer, value_of), buffer_alignment));
+    if (step.what != role::external) return 0;
+    if (const int threads = available_threads(); threads != ready.threads) {
+      ready.scratch_bytes = external_scratch(step, ready, threads, value_of);
+      ready.threads = threads;
     }
-    for (std::size_t slot = 0; slot < plan_.slot_count; ++slot)
-      bound.slot_offsets[slot + 1] += bound.slot_offsets[slot];
-    bound.watched.clear();
-    for (const sym_int size : watched_) bound.watched.push_back(value_of(size));
-    bound.valid = true;
+    return ready.scratch_bytes;
   }
 
-  void find_addresses(frame& call, binding& bound, std::byte* memory) const {
-    const auto bytes_of = [](const void* value) { return static_cast<std::byte*>(const_cast<void*>(value)); };
-    for (id index = 0; index < plan_.buffers.size(); ++index) {
+  void find_addresses(frame& call, binding& bound) const {
+    std::byte** const addresses = bound.addresses.data();
+    for (std::size_t index = 0; index < call.inputs.size(); ++index) {
+      addresses[index] = call.inputs[index]->first_element();
+      bound.taken[index] = 0;
+    }
+    for (const id& index : variables_.placed) {
       const plan_buffer& buffer = plan_.buffers[index];
-      std::byte*& address = bound.addresses[index];
-      switch (buffer.where) {
-        case place::input:
-          address = call.inputs[index]->first_element();
-          bound.taken[index] = 0;
-          break;
-        case place::scalar: address = bytes_of(&call.scalars[buffer.index]); break;
-        case place::constant: address = bytes_of(&buffer.bits); break;
-        case place::size: address = bytes_of(&(bound.cells[index] = call.value_of(buffer.elements))); break;
-        case place::position: break;
-        case place::temporary: address = memory + bound.slot_offsets[buffer.index]; break;
-        case place::output: address = place_output(index, call, bound); break;
+      if (buffer.where == place::output) {
+        addresses[index] =
+            place_output(index, static_cast<std::size_t>(&index - variables_.placed.data()), call, bound);
+      } else if (buffer.where == place::scalar) {
+        addresses[index] =
+            reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&call.scalars[buffer.index]));
+      } else {
+        bound.cells[index] = call.value_of(buffer.elements);
+        addresses[index] = reinterpret_cast<std::byte*>(&bound.cells[index]);
       }
     }
   }
 
-  std::byte* place_output(id index, frame& call, binding& bound) const {
+  void give_elements(tensor_data& result, const plan_array& output, const frame& call, binding& bound) const {
+    const size_values value_of = call.value_of;
+    const bool is_input = output.buffer < call.inputs.size();
+    storage* const home = is_input ? call.inputs[output.buffer]->buffer.get() : bound.homes[output.buffer];
+    // The only output in a buffer takes over the call's reference to it.
+    const bool is_alone = !is_input && plan_.buffers[output.buffer].index != none;
+    result.buffer = is_alone ? ref<storage>::adopt(std::exchange(bound.homes[output.buffer], nullptr))
+                             : ref<storage>::share(home);
+    const std::size_t rank = output.view.rank();
+    result.view.strides.resize(rank);
+    for (std::size_t d = 0; d < rank; ++d) result.view.strides[d] = value_of(output.view.strides[d]);
+    const std::int64_t start = home != nullptr ? bound.addresses[output.buffer] - home->data : 0;
+    result.view.offset = value_of(output.view.offset) +
+                         (start == 0 ? 0 : start / static_cast<std::int64_t>(element_size(result.type)));
+  }
+
+  /// `position` is the buffer's among those that each call places.
+  std::byte* place_output(id index, std::size_t position, frame& call, binding& bound) const {
     const plan_buffer& buffer = plan_.buffers[index];
     const frame_output* output = buffer.index != none ? &call.outputs[buffer.index] : nullptr;
     if (output != nullptr && output->target != nullptr && can_write(*output->target, buffer, call, bound))
@@ -222,10 +182,12 @@ class fused_plan final : public plan {
       bound.homes[index] = ref(call.inputs[input]->buffer).release();
       return bound.addresses[input];
     }
-    const std::size_t needed = bytes(buffer, call.value_of);
+    const std::size_t needed = bytes_of(buffer, call.value_of);
     ref<storage>* spare = output != nullptr ? output->spare : nullptr;
     const bool reuses = spare != nullptr && *spare && holders(**spare) == 1 && (*spare)->capacity >= needed;
-    ref<storage> home = reuses ? *spare : storage::allocate(needed);
+    ref<storage> home = reuses                ? *spare
+                        : recycle_ != nullptr ? recycle_(bound.returned[position], needed)
+                                              : storage::allocate(needed);
     home->before_write();
     if (spare != nullptr) *spare = home;
     return (bound.homes[index] = home.release())->data;
@@ -251,54 +213,51 @@ class fused_plan final : public plan {
     return true;
   }
 
-  void run_step(std::size_t s, const frame& call, binding& bound, std::byte* scratch) const {
-    const plan_step& step = plan_.steps[s];
-    bound.starts.clear();
-    for (const plan_array& array : step.streams())
-      bound.starts.push_within_room({bound.addresses[array.buffer], call.value_of(array.view.offset)});
-    if (step.what != role::map) return run_alone(s, call, bound, scratch);
+  void run_step(const plan_step& step, bound_step& ready, const frame& call, binding& bound,
+                std::byte* scratch) const {
+    stream_start* const starts = bound.starts.data();
+    for (stream_start* start = starts; const plan_array& array : step.streams())
+      *start++ = {bound.addresses[array.buffer], call.value_of(array.view.offset)};
+    if (step.what != role::map) return run_alone(step, ready, call, bound, scratch);
     ++this_thread.launches;
-    run_loop(bound.schedules[s], bound.starts.data(), scratch, bound.threads[s]);
+    if (ready.is_direct)
+      ready.direct.run(starts, scratch);
+    else
+      run_loop(ready.schedule, starts, scratch, ready.threads);
   }
 
-  const list<array_ref>& locate_arrays(const plan_step& step, size_values value_of, binding& bound) const {
-    bound.arrays.clear();
-    for (const plan_array& array : step.own_arrays()) {
-      bound.arrays.push_within_room(
-          locate(bound.addresses[array.buffer], plan_.buffers[array.buffer].type, array.view, value_of));
-    }
-    return bound.arrays;
+  static external_call job_of(const plan_step& step, const bound_step& ready,
+                              const attribute_numbers& attributes, int threads) {
+    const std::size_t last = ready.arrays.size() - 1;
+    external_call job{ready.arrays[last], ready.arrays.view(0, last), attributes.all(), threads};
+    job.tuned = step.tuned_blocks;
+    job.replaced = step.replaced;
+    return job;
   }
 
   /// An epilogue's scratch memory comes before that of its op.
-  std::size_t epilogue_scratch(std::size_t s, const binding& bound) const {
-    return plan_.steps[s].has_epilogue() ? bound.epilogues[s].scratch_bytes(bound.threads[s]) : 0;
-  }
-
-  [[gnu::noinline]] std::size_t external_scratch(std::size_t s, size_values value_of, binding& bound) const {
-    const plan_step& step = plan_.steps[s];
-    bound.threads[s] = available_threads();
-    if (step.op->scratch == nullptr) return epilogue_scratch(s, bound);
-    const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
-    const std::size_t last = arrays.size() - 1;
-    const epilogue tail{nullptr, step.has_epilogue() ? bound.epilogues[s].any_box.cycles : 0};
+  [[gnu::noinline]] static std::size_t external_scratch(const plan_step& step, bound_step& ready, int threads,
+                                                        size_values value_of) {
+    const std::size_t before = ready.epilogue ? ready.epilogue->scratch_bytes(threads) : 0;
+    if (step.op->scratch == nullptr) return before;
     // No memory is placed yet. The op reads no element, but it may add offsets, which a null pointer cannot
     // take.
-    for (array_ref& array : bound.arrays) array.data = reinterpret_cast<std::byte*>(&bound);
-    return epilogue_scratch(s, bound) +
-           step.op->scratch({arrays[last], arrays.view(0, last),
-                             attribute_numbers(step.attributes, value_of).all(), bound.threads[s], nullptr,
-                             step.has_epilogue() ? &tail : nullptr});
+    for (array_ref& array : ready.arrays) array.data = reinterpret_cast<std::byte*>(&ready);
+    const attribute_numbers attributes(step.attributes, value_of);
+    const epilogue tail{nullptr, ready.epilogue ? ready.epilogue->any_box.cycles : 0};
+    external_call job = job_of(step, ready, attributes, threads);
+    if (ready.epilogue) job.tail = &tail;
+    return before + step.op->scratch(job);
   }
 
-  void run_external(std::size_t s, const frame& call, const binding& bound, external_call job) const {
-    const plan_step& step = plan_.steps[s];
-    bound_epilogue tail{{&bound_epilogue::run_box, 0}, nullptr, bound.starts.data(), job.scratch};
-    if (step.has_epilogue()) {
-      tail.schedule = &bound.epilogues[s];
+  static void run_external(const plan_step& step, const bound_step& ready, const frame& call,
+                           const binding& bound, external_call& job) {
+    bound_epilogue tail{
+        {&bound_epilogue::run_box, 0}, ready.epilogue.get(), bound.starts.data(), job.scratch};
+    if (ready.epilogue) {
       tail.cycles = tail.schedule->any_box.cycles;
       job.tail = &tail;
-      job.scratch += epilogue_scratch(s, bound);
+      job.scratch += tail.schedule->scratch_bytes(ready.threads);
     }
     for (std::size_t k = 0; k < std::min(job.in.size(), std::size(job.homes)); ++k) {
       // An input that an output has taken is about to change.
@@ -310,18 +269,24 @@ class fused_plan final : public plan {
     step.op->run(job);
   }
 
-  [[gnu::noinline]] void run_alone(std::size_t s, const frame& call, binding& bound,
-                                   std::byte* scratch) const {
-    const plan_step& step = plan_.steps[s];
+  [[gnu::noinline]] void run_alone(const plan_step& step, bound_step& ready, const frame& call,
+                                   const binding& bound, std::byte* scratch) const {
     const size_values value_of = call.value_of;
-    const list<array_ref>& arrays = locate_arrays(step, value_of, bound);
+    list<array_ref>& arrays = ready.arrays;
+    for (std::size_t k = 0; const plan_array& array : step.own_arrays()) {
+      std::byte* const base = bound.addresses[array.buffer];
+      arrays[k].data = base != nullptr ? base + value_of(array.view.offset) * ready.item_sizes[k] : nullptr;
+      ++k;
+    }
     const attribute_numbers attributes(step.attributes, value_of);
-    const std::size_t last = arrays.size() - 1;
     if (step.what == role::check) return step.op->check(*step.op, arrays[0], attributes.all());
-    if (step.what == role::external)
-      return run_external(s, call, bound,
-                          {arrays[last], arrays.view(0, last), attributes.all(), bound.threads[s], scratch});
-    const std::size_t size = bytes(plan_.buffers[step.arrays[last].buffer], value_of);
+    if (step.what == role::external) {
+      external_call job = job_of(step, ready, attributes, ready.threads);
+      job.scratch = scratch;
+      return run_external(step, ready, call, bound, job);
+    }
+    const std::size_t last = arrays.size() - 1;
+    const std::size_t size = bytes_of(plan_.buffers[step.arrays[last].buffer], value_of);
     const bool copies = arrays[last].data != arrays[0].data && size != 0;
     if (copies) std::memcpy(arrays[last].data, arrays[0].data, size);
     if (copies || step.copies_callers_data) this_thread.bytes_copied += size;
@@ -329,7 +294,8 @@ class fused_plan final : public plan {
 
   graph graph_;
   fused_layout plan_;
-  list<sym_int> watched_;  // a change in any of these needs new schedules
+  plan_variables variables_;
+  decltype(plan_settings::recycle) recycle_;  // null unless its memory is static
   list<std::uint8_t> dense_inputs_;
 };
 
@@ -342,10 +308,13 @@ DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernel
       append(out, {" (", kernel.steps, kernel.steps == 1 ? " step" : " steps", " on each tile)"});
     out += '\n';
     for (const std::string& reason : kernel.not_fused) append(out, {"    ", one_line(reason), "\n"});
+    for (const std::string& effect : kernel.passes) append(out, {"    ", effect, "\n"});
   }
   return out;
 }
 
-DYN_COLD owned<plan> make_fused_plan(const graph& g) { return make_owned<fused_plan>(g); }
+DYN_COLD owned<plan> make_fused_plan(const graph& g, const plan_settings& settings) {
+  return make_owned<fused_plan>(g, settings);
+}
 
 }  // namespace dyn::detail

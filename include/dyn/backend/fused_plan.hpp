@@ -45,6 +45,10 @@ struct plan_step {
   kernel_info info = {};
   /// If `body` is the epilogue of an external op, its stream on that op's result.
   id lead = none;
+  /// What passes have chosen for it.
+  std::int64_t tuned_tile = 0;
+  product_blocks tuned_blocks = {};
+  const op_info* replaced = nullptr;
 
   bool has_epilogue() const { return lead != none; }
   span<const plan_array> streams() const { return arrays.view(0, body.streams.size()); }

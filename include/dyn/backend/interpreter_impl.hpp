@@ -55,6 +55,8 @@ class eager_plan final : public plan {
   graph graph_;
 };
 
-DYN_COLD owned<plan> make_eager_plan(const graph& g) { return make_owned<eager_plan>(g); }
+DYN_COLD owned<plan> make_eager_plan(const graph& g, const plan_settings& /*settings*/) {
+  return make_owned<eager_plan>(g);
+}
 
 }  // namespace dyn::detail

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <dyn/backend/modes.hpp>
 #include <dyn/graph/graph.hpp>
 #include <functional>
 #include <optional>
@@ -84,12 +85,17 @@ struct options {
   /// True: sizes are symbolic from the first call. False: never. Unset: once a size has changed.
   std::optional<bool> dynamic = std::nullopt;
   backend_choice backend = {};
+  /// Give a mode or passes, but not both.
+  mode_choice mode = {};
+  pass_list passes = {};
   /// Ops that break the graph and run at once.
   op_set disallow = {};
   /// The most threads that a call uses; 0 leaves the limit as it is.
   int threads = 0;
   /// A folder that gets a file for `dyn::replay` when a graph fails. It needs <dyn/io.hpp>.
   std::string record = {};
+  /// A file that keeps what tuning has chosen, for later runs. If it is empty, DYN_TUNING_CACHE names it.
+  std::string tuning_cache = {};
 };
 
 struct backend_args {

@@ -1,6 +1,7 @@
 // What a back end makes of a graph, and what it is given on each call.
 #pragma once
 
+#include <dyn/backend/settings.hpp>
 #include <dyn/graph/graph.hpp>
 #include <memory>
 #include <string>
@@ -15,6 +16,8 @@ struct kernel_info {
   std::size_t steps = 0;               // passes over each tile; a matched statement is one
   /// For each result that a later kernel reads from memory, why the two did not fuse.
   std::vector<std::string> not_fused;
+  /// What each pass did to it, after the name of that pass and a colon.
+  std::vector<std::string> passes = {};
 };
 
 namespace detail {
@@ -54,8 +57,8 @@ class plan {
 };
 
 /// Planning may add guards to the graph.
-owned<plan> make_fused_plan(const graph& g);
-owned<plan> make_eager_plan(const graph& g);
+owned<plan> make_fused_plan(const graph& g, const plan_settings& settings = {});
+owned<plan> make_eager_plan(const graph& g, const plan_settings& settings = {});
 
 /// A line for each kernel, with its ops, and one for each reason that it did not fuse with a later one.
 std::string kernels_text(const graph& g, span<const kernel_info> kernels);

@@ -20,7 +20,7 @@ backend accuracy_backend(backend candidate);
 namespace detail {
 
 /// A built-in back end: it plans without calling user code, and runs without wrapping its inputs.
-using planner = owned<plan> (*)(const graph&);
+using planner = owned<plan> (*)(const graph&, const plan_settings&);
 
 /// Either `built_in` is set, or the other two are.
 struct resolved_backend {
@@ -36,6 +36,16 @@ owned<plan> make_custom_plan(const backend& custom, const graph& g, const frame&
 
 /// A built-in back end in the public form.
 executable make_executable(planner built_in, const graph& g, const options& settings);
+
+/// The library's own back ends, which refuse a pass that they do not know.
+inline bool is_built_in(const backend_choice& choice) {
+  const std::string& name = choice.name();
+  return choice.callable() == nullptr &&
+         (name == "fused" || name == "inductor" || name == "eager" || name == "accuracy");
+}
+
+/// What the mode or the passes ask of a built-in back end. Throws on a pass that it cannot take.
+plan_settings settings_of(const options& settings);
 
 inline size_policy policy_of(const options& settings) {
   return !settings.dynamic   ? size_policy::once_changed

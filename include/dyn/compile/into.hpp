@@ -1,8 +1,10 @@
 // Matches the results of a call with the arrays that `into` writes them to.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <dyn/compile/arguments.hpp>
+#include <optional>
 
 namespace dyn::detail {
 
@@ -40,6 +42,15 @@ inline array_ref fit_target(const array_ref& target, const extents& sizes, std::
   return fitted;
 }
 
+template <class Target>
+concept resizable = requires(Target& target) { traits_of<Target>::resize(target, shape()); };
+
+template <class Target>
+bool is_empty_array(const Target& target) {
+  const shape& sizes = traits_of<Target>::shape(target);
+  return std::any_of(sizes.begin(), sizes.end(), [](std::int64_t size) { return size == 0; });
+}
+
 template <class Target, class Result>
 delivery deliver_one(Target& target, Result&& result, std::size_t position) {
   static_assert(
@@ -52,12 +63,12 @@ delivery deliver_one(Target& target, Result&& result, std::size_t position) {
       "to fill a dyn::tensor, assign it the result of the call");
   static_assert(std::same_as<foreign_element<Target>, element_of<Result>>,
                 "dyn: into needs a target of the result's element type; convert the result with dyn::cast");
-  const shape sizes = result.shape();
-  if constexpr (requires { traits_of<Target>::resize(target, sizes); }) {
-    if (volume(extents_of(traits_of<Target>::shape(target))) == 0) traits_of<Target>::resize(target, sizes);
+  const extents& sizes = access::data(result).view.sizes;
+  if constexpr (resizable<Target>) {
+    if (is_empty_array(target)) traits_of<Target>::resize(target, shape(sizes));
   }
-  delivery item{{}, fit_target(elements_of(target), extents_of(sizes), position)};
-  item.result = settle(std::forward<Result>(result)).untracked();
+  delivery item{{}, fit_target(elements_of(target), sizes, position)};
+  item.result = settle(std::forward<Result>(result)).data;
   if (!item.result) item.result = ref<tensor_data>::share(&empty_tensor(item.target.type));
   return item;
 }
@@ -68,16 +79,16 @@ concept writes_through = std::is_reference_v<Target> || requires { requires trai
 /// Calls `write`. If that throws, each target that was empty, and may have been resized, is emptied again.
 template <class Write, class... Targets>
 void undoing_resizes(Write write, Targets&... targets) {
-  const auto shape_if_resizable = []<class Target>([[maybe_unused]] Target& target) {
-    if constexpr (requires { traits_of<Target>::resize(target, shape()); })
-      return shape(traits_of<Target>::shape(target));
-    else
-      return nullptr;
+  const auto shape_if_empty = []<class Target>([[maybe_unused]] Target& target) -> std::optional<shape> {
+    if constexpr (resizable<Target>) {
+      if (is_empty_array(target)) return shape(traits_of<Target>::shape(target));
+    }
+    return std::nullopt;
   };
-  const auto restore = []<class Target, class Sizes>([[maybe_unused]] Target& target,
-                                                     [[maybe_unused]] const Sizes& sizes) {
-    if constexpr (std::same_as<Sizes, shape>) {
-      if (volume(extents_of(sizes)) == 0) traits_of<Target>::resize(target, sizes);
+  const auto restore = []<class Target>([[maybe_unused]] Target& target,
+                                        [[maybe_unused]] const std::optional<shape>& sizes) {
+    if constexpr (resizable<Target>) {
+      if (sizes) traits_of<Target>::resize(target, *sizes);
     }
   };
   [&](const auto&... before) {
@@ -87,7 +98,7 @@ void undoing_resizes(Write write, Targets&... targets) {
       (restore(targets, before), ...);
       throw;
     }
-  }(shape_if_resizable(targets)...);
+  }(shape_if_empty(targets)...);
 }
 
 template <class Targets, class Results>

@@ -94,7 +94,7 @@ class list : untyped_list {
     if (size_ + extra > capacity_) [[unlikely]]
       grow(size_ + extra, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
   }
-  bool has_room() const { return size_ < capacity_; }
+  bool has_room(std::size_t extra = 1) const { return size_ + extra <= capacity_; }
   void push_within_room(const T& value) { new (static_cast<void*>(data() + size_++)) T(value); }
   /// Returns the new value's index. `value` is a copy, so it may come from this list.
   std::uint32_t push_back(T value) {
@@ -113,6 +113,8 @@ class list : untyped_list {
   }
   T pop_back() { return data()[--size_]; }
   void truncate(std::size_t count) { size_ = count; }
+  /// Takes in the values that were written from `end()` up to `last`, within its room.
+  void extend_to(const T* last) { size_ = static_cast<std::size_t>(last - data()); }
   void clear() { size_ = 0; }
 };
 

@@ -45,11 +45,6 @@ struct tensor_handle {
     static_cast<void>(data.release());
     static_cast<void>(past.release());
   }
-  /// The data alone. Moving `data` out instead would leave a history that the destructor never drops.
-  ref<tensor_data> untracked() && {
-    past = {};
-    return std::move(data);
-  }
   [[gnu::noinline]] void clear() {
     past = {};
     data = {};

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <dyn/core/layout.hpp>
+#include <dyn/core/pool.hpp>
 #include <new>
 #include <utility>
 
@@ -74,7 +75,7 @@ struct memory_owner {
 /// A buffer that tensors share.
 struct storage {
   enum class ownership : std::uint8_t {
-    owned,     // the elements follow this header, and may be overwritten by their only holder
+    owned,     // the library's own elements, which their only holder may overwrite
     mapped,    // part of a file, which is never written
     borrowed,  // the user's memory, for as long as the user says
     lent,      // an argument's memory, until the compiled call ends
@@ -87,7 +88,8 @@ struct storage {
   ownership kind = ownership::owned;
   std::uint8_t drops = 0;             // how often a write has dropped packed copies
   std::atomic<bool> exported{false};  // another library has had its address, and may write there
-  ref<storage> keeper;                // holds the elements of a lent buffer that outlived its call
+  std::uint16_t block_bytes = 0;      // for the pool that it came from
+  ref<storage> keeper;                // holds the elements of a recycled result, or of a loan that has ended
   memory_owner* owner = nullptr;      // deleted with the buffer
   /// Since the last write: the views that products have read, and their copies. See packed.hpp.
   std::atomic<std::uint32_t> uses[4] = {};
@@ -121,6 +123,8 @@ struct tensor_data {
   ref<storage> buffer;
 
   static void destroy(tensor_data* data) { delete data; }
+  static void* operator new(std::size_t bytes) { return small_blocks.take(bytes); }
+  static void operator delete(void* block) { small_blocks.give(block, sizeof(tensor_data)); }
 
   array_ref elements() const { return locate(buffer ? buffer->data : nullptr, type, view); }
   std::byte* first_element() const {

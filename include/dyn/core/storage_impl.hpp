@@ -20,10 +20,18 @@ inline void ask_for_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]
 #endif
 }
 
+/// A header, with `room` bytes after it.
+inline storage* new_storage(std::size_t room) {
+  const std::size_t bytes = sizeof(storage) + room;
+  auto* const buffer = new (small_blocks.take(bytes)) storage;
+  buffer->block_bytes =
+      static_cast<std::uint16_t>(bytes <= block_pool::largest ? bytes : block_pool::largest + 1);
+  return buffer;
+}
+
 DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
   // Aligning by hand is several times faster than the aligned operator new for small buffers.
-  void* block = ::operator new(sizeof(storage) + buffer_alignment - 1 + bytes);
-  auto* buffer = new (block) storage;
+  storage* const buffer = new_storage(buffer_alignment - 1 + bytes);
   const auto after_header = reinterpret_cast<std::uintptr_t>(buffer + 1);
   buffer->data =
       reinterpret_cast<std::byte*>(buffer + 1) + (round_up(after_header, buffer_alignment) - after_header);
@@ -33,7 +41,7 @@ DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
 }
 
 DYN_CORE ref<storage> storage::wrap(const void* data, ownership kind) {
-  auto* buffer = new (::operator new(sizeof(storage))) storage;
+  storage* const buffer = new_storage(0);
   buffer->data = static_cast<std::byte*>(const_cast<void*>(data));  // only owned buffers are ever written
   buffer->kind = kind;
   return ref<storage>::adopt(buffer);
@@ -42,8 +50,9 @@ DYN_CORE ref<storage> storage::wrap(const void* data, ownership kind) {
 DYN_CORE void storage::destroy(storage* buffer) {
   buffer->before_write();
   delete buffer->owner;
+  const std::size_t bytes = buffer->block_bytes;
   buffer->~storage();
-  ::operator delete(buffer);
+  small_blocks.give(buffer, bytes);
 }
 
 DYN_CORE ref<tensor_data> make_tensor(dtype type, const layout& view, ref<storage> buffer) {

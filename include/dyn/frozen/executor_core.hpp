@@ -31,6 +31,9 @@ struct executor_options {
   /// As in `dyn::options`.
   int threads = 0;
   std::string record = {};
+  mode_choice mode = {};
+  pass_list passes = {};
+  std::string tuning_cache = {};
 };
 
 /// What an executor does for one kind of inputs.

@@ -15,12 +15,19 @@ class executor_engine final : public executor_core {
     list<std::int64_t> key;
     std::string spec;
     std::shared_ptr<function_state> plans;
+    const entry* older = nullptr;
   };
 
  public:
   [[gnu::cold]] executor_engine(const graph& g, executor_options settings, gradient_toolbox tools)
       : graph_(g), settings_(std::move(settings)), tools_(tools) {
     check_thread_count("executor", settings_.threads);
+    const options planning = plan_options(false);
+    check_options(planning);
+    const bool has_passes = !settings_of(planning).is_standard();
+    if (has_passes && !settings_.optimize)
+      fail<error>(
+          {"executor: a mode or a pass changes plans, and with `optimize` off there are none; drop one"});
     const bool records = !folder_for_failures({.record = settings_.record}).empty();
     bool is_small = g.nodes().size() < min_fusion_group_ops;
     for (const graph::node& node : g.nodes()) {
@@ -32,7 +39,7 @@ class executor_engine final : public executor_core {
     }
     if (settings_.optimize && settings_.propagate_constants) folded_ = fold_constants(g);
     policy_ = {settings_.unroll_loops, settings_.unroll_non_constant_loops};
-    is_inlined_ = settings_.inline_small_fusion_groups && is_small && !records;
+    is_inlined_ = settings_.inline_small_fusion_groups && is_small && !records && !has_passes;
     compiles_backward_ =
         !settings_.inline_small_autodiff_subgraphs || differentiable_ops(g) >= min_autodiff_subgraph_ops;
   }
@@ -84,28 +91,59 @@ class executor_engine final : public executor_core {
     return values;
   }
 
-  const entry& choose(const tensors& inputs, std::size_t bailout_depth) {
-    list<std::int64_t> key(1, this_thread.modes);
+  /// The graph fixes the element types and the ranks, so every key has the same length.
+  template <class Visit>
+  static void for_each_word(const tensors& inputs, Visit visit) {
+    visit(this_thread.modes);
     for (const any_tensor& input : inputs) {
-      require_elements("executor", access::data(input));
-      key.push_back(any_tracked({&input, 1}) ? 1 : 0);  // the graph fixes the element type and the rank
-      append_sources(key, access::data(input).view, false);
+      visit(any_tracked({&input, 1}) ? 1 : 0);
+      const layout& view = access::data(input).view;
+      for (std::size_t d = 0; d < view.rank(); ++d) {
+        visit(hint(view.sizes[d]));
+        visit(hint(view.sizes[d]) == 1 ? 0 : hint(view.strides[d]));
+      }
     }
+  }
+
+  /// It takes no lock.
+  const entry* find(const tensors& inputs) const {
+    for (const entry* known = newest_.load(std::memory_order_acquire); known != nullptr;
+         known = known->older) {
+      bool matches = true;
+      const std::int64_t* expected = known->key.data();
+      for_each_word(inputs, [&](std::int64_t word) { matches = *expected++ == word && matches; });
+      if (matches) return known;
+    }
+    return nullptr;
+  }
+
+  const entry& choose(const tensors& inputs, std::size_t bailout_depth) {
+    for (const any_tensor& input : inputs) require_elements("executor", access::data(input));
+    if (const entry* known = find(inputs)) return *known;
     const std::lock_guard lock(mutex_);
-    for (const owned<const entry>& known : specialised_) {
-      if (std::ranges::equal(known->key, key)) return *known;
+    if (const entry* known = find(inputs)) return *known;
+    if (specialised_.size() < bailout_depth) {
+      list<std::int64_t> key;
+      for_each_word(inputs, [&](std::int64_t word) { key.push_back(word); });
+      owned<const entry> fresh(new entry{key, spec_of(inputs), new_plans(false), newest_});
+      return *(newest_ = specialised_.emplace_back(std::move(fresh)).get());
     }
-    if (specialised_.size() < bailout_depth)
-      return *specialised_.emplace_back(new entry{key, spec_of(inputs), new_plans(false)});
     if (!general_) general_ = make_owned<entry>(entry{{}, {}, new_plans(true)});
     return *general_;
   }
 
+  [[gnu::cold]] options plan_options(bool dynamic) const {
+    return {.dynamic = dynamic,
+            .mode = settings_.mode,
+            .passes = settings_.passes,
+            .record = settings_.record,
+            .tuning_cache = settings_.tuning_cache};
+  }
+
   [[gnu::cold]] std::shared_ptr<function_state> new_plans(bool dynamic) const {
-    std::shared_ptr<function_state> plans =
-        make_function_state({.dynamic = dynamic, .record = settings_.record}, {},
-                            graph_.nodes().empty() ? std::source_location() : graph_.nodes()[0].where,
-                            settings_.strict_fusion ? &make_strict_plan : nullptr);
+    std::shared_ptr<function_state> plans = make_function_state(
+        plan_options(dynamic), {}, graph_.nodes().empty() ? std::source_location() : graph_.nodes()[0].where,
+        settings_.strict_fusion ? &make_strict_plan : nullptr);
     plans->compiles_backward = compiles_backward_;
     return plans;
   }
@@ -139,7 +177,8 @@ class executor_engine final : public executor_core {
   flow_policy policy_;
   bool is_inlined_, compiles_backward_;
 
-  std::mutex mutex_;  // for these two, whose entries never move
+  std::atomic<const entry*> newest_{nullptr};  // of the specialised ones
+  std::mutex mutex_;                           // for these two, whose entries never move
   std::vector<owned<const entry>> specialised_;
   owned<const entry> general_;
 };

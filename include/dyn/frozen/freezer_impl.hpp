@@ -33,10 +33,7 @@ DYN_COLD freezer::~freezer() {
     tensor_data& result = *made.result;
     for (sym_int& size : result.view.sizes) size = hint(size);
     result.lost = true;
-    if (made.replaces == nullptr) return;
-    result.view = made.replaces->view;
-    result.buffer = made.replaces->buffer;
-    result.lost = made.replaces->is_lost() || (!result.buffer && volume(result.view.sizes) != 0);
+    if (made.replaces != nullptr) made.restore();
   };
   for (const tape::promise& made : tape_.nodes) abandon(made);
   for (const tape::promise& made : tape_.aliases) abandon(made);

@@ -72,8 +72,8 @@ DYN_COLD std::size_t differentiable_ops(const graph& g) {
 }
 
 /// The fused back end, except that it refuses to store a value between two loops.
-DYN_COLD owned<plan> make_strict_plan(const graph& g) {
-  owned<plan> made = make_fused_plan(g);
+DYN_COLD owned<plan> make_strict_plan(const graph& g, const plan_settings& settings) {
+  owned<plan> made = make_fused_plan(g, settings);
   std::string reasons;
   for (const kernel_info& kernel : made->kernels()) {
     for (const std::string& reason : kernel.not_fused) {

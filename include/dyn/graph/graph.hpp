@@ -200,12 +200,15 @@ struct graph_data {
 
 /// Appends the sources of one input.
 inline void append_sources(list<std::int64_t>& sources, const layout& view, bool fixed_sizes) {
-  sources.make_room(2 * view.rank());
-  for (std::size_t d = 0; d < view.rank(); ++d) {
+  const std::size_t rank = view.rank();
+  sources.make_room(2 * rank);
+  std::int64_t* next = sources.end();
+  for (std::size_t d = 0; d < rank; ++d) {
     const std::int64_t size = symbol::word(view.sizes[d]);
-    if (!fixed_sizes) sources.push_within_room(size);
-    sources.push_within_room(size == 1 ? 0 : symbol::word(view.strides[d]));  // a lone element has no stride
+    if (!fixed_sizes) *next++ = size;
+    *next++ = size == 1 ? 0 : symbol::word(view.strides[d]);  // a lone element has no stride
   }
+  sources.extend_to(next);
 }
 
 /// The sources of a call, from the inputs that a back end gets. Throws `guard_error` on a wrong count or

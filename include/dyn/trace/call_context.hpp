@@ -4,6 +4,7 @@
 #include <dyn/kernel/loop.hpp>
 #include <dyn/trace/dispatch.hpp>
 #include <dyn/trace/function_state.hpp>
+#include <dyn/trace/op_rules.hpp>
 
 namespace dyn::detail {
 
@@ -48,6 +49,16 @@ class call_context {
 
   ref<tensor_data> apply(const op_info& op, span<const operand> operands, attribute_values attributes,
                          std::source_location where);
+  /// Whether `apply` would do no more than call `note_op` and record an op that has no check.
+  bool records_plainly() const {
+    return !has_disallowed_ops_ && run_time_rules.empty() && tape_.nodes.size() < budget::trace_length;
+  }
+  /// Returns the location that the op gets.
+  std::source_location note_op(std::source_location where) {
+    if (thread_limit != 0 && (thread_limit_ == 0 || thread_limit < thread_limit_))
+      thread_limit_ = thread_limit;
+    return where.line() != 0 ? last_where_ = where : last_where_;
+  }
   void break_graph(text reason, std::source_location where);
 
   /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
@@ -58,6 +69,8 @@ class call_context {
 
   tape& recording() { return tape_; }
   function_state& function() const { return function_; }
+
+  std::atomic<call_context*>* slot = nullptr;  // where its function keeps it between calls, if there is room
 
  private:
   struct known_plan {
@@ -72,7 +85,6 @@ class call_context {
   };
 
   bool is_disallowed(std::string_view op) const;
-  ref<tensor_data> record_checked(const failed_op& next);
   void cut_if_due();
   void flush(span<delivery> deliveries = {}, bool is_last = false);
   void run_tape(span<delivery> deliveries);
@@ -80,6 +92,8 @@ class call_context {
   void aim_at(span<delivery> deliveries);
   void run_observed(const graph& g, const plan* code, frame& call, owned<plan_state>& state);
   known_plan* find_plan(const frame& call);
+  bool can_run(const known_plan& known);
+  known_plan* search_plans(const frame& call);
   known_plan* fetch_plan(const frame& call, std::uint64_t hash);
   void recover();
   [[noreturn]] void give_up();
@@ -99,6 +113,8 @@ class call_context {
   int thread_limit_ = 0;  // the lowest that a recorded op was under
 
   std::vector<known_plan> plans_;
+  /// For each graph of a call, the plan that ran there last time. It is only a guess.
+  std::uint16_t expected_[64]{};
   std::int64_t hits_ = 0;
   list<std::int64_t> values_;
   list<frame_output> outputs_;

@@ -65,29 +65,24 @@ DYN_CORE ref<tensor_data> run_checked(const op_info& op, span<const operand> ope
   return result;
 }
 
-DYN_HOT ref<tensor_data> call_context::apply(const op_info& op, span<const operand> operands,
-                                             attribute_values attributes, std::source_location where) {
-  if (where.line() != 0) last_where_ = where;
-  if ((has_disallowed_ops_ || !run_time_rules.empty()) && is_disallowed(op.name)) [[unlikely]] {
+DYN_CORE ref<tensor_data> call_context::apply(const op_info& op, span<const operand> operands,
+                                              attribute_values attributes, std::source_location where) {
+  if ((has_disallowed_ops_ || !run_time_rules.empty()) && is_disallowed(op.name)) {
+    if (where.line() != 0) last_where_ = where;
     break_graph({op.name, " is disallowed in graphs"}, where);
     return run_checked(op, operands, attributes);
   }
-  if (tape_.nodes.size() >= budget::trace_length) [[unlikely]]
-    cut_if_due();
-  if (thread_limit != 0 && (thread_limit_ == 0 || thread_limit < thread_limit_)) thread_limit_ = thread_limit;
-  if (op.check != nullptr && !function_.record_folder.empty()) [[unlikely]]
-    return record_checked({op, operands, attributes});
-  return tape_.record(op, operands, attributes, last_where_);
-}
-
-/// An op that fails on its own line never joins the tape, so it is written after the ops that did.
-DYN_COLD ref<tensor_data> call_context::record_checked(const failed_op& next) {
+  if (tape_.nodes.size() >= budget::trace_length) cut_if_due();
+  where = note_op(where);
   try {
-    return tape_.record(next.op, next.operands, next.attributes, last_where_);
+    return tape_.record(op, operands, attributes, where);
   } catch (const shape_error&) {
     throw;  // no graph can hold it
   } catch (const error&) {
-    record_failure(function_.record_folder, tape_, &next, function_.settings);
+    // An op that fails on its own line never joins the tape, so it is written after the ops that did.
+    const failed_op failed{op, operands, attributes};
+    if (op.check != nullptr && !function_.record_folder.empty())
+      record_failure(function_.record_folder, tape_, &failed, function_.settings);
     throw;
   }
 }
@@ -201,19 +196,30 @@ DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame
   listener->on_kernel(run);
 }
 
+DYN_HOT bool call_context::can_run(const known_plan& known) {
+  compiled_trace& trace = *known.trace;
+  if (trace.evicted.load(std::memory_order_relaxed) || !trace.accepts(tape_, values_)) return false;
+  if (!trace.used.load(std::memory_order_relaxed)) trace.used.store(true, std::memory_order_relaxed);
+  ++hits_;
+  return true;
+}
+
 DYN_HOT call_context::known_plan* call_context::find_plan(const frame& call) {
+  std::uint16_t& expected = expected_[segment_ % std::size(expected_)];
+  if (expected < plans_.size() && can_run(plans_[expected])) return &plans_[expected];
+  known_plan* const found = search_plans(call);
+  if (found != nullptr) expected = static_cast<std::uint16_t>(found - plans_.data());
+  return found;
+}
+
+DYN_CORE call_context::known_plan* call_context::search_plans(const frame& call) {
   // Two sums make each word count by its place, without a chain of multiplications.
   std::uint64_t sum = 0;
   std::uint64_t weighted = 0;
   for (const std::uint64_t word : tape_.key) weighted += sum += word;
   const std::uint64_t hash = mix(sum, weighted << 7);
   for (known_plan& known : plans_) {
-    if (known.hash != hash) continue;
-    compiled_trace& trace = *known.trace;
-    if (trace.evicted.load(std::memory_order_relaxed) || !trace.accepts(tape_, values_)) continue;
-    if (!trace.used.load(std::memory_order_relaxed)) trace.used.store(true, std::memory_order_relaxed);
-    ++hits_;
-    return &known;
+    if (known.hash == hash && can_run(known)) return &known;
   }
   return fetch_plan(call, hash);
 }

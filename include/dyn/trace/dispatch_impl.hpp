@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/trace/call_context_impl.hpp>
+#include <dyn/trace/record_impl.hpp>
 
 namespace dyn::detail {
 
@@ -15,12 +16,12 @@ DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> 
              : recording->record(op, operands, attributes, where);
 }
 
-DYN_CORE tensor_handle dispatch(const op_info& op, span<const operand> operands, attribute_values attributes,
-                                std::source_location where) {
+DYN_CORE tensor_handle dispatch_any(const op_info& op, span<const operand> operands,
+                                    attribute_values attributes, std::source_location where) {
   history* tracked = nullptr;
   for (const operand& in : operands) tracked = in.past != nullptr ? in.past : tracked;
   tensor_handle result;
-  if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result)) [[unlikely]]
+  if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result))
     DYN_VIRTUAL(tracked, history::track)(op, operands, attributes, where, result);
   else
     result.data = apply_untracked(op, operands, attributes, where);
@@ -29,6 +30,31 @@ DYN_CORE tensor_handle dispatch(const op_info& op, span<const operand> operands,
     if (in.tensor != nullptr && in.consumed != nullptr) in.consumed->clear();
   }
   return result;
+}
+
+template <std::size_t Count>
+[[gnu::noinline]] tensor_handle dispatch_alike(tape& recording, const op_info& op, const operand* operands,
+                                               std::source_location where) {
+  tensor_data* const result = recording.record_alike<Count>(op, operands);
+  if (result == nullptr) return dispatch_any(op, {operands, Count}, {}, where);
+  recording.nodes.back().where = recording.context->note_op(where);
+#pragma GCC unroll 2
+  for (std::size_t k = 0; k < Count; ++k) {
+    if (operands[k].tensor != nullptr && operands[k].consumed != nullptr)
+      recording.let_go(operands[k].consumed->data);
+  }
+  return {ref<tensor_data>::adopt(result)};
+}
+
+DYN_CORE tensor_handle dispatch(const op_info& op, span<const operand> operands, attribute_values attributes,
+                                std::source_location where) {
+  tape* const recording = this_thread.recording;
+  if (op.infer == nullptr && op.check == nullptr && !op.may_throw && attributes.empty() &&
+      recording != nullptr && recording->context != nullptr && recording->context->records_plainly()) {
+    if (operands.size() == 2) return dispatch_alike<2>(*recording, op, operands.data(), where);
+    if (operands.size() == 1) return dispatch_alike<1>(*recording, op, operands.data(), where);
+  }
+  return dispatch_any(op, operands, attributes, where);
 }
 
 DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
@@ -41,17 +67,24 @@ DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
   if (known == nullptr) known = &kernel;
 }
 
-DYN_CORE void assign(tensor_handle& handle, tensor_handle&& value) {
+DYN_CORE void assign_any(tensor_handle& handle, tensor_handle&& value) {
   tape* recording = this_thread.recording;
   ref<tensor_data>& fresh = value.data;
   if (recording != nullptr && fresh && handle.data.get() != fresh.get() &&
       (handle.data || recording->can_fail) && fresh->pending.load(std::memory_order_acquire) == recording) {
     tensor_data& old = handle.data ? *handle.data : empty_tensor(fresh->type);
-    ref<history> past = std::move(value.past);
     fresh = recording->note_assignment(old, std::move(fresh));
-    value.past = std::move(past);
   }
   handle = std::move(value);
+}
+
+DYN_CORE void assign(tensor_handle& handle, tensor_handle&& value) {
+  tape* const recording = this_thread.recording;
+  if (recording == nullptr || handle.past || value.past || !handle.data || !value.data ||
+      !recording->note_next_value(*handle.data, *value.data))
+    return assign_any(handle, std::move(value));
+  ref<tensor_data> old = std::exchange(handle.data, std::move(value.data));
+  recording->let_go(old);
 }
 
 DYN_CORE void assign_update(tensor_handle& handle, tensor_handle&& value) {

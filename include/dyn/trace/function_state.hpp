@@ -96,6 +96,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
 
  private:
   const resolved_backend backend_;
+  const plan_settings passes_;
   const unsigned log_topics_;
 
  public:
@@ -108,12 +109,16 @@ class function_state : public std::enable_shared_from_this<function_state> {
     std::uint32_t count = 0;
   };
 
+  call_context* in_use() { return reinterpret_cast<call_context*>(this); }
+  call_context* add_context();
+  void drop_idle_contexts();
   bool may_compile(const plan_request& request);
   std::shared_ptr<compiled_trace> compile(const plan_request& request, const graph& traced,
                                           const compiled_trace* same_trace);
   void log_plan(const compiled_trace& fresh) const;
   void insert(std::shared_ptr<compiled_trace> fresh, std::vector<std::shared_ptr<compiled_trace>>& evicted);
 
+  /// A context keeps its slot while it is in use, and leaves `in_use()` there.
   std::atomic<call_context*> idle_[most_idle_contexts]{};
   std::mutex mutex_;                                    // for all below
   std::vector<std::shared_ptr<compiled_trace>> plans_;  // the oldest first

@@ -13,11 +13,14 @@ DYN_HOT bool compiled_trace::has_key(const tape& recorded) const {
          std::memcmp(key.data(), recorded.key.data(), key.size() * sizeof key[0]) == 0;
 }
 
-DYN_COLD call_context* new_context(function_state& function) { return new call_context(function); }
 DYN_COLD void delete_context(const call_context* context) { delete context; }
 
 DYN_COLD resolved_backend check_options(const options& settings) {
   check_thread_count("compile", settings.threads);
+  if (!settings.mode.is_default() && !settings.passes.empty())
+    fail<error>(
+        {"compile: the options give both a mode and passes; a mode is a choice of passes, so give only one"});
+  if (settings.passes.empty() || is_built_in(settings.backend)) settings_of(settings);
   return settings.backend.is_default() ? resolved_backend{&make_fused_plan}
                                        : resolver_of(settings.backend)(settings.backend);
 }
@@ -37,6 +40,7 @@ DYN_COLD function_state::function_state(options chosen, op_set by_trait, std::so
       where(compiled_at),
       record_folder(folder_for_failures(settings)),
       backend_(in_place_of != nullptr ? resolved_backend{in_place_of} : check_options(settings)),
+      passes_(backend_.built_in != nullptr ? settings_of(settings) : plan_settings()),
       log_topics_(read_log_topics()),
       record(open_record(where)) {}
 
@@ -46,6 +50,9 @@ DYN_COLD std::shared_ptr<function_state> make_function_state(options settings, o
   std::shared_ptr<function_state> state(
       new function_state(std::move(settings), by_trait, where, in_place_of));
   attach_record(state->record, state);
+  if (state->settings.backend.name() == "eager" && !settings_of(state->settings).is_standard())
+    write_log("warning", where,
+              {"the back end \"eager\" makes no plans, so a mode or a pass changes nothing"});
   return state;
 }
 
@@ -54,25 +61,39 @@ DYN_COLD void refuse_empty_function() {
 }
 
 DYN_COLD function_state::~function_state() {
-  for (const std::atomic<call_context*>& slot : idle_) delete_context(slot.load());
+  drop_idle_contexts();
   close_record(record);
 }
 
 DYN_HOT call_context* function_state::acquire() {
   for (std::atomic<call_context*>& slot : idle_) {
-    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (call_context* idle = slot.exchange(nullptr, std::memory_order_acquire)) return idle;
+    call_context* idle = slot.load(std::memory_order_relaxed);
+    if (idle != nullptr && idle != in_use() &&
+        slot.compare_exchange_strong(idle, in_use(), std::memory_order_acquire, std::memory_order_relaxed))
+      return idle;
   }
-  return new_context(*this);
+  return add_context();
 }
 
 DYN_HOT void function_state::release(call_context* context) {
-  for (std::atomic<call_context*>& slot : idle_) {
+  if (context->slot == nullptr) return delete_context(context);
+  context->slot->store(context, std::memory_order_release);
+}
+
+DYN_COLD call_context* function_state::add_context() {
+  auto* const context = new call_context(*this);
+  for (std::size_t k = 0; k < most_idle_contexts && context->slot == nullptr; ++k) {
     call_context* empty = nullptr;
-    if (slot.compare_exchange_strong(empty, context, std::memory_order_release, std::memory_order_relaxed))
-      return;
+    if (idle_[k].compare_exchange_strong(empty, in_use())) context->slot = &idle_[k];
   }
-  delete_context(context);
+  return context;
+}
+
+DYN_COLD void function_state::drop_idle_contexts() {
+  for (std::atomic<call_context*>& slot : idle_) {
+    call_context* idle = slot.load();
+    if (idle != in_use() && slot.compare_exchange_strong(idle, nullptr)) delete_context(idle);
+  }
 }
 
 DYN_COLD bool function_state::may_compile(const plan_request& request) {
@@ -116,7 +137,7 @@ DYN_COLD void function_state::reset() {
     misses_.clear();
     has_warned_ = false;
   }
-  for (std::atomic<call_context*>& slot : idle_) delete_context(slot.exchange(nullptr));
+  drop_idle_contexts();
   record.clear();
 }
 
@@ -193,7 +214,7 @@ DYN_COLD std::shared_ptr<compiled_trace> function_state::compile(const plan_requ
   const phase_timer timer(record, function_record::backend);
   ++record.compiles;
   owned<plan> code = backend_.built_in != nullptr
-                         ? backend_.built_in(guarded)
+                         ? backend_.built_in(guarded, passes_)
                          : backend_.adapt(backend_.custom, guarded, request.example, settings);
   std::shared_ptr<compiled_trace> fresh(
       new compiled_trace{request.recorded.key, request.hash, request.segment, guarded, std::move(code)});

@@ -175,7 +175,8 @@ DYN_CORE void call_context::finish(span<delivery> deliveries) {
       finish({});
     throw;
   }
-  end_loans();  // an argument that the body kept is copied before a target can overwrite it
+  // An argument that the body kept is copied before a target can overwrite it.
+  if (!loans_.empty() || !results_.empty()) end_loans();
   for (std::size_t k = 0; k < deliveries.size(); ++k) {
     if (sources_of_deliveries_[k].data != nullptr)
       copier_.copy(deliveries[k].target, sources_of_deliveries_[k]);

@@ -43,12 +43,7 @@ DYN_COLD void call_context::recover() {
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): then nothing was computed
   }
   for (std::size_t k = 0; k < count; ++k) {
-    tensor_data& result = *promise(k).result;
-    const tensor_data* old = promise(k).replaces;
-    if (!result.lost || old == nullptr) continue;
-    result.view = old->view;
-    result.buffer = old->buffer;
-    result.lost = old->is_lost() || (!old->buffer && volume(old->view.sizes) != 0);
+    if (promise(k).result->lost && promise(k).replaces != nullptr) promise(k).restore();
   }
 }
 

@@ -39,8 +39,16 @@ class tape {
     /// What its variable held before it was assigned, if that is known.
     const tensor_data* replaces = nullptr;
     std::size_t ops_before = 0;  // that assignment, for an alias
+
+    /// Gives a result that was never computed the value that it was to replace.
+    void restore() const {
+      result->view = replaces->view;
+      result->buffer = replaces->buffer;
+      result->lost = replaces->is_lost() || (!replaces->buffer && volume(replaces->view.sizes) != 0);
+    }
   };
   struct node : promise {
+    const op_info* op = nullptr;
     const statement* offer = nullptr;
     std::source_location where;
   };
@@ -53,10 +61,25 @@ class tape {
   /// Throws on a shape error, and then records nothing.
   ref<tensor_data> record(const op_info& op, span<const operand> operands, attribute_values integers,
                           std::source_location where);
+  /// The same for most pointwise ops: those on scalars and untracked tensors of one shape. For any other it
+  /// does nothing and returns null. The caller takes over a reference to the result, and sets the node's
+  /// `where`.
+  template <std::size_t Count>
+  tensor_data* record_alike(const op_info& op, const operand* operands);
   id find_input(const tensor_data* tensor) const;
   id add_input(tensor_data* tensor);
   /// Notes that a variable which held `old` is about to hold `value`, and returns what it should hold.
   ref<tensor_data> note_assignment(tensor_data& old, ref<tensor_data> value);
+  /// The same for the usual case, in which a variable goes from one result to a later one that only it holds.
+  /// Returns false, and does nothing, in any other.
+  bool note_next_value(const tensor_data& old, const tensor_data& value) {
+    if (can_fail || old.pending.load(std::memory_order_relaxed) != this ||
+        value.pending.load(std::memory_order_relaxed) != this || old.node >= value.node ||
+        holders(value) != 2)
+      return false;
+    nodes[value.node].replaces = &old;
+    return true;
+  }
 
   /// Completes the key and the sources with the inputs, and with the nodes that someone still holds.
   void seal();
@@ -71,10 +94,10 @@ class tape {
       const std::uint64_t header = key[at + 1];
       const span<const std::uint64_t> operands = key.view(at + 2, header & 0xffffffff);
       const attribute_values integers = attributes_.view(first_attribute, header >> 32 & 0xff);
-      visit(n, *ops_[n], operands, integers, static_cast<std::uint32_t>(header >> 40));
+      visit(n, *nodes[n].op, operands, integers, static_cast<std::uint32_t>(header >> 40));
       at += 2 + operands.size();
       first_attribute += integers.size();
-      for (std::size_t i = 0; i < integers.size(); ++i) at += ops_[n]->varies(i) ? 0 : 1;
+      for (std::size_t i = 0; i < integers.size(); ++i) at += nodes[n].op->varies(i) ? 0 : 1;
     }
   }
   /// The operand that a word of the key names.
@@ -87,6 +110,16 @@ class tape {
 
   /// Lets go of everything. Results that were not given elements must have been marked lost.
   void clear();
+  /// Empties a handle. One that is the last of a pending result needs no atomic step, as no other thread has
+  /// any.
+  void let_go(ref<tensor_data>& handle) const {
+    tensor_data* const held = handle.release();
+    if (held == nullptr) return;
+    if (held->pending.load(std::memory_order_relaxed) == this && holders(*held) == 2)
+      held->refs.store(1, std::memory_order_relaxed);
+    else
+      ref<tensor_data>::drop(held);
+  }
   /// Drops a reference, and keeps the record for reuse if that was the last.
   void recycle(tensor_data* tensor);
 
@@ -109,9 +142,12 @@ class tape {
   static constexpr std::size_t few_inputs = 8;  // searching these is faster than hashing
 
   const extents& infer_sizes(const op_info& op, span<const operand> operands, attribute_values integers);
+  void make_room(std::size_t operands, std::size_t integers);
+  std::uint64_t add_operand(const operand& in);
+  tensor_data* add_node(const op_info& op, const extents& sizes);
   tensor_data* new_result(dtype type);
+  void recycle_inline(tensor_data* tensor);
 
-  list<const op_info*> ops_;
   list<sym_int> attributes_;
   list<tensor_data*> kept_;  // old values that are not inputs; each is a reference
   list<tensor_data*> pool_;

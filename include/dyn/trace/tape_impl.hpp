@@ -1,10 +1,10 @@
-// Records ops, and turns the record into a graph.
+// Seals the record of a graph's ops, turns it into a graph, and clears it.
 #pragma once
 
 #include <algorithm>
 #include <dyn/trace/dispatch.hpp>
 #include <dyn/trace/opaque.hpp>
-#include <dyn/trace/tape.hpp>
+#include <dyn/trace/record_impl.hpp>
 
 namespace dyn::detail {
 
@@ -12,103 +12,6 @@ DYN_COLD tape::~tape() {
   clear();
   for (const tensor_data* spare : pool_) delete spare;
   if (companion != nullptr) DYN_VIRTUAL(companion, tape_companion::release)();
-}
-
-inline bool same_words(const extents& a, const extents& b) {
-  bool equal = a.size() == b.size();
-  for (std::size_t d = 0; equal && d < a.size(); ++d) equal = symbol::word(a[d]) == symbol::word(b[d]);
-  return equal;
-}
-
-DYN_CORE const extents& tape::infer_sizes(const op_info& op, span<const operand> operands,
-                                          attribute_values integers) {
-  static constexpr extents no_dims;
-  shapes_.clear();
-  for (const operand& in : operands)
-    shapes_.push_back(in.tensor != nullptr ? &in.tensor->view.sizes : &no_dims);
-  return inferred_ = infer_shape(op, shapes_, integers);
-}
-
-DYN_HOT tensor_data* tape::new_result(dtype type) {
-  if (pool_.empty()) pool_.make_room(nodes.size() + aliases.size() + 1);  // so that recycling cannot fail
-  tensor_data* result = pool_.empty() ? new tensor_data : pool_.pop_back();
-  result->refs.store(2, std::memory_order_relaxed);  // the tape's, and the caller's
-  result->pending.store(this, std::memory_order_relaxed);
-  result->type = type;
-  return result;
-}
-
-DYN_HOT id tape::find_input(const tensor_data* tensor) const {
-  for (id i = 0; i < std::min(inputs.size(), few_inputs); ++i) {
-    if (inputs[i] == tensor) return i;
-  }
-  return input_index_.find(address_hash(tensor), [&](id i) { return inputs[i] == tensor; });
-}
-
-DYN_HOT id tape::add_input(tensor_data* tensor) {
-  const id index = inputs.push_back(tensor);
-  tensor->refs.fetch_add(1, std::memory_order_relaxed);
-  if (index >= few_inputs) input_index_.insert(address_hash(tensor), index);
-  return index;
-}
-
-DYN_CORE ref<tensor_data> tape::record(const op_info& op, span<const operand> operands,
-                                       attribute_values integers, std::source_location where) {
-  const extents* common = nullptr;  // most ops are pointwise on operands of one shape
-  bool all_alike = op.infer == nullptr;
-  for (const operand& in : operands) {
-    if (in.tensor == nullptr) continue;
-    if (in.tensor->pending.load(std::memory_order_acquire) != this) require_elements(op.name, *in.tensor);
-    all_alike = all_alike && (common == nullptr || same_words(*common, in.tensor->view.sizes));
-    common = &in.tensor->view.sizes;
-  }
-  if (!all_alike || common == nullptr) common = &infer_sizes(op, operands, integers);
-  bool check_later = false;
-  if (op.check != nullptr) [[unlikely]] {
-    const operand& checked = operands[op.checked];
-    check_later = checked.tensor != nullptr && !checked.tensor->buffer;
-    if (!check_later && context != nullptr) check_operand(op, checked, integers);
-  }
-
-  nodes.make_room(1);
-  ops_.make_room(1);
-  key.make_room(2 + operands.size() + integers.size());
-  scalars.make_room(operands.size());
-  inputs.make_room(operands.size());
-  if (inputs.size() + operands.size() > few_inputs) input_index_.make_room(operands.size());
-  if (!integers.empty()) {
-    attributes_.make_room(integers.size());
-    sources.make_room(integers.size());
-  }
-  tensor_data* result = new_result(op.result);
-
-  // Nothing below can throw.
-  key.push_within_room(reinterpret_cast<std::uintptr_t>(&op));
-  key.push_within_room(operands.size() | integers.size() << 32 | std::uint64_t{this_thread.modes} << 40);
-  for (const operand& in : operands) {
-    if (in.tensor == nullptr) {
-      key.push_within_room(scalars.size() << 2 | scalar_operand);
-      scalars.push_within_room(in.bits);
-    } else if (in.tensor->pending.load(std::memory_order_relaxed) == this) {
-      key.push_within_room(std::uint64_t{in.tensor->node} << 2 | node_operand);
-    } else {
-      const id known = find_input(in.tensor);
-      key.push_within_room(std::uint64_t{known != none ? known : add_input(in.tensor)} << 2 | input_operand);
-    }
-  }
-  for (std::size_t i = 0; i < integers.size(); ++i) {
-    attributes_.push_within_room(integers[i]);
-    if (op.varies(i))
-      sources.push_within_room(symbol::word(integers[i]));
-    else
-      key.push_within_room(static_cast<std::uint64_t>(symbol::word(integers[i])));
-  }
-  can_fail = can_fail || check_later || op.may_throw;
-  result->node = static_cast<id>(nodes.size());
-  result->view.sizes = *common;
-  nodes.push_within_room({{result}, nullptr, where});
-  ops_.push_within_room(&op);
-  return ref<tensor_data>::adopt(result);
 }
 
 DYN_CORE ref<tensor_data> tape::note_assignment(tensor_data& old, ref<tensor_data> value) {
@@ -126,6 +29,7 @@ DYN_CORE ref<tensor_data> tape::note_assignment(tensor_data& old, ref<tensor_dat
   }
   // If an earlier op fails, this assignment must be undone, whenever its value was computed.
   aliases.make_room(1);
+  make_room(0, 0);
   tensor_data* alias = new_result(value->type);
   alias->node = value->node;
   alias->view.sizes = value->view.sizes;
@@ -150,13 +54,15 @@ DYN_HOT void tape::seal() {
     if (holders(*alias.result) > 1) outputs.push_back(alias.result->node);
   }
   key.make_room(2 * inputs.size() + outputs.size() + 1);
+  std::uint64_t* word = key.end();
   for (const tensor_data* input : inputs) {
-    key.push_within_room(static_cast<std::uint64_t>(input->type) | input->view.rank() << 8);
-    key.push_within_room(reinterpret_cast<std::uintptr_t>(input->fixed_sizes));
+    *word++ = static_cast<std::uint64_t>(input->type) | input->view.rank() << 8;
+    *word++ = reinterpret_cast<std::uintptr_t>(input->fixed_sizes);
     append_sources(sources, input->view, input->fixed_sizes != nullptr);
   }
-  for (const id output : outputs) key.push_within_room(output);
-  key.push_within_room(nodes.size() << 32 | inputs.size());
+  for (const id output : outputs) *word++ = output;
+  *word++ = nodes.size() << 32 | inputs.size();
+  key.extend_to(word);
 }
 
 DYN_COLD graph tape::to_graph(span<const tensor_data* const> arguments) const {
@@ -198,15 +104,17 @@ DYN_COLD graph tape::to_graph(span<const tensor_data* const> arguments) const {
 DYN_CORE std::uint64_t tape::recent_ops() const {
   constexpr std::size_t window = 32;
   std::uint64_t hash = 0;
-  for (std::size_t n = ops_.size() - std::min(ops_.size(), window); n < ops_.size(); ++n) {
-    hash = mix(hash, reinterpret_cast<std::uintptr_t>(ops_[n]));
+  for (std::size_t n = nodes.size() - std::min(nodes.size(), window); n < nodes.size(); ++n) {
+    hash = mix(hash, reinterpret_cast<std::uintptr_t>(nodes[n].op));
   }
   return hash | 1;
 }
 
-DYN_HOT void tape::recycle(tensor_data* tensor) {
+DYN_CORE void tape::recycle(tensor_data* tensor) { recycle_inline(tensor); }
+
+[[gnu::always_inline]] inline void tape::recycle_inline(tensor_data* tensor) {
   if (holders(*tensor) != 1 || !pool_.has_room()) return ref<tensor_data>::drop(tensor);
-  tensor->buffer = {};
+  if (tensor->buffer) tensor->buffer = {};
   tensor->lost = false;
   tensor->fixed_sizes = nullptr;
   pool_.push_within_room(tensor);
@@ -214,13 +122,15 @@ DYN_HOT void tape::recycle(tensor_data* tensor) {
 
 DYN_CORE void tape::clear() {
   if (companion != nullptr) DYN_VIRTUAL(companion, tape_companion::clear)();
-  const auto settle = [&](const promise& done) {
-    done.result->pending.store(nullptr, std::memory_order_release);
-    recycle(done.result);
-  };
-  for (const node& op : nodes) settle(op);
-  for (const promise& alias : aliases) settle(alias);
-  for (tensor_data* input : inputs) recycle(input);
+  for (const node& op : nodes) {
+    op.result->pending.store(nullptr, std::memory_order_release);
+    recycle_inline(op.result);
+  }
+  for (const promise& alias : aliases) {
+    alias.result->pending.store(nullptr, std::memory_order_release);
+    recycle(alias.result);
+  }
+  for (tensor_data* input : inputs) recycle_inline(input);
   for (tensor_data* old : kept_) recycle(old);
   if (inputs.size() > few_inputs) input_index_.clear();
   nodes.clear();
@@ -230,7 +140,6 @@ DYN_CORE void tape::clear() {
   key.clear();
   sources.clear();
   outputs.clear();
-  ops_.clear();
   attributes_.clear();
   kept_.clear();
   can_fail = false;

@@ -24,10 +24,12 @@ struct index {
     for (std::size_t d = 0; !values.empty(); ++d, values = values.subspan(std::size(attributes))) {
       if (values[0] == std::int64_t{whole}) continue;
       gone |= values[0] == std::int64_t{dropped} ? detail::dim_bit(d) : 0;
-      view = detail::part_of(view, d, values[1], values[2]);
+      view.sizes[d] = values[2];
+      if (detail::same(view.strides[d], 0)) continue;  // as they all are when only the sizes are wanted
+      view.offset = view.offset + values[1] * view.strides[d];
       view.strides[d] = view.strides[d] * values[3];
     }
-    view = detail::without_dims(view, gone);
+    if (gone != 0) view = detail::without_dims(view, gone);
     return true;
   }
 };

@@ -1,0 +1,79 @@
+// A fused plan at the sizes of one caller's latest call. Only the steps whose sizes change are bound again.
+#pragma once
+
+#include <dyn/backend/fused_plan.hpp>
+#include <dyn/kernel/direct_loop.hpp>
+
+namespace dyn::detail {
+
+/// What can differ between two calls of a plan.
+struct plan_variables {
+  /// The symbolic sizes and strides of a step, among `sizes`.
+  struct dynamic_step {
+    id step, first, count;
+  };
+
+  explicit plan_variables(const fused_layout& plan);
+
+  list<dynamic_step> steps;
+  list<sym_int> sizes;
+  list<id> temporaries;  // if any of them has a symbolic size
+  list<id> placed;       // the buffers, other than inputs, whose addresses or values each call sets
+};
+
+struct bound_step {
+  loop_schedule schedule;
+  direct_loop direct;
+  bool is_direct = false;
+  std::unique_ptr<epilogue_schedule> epilogue;
+  /// Of a step that is not a loop, with what one element adds to the address of each: 0 if it has none.
+  list<array_ref> arrays;
+  list<std::int64_t> item_sizes;
+  int threads = 0;
+  std::size_t scratch_bytes = 0;  // of an external op, on that many threads
+};
+
+/// Under static-memory, the buffers that one result has been returned in.
+struct result_buffers {
+  ref<storage> blocks[4];
+  std::size_t oldest = 0;
+};
+
+struct binding final : plan_state {
+  /// Brings it up to date. If that throws, the next call starts afresh.
+  void update(const fused_layout& plan, const plan_variables& variables, size_values value_of) {
+    if (!is_valid || !variables.sizes.empty() || !variables.temporaries.empty())
+      bind(plan, variables, value_of);
+  }
+  /// Gives each temporary its address.
+  void place_temporaries(const fused_layout& plan, std::byte* memory);
+
+  bool is_valid = false;
+  list<std::int64_t> watched;  // the value of each of the variables' sizes
+  std::unique_ptr<bound_step[]> steps;
+  list<std::size_t> slot_offsets;  // and the total after them
+  list<std::byte*> addresses;
+  const std::byte* base = nullptr;  // of the temporaries in `addresses`
+  list<std::int64_t> cells;         // the values of size buffers
+  list<stream_start> starts;
+  list<storage*> homes;  // of output buffers during a call; each is a reference
+  list<std::uint8_t> taken;
+  workspace arena;                             // under static-memory
+  std::unique_ptr<result_buffers[]> returned;  // likewise, for each buffer that the variables place
+
+ private:
+  void bind(const fused_layout& plan, const plan_variables& variables, size_values value_of);
+  void start(const fused_layout& plan);
+  void bind_step(const plan_step& step, size_values value_of, bound_step& bound);
+
+  loop_sizes sizes_;
+};
+
+inline std::size_t bytes_of(const plan_buffer& buffer, size_values value_of) {
+  return static_cast<std::size_t>(value_of(buffer.elements)) * element_size(buffer.type);
+}
+
+/// The sizes of a step's loop in one call.
+void measure_loop(const plan_step& step, size_values value_of, loop_sizes& sizes);
+
+}  // namespace dyn::detail

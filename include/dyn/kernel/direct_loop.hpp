@@ -1,0 +1,51 @@
+// A pointwise loop that fits in one tile, as a list of kernel calls whose operands are worked out already.
+#pragma once
+
+#include <dyn/kernel/loop.hpp>
+
+namespace dyn::detail {
+
+/// On a few elements, walking a schedule costs several times as much as its kernels do.
+class direct_loop {
+ public:
+  /// Returns false if the schedule needs `run_loop`.
+  bool prepare(const loop_schedule& schedule);
+
+  void run(const stream_start* streams, std::byte* scratch) {
+    kernel_operand* const operands = operands_.data();
+    if (std::exchange(scratch_, scratch) != scratch) [[unlikely]] {
+      for (const link& each : to_scratch_) operands[each.operand].data = scratch + each.bytes;
+    }
+    for (const link& each : to_streams_)
+      operands[each.operand].data = streams[each.stream].data + streams[each.stream].offset * each.bytes;
+    for (const call& next : calls_) {
+      const kernel_operand* const own = operands + next.result;
+      if (next.needs_feeding)
+        feed(next);
+      else
+        next.kernel->run(own + 1, const_cast<std::byte*>(own->data), next.count);
+    }
+  }
+
+ private:
+  struct call {
+    const loop_kernel* kernel;
+    std::size_t count;
+    id result, inputs;   // among the operands; the inputs follow the result
+    bool needs_feeding;  // it ends in part of a packet, or repeats an element that must fill one
+  };
+  struct link {
+    id operand, stream;
+    std::int64_t bytes;  // of an element of the stream, or before the buffer in the scratch memory
+  };
+
+  void feed(const call& next) const;
+
+  list<call> calls_;
+  list<kernel_operand> operands_;
+  list<std::uint32_t> item_sizes_;
+  list<link> to_streams_, to_scratch_;
+  const std::byte* scratch_ = nullptr;
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,34 @@
+// The passes of the fused back end that a mode or the option `passes` turns on.
+#pragma once
+
+#include <dyn/backend/binding.hpp>
+#include <dyn/backend/options.hpp>
+
+namespace dyn::detail {
+
+/// Checks the names and values of `settings.passes`, and gives them all their code except `choose_kernels`.
+plan_settings read_passes(const options& settings);
+
+/// The rematerialize thresholds, applied to each instruction.
+list<reuse> ask_reuse(const plan_settings& settings, const program& p);
+
+/// A buffer for a result: one that the caller has dropped, if there is one.
+ref<storage> recycle_result(result_buffers& returned, std::size_t bytes);
+void describe_static_memory(fused_layout& plan);
+
+/// Times the candidates for each loop and product that the settings ask for, and keeps the best.
+void tune(const plan_settings& settings, const graph& g, fused_layout& plan);
+
+/// The value of each symbol in the call that is being compiled.
+inline list<std::int64_t> traced_values(const graph& g) {
+  list<std::int64_t> values;
+  for (const symbol* each : data_of(g).guards.symbols.symbols()) values.push_back(each->hint);
+  return values;
+}
+
+inline bool is_matrix_product(const plan_step& step) {
+  if (step.what != instruction::role::external) return false;
+  return step.op->name == "matmul" || step.op->name == "linear" || step.op->name == "matmul_like";
+}
+
+}  // namespace dyn::detail
