@@ -44,10 +44,16 @@ TEST_CASE("replay: a back end that fails to compile gets the same options and in
   const recording folder;
   const floats x = dyn::transpose(counting({2, 2}), 0, 1);
   CHECK(folder.repeats(LATER(x * 2 + 1),
-                       {.fullgraph = true, .dynamic = true, .backend = "cannot compile", .threads = 1},
+                       {.fullgraph = true,
+                        .dynamic = true,
+                        .backend = "cannot compile",
+                        .passes = {{"target", "x"}, {"unroll", -2}, {"fast", false}},
+                        .threads = 1},
                        {"no registers left"}));
   CHECK((seen_options.fullgraph && seen_options.dynamic == true && seen_options.threads == 1 &&
          seen_options.record.empty()));
+  const dyn::pass_list& passes = seen_options.passes;
+  CHECK((passes.at("target") == "x" && passes.at("unroll") == -2 && passes.at("fast") == false));
   CHECK(seen_stride == 1);
   CHECK(mentions(dyn::load_safetensors_metadata(folder.file()).at("dyn.replay"), {"no registers left"}));
   CHECK(dyn::load_graph(folder.file()).ops() == strings{"mul", "add"});

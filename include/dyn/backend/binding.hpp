@@ -25,7 +25,7 @@ struct bound_step {
   loop_schedule schedule;
   direct_loop direct;
   bool is_direct = false;
-  std::unique_ptr<epilogue_schedule> epilogue;
+  owned<epilogue_schedule> epilogue;
   /// Of a step that is not a loop, with what one element adds to the address of each: 0 if it has none.
   list<array_ref> arrays;
   list<std::int64_t> item_sizes;
@@ -33,10 +33,14 @@ struct bound_step {
   std::size_t scratch_bytes = 0;  // of an external op, on that many threads
 };
 
-/// Under static-memory, the buffers that one result has been returned in.
-struct result_buffers {
-  ref<storage> blocks[4];
-  std::size_t oldest = 0;
+/// What a caller keeps for one plan under static-memory.
+class static_memory {
+ public:
+  virtual ~static_memory() = default;
+  /// Memory for an output buffer of the plan: some that the caller has dropped, if there is any.
+  virtual ref<storage> result(id buffer, std::size_t bytes) = 0;
+
+  workspace arena;
 };
 
 struct binding final : plan_state {
@@ -50,7 +54,7 @@ struct binding final : plan_state {
 
   bool is_valid = false;
   list<std::int64_t> watched;  // the value of each of the variables' sizes
-  std::unique_ptr<bound_step[]> steps;
+  std::vector<bound_step> steps;
   list<std::size_t> slot_offsets;  // and the total after them
   list<std::byte*> addresses;
   const std::byte* base = nullptr;  // of the temporaries in `addresses`
@@ -58,8 +62,7 @@ struct binding final : plan_state {
   list<stream_start> starts;
   list<storage*> homes;  // of output buffers during a call; each is a reference
   list<std::uint8_t> taken;
-  workspace arena;                             // under static-memory
-  std::unique_ptr<result_buffers[]> returned;  // likewise, for each buffer that the variables place
+  owned<static_memory> own;  // under static-memory
 
  private:
   void bind(const fused_layout& plan, const plan_variables& variables, size_values value_of);

@@ -11,7 +11,7 @@ DYN_COLD plan_variables::plan_variables(const fused_layout& plan) {
   for (id s = 0; s < plan.steps.size(); ++s) {
     const plan_step& step = plan.steps[s];
     const auto first = static_cast<id>(sizes.size());
-    const auto watch = [&](std::span<const sym_int> values) {
+    const auto watch = [&](span<const sym_int> values) {
       constexpr std::size_t search_depth = 16;
       for (const sym_int size : values) {
         const sym_int* const recent = sizes.end() - std::min(sizes.size() - first, search_depth);
@@ -22,8 +22,8 @@ DYN_COLD plan_variables::plan_variables(const fused_layout& plan) {
     };
     watch(step.attributes);
     for (const plan_array& array : step.arrays) {
-      watch(array.view.sizes);
-      watch(array.view.strides);
+      watch({array.view.sizes.begin(), array.view.rank()});
+      watch({array.view.strides.begin(), array.view.rank()});
     }
     if (sizes.size() != first) steps.push_back({s, first, static_cast<id>(sizes.size() - first)});
   }
@@ -51,7 +51,7 @@ DYN_CORE void measure_loop(const plan_step& step, size_values value_of, loop_siz
 }
 
 DYN_COLD void binding::start(const fused_layout& plan) {
-  steps = std::make_unique<bound_step[]>(plan.steps.size());
+  steps = std::vector<bound_step>(plan.steps.size());
   addresses.assign(plan.buffers.size(), nullptr);
   cells.assign(plan.buffers.size(), 0);
   homes.assign(plan.buffers.size(), nullptr);
@@ -74,7 +74,7 @@ DYN_CORE void binding::bind_step(const plan_step& step, size_values value_of, bo
     bound.is_direct = bound.direct.prepare(bound.schedule);
   } else if (step.has_epilogue()) {
     measure_loop(step, value_of, sizes_);
-    if (!bound.epilogue) bound.epilogue = std::make_unique<epilogue_schedule>();
+    if (!bound.epilogue) bound.epilogue = make_owned<epilogue_schedule>();
     schedule_epilogue(step.body, sizes_, step.lead, *bound.epilogue);
   }
 }

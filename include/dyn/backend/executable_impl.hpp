@@ -142,7 +142,7 @@ class planned_executable {
     owned<plan_state> state;
     const auto swap_state = [&] {
       const std::lock_guard lock(mutex_);
-      state.swap(chosen->idle);
+      std::swap(state, chosen->idle);
     };
     swap_state();
     const not_recording at_once;

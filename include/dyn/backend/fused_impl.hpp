@@ -40,7 +40,7 @@ class fused_plan final : public plan {
 
  public:
   [[gnu::cold]] fused_plan(const graph& g, const plan_settings& settings)
-      : graph_(g), plan_(plan_steps(g, settings)), variables_(plan_), recycle_(settings.recycle) {
+      : graph_(g), plan_(plan_steps(g, settings)), variables_(plan_), new_memory_(settings.new_memory) {
     for (const tensor_input& input : data_of(g).tensors)
       dense_inputs_.push_back(is_dense(input.view) ? 1 : 0);
   }
@@ -54,11 +54,11 @@ class fused_plan final : public plan {
 
     // Everything that can fail to allocate comes before the first write.
     std::size_t scratch_bytes = 0;
-    for (bound_step* ready = bound.steps.get(); const plan_step& step : plan_.steps)
+    for (bound_step* ready = bound.steps.data(); const plan_step& step : plan_.steps)
       scratch_bytes = std::max(scratch_bytes, choose_threads(step, *ready++, value_of));
     const std::size_t slot_bytes = bound.slot_offsets.back();
     std::byte* const memory =
-        (recycle_ != nullptr ? bound.arena : *call.memory).reserve(slot_bytes + scratch_bytes);
+        (bound.own ? bound.own->arena : *call.memory).reserve(slot_bytes + scratch_bytes);
     if (memory != bound.base) bound.place_temporaries(plan_, memory);
     struct release_homes {
       const list<id>& placed;
@@ -71,7 +71,7 @@ class fused_plan final : public plan {
     } const cleanup{variables_.placed, bound.homes.data()};
     find_addresses(call, bound);
 
-    for (bound_step* ready = bound.steps.get(); const plan_step& step : plan_.steps) {
+    for (bound_step* ready = bound.steps.data(); const plan_step& step : plan_.steps) {
       const std::int64_t start = this_thread.listener != nullptr ? now() : 0;
       run_step(step, *ready++, call, bound, memory + slot_bytes);
       if (start != 0) report_step(step, value_of, start);
@@ -91,9 +91,8 @@ class fused_plan final : public plan {
 
  private:
   [[gnu::cold, gnu::noinline]] owned<plan_state> new_binding() const {
-    owned<plan_state> state(new binding);
-    if (recycle_ != nullptr)
-      static_cast<binding&>(*state).returned = std::make_unique<result_buffers[]>(variables_.placed.size());
+    owned<binding> state = make_owned<binding>();
+    if (new_memory_ != nullptr) state->own = new_memory_(plan_);
     return state;
   }
 
@@ -138,11 +137,10 @@ class fused_plan final : public plan {
       addresses[index] = call.inputs[index]->first_element();
       bound.taken[index] = 0;
     }
-    for (const id& index : variables_.placed) {
+    for (const id index : variables_.placed) {
       const plan_buffer& buffer = plan_.buffers[index];
       if (buffer.where == place::output) {
-        addresses[index] =
-            place_output(index, static_cast<std::size_t>(&index - variables_.placed.data()), call, bound);
+        addresses[index] = place_output(index, call, bound);
       } else if (buffer.where == place::scalar) {
         addresses[index] =
             reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&call.scalars[buffer.index]));
@@ -169,8 +167,7 @@ class fused_plan final : public plan {
                          (start == 0 ? 0 : start / static_cast<std::int64_t>(element_size(result.type)));
   }
 
-  /// `position` is the buffer's among those that each call places.
-  std::byte* place_output(id index, std::size_t position, frame& call, binding& bound) const {
+  std::byte* place_output(id index, frame& call, binding& bound) const {
     const plan_buffer& buffer = plan_.buffers[index];
     const frame_output* output = buffer.index != none ? &call.outputs[buffer.index] : nullptr;
     if (output != nullptr && output->target != nullptr && can_write(*output->target, buffer, call, bound))
@@ -185,9 +182,9 @@ class fused_plan final : public plan {
     const std::size_t needed = bytes_of(buffer, call.value_of);
     ref<storage>* spare = output != nullptr ? output->spare : nullptr;
     const bool reuses = spare != nullptr && *spare && holders(**spare) == 1 && (*spare)->capacity >= needed;
-    ref<storage> home = reuses                ? *spare
-                        : recycle_ != nullptr ? recycle_(bound.returned[position], needed)
-                                              : storage::allocate(needed);
+    ref<storage> home = reuses      ? *spare
+                        : bound.own ? DYN_VIRTUAL(bound.own, static_memory::result)(index, needed)
+                                    : storage::allocate(needed);
     home->before_write();
     if (spare != nullptr) *spare = home;
     return (bound.homes[index] = home.release())->data;
@@ -295,7 +292,7 @@ class fused_plan final : public plan {
   graph graph_;
   fused_layout plan_;
   plan_variables variables_;
-  decltype(plan_settings::recycle) recycle_;  // null unless its memory is static
+  decltype(plan_settings::new_memory) new_memory_;  // null unless its memory is static
   list<std::uint8_t> dense_inputs_;
 };
 

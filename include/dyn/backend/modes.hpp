@@ -3,10 +3,12 @@
 
 #include <concepts>
 #include <cstdint>
+#include <dyn/core/config.hpp>
 #include <dyn/core/errors.hpp>
+#include <dyn/core/span.hpp>
+#include <dyn/core/types.hpp>
 #include <initializer_list>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,7 +28,7 @@ enum class mode : std::uint8_t {
 namespace detail {
 struct plan_settings;
 using settings_resolver = plan_settings (*)(const options&);
-plan_settings resolve_mode(const options& settings);
+DYN_LAZY plan_settings resolve_mode(const options& settings);
 /// It is a template, so that only a program that names a pass compiles Eigen's product.
 template <class Later>
 plan_settings resolve_passes(const options& settings);
@@ -37,6 +39,7 @@ class mode_choice {
  public:
   constexpr mode_choice() = default;
   // NOLINTBEGIN(google-explicit-constructor)
+  template <class Later = void>
   constexpr mode_choice(mode value) : value_(value), resolve_(&detail::resolve_mode) {}
   constexpr operator mode() const { return value_; }
   // NOLINTEND(google-explicit-constructor)
@@ -120,7 +123,7 @@ class pass_list {
   /// Gives a pass its value, in place of any that it has. Copies of the list stay as they are.
   template <class Later = void>
   pass_list& set(std::string name, pass_value value) {
-    std::vector<std::conditional_t<true, entry, Later>> all;
+    std::vector<detail::later<entry, Later>> all;
     for (const entry& each : *this) {
       if (each.name != name) all.push_back(each);
     }
@@ -157,8 +160,8 @@ class pass_list {
 
  private:
   template <class Later>
-  void assign(std::span<const entry> entries) {
-    using entry_vector = std::vector<std::conditional_t<true, entry, Later>>;
+  void assign(detail::span<const entry> entries) {
+    using entry_vector = std::vector<detail::later<entry, Later>>;
     const std::shared_ptr<const entry_vector> kept(new entry_vector(entries.begin(), entries.end()));
     entries_ = *kept;
     owner_ = kept;
@@ -166,7 +169,7 @@ class pass_list {
   }
 
   std::shared_ptr<const void> owner_;
-  std::span<const entry> entries_;
+  detail::span<const entry> entries_;
   detail::settings_resolver resolve_ = nullptr;
 };
 

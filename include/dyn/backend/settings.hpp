@@ -1,6 +1,7 @@
 // What a mode or a list of passes asks of the fused back end.
 #pragma once
 
+#include <dyn/core/owned.hpp>
 #include <dyn/graph/graph.hpp>
 #include <string>
 
@@ -8,11 +9,11 @@ namespace dyn::detail {
 
 class program;
 struct fused_layout;
-struct result_buffers;
+class static_memory;
 enum class reuse : std::uint8_t;
 
 struct plan_settings {
-  bool static_memory = false;
+  bool keeps_memory = false;
   bool tunes_products = false, tunes_loops = false;
   bool pads_products = false;
   /// Off, Eigen's product is used.
@@ -25,11 +26,11 @@ struct plan_settings {
   list<reuse> (*ask_reuse)(const plan_settings&, const program&) = nullptr;
   void (*choose_kernels)(const plan_settings&, const graph&, fused_layout&) = nullptr;  // before epilogues
   void (*finish)(const plan_settings&, const graph&, fused_layout&) = nullptr;
-  ref<storage> (*recycle)(result_buffers&, std::size_t bytes) = nullptr;
+  owned<static_memory> (*new_memory)(const fused_layout&) = nullptr;
 
   /// Whether the plan is the standard one.
   bool is_standard() const {
-    return !static_memory && !tunes_products && !tunes_loops && !pads_products && own_mm && own_bmm &&
+    return !keeps_memory && !tunes_products && !tunes_loops && !pads_products && own_mm && own_bmm &&
            own_convolution && most_reads < 0 && most_accumulated_reads < 0;
   }
 };

@@ -19,9 +19,12 @@ op_catalogue built_in_ops();
 extern template op_catalogue built_in_ops<void>();
 #endif
 
+/// Through this, only a program that calls `replay` compiles the passes.
+using pass_setter = void (*)(pass_list&, const std::string& name, const pass_value&);
+
 graph load_graph_with(const std::filesystem::path& path, op_catalogue built_in);
 std::vector<any_tensor> replay_with(const std::filesystem::path& path, op_catalogue built_in,
-                                    gradient_toolbox tools);
+                                    gradient_toolbox tools, pass_setter set_pass);
 void write_failure(const std::string& folder, const tape& recorded, const failed_op* last,
                    const options& settings) noexcept;
 
@@ -54,7 +57,10 @@ graph load_graph(const std::filesystem::path& path) {
 /// failed with. It throws what that run threw, or gives the outputs if the fault is gone.
 template <class Later = void>
 std::vector<any_tensor> replay(const std::filesystem::path& path) {
-  return detail::io::replay_with(path, detail::io::built_in_ops<Later>(), detail::toolbox<Later>());
+  return detail::io::replay_with(path, detail::io::built_in_ops<Later>(), detail::toolbox<Later>(),
+                                 [](pass_list& passes, const std::string& name, const pass_value& value) {
+                                   passes.set<Later>(name, value);
+                                 });
 }
 
 /// Lets `load_graph` and `replay` find a `pointwise_function` by its name.

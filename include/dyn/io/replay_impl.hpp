@@ -33,6 +33,8 @@ inline std::filesystem::path claim_name(const std::filesystem::path& folder) {
   fail<error>({"the folder holds ", max_recorded_failures, " failures already; remove some"});
 }
 
+inline constexpr std::string_view mode_words[] = {"standard", "reduce_overhead", "max_autotune"};
+
 inline void write_replay_file(const std::filesystem::path& path, const tape& recorded, const failed_op* last,
                               const options& settings) {
   json about;
@@ -41,6 +43,15 @@ inline void write_replay_file(const std::filesystem::path& path, const tape& rec
   about["fullgraph"] = settings.fullgraph;
   about["threads"] = settings.threads;
   if (settings.dynamic) about["dynamic"] = *settings.dynamic;
+  if (!settings.mode.is_default())
+    about["mode"] = mode_words[static_cast<std::size_t>(dyn::mode{settings.mode})];
+  for (const auto& [name, value] : settings.passes) {
+    json& entry = about["passes"][about["passes"].size()];
+    entry["name"] = name;
+    if (value.holds<bool>()) entry["bool"] = value.as<bool>();
+    if (value.holds<std::int64_t>()) entry["integer"] = value.as<std::int64_t>();
+    if (value.holds<std::string>()) entry["string"] = value.as<std::string>();
+  }
   about["inputs"] = json::array();
   const auto [g, inputs] = freeze_failure(no_gradient_ops, recorded, last);
   graph_writer writer;
@@ -68,6 +79,20 @@ DYN_IO void write_failure(const std::string& folder, const tape& recorded, const
   }
 }
 
+inline void read_mode_and_passes(const field& about, pass_setter set_pass, options& settings) {
+  constexpr std::size_t most_passes = 1024;
+  if (const std::optional<field> name = about.find("mode"))
+    settings.mode = static_cast<dyn::mode>(name->choice(mode_words));
+  if (!about.find("passes")) return;
+  for (const field& entry : about["passes"].items(most_passes)) {
+    set_pass(settings.passes, entry["name"].string(),
+             entry.find("bool") ? pass_value(entry.flag("bool"))
+             : entry.find("integer")
+                 ? pass_value(entry["integer"].integer(std::numeric_limits<std::int64_t>::min()))
+                 : pass_value(entry["string"].string()));
+  }
+}
+
 inline options read_options(const field& about) {
   options settings{.fullgraph = about.flag("fullgraph"),
                    .threads = static_cast<int>(about["threads"].integer(0, max_threads))};
@@ -81,7 +106,8 @@ inline options read_options(const field& about) {
   return settings;
 }
 
-DYN_IO tensors replay_with(const std::filesystem::path& path, op_catalogue built_in, gradient_toolbox tools) {
+DYN_IO tensors replay_with(const std::filesystem::path& path, op_catalogue built_in, gradient_toolbox tools,
+                           pass_setter set_pass) {
   options settings;
   tensors inputs;
   list<sym_int> symbols;
@@ -92,6 +118,7 @@ DYN_IO tensors replay_with(const std::filesystem::path& path, op_catalogue built
     const json document = parse_json("its record of the failure", file.metadata().at(replay_key));
     const field about(document, replay_key);
     settings = read_options(about);
+    read_mode_and_passes(about, set_pass, settings);
     for (const field& input : about["inputs"].items()) inputs.push_back(file.take(read_layout(input)));
     graph made = file.build();
     symbols = bind_frozen(made, inputs);

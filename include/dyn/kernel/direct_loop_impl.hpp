@@ -24,13 +24,12 @@ DYN_COLD bool direct_loop::prepare(const loop_schedule& schedule) {
     if (count == 0) return false;  // its streams may point nowhere
     if (pass.padded) count = (count + spare) & ~spare;
     call next{pass.kernel, count, static_cast<id>(operands_.size()), pass.operand_count - 1,
-              (count & spare) != 0};
+              (count & spare) != 0 || pass.fills != 0};
     for (id k = 0; k < pass.operand_count; ++k) {
       const loop_schedule::operand& operand = schedule.operands[pass.first_operand + k];
       const loop_schedule::place& place = schedule.places[operand.place];
       const bool repeated = k != 0 && operand.strides[0] == 0;
-      if (repeated && (pass.kernel->scalars >> (k - 1) & 1) == 0) next.needs_feeding = true;
-      const id index = operands_.push_back({nullptr, repeated ? 0 : ~std::size_t{0}});
+      const id index = operands_.push_back({nullptr, repeated ? 0 : std::size_t{place.item_size}});
       item_sizes_.push_back(place.item_size);
       if (place.kind == region::tile)
         to_scratch_.push_back({index, none, static_cast<std::int64_t>(place.offset)});
@@ -47,7 +46,7 @@ DYN_COLD bool direct_loop::prepare(const loop_schedule& schedule) {
 DYN_CORE void direct_loop::feed(const call& next) const {
   run_operand in[max_kernel_operands];
   for (id k = 0, at = next.result + 1; k < next.inputs; ++k, ++at)
-    in[k] = {operands_[at].data, item_sizes_[at], operands_[at].index_mask == 0};
+    in[k] = {operands_[at].data, item_sizes_[at], operands_[at].stride == 0};
   run_kernel(*next.kernel, {in, next.inputs}, const_cast<std::byte*>(operands_[next.result].data),
              item_sizes_[next.result], next.count);
 }

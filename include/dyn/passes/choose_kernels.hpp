@@ -3,6 +3,7 @@
 // All of this is templates, which only a program that names a pass instantiates.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/kernel/eigen/convolution.hpp>
 #include <dyn/passes/padding.hpp>
 #include <dyn/passes/passes.hpp>
@@ -72,8 +73,8 @@ template <class Later>
   const list<std::int64_t> values = traced_values(g);
   for (plan_step& step : plan.steps) {
     if (step.what != instruction::role::external) continue;
-    kernel_chooser<std::conditional_t<true, float, Later>>::choose(settings, plan, step, {values.data()});
-    kernel_chooser<std::conditional_t<true, double, Later>>::choose(settings, plan, step, {values.data()});
+    kernel_chooser<later<float, Later>>::choose(settings, plan, step, {values.data()});
+    kernel_chooser<later<double, Later>>::choose(settings, plan, step, {values.data()});
   }
 }
 

@@ -7,17 +7,16 @@
 namespace dyn::detail {
 
 /// Checks the names and values of `settings.passes`, and gives them all their code except `choose_kernels`.
-plan_settings read_passes(const options& settings);
+DYN_LAZY plan_settings read_passes(const options& settings);
 
 /// The rematerialize thresholds, applied to each instruction.
-list<reuse> ask_reuse(const plan_settings& settings, const program& p);
+DYN_LAZY list<reuse> ask_reuse(const plan_settings& settings, const program& p);
 
-/// A buffer for a result: one that the caller has dropped, if there is one.
-ref<storage> recycle_result(result_buffers& returned, std::size_t bytes);
-void describe_static_memory(fused_layout& plan);
+DYN_LAZY owned<static_memory> new_static_memory(const fused_layout& plan);
+DYN_LAZY void describe_static_memory(fused_layout& plan);
 
 /// Times the candidates for each loop and product that the settings ask for, and keeps the best.
-void tune(const plan_settings& settings, const graph& g, fused_layout& plan);
+DYN_LAZY void tune(const plan_settings& settings, const graph& g, fused_layout& plan);
 
 /// The value of each symbol in the call that is being compiled.
 inline list<std::int64_t> traced_values(const graph& g) {

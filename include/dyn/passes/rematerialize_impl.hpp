@@ -8,6 +8,7 @@ namespace dyn::detail {
 
 /// A value's reads are the distinct arrays behind it, looking through the pointwise values that are not
 /// stored.
+template <class = void>
 class read_counter {
   /// Beyond this many, arrays are counted without being told apart, which keeps planning linear.
   static constexpr std::size_t most_named = 64;
@@ -72,8 +73,8 @@ class read_counter {
   list<id> arrays_;
 };
 
-DYN_COLD list<reuse> ask_reuse(const plan_settings& settings, const program& p) {
-  return read_counter(settings, p).run();
+DYN_LAZY DYN_COLD list<reuse> ask_reuse(const plan_settings& settings, const program& p) {
+  return read_counter<>(settings, p).run();
 }
 
 }  // namespace dyn::detail

@@ -15,7 +15,7 @@ struct known_pass {
 };
 
 inline constexpr known_pass known_passes[] = {
-    {"static-memory", {}, &plan_settings::static_memory},
+    {"static-memory", {}, &plan_settings::keeps_memory},
     {"matmul-tune", {}, &plan_settings::tunes_products},
     {"matmul-padding", {}, &plan_settings::pads_products},
     {"rematerialize-threshold", {}, nullptr, &plan_settings::most_reads},
@@ -34,32 +34,32 @@ inline constexpr known_pass known_passes[] = {
   fail<error>({"compile: ", join(problem), "; the valid passes are ", valid});
 }
 
-DYN_COLD void finish_plan(const plan_settings& settings, const graph& g, fused_layout& plan) {
+DYN_LAZY DYN_COLD void finish_plan(const plan_settings& settings, const graph& g, fused_layout& plan) {
   if (settings.tunes_loops || settings.tunes_products) tune(settings, g, plan);
-  if (settings.static_memory) describe_static_memory(plan);
+  if (settings.keeps_memory) describe_static_memory(plan);
 }
 
-DYN_COLD void link_passes(const options& given, plan_settings& settings) {
+DYN_LAZY DYN_COLD void link_passes(const options& given, plan_settings& settings) {
   const char* const variable = std::getenv("DYN_TUNING_CACHE");  // NOLINT(concurrency-mt-unsafe)
   settings.tuning_cache = given.tuning_cache.empty() && variable != nullptr ? variable : given.tuning_cache;
   settings.finish = &finish_plan;
-  if (settings.static_memory) settings.recycle = &recycle_result;
+  if (settings.keeps_memory) settings.new_memory = &new_static_memory;
 }
 
-DYN_COLD plan_settings resolve_mode(const options& settings) {
+DYN_LAZY DYN_COLD plan_settings resolve_mode(const options& settings) {
   const dyn::mode chosen = settings.mode;
   if (chosen > dyn::mode::max_autotune) {
     fail<error>({"compile: there is no mode ", static_cast<int>(chosen),
                  "; the modes are standard, reduce_overhead and max_autotune"});
   }
   plan_settings resolved;
-  resolved.static_memory = chosen == dyn::mode::reduce_overhead;
+  resolved.keeps_memory = chosen == dyn::mode::reduce_overhead;
   resolved.tunes_products = resolved.tunes_loops = chosen == dyn::mode::max_autotune;
   link_passes(settings, resolved);
   return resolved;
 }
 
-DYN_COLD plan_settings read_passes(const options& settings) {
+DYN_LAZY DYN_COLD plan_settings read_passes(const options& settings) {
   plan_settings resolved;
   const pass_list::entry* earlier[std::size(known_passes)] = {};
   for (const pass_list::entry& given : settings.passes) {

@@ -11,6 +11,7 @@ namespace dyn::detail {
 std::uint64_t mix_text(std::uint64_t hash, std::string_view text);
 
 /// The choices for the kernels of one plan. A file that cannot be used gets a warning, and never an error.
+template <class = void>
 class tuning_cache {
  public:
   /// The most choices that are kept, in the file and in the process. The oldest go first.
@@ -23,13 +24,13 @@ class tuning_cache {
   };
 
   /// `path` may be empty. `where` is for warnings.
-  tuning_cache(std::string path, std::source_location where);
+  [[gnu::cold]] tuning_cache(std::string path, std::source_location where);
 
   /// A choice in the file that is not among the `candidates` is ignored.
-  answer find(std::uint64_t kernel, std::span<const std::int64_t> candidates);
-  void add(std::uint64_t kernel, std::int64_t choice);
+  [[gnu::cold]] answer find(std::uint64_t kernel, span<const std::int64_t> candidates);
+  [[gnu::cold]] void add(std::uint64_t kernel, std::int64_t choice);
   /// Merges the new choices with whatever the file holds by now.
-  void save();
+  [[gnu::cold]] void save();
 
  private:
   struct entry {
@@ -38,11 +39,11 @@ class tuning_cache {
   };
   struct shared;
 
-  static shared& of_process();
-  static void put(list<entry>& entries, const entry& fresh);
-  bool read(list<entry>& entries) const;
-  bool write(const list<entry>& entries) const;
-  void warn(std::string_view problem) const;
+  [[gnu::cold]] static shared& of_process();
+  [[gnu::cold]] static void put(list<entry>& entries, const entry& fresh);
+  [[gnu::cold]] bool read(list<entry>& entries) const;
+  [[gnu::cold]] bool write(const list<entry>& entries) const;
+  [[gnu::cold]] void warn(std::string_view problem) const;
 
   std::string path_;
   std::source_location where_;

@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <dyn/kernel/packet.hpp>
 #include <dyn/passes/tuning_cache.hpp>
 #include <dyn/trace/journal.hpp>
-#include <memory>
 #include <mutex>
 
 namespace dyn::detail {
@@ -55,7 +55,8 @@ DYN_COLD std::uint64_t processor_key() {
 }
 
 /// It is never freed, so that static destructors can still compile.
-struct tuning_cache::shared {
+template <class Later>
+struct tuning_cache<Later>::shared {
   const std::uint64_t processor = processor_key();
   std::mutex mutex;  // for the two lists
   list<entry> entries;
@@ -63,21 +64,22 @@ struct tuning_cache::shared {
   std::mutex writing;            // a lock on a file keeps out only other processes
 };
 
-DYN_COLD tuning_cache::shared& tuning_cache::of_process() {
+template <class Later>
+auto tuning_cache<Later>::of_process() -> shared& {
   static auto* const all = new shared;
   return *all;
 }
 
-DYN_COLD tuning_cache::tuning_cache(std::string path, std::source_location where)
+template <class Later>
+tuning_cache<Later>::tuning_cache(std::string path, std::source_location where)
     : path_(std::move(path)), where_(where) {
   // Replacing a link would leave the file that it names behind.
-  if (char* const real = path_.empty() ? nullptr : ::realpath(path_.c_str(), nullptr)) {
-    const std::unique_ptr<char, void (*)(void*)> owner(real, &std::free);
-    path_ = real;
-  }
+  char real[PATH_MAX];
+  if (!path_.empty() && ::realpath(path_.c_str(), real) != nullptr) path_ = real;
 }
 
-DYN_COLD void tuning_cache::warn(std::string_view problem) const {
+template <class Later>
+void tuning_cache<Later>::warn(std::string_view problem) const {
   {
     shared& all = of_process();
     const std::lock_guard lock(all.mutex);
@@ -88,7 +90,8 @@ DYN_COLD void tuning_cache::warn(std::string_view problem) const {
   write_log("warning", where_, {"the tuning cache \"", path_, "\" ", problem});
 }
 
-DYN_COLD void tuning_cache::put(list<entry>& entries, const entry& fresh) {
+template <class Later>
+void tuning_cache<Later>::put(list<entry>& entries, const entry& fresh) {
   const entry* last = std::remove_if(entries.begin(), entries.end(), [&](const entry& each) {
     return each.kernel == fresh.kernel && each.processor == fresh.processor;
   });
@@ -99,7 +102,8 @@ DYN_COLD void tuning_cache::put(list<entry>& entries, const entry& fresh) {
 }
 
 /// Returns whether the file may be replaced, which one that holds something else may not.
-DYN_COLD bool tuning_cache::read(list<entry>& entries) const {
+template <class Later>
+bool tuning_cache<Later>::read(list<entry>& entries) const {
   const auto refuse = [&](std::string_view problem) {
     warn(problem);
     return false;
@@ -136,7 +140,8 @@ DYN_COLD bool tuning_cache::read(list<entry>& entries) const {
 }
 
 /// A reader sees the old file or the new one, whole. Only the holder of the lock writes the draft.
-DYN_COLD bool tuning_cache::write(const list<entry>& entries) const {
+template <class Later>
+bool tuning_cache<Later>::write(const list<entry>& entries) const {
   const std::string draft = path_ + ".draft";
   static_cast<void>(std::remove(draft.c_str()));
   const open_file file(draft, "wx");
@@ -153,8 +158,8 @@ DYN_COLD bool tuning_cache::write(const list<entry>& entries) const {
   return false;
 }
 
-DYN_COLD tuning_cache::answer tuning_cache::find(std::uint64_t kernel,
-                                                 std::span<const std::int64_t> candidates) {
+template <class Later>
+auto tuning_cache<Later>::find(std::uint64_t kernel, span<const std::int64_t> candidates) -> answer {
   shared& all = of_process();
   if (!std::exchange(has_read_, true) && !path_.empty()) read(known_);
   for (const entry& each : known_) {
@@ -172,14 +177,16 @@ DYN_COLD tuning_cache::answer tuning_cache::find(std::uint64_t kernel,
   return {};
 }
 
-DYN_COLD void tuning_cache::add(std::uint64_t kernel, std::int64_t choice) {
+template <class Later>
+void tuning_cache<Later>::add(std::uint64_t kernel, std::int64_t choice) {
   shared& all = of_process();
   put(added_, {all.processor, kernel, choice});
   const std::lock_guard lock(all.mutex);
   put(all.entries, added_.back());
 }
 
-DYN_COLD void tuning_cache::save() {
+template <class Later>
+void tuning_cache<Later>::save() {
   list<entry> entries;
   if (path_.empty() || added_.empty() || !read(entries)) return;
   const std::lock_guard one_thread(of_process().writing);

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <dyn/backend/listener.hpp>
 #include <dyn/passes/passes.hpp>
-#include <dyn/passes/tuning_cache.hpp>
+#include <dyn/passes/tuning_cache_impl.hpp>
 
 namespace dyn::detail {
 
@@ -30,6 +30,7 @@ inline constexpr int most_rounds = 5;
 }  // namespace tuning
 
 /// One step, on zeros in memory of its own.
+template <class = void>
 class step_trial {
  public:
   [[gnu::cold]] step_trial(const fused_layout& plan, const plan_step& step, size_values value_of)
@@ -62,7 +63,7 @@ class step_trial {
     return hash;
   }
 
-  [[gnu::cold]] std::int64_t fastest(std::span<const std::int64_t> candidates) {
+  [[gnu::cold]] std::int64_t fastest(span<const std::int64_t> candidates) {
     allocate();
     list<double> times(candidates.size(), 1e18);
     const std::int64_t deadline = now() + tuning::budget_nanoseconds;
@@ -140,20 +141,20 @@ class step_trial {
 };
 
 /// Returns what `explain` says of it.
-DYN_COLD std::string tune_step(const graph& g, const fused_layout& plan, plan_step& step,
-                               size_values value_of, tuning_cache& cache) {
+DYN_LAZY DYN_COLD std::string tune_step(const graph& g, const fused_layout& plan, plan_step& step,
+                                        size_values value_of, tuning_cache<>& cache) {
   const bool is_loop = step.what == instruction::role::map;
   if (is_loop && std::any_of(step.body.ops.begin(), step.body.ops.end(),
                              [](const loop_body::op& op) { return op.fold != nullptr; }))
     return "not timed, since its tile sets the order of a reduction";
-  step_trial trial(plan, step, value_of);
+  step_trial<> trial(plan, step, value_of);
   if (trial.work() < (is_loop ? tuning::least_elements : tuning::least_multiplications))
     return "not timed, since it is small";
-  const std::span<const std::int64_t> candidates =
-      is_loop ? std::span<const std::int64_t>(tuning::tiles) : tuning::block_sizes;
+  const span<const std::int64_t> candidates =
+      is_loop ? span<const std::int64_t>(tuning::tiles) : tuning::block_sizes;
   const std::uint64_t key = trial.key(g);
   auto [from, choice] = cache.find(key, candidates);
-  if (from == tuning_cache::origin::unknown) {
+  if (from == tuning_cache<>::origin::unknown) {
     try {
       choice = trial.fastest(candidates);
     } catch (const std::bad_alloc&) {
@@ -170,13 +171,15 @@ DYN_COLD std::string tune_step(const graph& g, const fused_layout& plan, plan_st
       : is_loop
           ? join({"tiles of ", choice, " elements"})
           : join({"blocks of ", choice / 1000, "% of the usual depth and ", choice % 1000, "% of the bytes"});
-  if (from == tuning_cache::origin::unknown) return join({chosen, ", the fastest of ", candidates.size()});
-  return join({chosen, from == tuning_cache::origin::file ? ", from the tuning cache" : ", as timed before"});
+  if (from == tuning_cache<>::origin::unknown) return join({chosen, ", the fastest of ", candidates.size()});
+  return join(
+      {chosen, from == tuning_cache<>::origin::file ? ", from the tuning cache" : ", as timed before"});
 }
 
-DYN_COLD void tune(const plan_settings& settings, const graph& g, fused_layout& plan) {
+DYN_LAZY DYN_COLD void tune(const plan_settings& settings, const graph& g, fused_layout& plan) {
   const list<std::int64_t> values = traced_values(g);
-  tuning_cache cache(settings.tuning_cache, g.nodes().empty() ? std::source_location() : g.nodes()[0].where);
+  tuning_cache<> cache(settings.tuning_cache,
+                       g.nodes().empty() ? std::source_location() : g.nodes()[0].where);
   for (plan_step& step : plan.steps) {
     const bool is_loop = step.what == instruction::role::map;
     if (is_loop ? !settings.tunes_loops : !settings.tunes_products || !is_matrix_product(step)) continue;

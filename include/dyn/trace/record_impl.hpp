@@ -15,7 +15,7 @@ namespace dyn::detail {
   return true;
 }
 
-DYN_CORE const extents& tape::infer_sizes(const op_info& op, std::span<const operand> operands,
+DYN_CORE const extents& tape::infer_sizes(const op_info& op, span<const operand> operands,
                                           attribute_values integers) {
   static constexpr extents no_dims;
   shapes_.clear();
@@ -53,14 +53,13 @@ DYN_CORE id tape::find_input(const tensor_data* tensor) const {
   for (id i = 0; i < std::min(inputs.size(), few_inputs); ++i) {
     if (inputs[i] == tensor) return i;
   }
-  return input_index_.find(mix(0, reinterpret_cast<std::uintptr_t>(tensor)),
-                           [&](id i) { return inputs[i] == tensor; });
+  return input_index_.find(address_hash(tensor), [&](id i) { return inputs[i] == tensor; });
 }
 
 DYN_HOT id tape::add_input(tensor_data* tensor) {
   const id index = inputs.push_back(tensor);
   tensor->refs.fetch_add(1, std::memory_order_relaxed);
-  if (index >= few_inputs) input_index_.insert(mix(0, reinterpret_cast<std::uintptr_t>(tensor)), index);
+  if (index >= few_inputs) input_index_.insert(address_hash(tensor), index);
   return index;
 }
 
@@ -85,7 +84,7 @@ inline std::uint64_t header_word(std::size_t operands, std::size_t integers) {
   return operands | integers << 32 | std::uint64_t{this_thread.modes} << 40;
 }
 
-DYN_CORE ref<tensor_data> tape::record(const op_info& op, std::span<const operand> operands,
+DYN_CORE ref<tensor_data> tape::record(const op_info& op, span<const operand> operands,
                                        attribute_values integers, std::source_location where) {
   const extents* common = nullptr;
   bool all_alike = op.infer == nullptr;

@@ -55,7 +55,7 @@ class eigen_convolution final : public eigen_product<T> {
 
   /// Where a tap of the window at `position` lies in the input, or -1 if it reads nothing.
   std::int64_t source(std::size_t axis, std::int64_t position, std::int64_t tap) const {
-    const std::span<const std::int64_t> values = this->job_.attributes;
+    const span<const std::int64_t> values = this->job_.attributes;
     const std::int64_t step = values[stride + axis], gap = values[dilation + axis];
     const std::int64_t before =
         values[padding + axis] >= 0 ? values[padding + axis] : (weight_.sizes[2 + axis] - 1) * gap / 2;
@@ -109,7 +109,7 @@ class eigen_convolution final : public eigen_product<T> {
       for (std::int64_t j = 0; j < to.count; ++j) *weight_at(to.matrix, to.column + j, to.row) = sums[j];
       return;
     }
-    const std::span<const array_ref> in = this->job_.in;
+    const span<const array_ref> in = this->job_.in;
     const std::int64_t first = to.matrix * outputs_ + to.column;
     T* const out = output_.at_pixel(to.row, first);
     for (std::int64_t j = 0; j < to.count; ++j) {
