@@ -36,7 +36,10 @@ struct tensor_handle {
   tensor_handle(ref<tensor_data> elements, ref<history> tracked = {})  // NOLINT(google-explicit-constructor)
       : data(std::move(elements)), past(std::move(tracked)) {}
   tensor_handle(const tensor_handle&) = default;
-  tensor_handle(tensor_handle&&) noexcept = default;
+  // A handle is often moved just after its halves were stored. Reading both at once would wait for those
+  // stores.
+  tensor_handle(tensor_handle&& other) noexcept
+      : data(std::move(other.data)), past(ref<history>::adopt(in_register(other.past.release()))) {}
   tensor_handle& operator=(const tensor_handle&) = default;
   tensor_handle& operator=(tensor_handle&&) noexcept = default;
   // User code holds many handles, so each costs a test and one call. `data` may have been moved out alone.
@@ -48,6 +51,12 @@ struct tensor_handle {
   [[gnu::noinline]] void clear() {
     past = {};
     data = {};
+  }
+
+ private:
+  static history* in_register(history* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
   }
 };
 
