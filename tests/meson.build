@@ -21,6 +21,9 @@ op_table_areas = []
 # The catalogue of ops is every kernel there is, so it too is compiled for a short build and not for speed.
 quick_io = static_library('quick_io', dyn_io_source, dependencies: separate_io, kwargs: quick_to_compile)
 with_files = declare_dependency(link_with: quick_io, dependencies: separate_io)
+# So are the models of the examples.
+quick_models = static_library('quick_models', models_sources, dependencies: separate_io, kwargs: quick_to_compile)
+with_models = declare_dependency(link_with: quick_models, include_directories: '../examples', dependencies: with_files)
 uses_files = {}
 
 runner_sources = {}
@@ -77,7 +80,7 @@ runner = executable(
   'runner',
   sources,
   cpp_pch: 'harness/precompiled.hpp',
-  dependencies: [with_files, doctest_main],
+  dependencies: [with_models, doctest_main],
   kwargs: quick_to_compile,
 )
 test('runner', runner, suite: 'cases', kwargs: long_enough)
@@ -96,7 +99,7 @@ foreach id, source : runner_sources
     'only_' + id,
     source,
     kwargs: quick_to_compile,
-    dependencies: [uses_files[id] ? with_files : dyn_core_dep, doctest_main],
+    dependencies: [id.startswith('models_') ? with_models : uses_files[id] ? with_files : dyn_core_dep, doctest_main],
     build_by_default: false,
   )
 endforeach

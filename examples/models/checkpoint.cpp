@@ -25,9 +25,9 @@ struct checkpoint::settings {
 
 namespace {
 
-constexpr std::int64_t largest_size = std::int64_t{1} << 24;
-
-bool is_size(const json& value) { return value.is_number_integer() && value >= 1 && value <= largest_size; }
+bool is_size(const json& value, std::int64_t most) {
+  return value.is_number_integer() && value >= 1 && value <= most;
+}
 
 }  // namespace
 
@@ -50,24 +50,24 @@ void checkpoint::refuse(const std::string& problem) const {
   throw dyn::format_error((folder_ / "config.json").string() + " " + problem);
 }
 
-std::int64_t checkpoint::size(std::string_view key, std::int64_t fallback) const {
+std::int64_t checkpoint::size(std::string_view key, std::int64_t fallback, std::int64_t most) const {
   const json& value = (*settings_)[key];
   if (value.is_null()) return fallback;
-  if (!is_size(value)) {
+  if (!is_size(value, most)) {
     refuse("has " + value.dump() + " for " + std::string(key) + ", which must be an integer from 1 to " +
-           std::to_string(largest_size));
+           std::to_string(most));
   }
   return value.get<std::int64_t>();
 }
 
-std::vector<std::int64_t> checkpoint::sizes(std::string_view key,
-                                            const std::vector<std::int64_t>& fallback) const {
+std::vector<std::int64_t> checkpoint::sizes(std::string_view key, const std::vector<std::int64_t>& fallback,
+                                            std::int64_t most) const {
   const json& value = (*settings_)[key];
   if (value.is_null()) return fallback;
   if (!value.is_array() || value.size() != fallback.size() ||
-      !std::all_of(value.begin(), value.end(), is_size)) {
+      !std::all_of(value.begin(), value.end(), [&](const json& each) { return is_size(each, most); })) {
     refuse("has " + value.dump() + " for " + std::string(key) + ", which must be " +
-           std::to_string(fallback.size()) + " positive integers");
+           std::to_string(fallback.size()) + " integers from 1 to " + std::to_string(most));
   }
   return value.get<std::vector<std::int64_t>>();
 }
@@ -80,16 +80,20 @@ double checkpoint::number(std::string_view key, double fallback) const {
   return value.get<double>();
 }
 
-std::size_t checkpoint::require(std::string_view key,
-                                std::initializer_list<std::string_view> supported) const {
+std::size_t checkpoint::choice(std::string_view key,
+                               std::initializer_list<std::string_view> supported) const {
   const json& value = (*settings_)[key];
-  if (value.is_null()) return 0;
   const std::string given = value.is_string() ? value.get<std::string>() : value.dump();
   const auto* const found = std::ranges::find(supported, given);
   if (found != supported.end()) return static_cast<std::size_t>(found - supported.begin());
   std::string choices;
   for (const std::string_view each : supported) choices.append(choices.empty() ? "" : " or ").append(each);
-  refuse("has " + given + " for " + std::string(key) + ", but this model needs " + choices);
+  refuse("has " + (value.is_null() ? "no " : given + " for ") + std::string(key) + ", but this model needs " +
+         choices);
+}
+
+void checkpoint::require(std::string_view key, std::initializer_list<std::string_view> supported) const {
+  if (!(*settings_)[key].is_null()) choice(key, supported);
 }
 
 void checkpoint::allow_only(std::string_view key, std::initializer_list<std::string_view> known) const {

@@ -19,13 +19,17 @@ class checkpoint {
   explicit checkpoint(std::filesystem::path folder);
   ~checkpoint();
 
-  std::int64_t size(std::string_view key, std::int64_t fallback) const;
+  static constexpr std::int64_t largest_size = std::int64_t{1} << 24, most_layers = 1000;
+
+  std::int64_t size(std::string_view key, std::int64_t fallback, std::int64_t most = largest_size) const;
   /// As many as `fallback` has.
-  std::vector<std::int64_t> sizes(std::string_view key, const std::vector<std::int64_t>& fallback) const;
+  std::vector<std::int64_t> sizes(std::string_view key, const std::vector<std::int64_t>& fallback,
+                                  std::int64_t most = largest_size) const;
   double number(std::string_view key, double fallback) const;
-  /// Throws unless the setting is one of `supported`, which are spelled as in JSON but without quotes. Gives
-  /// which one it is. The first is the default.
-  std::size_t require(std::string_view key, std::initializer_list<std::string_view> supported) const;
+  /// Which of `supported` the setting is. They are spelled as in JSON, but without quotes.
+  std::size_t choice(std::string_view key, std::initializer_list<std::string_view> supported) const;
+  /// The same check, for a setting that may be absent.
+  void require(std::string_view key, std::initializer_list<std::string_view> supported) const;
   /// Throws if the object at `key` has a member that is not `known`.
   void allow_only(std::string_view key, std::initializer_list<std::string_view> known) const;
   [[noreturn]] void refuse(const std::string& problem) const;

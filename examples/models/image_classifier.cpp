@@ -9,11 +9,12 @@ namespace {
 
 /// A file may leave out what timm's defaults say.
 resnet::config resnet_config(const checkpoint& files) {
-  files.require("model_type", {"timm_wrapper"});
-  const bool is_deeper = files.require("architecture", {"resnet18", "resnet34"}) == 1;
-  files.allow_only("model_args", {"layers", "channels"});
-  return {.layers = is_deeper ? files.sizes("model_args/layers", {3, 4, 6, 3})
-                              : files.sizes("model_args/layers", {2, 2, 2, 2}),
+  const bool is_deeper = files.choice("architecture", {"resnet18", "resnet34"}) == 1;
+  files.allow_only("model_args", {"layers", "channels", "num_classes", "in_chans", "global_pool"});
+  files.require("model_args/in_chans", {"3"});
+  for (const char* key : {"global_pool", "model_args/global_pool"}) files.require(key, {"avg"});
+  const std::vector<std::int64_t> of_18{2, 2, 2, 2}, of_34{3, 4, 6, 3};
+  return {.layers = files.sizes("model_args/layers", is_deeper ? of_34 : of_18, checkpoint::most_layers),
           .channels = files.sizes("model_args/channels", {64, 128, 256, 512}),
           .num_classes = files.size("num_classes", 1000)};
 }

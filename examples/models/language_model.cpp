@@ -9,7 +9,7 @@ namespace {
 
 /// A file may leave out what transformers' defaults say.
 gpt2::config gpt2_config(const checkpoint& files) {
-  files.require("model_type", {"gpt2"});
+  files.choice("model_type", {"gpt2"});
   files.require("activation_function", {"gelu_new", "gelu_pytorch_tanh"});
   files.require("scale_attn_weights", {"true"});
   files.require("scale_attn_by_inverse_layer_idx", {"false"});
@@ -20,7 +20,7 @@ gpt2::config gpt2_config(const checkpoint& files) {
           .n_positions = files.size("n_positions", 1024),
           .n_embd = width,
           .n_inner = files.size("n_inner", 4 * width),
-          .n_layer = files.size("n_layer", 12),
+          .n_layer = files.size("n_layer", 12, checkpoint::most_layers),
           .n_head = heads,
           .layer_norm_epsilon = files.number("layer_norm_epsilon", 1e-5)};
 }

@@ -1,12 +1,10 @@
 # GPT-2, MiniLM and ResNet, compiled once for the examples, the benchmark and the tests.
+models_sources = files('checkpoint.cpp', 'image_classifier.cpp', 'language_model.cpp', 'sentence_encoder.cpp')
 models_dep = disabler()
 if has_json
   models = static_library(
     'models',
-    'checkpoint.cpp',
-    'image_classifier.cpp',
-    'language_model.cpp',
-    'sentence_encoder.cpp',
+    models_sources,
     dependencies: dyn_core_dep,
     build_by_default: false,
   )

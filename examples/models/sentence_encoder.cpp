@@ -9,7 +9,7 @@ namespace {
 
 /// A file may leave out what transformers' defaults say.
 minilm::config minilm_config(const checkpoint& files) {
-  files.require("model_type", {"bert"});
+  files.choice("model_type", {"bert"});
   files.require("hidden_act", {"gelu"});
   files.require("position_embedding_type", {"absolute"});
   files.require("is_decoder", {"false"});
@@ -20,7 +20,7 @@ minilm::config minilm_config(const checkpoint& files) {
           .type_vocab_size = files.size("type_vocab_size", 2),
           .hidden_size = width,
           .intermediate_size = files.size("intermediate_size", 3072),
-          .num_hidden_layers = files.size("num_hidden_layers", 12),
+          .num_hidden_layers = files.size("num_hidden_layers", 12, checkpoint::most_layers),
           .num_attention_heads = heads,
           .layer_norm_eps = files.number("layer_norm_eps", 1e-12)};
 }
