@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <array>
 #include <cstdint>
 #include <filesystem>
 
@@ -13,5 +14,11 @@ inline constexpr std::int64_t max_megapixels = 200;
 
 /// The image's brightness from 0 to 1, turned upright, with mid-grey behind whatever is transparent.
 pixels<float> read_grey(const std::filesystem::path& path);
+
+/// Red, green and blue.
+using colour_planes = std::array<pixels<std::uint8_t>, 3>;
+
+/// The image turned upright, with white behind whatever is transparent.
+colour_planes read_colour(const std::filesystem::path& path);
 
 void write_png(const std::filesystem::path& path, const pixels<std::uint8_t>& grey);
