@@ -30,6 +30,8 @@ has_package() {
     doctest-dev) has_header doctest/doctest.h ;;
     libstb-dev) has_header stb/stb_image.h ;;
     libdlpack-dev) has_header dlpack/dlpack.h ;;
+    libicu-dev) pkg-config --exists icu-i18n 2>/dev/null ;;
+    libcurl4-openssl-dev) pkg-config --exists libcurl 2>/dev/null ;;
     zlib1g-dev) has_header zlib.h ;;
     openmpi-bin) has_command mpirun ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;

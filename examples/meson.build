@@ -11,3 +11,15 @@ executable('convert', 'convert.cpp', dependencies: [dyn_core_dep, has_json ? [] 
 executable('fit', 'fit.cpp', dependencies: dyn_core_dep)
 subdir('train')
 subdir('serve')
+
+# The published models' programs. They are left out without ICU and libcurl, which no other example needs.
+icu = [dependency('icu-uc', required: false), dependency('icu-i18n', required: false)]
+curl = dependency('libcurl', required: false)
+if has_json and icu[0].found() and icu[1].found() and curl.found()
+  subdir('text')
+  subdir('gpt2')
+  subdir('embed')
+  if is_variable('image_file')
+    subdir('classify')
+  endif
+endif

@@ -1,0 +1,38 @@
+// Finds a model's files: in a folder, or by name on huggingface.co, through a cache.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace hub {
+
+/// Each `fetch` downloads what the cache lacks, and does nothing for a model that is a folder.
+class model {
+ public:
+  /// Takes a folder, or else a name such as "openai-community/gpt2". Fetches config.json.
+  explicit model(const std::string& folder_or_name);
+
+  const std::filesystem::path& folder() const { return folder_; }
+  /// transformers' `model_type`, or "timm".
+  const std::string& type() const { return type_; }
+  /// Throws unless it is one of these, which is better known before the weights are downloaded.
+  void require_type(const std::vector<std::string>& types) const;
+
+  void fetch_tokenizer() const;
+  /// One safetensors file, or an index and its shards.
+  void fetch_weights() const;
+  /// Whether the model has this file. That it has not is cached too.
+  bool fetch_if_present(const std::string& file) const;
+
+ private:
+  void fetch(const std::string& file) const;
+  bool download_file(const std::string& file) const;
+  [[noreturn]] void lacks(const std::string& what) const;
+
+  std::string name_;  // empty for a folder
+  std::filesystem::path folder_;
+  std::string type_;
+};
+
+}  // namespace hub

@@ -1,0 +1,16 @@
+# The tokenizers, and the downloader of ../hub, which reads its JSON with them. Neither needs dyn.
+text_and_hub_dep = declare_dependency(
+  link_with: static_library(
+    'text_and_hub',
+    'byte_pair.cpp',
+    'json_value.cpp',
+    'text_file.cpp',
+    'vocabulary.cpp',
+    'word_piece.cpp',
+    '../hub/download.cpp',
+    '../hub/hub.cpp',
+    dependencies: [icu, curl],
+  ),
+  dependencies: icu,
+)
+executable('tokenize', 'tokenize.cpp', dependencies: text_and_hub_dep)

@@ -1,0 +1,39 @@
+// Prints the token ids of texts, to compare with another tokenizer's.
+#include "../command_line.hpp"
+#include "../hub/hub.hpp"
+#include "byte_pair.hpp"
+#include "word_piece.hpp"
+
+namespace {
+
+constexpr const char* usage =
+    "usage: examples/run tokenize MODEL FILE\n"
+    "Prints a line of token ids for each string in FILE, a JSON list.\n"
+    "MODEL is a GPT-2 or a BERT: a folder, or a name on huggingface.co.";
+
+template <class Tokenizer>
+void print_ids(const std::filesystem::path& folder, const json_value& texts) {
+  const Tokenizer tokenizer(folder);
+  for (const json_value& text : texts.items()) {
+    const char* separator = "";
+    for (const std::int64_t id : tokenizer.encode(text.text()))
+      std::cout << std::exchange(separator, " ") << id;
+    std::cout << '\n';
+  }
+}
+
+void tokenize(const command_line& given) {
+  if (given.operands.size() != 2) throw usage_error("give a model and a file");
+  const json_value texts(given.operands[1]);
+  const hub::model model(given.operands[0]);
+  model.require_type({"gpt2", "bert"});
+  model.fetch_tokenizer();
+  if (model.type() == "gpt2")
+    print_ids<byte_pair_tokenizer>(model.folder(), texts);
+  else
+    print_ids<word_piece_tokenizer>(model.folder(), texts);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return run_program({argv, argv + argc}, usage, {}, tokenize); }
