@@ -18,3 +18,8 @@ executable('loading', 'loading.cpp', dependencies: dyn_io_dep)
 
 executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)
 executable('quickstart_eigen', 'quickstart_eigen.cpp', dependencies: dyn_dep)
+
+# It downloads the models as the examples do, so it is built only with them.
+if is_variable('text_and_hub_dep')
+  subdir('models')
+endif
