@@ -53,7 +53,8 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
   const std::size_t nul = text.find('\0');
   if (U_SUCCESS(status) && nul == std::string::npos) return text;
   const std::size_t line = lines_of(text.substr(0, nul) + '?').size();
-  throw encoding_error("line " + std::to_string(line) + " of " + path.string() + " is not " + name + " text");
+  throw encoding_error("line " + std::to_string(line) + " of " + path.string() + " is not " + name + " text" +
+                       (nul == std::string::npos ? "" : ": it has a NUL byte"));
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {
