@@ -60,7 +60,7 @@ constexpr product_sizes awkward[] = {{1, 1, 1},   {1, 9001, 1}, {1, 9, 4109}, {7
                                      {45, 99, 3}, {5, 100, 70}, {6, 131, 9},  {300, 3, 3},   {4, 4, 4},
                                      {9, 16, 2},  {3, 0, 40},   {7, 20, 33},  {11, 45, 150}, {13, 5, 100},
                                      {8, 17, 16}, {50, 30, 49}, {101, 9, 21}, {17, 530, 19}, {7, 260, 300},
-                                     {13, 7, 11}, {277, 6, 24}, {140, 21, 80}};
+                                     {13, 7, 11}, {3, 3, 1403}, {70, 4, 131}, {277, 6, 24},  {140, 21, 80}};
 
 TEST_CASE_TEMPLATE("matmul and linear are right at awkward sizes and strides", T, float, double, dyn::half,
                    dyn::bfloat16, std::int32_t) {
@@ -150,6 +150,15 @@ TEST_CASE("a very deep product does not drift") {
       CHECK(gives(LATER(-linear(a, transpose(wide, 0, 1), floats{5000})), {rows, 7}, wanted, 2e-4));
     }
   }
+}
+
+TEST_CASE("a very deep product takes each term once, whether its pieces are shared or its result") {
+  const doubles a = scattered<double>({3, 40001}, lying::by_columns), b = scattered<double>({40001, 5});
+  const doubles bias = scattered<double>({5});
+  CHECK(is_product(linear(a, transpose(b, 0, 1), bias), a, b, 0x1p-50, values_of(bias)));
+  // Each of a batch is cut in the same places, but its pieces are computed one after another.
+  const doubles twice = expand(b, {2, 40001, 5}), both = dyn::stack({a, a});
+  CHECK(holds(matmul(both, twice * 1)[1], {3, 5}, values_of(matmul(a, b))));
 }
 
 TEST_CASE("an infinity stays in its own row and column") {

@@ -92,8 +92,8 @@ packet<sum_type<S>> gather_first(const S* from, std::int64_t count, std::int64_t
 /// The first `count` elements, `stride` apart, and zeros in the other lanes. Nothing else is read.
 template <class S>
 DYN_INLINE packet<sum_type<S>> load_first(const S* from, std::int64_t count, std::int64_t stride = 1) {
-  using T = sum_type<S>;
 #if defined(EIGEN_VECTORIZE_AVX)
+  using T = sum_type<S>;
   if (std::same_as<S, T> && stride == 1) {
     const auto words = static_cast<int>(count * static_cast<std::int64_t>(sizeof(T) / 4));
 #if defined(EIGEN_VECTORIZE_AVX512)

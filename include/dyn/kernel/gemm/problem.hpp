@@ -9,16 +9,17 @@ namespace dyn::detail::gemm {
 
 /// The most rows that are multiplied as dot products. With more, packing the other operand pays.
 inline constexpr std::int64_t few_rows = 6;
-/// The deepest product that `path::small` takes.
-inline constexpr std::int64_t small_depth = 16;
+/// The deepest products that `path::small` and `path::shallow` take.
+inline constexpr std::int64_t small_depth = 16, shallow_depth = 4;
 
 /// All but `dots` add in the order of k, so only the choice of `dots` can change a result. Sizes and strides
 /// alone make it.
 enum class path : std::uint8_t {
-  blocks,  // register tiles over blocks that stay in cache
-  dots,    // a few rows, times a matrix whose columns are contiguous
-  sweep,   // one row, times a matrix whose rows are contiguous
-  small,   // the right operand is a few packets
+  blocks,   // register tiles over blocks that stay in cache
+  dots,     // a few rows, times a matrix whose columns are contiguous
+  sweep,    // one row, times a matrix whose rows are contiguous
+  small,    // the right operand is a few packets
+  shallow,  // the right operand is a few long rows
 };
 
 /// One matrix for each position in the batch. Strides count elements.
@@ -130,6 +131,10 @@ struct problem {
       how = path::small;
       return;
     }
+    if (k <= shallow_depth && n >= 8 * lane_count && b.column_stride == 1) {
+      how = path::shallow;
+      return;
+    }
     const auto thin_path = [&](std::int64_t rows, std::int64_t depth_stride, std::int64_t column_stride) {
       // A dot product ends in a sum across its lanes, which only a long one makes up for.
       return rows <= few_rows && depth_stride == 1 && k >= 16 * rows ? path::dots
@@ -143,6 +148,17 @@ struct problem {
     how = turns ? turned : as_is;
   }
 };
+
+template <class T, class S>
+void add_to_row(T* row, const S* bias, std::int64_t stride, std::int64_t count) {
+  std::int64_t j = 0;
+  for (; j + lanes<T> <= count && (stride == 0 || stride == 1); j += lanes<T>)
+    (load(row + j) + (stride == 1 ? load(bias + j) : packet<T>(static_cast<T>(*bias)))).store(row + j);
+  for (; j < count; j += lanes<T>) {
+    const std::int64_t part = std::min(lanes<T>, count - j);
+    store_first(row + j, load_first(row + j, part) + load_first(bias + j * stride, part, stride), part);
+  }
+}
 
 /// Adds the bias to each part of the result that a thread finishes, and reports it.
 template <class S>
@@ -193,16 +209,6 @@ class finisher {
     if (count_ == 0) first_ = first;
     count_ += count;
     if (count_ >= worth_reporting) flush();
-  }
-
-  static void add_to_row(T* row, const S* bias, std::int64_t stride, std::int64_t count) {
-    std::int64_t j = 0;
-    for (; j + lanes<T> <= count && (stride == 0 || stride == 1); j += lanes<T>)
-      (load(row + j) + (stride == 1 ? load(bias + j) : packet<T>(static_cast<T>(*bias)))).store(row + j);
-    for (; j < count; j += lanes<T>) {
-      const std::int64_t part = std::min(lanes<T>, count - j);
-      store_first(row + j, load_first(row + j, part) + load_first(bias + j * stride, part, stride), part);
-    }
   }
 
   void flush() {
