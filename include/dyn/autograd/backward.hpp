@@ -7,8 +7,8 @@ namespace dyn::detail {
 
 /// The ops for gradients of one floating type.
 struct gradient_ops {
-  const op_info *add, *sum, *expand, *squeeze, *zeros, *ones;
-  const op_info *to_float, *from_float;  // null for `float`
+  const op_info *add{}, *sum{}, *expand{}, *squeeze{}, *zeros{}, *ones{};
+  const op_info *to_float{}, *from_float{};  // null for `float`
 };
 /// For half, bfloat16, `float` and `double`. The engine is handed them, so that only a program that
 /// differentiates compiles them.

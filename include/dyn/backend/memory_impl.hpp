@@ -135,14 +135,13 @@ class memory_planner {
         // Updating an input in place saves more, and the raw result would overwrite that too early.
         if (home.first_step == step && home.type == raw.type && same(written.view, lead.view) &&
             same(home.elements, product(next.axes)) &&
-            std::ranges::none_of(plan_.donors.view(home.first_donor, home.donor_count), is_read_here)) {
+            !any_of(plan_.donors.view(home.first_donor, home.donor_count), is_read_here)) {
           raw.where = place::position;  // it needs no memory
           lead.buffer = next.arrays.back().buffer = written.buffer;
           return;
         }
       }
-      if (std::ranges::any_of(body.operands.view(writer.first_operand, writer.operand_count), is_lead))
-        return;
+      if (any_of(body.operands.view(writer.first_operand, writer.operand_count), is_lead)) return;
     }
   }
 

@@ -23,9 +23,11 @@ DYN_COLD id program::add(instruction i, span<const reading> reads) {
         other.reduced != i.reduced || other.operand_count != reads.size() || !same(other.home, i.home)) {
       return false;
     }
-    if (!std::ranges::equal(attributes_of(other), attributes_of(i),
-                            [](sym_int a, sym_int b) { return same(a, b); }))
-      return false;
+    const attribute_values ours = attributes_of(i), others = attributes_of(other);
+    if (ours.size() != others.size()) return false;
+    for (std::size_t k = 0; k < ours.size(); ++k) {
+      if (!same(ours[k], others[k])) return false;
+    }
     for (std::size_t k = 0; k < reads.size(); ++k) {
       const reading& theirs = operands[other.first_operand + k];
       if (theirs.source != reads[k].source || !same(theirs.view, reads[k].view)) return false;

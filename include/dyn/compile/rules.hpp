@@ -111,8 +111,9 @@ struct disallowed_for : disallow<Op> {};
 template <class Op>
 concept always_breaks = Op::always_breaks;
 
-inline constexpr std::size_t op_count =
-    boost::hana::unpack(all_ops, [](auto... ops) { return sizeof...(ops); });
+inline constexpr std::size_t op_count = []<class... Ops>(hana_types<Ops...>) {
+  return sizeof...(Ops);
+}(all_ops);
 
 /// The ops come first, with the trait applied.
 template <class Later>

@@ -16,8 +16,8 @@ DYN_LAZY DYN_COLD bool reaches_output(const graph& g, list<std::uint8_t> tracked
                         (is_floating(node.dtype) || !node.subgraphs.empty());
     for (const id input : node.inputs) tracked[node.id] |= passes ? tracked[input] : 0;
   }
-  return std::ranges::any_of(
-      g.outputs(), [&](id output) { return tracked[output] != 0 && is_floating(g.value(output).dtype); });
+  return any_of(g.outputs(),
+                [&](id output) { return tracked[output] != 0 && is_floating(g.value(output).dtype); });
 }
 
 DYN_LAZY DYN_COLD graph export_body(gradient_toolbox tools, const flow_body& body,

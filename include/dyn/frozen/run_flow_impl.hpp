@@ -35,7 +35,9 @@ DYN_LAZY DYN_CORE void check_types(const flow& form, const tensors& values,
         {name_of(form), ": ", what, " gives ", values.size(), " tensors, but ", other, " ", wanted.size()});
   for (std::size_t k = 0; k < values.size(); ++k) {
     const extents& sizes = access::data(values[k]).view.sizes;
-    if (values[k].dtype() == wanted[k].type && std::ranges::equal(sizes, wanted[k].sizes)) continue;
+    if (values[k].dtype() == wanted[k].type &&
+        std::equal(sizes.begin(), sizes.end(), wanted[k].sizes.begin(), wanted[k].sizes.end()))
+      continue;
     fail<shape_error>({name_of(form), ": ", what, " gives ", values[k].dtype(), sizes, " as its result ", k,
                        ", but ", other, " ", wanted[k].type, wanted[k].sizes, "; they must agree"});
   }

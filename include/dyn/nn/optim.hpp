@@ -54,7 +54,7 @@ struct sgd_rule {
     if (o.nesterov && (o.momentum == 0 || o.dampening != 0))
       fail<error>({"sgd: nesterov needs a momentum above 0, and a dampening of 0"});
   }
-  static std::span<const std::string_view> moments(const options& o) {
+  static span<const std::string_view> moments(const options& o) {
     static constexpr std::string_view names[] = {"momentum_buffer"};
     return {names, o.momentum != 0 ? 1U : 0U};
   }
@@ -86,7 +86,7 @@ struct adam_rule {
     check_option(name, "eps", o.eps);
     check_option(name, "weight_decay", o.weight_decay);
   }
-  static std::span<const std::string_view> moments(const options& o) {
+  static span<const std::string_view> moments(const options& o) {
     static constexpr std::string_view names[] = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
     return {names, o.amsgrad ? 3U : 2U};
   }

@@ -1,6 +1,7 @@
 // The state of a module, an optimizer or a generator as named tensors, and its way back.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/nn/module.hpp>
 #include <dyn/ops/random/draw.hpp>
 #include <map>
@@ -51,6 +52,13 @@ load_report check_state(const tensor_map& now, const tensor_map& given, bool str
   return report;
 }
 
+/// A toolbox that can only convert, so that a program which loads weights compiles no op for gradients.
+template <class... Floating>
+inline constexpr gradient_ops conversions_of[] = {
+    {.to_float = cast_between<float, Floating>(), .from_float = cast_between<Floating, float>()}...};
+template <class Later>
+inline constexpr gradient_toolbox conversions = conversions_of<later<half, Later>, bfloat16, float, double>;
+
 /// Writes `given` into the cells of `module`, all of them or none.
 template <class Module>
 load_report load_cells(const Module& module, const tensor_map& now, const tensor_map& given, bool strict) {
@@ -61,7 +69,7 @@ load_report load_cells(const Module& module, const tensor_map& now, const tensor
     const auto found = given.find(key);
     if (found == given.end()) return;
     writes.emplace_back(state.get(),
-                        own_elements(convert_floating(toolbox<Module>(), found->second, state->type)));
+                        own_elements(convert_floating(conversions<Module>, found->second, state->type)));
   });
   for (auto& [state, elements] : writes) assign_update(state->handle(), std::move(elements));
   return report;

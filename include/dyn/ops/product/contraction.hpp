@@ -105,8 +105,10 @@ class contraction_plan {
     auto least = cost(best);
     for (std::size_t b = 2; b < terms.size(); ++b) {
       for (std::size_t a = 0; a < b; ++a) {
-        if (const auto next = cost({a, b}); next < least)
-          std::tie(best, least) = std::pair(std::pair(a, b), next);
+        if (const auto next = cost({a, b}); next < least) {
+          best = {a, b};
+          least = next;
+        }
       }
     }
     return best;
