@@ -34,7 +34,7 @@ DYN_CORE void autograd_companion::recompute_cheap_values() {
     bool stored = false;
     ref<grad_node> recipe;
   };
-  std::vector<facts> about(tape_.nodes.size());
+  object_list<facts> about(tape_.nodes.size());
   const auto on_tape = [&](const tensor_data* data) {
     return data != nullptr && data->pending == &tape_ && tape_.nodes[data->node].result == data;
   };

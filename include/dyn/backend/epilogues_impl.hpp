@@ -16,7 +16,7 @@ class epilogue_finder {
   explicit epilogue_finder(fused_layout& plan) : plan_(plan) {}
 
   [[gnu::cold]] void run() {
-    std::vector<plan_step> before = std::exchange(plan_.steps, {});
+    object_list<plan_step> before = std::exchange(plan_.steps, {});
     const id first_safe = std::exchange(plan_.first_safe_step, 0);
     plan_.steps.reserve(before.size());
     for (id index = 0; index < before.size(); ++index) {
@@ -57,7 +57,7 @@ class epilogue_finder {
   }
 
   [[gnu::cold]] void adopt_producer(plan_step& loop) {
-    std::vector<plan_step>& done = plan_.steps;
+    object_list<plan_step>& done = plan_.steps;
     std::size_t at = done.size();
     while (at > 0 && done.size() - at < most_passed && done[at - 1].what == role::map &&
            volume(done[at - 1].axes) < volume(loop.axes))

@@ -113,7 +113,7 @@ class fused_plan final : public plan {
         size *= value_of(array.view.strides[d]) != 0 ? value_of(array.view.sizes[d]) : 1;
       run.bytes += size;
     }
-    this_thread.listener->on_kernel(run);
+    DYN_VIRTUAL(this_thread.listener, kernel_listener::on_kernel)(run);
   }
 
   /// Returns the scratch memory that the step then needs.

@@ -58,7 +58,7 @@ struct plan_step {
 };
 
 struct fused_layout {
-  std::vector<plan_step> steps;
+  object_list<plan_step> steps;
   list<plan_buffer> buffers;  // the inputs come first
   list<plan_array> outputs;
   list<id> donors;

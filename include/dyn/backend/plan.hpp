@@ -80,7 +80,7 @@ class interpreter {
  private:
   const graph& graph_;
   const frame& call_;
-  std::vector<ref<tensor_data>> values_;
+  object_list<ref<tensor_data>> values_;
   list<id> last_reader_;
   std::size_t progress_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <dyn/core/config.hpp>
+#include <dyn/core/object_list.hpp>
 #include <dyn/core/owned.hpp>
 #include <dyn/core/span.hpp>
 #include <new>

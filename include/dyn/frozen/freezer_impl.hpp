@@ -225,7 +225,8 @@ DYN_COLD graph freezer::to_graph(span<const id> outputs) const {
     data.add(op.name, node.result->type, node.result->view.sizes,
              {&op, node.offer, modes & ~mode::inference, about.control, value_of[n], about.draws}, operands,
              attributes, node.where);
-    if (about.control != nullptr) data.values.back().subgraphs = about.control->bodies;
+    if (about.control != nullptr)
+      data.values.back().subgraphs = {about.control->bodies.data(), about.control->bodies.size()};
   });
   for (const id output : outputs)
     data.details[data.outputs[data.outputs.push_back(value_of[output])]].last_reader = none;

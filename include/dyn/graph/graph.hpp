@@ -181,7 +181,7 @@ struct guard_set {
 };
 
 struct graph_data {
-  std::vector<graph::node> values;  // tensors, scalars, the integers if there are any, then the ops
+  object_list<graph::node> values;  // tensors, scalars, the integers if there are any, then the ops
   list<value_details> details;
   list<tensor_input> tensors;
   list<std::uint64_t> scalars;  // their bits when traced; in a composite's definition they are constants

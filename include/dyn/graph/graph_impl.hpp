@@ -98,7 +98,7 @@ DYN_COLD void graph_data::add(std::string_view name, dtype type, const extents& 
                               std::source_location where) {
   operands.append(inputs);
   attributes.append(integers);
-  graph::node& value = values.emplace_back();
+  graph::node& value = values.push_back({});
   value.id = details.push_back(about);
   value.op = name;
   value.inputs = operands.view(operands.size() - inputs.size(), inputs.size());

@@ -85,7 +85,7 @@ class step_trial {
         span += std::abs(array.strides[d]) * (array.sizes[d] - 1);
       }
       const std::size_t item = element_size(array.type);
-      const storage& memory = *memory_.emplace_back(storage::allocate(static_cast<std::size_t>(span) * item));
+      const storage& memory = *memory_.push_back(storage::allocate(static_cast<std::size_t>(span) * item));
       std::memset(memory.data, 0, memory.capacity);
       array.data = memory.data + static_cast<std::size_t>(before) * item;
       starts_.push_back({array.data, 0});
@@ -133,7 +133,7 @@ class step_trial {
   size_values value_of_;
   bool is_loop_;
   list<array_ref> arrays_;
-  std::vector<ref<storage>> memory_;
+  object_list<ref<storage>> memory_;
   list<stream_start> starts_;
   loop_sizes sizes_;
   loop_schedule schedule_;

@@ -112,7 +112,7 @@ class call_context {
   std::size_t segment_ = 0;
   int thread_limit_ = 0;  // the lowest that a recorded op was under
 
-  std::vector<known_plan> plans_;
+  object_list<known_plan> plans_;
   /// For each graph of a call, the plan that ran there last time. It is only a guess.
   std::uint16_t expected_[64]{};
   std::int64_t hits_ = 0;
@@ -124,8 +124,8 @@ class call_context {
   list<loan> loans_;
   list<tensor_data*> idle_proxies_;    // each with its own lent storage
   list<tensor_data*> results_;         // references to what the last graph computed
-  std::vector<ref<storage>> spares_;   // for each delivery
-  std::vector<ref<storage>> retired_;  // for each output, the buffer that its variable held before
+  object_list<ref<storage>> spares_;   // for each delivery
+  object_list<ref<storage>> retired_;  // for each output, the buffer that its variable held before
   list<array_ref> sources_of_deliveries_;
   loop_runner copier_;
 };

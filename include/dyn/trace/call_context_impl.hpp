@@ -61,7 +61,7 @@ DYN_CORE ref<tensor_data> run_checked(const op_info& op, span<const operand> ope
   run.finish = now();
   run.bytes = bytes_of(*result);
   for (const operand& in : operands) run.bytes += in.tensor != nullptr ? bytes_of(*in.tensor) : 0;
-  this_thread.listener->on_kernel(run);
+  DYN_VIRTUAL(this_thread.listener, kernel_listener::on_kernel)(run);
   return result;
 }
 
@@ -126,7 +126,8 @@ DYN_CORE void call_context::flush(span<delivery> deliveries, bool is_last) {
   struct tell_profiler {
     const tape& recorded;
     ~tell_profiler() {
-      if (this_thread.listener != nullptr) this_thread.listener->after_graph(recorded);
+      if (this_thread.listener != nullptr)
+        DYN_VIRTUAL(this_thread.listener, kernel_listener::after_graph)(recorded);
     }
   } const at_end{tape_};
   try {
@@ -180,7 +181,7 @@ DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame
   const owned<plan> eager = code == nullptr ? make_eager_plan(g) : nullptr;
   if (code == nullptr) code = eager.get();
   kernel_listener* const listener = this_thread.listener;
-  if (listener != nullptr) listener->before_graph(tape_);
+  if (listener != nullptr) DYN_VIRTUAL(listener, kernel_listener::before_graph)(tape_);
   if (listener == nullptr || code->reports_kernels()) return code->run(call, state);
 
   const std::string name = join({"graph of ", g.nodes().size(), " ops on \"",
@@ -193,7 +194,7 @@ DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame
   run.finish = now();
   for (const tensor_data* input : call.inputs) run.bytes += bytes_of(*input);
   for (const frame_output& output : call.outputs) run.bytes += bytes_of(*output.result);
-  listener->on_kernel(run);
+  DYN_VIRTUAL(listener, kernel_listener::on_kernel)(run);
 }
 
 DYN_HOT bool call_context::can_run(const known_plan& known) {
@@ -233,7 +234,7 @@ DYN_COLD call_context::known_plan* call_context::fetch_plan(const frame& call, s
     std::swap(plans_[k], plans_.back());
     plans_.pop_back();
   }
-  return &plans_.emplace_back(known_plan{hash, std::move(trace), nullptr});
+  return &plans_.push_back({hash, std::move(trace), nullptr});
 }
 
 }  // namespace dyn::detail

@@ -6,7 +6,6 @@
 #include <dyn/core/storage.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <string_view>
-#include <vector>
 
 namespace dyn {
 
@@ -28,9 +27,12 @@ class cast_cache {
     for (const entry& known : entries_) {
       if (known.original.get() == &original && known.autocast_mode == autocast_mode) return known.rounded;
     }
-    std::erase_if(entries_, [](const entry& known) { return holders(*known.original) == 1; });
-    entries_.push_back({ref<tensor_data>::share(&original), make(), autocast_mode});
-    return entries_.back().rounded;
+    for (std::size_t k = entries_.size(); k-- > 0;) {
+      if (holders(*entries_[k].original) != 1) continue;
+      std::swap(entries_[k], entries_.back());
+      entries_.pop_back();
+    }
+    return entries_.push_back({ref<tensor_data>::share(&original), make(), autocast_mode}).rounded;
   }
 
  private:
@@ -38,7 +40,7 @@ class cast_cache {
     ref<tensor_data> original, rounded;
     std::uint32_t autocast_mode;
   };
-  std::vector<entry> entries_;
+  object_list<entry> entries_;
 };
 
 }  // namespace detail

@@ -82,7 +82,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
   /// Drops the plans, the guard failures and the counts.
   void reset();
   /// Its plans, the oldest first.
-  std::vector<std::shared_ptr<compiled_trace>> plans();
+  object_list<std::shared_ptr<compiled_trace>> plans();
   /// The function that runs the bodies of its control flow.
   std::shared_ptr<function_state> inner();
 
@@ -116,12 +116,12 @@ class function_state : public std::enable_shared_from_this<function_state> {
   std::shared_ptr<compiled_trace> compile(const plan_request& request, const graph& traced,
                                           const compiled_trace* same_trace);
   void log_plan(const compiled_trace& fresh) const;
-  void insert(std::shared_ptr<compiled_trace> fresh, std::vector<std::shared_ptr<compiled_trace>>& evicted);
+  void insert(std::shared_ptr<compiled_trace> fresh, object_list<std::shared_ptr<compiled_trace>>& evicted);
 
   /// A context keeps its slot while it is in use, and leaves `in_use()` there.
   std::atomic<call_context*> idle_[most_idle_contexts]{};
   std::mutex mutex_;                                    // for all below
-  std::vector<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
+  object_list<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
   std::shared_ptr<function_state> inner_;
   std::size_t node_count_ = 0;
   std::int64_t credit_ = budget::compiles * budget::hits_per_compile;

@@ -113,7 +113,7 @@ DYN_COLD bool function_state::may_compile(const plan_request& request) {
   return miss.count % budget::misses_to_compile == 0;
 }
 
-DYN_COLD std::vector<std::shared_ptr<compiled_trace>> function_state::plans() {
+DYN_COLD object_list<std::shared_ptr<compiled_trace>> function_state::plans() {
   const std::lock_guard lock(mutex_);
   return plans_;
 }
@@ -125,7 +125,7 @@ DYN_COLD std::shared_ptr<function_state> function_state::inner() {
 }
 
 DYN_COLD void function_state::reset() {
-  std::vector<std::shared_ptr<compiled_trace>> dropped;  // a user's executable is destroyed outside the lock
+  object_list<std::shared_ptr<compiled_trace>> dropped;  // a user's executable is destroyed outside the lock
   std::shared_ptr<function_state> inner;
   {
     const std::lock_guard lock(mutex_);
@@ -160,7 +160,7 @@ class phase_timer {
 
 DYN_COLD std::shared_ptr<compiled_trace> function_state::plan_for(const plan_request& request) {
   const tape& recorded = request.recorded;
-  std::vector<std::shared_ptr<compiled_trace>> evicted;  // a user's executable is destroyed outside the lock
+  object_list<std::shared_ptr<compiled_trace>> evicted;  // a user's executable is destroyed outside the lock
   std::shared_ptr<compiled_trace> same_trace;            // the latest of each kind
   std::shared_ptr<compiled_trace> same_segment;
   std::unique_lock lock(mutex_);
@@ -231,24 +231,24 @@ DYN_COLD void function_state::log_plan(const compiled_trace& fresh) const {
 }
 
 DYN_COLD void function_state::insert(std::shared_ptr<compiled_trace> fresh,
-                                     std::vector<std::shared_ptr<compiled_trace>>& evicted) {
+                                     object_list<std::shared_ptr<compiled_trace>>& evicted) {
   const std::size_t nodes = fresh->guarded.nodes().size();
   // A plan that has run since it was last the oldest gets a second chance.
   for (std::size_t chances = plans_.size();
        !plans_.empty() && (plans_.size() >= budget::plans || node_count_ + nodes > budget::nodes);) {
-    std::rotate(plans_.begin(), plans_.begin() + 1, plans_.end());
+    for (std::size_t k = 1; k < plans_.size(); ++k) plans_[k - 1].swap(plans_[k]);
     compiled_trace& oldest = *plans_.back();
     if (chances > 0 && oldest.used.exchange(false)) {
       --chances;
       continue;
     }
-    evicted.push_back(plans_.back());
+    evicted.push_back(std::move(plans_.back()));
     oldest.evicted = true;
     ++record.evictions;
     node_count_ -= oldest.guarded.nodes().size();
     plans_.pop_back();
   }
-  plans_.push_back(fresh);
+  plans_.push_back(std::move(fresh));
   node_count_ += nodes;
 }
 

@@ -53,9 +53,9 @@ inline constexpr auto autocast_infos = [] {
 }();
 
 /// Dispatches one of `infos`, with the first two operands taken from the scope's cache where they can be.
-[[gnu::noinline]] inline tensor_handle dispatch_rounded(const std::array<op_info, 4>& infos,
-                                                        span<operand> operands, attribute_values attributes,
-                                                        location where) {
+template <class = void>
+[[gnu::noinline]] tensor_handle dispatch_rounded(const std::array<op_info, 4>& infos, span<operand> operands,
+                                                 attribute_values attributes, location where) {
   ref<tensor_data> cached[2];
   dim_set rounded = 0;
   for (std::size_t k = 0; k < 2 && this_thread.casts != nullptr; ++k) {
