@@ -1,4 +1,4 @@
-"""Times compiling the quickstart against compiling the same program in plain Eigen."""
+"""Times compiling the quickstart and the GPT-2 example against compiling a small program in plain Eigen."""
 
 import os
 import resource
@@ -7,9 +7,19 @@ import statistics
 import subprocess
 from pathlib import Path
 
+import results
+
 ROOT = Path(__file__).resolve().parents[1]
 FLAGS = ["-std=c++20", "-O2", "-march=native", "-fopenmp"]
-ROUNDS = 3
+PLAIN = ["bench/quickstart_eigen.cpp"]
+# Each program's rounds, and those of its sources that include dyn. GPT-2's tokenizer and downloader do not.
+PROGRAMS = {
+    "quickstart": (2, ["examples/quickstart.cpp"]),
+    "gpt2": (
+        1,
+        ["examples/gpt2/main.cpp", "examples/models/language_model.cpp", "examples/models/checkpoint.cpp"],
+    ),
+}
 
 
 def children_seconds() -> float:
@@ -17,21 +27,41 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def seconds_to_compile(source: str) -> float:
-    """Processor time, which other load on the machine disturbs less than the clock's."""
+def seconds_to_compile(sources: list[str]) -> float:
+    """As one translation unit, in processor time, which other load disturbs less than the clock's."""
     eigen = shlex.split(subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True))
-    command = [*shlex.split(os.environ["CXX"]), *FLAGS, *eigen, "-Iinclude", "-c", source, "-o", os.devnull]
+    command = [
+        *shlex.split(os.environ["CXX"]),
+        *FLAGS,
+        *eigen,
+        "-Iinclude",
+        "-c",
+        "-xc++",
+        "-",
+        "-o",
+        os.devnull,
+    ]
+    unit = "".join(f'#include "{source}"\n' for source in sources)
     start = children_seconds()
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"CCACHE_DISABLE": "1"}, check=True)
+    subprocess.run(
+        command, input=unit, text=True, cwd=ROOT, env=os.environ | {"CCACHE_DISABLE": "1"}, check=True
+    )
     return children_seconds() - start
 
 
 def main() -> None:
-    sources = ["examples/quickstart.cpp", "bench/quickstart_eigen.cpp"]
-    rounds = [[seconds_to_compile(source) for source in sources] for _ in range(ROUNDS)]
-    with_dyn, plain = map(statistics.median, zip(*rounds, strict=True))
-    print(f"Compiling the quickstart, header-only with {' '.join(FLAGS)}:")
-    print(f"dyn {with_dyn:.1f} s, plain Eigen {plain:.1f} s, ratio {with_dyn / plain:.2f}x")
+    rows = []
+    for name, (rounds, sources) in PROGRAMS.items():
+        # The machine's speed drifts, so the baseline is timed before and after each round.
+        ours, plain = [], [seconds_to_compile(PLAIN)]
+        for _ in range(rounds):
+            ours.append(seconds_to_compile(sources))
+            plain.append(seconds_to_compile(PLAIN))
+        result = results.record("COMPILE", name, "plain Eigen", ours, plain)
+        times = [results.duration(statistics.median(each)) for each in (ours, plain)]
+        rows.append([name, *times, results.ratio(1 / result.speedup, result.noise)])
+    title = f"Compile time, header-only with {' '.join(FLAGS)}"
+    results.print_table(title, ["Program", "dyn", "The quickstart in plain Eigen", "Ratio"], rows)
 
 
 if __name__ == "__main__":
