@@ -144,6 +144,23 @@ TEST_CASE("mapping: a weight's pages are read on first use, and released once it
 }
 #endif
 
+TEST_CASE("mapping: a large weight is released piece by piece as it is packed") {
+  struct counter final : dyn::detail::memory_owner {
+    void release_pages(const std::byte* first, const std::byte* last) const override {
+      bytes += last - first;
+      ++pieces;
+    }
+    mutable std::atomic<std::int64_t> bytes{0}, pieces{0};
+  };
+  const floats table = dyn::ones<float>({8192, 64});
+  auto* const released = new counter;
+  dyn::detail::access::data(table).buffer->owner = released;
+  for (int use = 0; use < 2; ++use) CHECK(values_of(linear(dyn::ones<float>({64, 64}), table)).back() == 64);
+  CHECK(released->pieces > 2);
+  CHECK(released->bytes ==
+        2 * table.numel() * 4);  // once in pieces, and once more for the pages between them
+}
+
 TEST_CASE("skip_init: layers draw nothing, take no memory, and are NaN until they are loaded") {
   const scratch_folder folder;
   const std::uint64_t drawn = dyn::default_generator().offset();

@@ -16,11 +16,18 @@ template <class T>
   if (!may_pack) return reinterpret_cast<const T*>(job.packed_in_its_place(operand, format));
   const auto fill = [&](std::byte* memory) {
     const matrix<const T> b = p.at<const T>(p.b, 0);
+    const memory_owner* const owner = job.homes[operand]->owner;
     parallel_for(threads, ceil_div(p.n, width), [&](int /*member*/, std::int64_t first, std::int64_t last) {
       const std::int64_t end = std::min(last * width, p.n);
-      for (std::int64_t j = first * width; j < end; j += columns_together)
-        pack_panels(reinterpret_cast<T*>(memory) + j * p.k, b.from(0, j), p.k,
-                    std::min(columns_together, end - j));
+      for (std::int64_t j = first * width; j < end; j += columns_together) {
+        const std::int64_t columns = std::min(columns_together, end - j);
+        pack_panels(reinterpret_cast<T*>(memory) + j * p.k, b.from(0, j), p.k, columns);
+        // Whole columns of a mapped weight can go at once, so that a large one is never in memory twice.
+        if (owner != nullptr && b.row_stride == 1 && b.column_stride >= p.k) {
+          owner->release_pages(reinterpret_cast<const std::byte*>(b.from(0, j).data),
+                               reinterpret_cast<const std::byte*>(b.from(p.k, j + columns - 1).data));
+        }
+      }
     });
   };
   const auto bytes = static_cast<std::size_t>(packed_panels<T>::elements(p.k, p.n)) * sizeof(T);
