@@ -15,6 +15,7 @@ executable('worker', tables, peers, 'heap_meter.cpp', 'worker.cpp', link_with: m
 sweep = files('sweep/main.cpp', 'sweep/kernels.cpp', 'sweep/planning.cpp')
 executable('sweeper', sweep, link_with: machine, dependencies: dyn_core_dep)
 executable('loading', 'loading.cpp', dependencies: dyn_io_dep)
+executable('modes', 'modes.cpp', dependencies: dyn_core_dep)
 
 executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)
 executable('quickstart_eigen', 'quickstart_eigen.cpp', dependencies: dyn_dep)
