@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <dyn/dyn.hpp>
+#include <thread>
 
 namespace {
 
@@ -208,4 +209,51 @@ TEST_CASE("a warm into allocates nothing for a tracked module or a training step
     // Blocks of one size can differ a little in what they hold. A leak would be many bytes a step.
     CHECK(growth(bytes_alive, many) < 1000);
   }
+}
+
+TEST_CASE("a warm into allocates nothing under any mode or pass") {
+  const floats weight = dyn::ones({70, 70});
+  const std::vector<float> in(70 * 70, 1);
+  std::vector<float> out(in.size());
+  const std::function fn = [&](const floats& x) -> floats {
+    return matmul(reshape(x * 2, {70, 70}), weight) + 1;
+  };
+  for (dyn::options settings :
+       {dyn::options{.mode = dyn::mode::reduce_overhead}, dyn::options{.mode = dyn::mode::max_autotune},
+        dyn::options{.passes = {{"kernel-mm", false}}}, dyn::options{.passes = {{"matmul-padding", true}}}}) {
+    settings.threads = 1;
+    const auto f = dyn::compile(fn, settings);
+    for (int call = 0; call < 2; ++call) f.into(out, in);
+    CHECK(growth(allocations, [&] { f.into(out, in); }) == 0);
+    CHECK(out.back() == 141);
+  }
+}
+
+TEST_CASE(
+    "a result that was dropped is recycled: a large one under reduce_overhead, and a small one always") {
+  const floats big = dyn::ones({side, side}), small = dyn::ones({16});
+  const auto standard = dyn::compile(chain),
+             reduced = dyn::compile(chain, {.mode = dyn::mode::reduce_overhead});
+  const auto allocated = [](const std::atomic<long>& counter, const auto& f, const floats& x) {
+    for (int call = 0; call < 3; ++call) f(x);
+    return growth(counter, [&] { f(x); });
+  };
+  CHECK(allocated(large_allocations, standard, big) == 1);
+  CHECK(allocated(large_allocations, reduced, big) == 0);
+  if (dyn::detail::block_pool::most_kept == 0) return;
+  CHECK(allocated(allocations, reduced, big) == 0);
+  CHECK(allocated(allocations, standard, small) == 0);
+}
+
+TEST_CASE("a thread frees the small blocks that it kept, and tensors that outlast its pool") {
+  const std::function<void()> on_a_thread = [] {
+    std::thread([from_elsewhere = floats{1, 2}]() mutable {
+      thread_local floats last;  // it is made before the pool opens, and so destroyed after that closes
+      last = from_elsewhere * 2;
+      from_elsewhere = floats();
+      for (int k = 0; k < 100; ++k) last = last + dyn::ones({k + 1, 2})[k];
+    }).join();
+  };
+  // This thread's own pool gives blocks away, so it is a new one too.
+  CHECK(growth(blocks_alive, [&] { std::thread(on_a_thread).join(); }) == 0);
 }

@@ -8,7 +8,8 @@ namespace dyn::detail {
 /// On a few elements, walking a schedule costs several times as much as its kernels do.
 class direct_loop {
  public:
-  /// Returns false if the schedule needs `run_loop`.
+  /// Returns false if the schedule needs `run_loop`. Otherwise the schedule must stay as it is, and where it
+  /// is.
   bool prepare(const loop_schedule& schedule);
 
   void run(const stream_start* streams, std::byte* scratch) {
@@ -20,30 +21,30 @@ class direct_loop {
       operands[each.operand].data = streams[each.stream].data + streams[each.stream].offset * each.bytes;
     for (const call& next : calls_) {
       const kernel_operand* const own = operands + next.result;
-      if (next.needs_feeding)
-        feed(next);
+      if (next.run != nullptr)
+        next.run(own + 1, const_cast<std::byte*>(own->data), next.count);
       else
-        next.kernel->run(own + 1, const_cast<std::byte*>(own->data), next.count);
+        run_other(next);
     }
   }
 
  private:
   struct call {
-    const loop_kernel* kernel;
+    decltype(loop_kernel::run) run;  // null unless the kernel can take the operands as they are
+    const loop_schedule::step* pass;
     std::size_t count;
-    id result, inputs;   // among the operands; the inputs follow the result
-    bool needs_feeding;  // it ends in part of a packet, or repeats an element that must fill one
+    id result;  // among the operands; the inputs follow it
   };
   struct link {
     id operand, stream;
     std::int64_t bytes;  // of an element of the stream, or before the buffer in the scratch memory
   };
 
-  void feed(const call& next) const;
+  void run_other(const call& next) const;
 
+  const loop_schedule* schedule_ = nullptr;
   list<call> calls_;
   list<kernel_operand> operands_;
-  list<std::uint32_t> item_sizes_;
   list<link> to_streams_, to_scratch_;
   const std::byte* scratch_ = nullptr;
 };

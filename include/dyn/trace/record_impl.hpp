@@ -15,6 +15,15 @@ namespace dyn::detail {
   return true;
 }
 
+/// Whether `other` broadcasts to `sizes`. Both are plain numbers.
+DYN_CORE bool covers(const extents& sizes, const extents& other) {
+  if (other.size() > sizes.size()) return false;
+  for (const sym_int* own = sizes.end() - other.size(); const sym_int size : other) {
+    if (symbol::word(size) != symbol::word(*own++) && symbol::word(size) != 1) return false;
+  }
+  return true;
+}
+
 DYN_CORE const extents& tape::infer_sizes(const op_info& op, span<const operand> operands,
                                           attribute_values integers) {
   static constexpr extents no_dims;
@@ -147,8 +156,11 @@ template <std::size_t Count>
       if (owner != nullptr || tensor->is_lost()) return nullptr;
       needs_room = needs_room || !inputs.has_room(Count) || inputs.size() + Count > few_inputs;
     }
-    if (model != nullptr && !same_words(model->view.sizes, tensor->view.sizes)) return nullptr;
-    model = tensor;
+    if (model == nullptr || same_words(model->view.sizes, tensor->view.sizes) ||
+        covers(tensor->view.sizes, model->view.sizes))
+      model = tensor;
+    else if (!covers(model->view.sizes, tensor->view.sizes))
+      return nullptr;
   }
   if (model == nullptr) return nullptr;
   if (needs_room) make_room(Count, 0);

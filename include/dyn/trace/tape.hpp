@@ -61,9 +61,9 @@ class tape {
   /// Throws on a shape error, and then records nothing.
   ref<tensor_data> record(const op_info& op, span<const operand> operands, attribute_values integers,
                           std::source_location where);
-  /// The same for most pointwise ops: those on scalars and untracked tensors of one shape. For any other it
-  /// does nothing and returns null. The caller takes over a reference to the result, and sets the node's
-  /// `where`.
+  /// The same for most pointwise ops: those on scalars and untracked tensors, one of which has the result's
+  /// shape. For any other it does nothing and returns null. The caller takes over a reference to the result,
+  /// and sets the node's `where`.
   template <std::size_t Count>
   tensor_data* record_alike(const op_info& op, const operand* operands);
   id find_input(const tensor_data* tensor) const;

@@ -84,9 +84,24 @@ class index_attributes {
     for (const sym_int value : {sym_int(std::int64_t{mode}), start, size, step}) values_[count_++] = value;
   }
 
+  /// Most slices have a step of 1 and no symbol, and so need none of the calls that symbolic arithmetic
+  /// makes.
+  bool add_plain_run(const slice& range, sym_int size) {
+    const sym_int first = range.start.value.value_or(0), last = range.stop.value.value_or(size);
+    if (size.is_symbolic() || first.is_symbolic() || last.is_symbolic() || range.step.is_symbolic())
+      return false;
+    const auto within = [&](std::int64_t bound) {
+      return std::clamp<std::int64_t>(bound < 0 ? bound + hint(size) : bound, 0, hint(size));
+    };
+    const std::int64_t start = within(hint(first)), count = within(hint(last)) - start;
+    add(op::index::sliced, count > 0 ? start : 0, std::max<std::int64_t>(count, 0), 1);
+    return true;
+  }
+
   void add_slice(std::string_view op, const slice& range, sym_int size) {
     if (range.step == 0) fail<index_error>({op, ": a slice's step is 0; use a positive or a negative one"});
     if (!range.start.value && !range.stop.value && range.step == 1) return add(op::index::whole, 0, 1, 1);
+    if (same(range.step, 1) && add_plain_run(range, size)) return;
     const bool forwards = range.step > 0;
     const sym_int lowest = forwards ? 0 : -1;
     const auto within = [&](const slice::bound& bound, bool is_high) {
