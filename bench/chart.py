@@ -12,7 +12,7 @@ BAR_PEER = {"MATMUL": "MKL or OpenBLAS"}
 MARKS = {"JAX": "m0-4 4 7h-8z", "hand-fused Eigen": "m-3-3h6v6h-6z", "ONNX Runtime": "m0-4 4 4-4 4-4-4z"}
 WIN, TIE, LOSS = "#56a0d3", "#b8b8b8", "#e8833a"
 TICKS = [0.25, 0.5, 1, 2, 4, 8, 16]
-ROW, LABELS, PLOT, FIGURES, TOP = 16, 190, 240, 44, 60
+ROW, LABELS, PLOT, FIGURES, TOP = 16, 215, 240, 44, 60
 WIDTH = LABELS + PLOT + FIGURES
 
 

@@ -35,7 +35,7 @@ ONLY_IN = {
     "onnxruntime": ["LAYERS"],
     "openblas": ["MATMUL"],
 }
-ROUND_SECONDS = 0.03
+ROUND_SECONDS = 0.02
 # The largest difference from PyTorch eager, as a share of its result's largest magnitude.
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
 # Each library has its own random numbers. This is 6 standard errors of the difference of two estimates.

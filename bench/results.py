@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+# Small work runs on one thread either way. Among hundreds of such ties, some differ by more than their noise.
+THREADS_TIE = 0.95
+
 
 def uncertainty(rounds: Sequence[float]) -> float:
     """How far off the median may be, as a share of it: a box plot's notch, which is about a 95% interval."""

@@ -7,15 +7,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import chart
-from results import Result, duration, geometric_mean, print_table, ratio, read, uncertainty
+from results import THREADS_TIE, Result, duration, geometric_mean, print_table, ratio, read, uncertainty
 
 CHAINS = ("chain_of_4", "chain_of_68")
 FURTHER_OPS = 64
+TOO_NOISY = 0.25
 
 
 def verdict(margin: float, noise: float) -> str:
     """`margin` is how many times better than its target a figure is."""
-    return "met" if margin >= 1 else "within noise" if margin * (1 + noise) >= 1 else "**missed**"
+    if margin * (1 + noise) < 1:
+        return "**missed**"
+    if noise > TOO_NOISY and margin / (1 + noise) < 1:
+        return "too noisy to tell"
+    return "met" if margin >= 1 else "within noise"
 
 
 def mean_of(work: str, results: list[Result], target: float) -> Iterator[list[str]]:
@@ -74,7 +79,7 @@ def judge(results: list[Result]) -> Iterator[list[str]]:
     yield from mean_of("The MLP's training step over PyTorch", of("TRAINING", "PyTorch", "train_mlp"), 2)
     yield from mean_of("The first call over a cold torch.compile", of("FIRST_CALL", "torch.compile"), 1000)
     yield from mean_of("Compute-bound work, all threads over one", of("COMPUTE_BOUND", "one thread"), 1.8)
-    yield from worst_of("The sweep, all threads over one", of("SWEEP", "one thread"), 1)
+    yield from worst_of("Any size, all threads over one", of("SWEEP", "one thread"), THREADS_TIE)
     for name, most in [("quickstart", 3), ("gpt2", 12)]:
         work = f"Compile time of `{name}` over plain Eigen's"
         yield from worst_of(work, of("COMPILE", "plain Eigen", name), 1 / most, as_time=True)

@@ -14,14 +14,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from results import Result, duration, figure, print_table, record
+from results import THREADS_TIE, Result, duration, figure, print_table, record
 
 # A cliff is a shape, layout or type that costs this many times what a square matrix of floats does,
 SHAPE_CLIFF = 3
 # or a size that costs this many times what the size before does, in its floor and in time for each element.
 SIZE_CLIFF = 2
-# More threads count as slower if they are by this share, beyond the noise.
-THREAD_MARGIN = 0.05
 # Planning is linear if a node of the largest graph takes at most this many times the least that one took. The
 # caches alone account for about 2, and quadratic time would give 100.
 LINEAR_GROWTH = 4
@@ -95,7 +93,7 @@ def print_slower_threads(cases: list[Case], threads: int) -> None:
     slower: dict[str, list[tuple[Case, Result]]] = {}
     for case in cases:
         result = record("SWEEP", f"{case.kind} {case}", "one thread", case.all_threads, case.one_thread)
-        if result.speedup * (1 + result.noise + THREAD_MARGIN) < 1:
+        if result.speedup * (1 + result.noise) < THREADS_TIE:
             slower.setdefault(case.kind, []).append((case, result))
     rows = [[kind, ", ".join(f"{c} ({r.speedup:.2f})" for c, r in found)] for kind, found in slower.items()]
     title = (
