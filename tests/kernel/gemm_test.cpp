@@ -136,6 +136,18 @@ TEST_CASE("thin products read the packed copy of a mapped weight, and give the s
   }
 }
 
+TEST_CASE("a large term does not swallow all the small ones after it") {
+  // In one chain, each 1 would be lost. At most those in the first chain may be.
+  floats column = dyn::ones({2000, 1});
+  column.set({0, 0}, 0x1p25F);
+  for (const std::int64_t rows : {1, 3, 20}) {
+    const floats b = column * dyn::ones({2000, 150});
+    for (int use = 0; use < 2; ++use) {
+      for (const float sum : matmul(dyn::ones({rows, 2000}), b).to_vector()) REQUIRE(sum > 0x1p25F + 1700);
+    }
+  }
+}
+
 TEST_CASE("a very deep product does not drift") {
   // One chain of additions would be off by 1e-3 or more. The depths take an odd and an even number of pieces.
   for (const std::int64_t k : {300000, 305001}) {

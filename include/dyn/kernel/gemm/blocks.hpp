@@ -18,17 +18,11 @@ inline constexpr std::int64_t group_rows = 22 * tile_rows, streamed_rows = 4 * t
 inline constexpr std::int64_t box_elements = 16384;
 /// A block that spans no more than this is in L1 whatever its strides, so it needs no packing.
 inline constexpr std::int64_t near_bytes = std::int64_t{16} << 10;
-/// Up to this many rows do not pay for packing b. They read it in place, this few of its rows at a time.
+/// Up to this many rows do not pay for packing b. They read it in place, in chains of this few rows.
 inline constexpr std::int64_t unpacked_rows = tile_rows, unpacked_depth = 32;
 /// The same for a b that is near, and is read all at once.
 inline constexpr std::int64_t unpacked_near_rows = 4 * tile_rows;
 }  // namespace blocking
-
-/// The size of the fewest equal pieces, of at most `most`, that cover `total`. Both are multiples of `unit`.
-constexpr std::int64_t even_piece(std::int64_t total, std::int64_t most, std::int64_t unit) {
-  const std::int64_t pieces = std::max<std::int64_t>(ceil_div(total, most), 1);
-  return std::max<std::int64_t>(ceil_div(ceil_div(total, pieces), unit), 1) * unit;
-}
 
 template <class S>
 class blocked_product {
@@ -47,10 +41,10 @@ class blocked_product {
       : job_(job),
         p_(p),
         packs_a_(widens || (p.a.column_stride != 1 && (p.n > 4 * width || !is_near(p.a.column_stride)))),
-        depth_(even_piece(
-            p.k,
-            (packs_a_ ? blocking::packed_depth_bytes : blocking::depth_bytes) * job.tuned.depth / 100 / item,
-            16)),
+        chain_(p.m <= blocking::unpacked_rows && p.b.column_stride == 1 && !is_near(p.b.row_stride) && !widens
+                   ? blocking::unpacked_depth
+                   : chain_length(p.k)),
+        depth_(block_depth()),
         a_stride_(depth_ + 16),
         adds_bias_(!widens && p.bias.data != nullptr && p.bias.row_stride == 0 && p.bias.column_stride == 1 &&
                    p.n % lanes<T> == 0) {
@@ -69,7 +63,7 @@ class blocked_product {
       const bool near = is_near(p_.b.row_stride);
       reads_b_in_place_ = kept_ == nullptr && p_.b.column_stride == 1 &&
                           p_.m <= (near ? blocking::unpacked_near_rows : blocking::unpacked_rows);
-      if (reads_b_in_place_ && !near) depth_ = std::min(depth_, blocking::unpacked_depth);
+      if (reads_b_in_place_ && !near) depth_ = chain_;
     }
     const std::int64_t panels = ceil_div(p_.n, width), parts = row_parts(threads);
     // A task is one panel of one part of the rows, and a thread multiplies a run of them at once.
@@ -92,6 +86,14 @@ class blocked_product {
   }
 
  private:
+  /// Whole chains, so that no result depends on it.
+  std::int64_t block_depth() const {
+    const std::int64_t bytes = packs_a_ ? blocking::packed_depth_bytes : blocking::depth_bytes;
+    const std::int64_t chains =
+        std::max<std::int64_t>((bytes * job_.tuned.depth / 100 / item + chain_ / 2) / chain_, 1);
+    return even_piece(p_.k, chains * chain_, chain_);
+  }
+
   bool is_near(std::int64_t depth_stride) const {
     return std::abs(depth_stride) * std::min(p_.k, blocking::depth_bytes / item) * item <=
            blocking::near_bytes;
@@ -184,14 +186,15 @@ class blocked_product {
             if (!packs_a_) from = {a.from(i, q).data, a.row_stride, a.column_stride};
             if (adds_bias_ && is_last) sums.bias = p_.at<const T>(p_.bias, index).data + j;
             if (in_place > 0)
-              multiply_block(sums, from, panels_in_place{b.from(q, j)}, rows, depth, in_place);
+              multiply_block(sums, from, panels_in_place{b.from(q, j)}, rows, depth, in_place, {}, chain_);
           }
           if (in_place < columns) {
             std::span<const T> next = i + rows < bottom ? block.first_rows(depth) : next_block;
             if (streams_a())
               next = {from.data + rows * p_.k,
                       static_cast<std::size_t>(std::min(group, p_.m - i - rows) * p_.k)};
-            multiply_block(sums.from(0, in_place), from, block, rows, depth, columns - in_place, next);
+            multiply_block(sums.from(0, in_place), from, block, rows, depth, columns - in_place, next,
+                           chain_);
           }
           if (is_last) finish(index, i, j, rows, columns);
         }
@@ -202,6 +205,7 @@ class blocked_product {
   const external_call& job_;
   const problem& p_;
   bool packs_a_;
+  std::int64_t chain_;
   std::int64_t depth_, columns_ = 0;  // of a block of b, at most
   std::int64_t a_stride_;  // packed rows that are not a power of two apart do not compete for one set of L1
   bool adds_bias_;         // in the micro-kernel

@@ -31,14 +31,24 @@ constexpr std::int64_t padded(std::int64_t columns) {
   return ceil_div(columns, lanes<T>) * lanes<T>;
 }
 
+/// The size of the fewest equal pieces, of at most `most`, that cover `total`. Both are multiples of `unit`.
+constexpr std::int64_t even_piece(std::int64_t total, std::int64_t most, std::int64_t unit) {
+  const std::int64_t pieces = std::max<std::int64_t>(ceil_div(total, most), 1);
+  return std::max<std::int64_t>(ceil_div(ceil_div(total, pieces), unit), 1) * unit;
+}
+
+/// Once a sum is large, each further term rounds it. So `depth` terms are summed in chains of this many, each
+/// from zero, and those are added in order. It depends on the depth alone, and not on any block.
+constexpr std::int64_t chain_length(std::int64_t depth) { return even_piece(depth, 256, 16); }
+
 /// The height of the next tile when `left` rows remain. The last two share what is left evenly, since a low
 /// tile has too few sums to keep the multipliers busy.
 constexpr std::int64_t next_tile_rows(std::int64_t left) {
   return left <= tile_rows ? left : left < 2 * tile_rows ? (left + 1) / 2 : tile_rows;
 }
 
-// A policy says where the left operand is: element k of row r is `row(r)[offset(k)]`. `from_row(r)` drops the
-// first r rows.
+// A policy says where the left operand is: element k of row r is `row(r)[offset(k)]`. `from(r, k)` is what
+// lies from there on.
 
 /// A matrix with any strides.
 template <class T>
@@ -48,7 +58,9 @@ struct strided_rows {
 
   DYN_INLINE const T* row(std::int64_t r) const { return data + r * row_stride; }
   DYN_INLINE std::int64_t offset(std::int64_t k) const { return k * depth_stride; }
-  strided_rows from_row(std::int64_t r) const { return {data + r * row_stride, row_stride, depth_stride}; }
+  strided_rows from(std::int64_t r, std::int64_t k) const {
+    return {row(r) + offset(k), row_stride, depth_stride};
+  }
 };
 
 /// Element k of row r is `data[row_offsets[r] + depth_offsets[k]]`: windows of a padded image in any layout.
@@ -60,7 +72,9 @@ struct offset_rows {
 
   DYN_INLINE const T* row(std::int64_t r) const { return data + row_offsets[r]; }
   DYN_INLINE std::int64_t offset(std::int64_t k) const { return depth_offsets[k]; }
-  offset_rows from_row(std::int64_t r) const { return {data, row_offsets + r, depth_offsets}; }
+  offset_rows from(std::int64_t r, std::int64_t k) const {
+    return {data, row_offsets + r, depth_offsets + k};
+  }
 };
 
 /// Up to `tile_columns` columns of the right operand. Each row must be readable up to a whole packet.

@@ -12,8 +12,7 @@ inline constexpr std::int64_t few_rows = 6;
 /// The deepest products that `path::small` and `path::shallow` take.
 inline constexpr std::int64_t small_depth = 16, shallow_depth = 4;
 
-/// All but `dots` add in the order of k, so only the choice of `dots` can change a result. Sizes and strides
-/// alone make it.
+/// The paths add their terms in different orders, so sizes and strides alone choose among them.
 enum class path : std::uint8_t {
   blocks,   // register tiles over blocks that stay in cache
   dots,     // a few rows, times a matrix whose columns are contiguous

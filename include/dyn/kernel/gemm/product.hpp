@@ -33,7 +33,7 @@ template <class S>
     thin_product<S>::run(job, p);
 }
 
-/// One chain of float additions drifts: by 1% over ten million terms. So a deep product is cut along k, by
+/// Even the sum of many chains drifts. So a deep product is cut along k, by
 /// its size alone. Each piece starts from zero, and takes the total of those before it as its bias.
 template <class S>
 struct deep_product {

@@ -1,7 +1,7 @@
 // The micro-kernels of every product: a tile of sums that stays in registers.
 //
-// They compute c = a b, or c += a b. Each result is one chain of additions in the order of k, starting from
-// zero or from c, so it does not depend on the kernel, on the tile, or on where k is cut into blocks.
+// They compute c = a b, or c += a b. Each sum is one chain of additions in the order of k, starting from
+// zero, so it does not depend on the kernel or on the tile.
 #pragma once
 
 #include <array>
@@ -25,13 +25,13 @@ template <class T, class Rows, std::int64_t Packets, std::int64_t... I>
   const Rows a = rows_in;
   const target<T> c = c_in;
   packet<T> sums[] = {(static_cast<void>(I), packet<T>(T{0}))...};
-  if (c.accumulate) ((sums[I] = load(c.data + I / Packets * c.stride + I % Packets * width)), ...);
   const T* const rows[] = {a.row(I / Packets)...};
   for (std::int64_t k = 0; k < depth; ++k, b.data += b.stride) {
     const std::int64_t at = a.offset(k);
     prefetch_row<Packets>(b.data);
     (accumulate<T>(sums[I], rows[I][at], load(b.data + I % Packets * width)), ...);
   }
+  if (c.accumulate) ((sums[I] = sums[I] + load(c.data + I / Packets * c.stride + I % Packets * width)), ...);
   if (c.bias != nullptr) ((sums[I] = sums[I] + load(c.bias + I % Packets * width)), ...);
   (sums[I].store(c.data + I / Packets * c.stride + I % Packets * width), ...);
 }
@@ -85,17 +85,15 @@ template <class T, class Rows, std::int64_t... I>
   Rows a = rows_in;
   target<T> c = c_in;
   lookahead ahead = next_panel;
-  for (; tiles > 0; --tiles, a = a.from_row(height), c.data += height * c.stride) {
+  for (; tiles > 0; --tiles, a = a.from(height, 0), c.data += height * c.stride) {
     packet<T> sums[] = {(static_cast<void>(I), packet<T>(T{0}))...};
-    if (c.accumulate) ((sums[I] = load(c.data + I / packets * c.stride + I % packets * width)), ...);
     const T* rows[height];
 #pragma GCC unroll 8
     for (std::int64_t r = 0; r < height; ++r) {
       rows[r] = a.row(r) + (is_strided ? whole : 0);
       hide(rows[r]);
 #pragma GCC unroll 4
-      for (std::int64_t j = 0; j < tile_columns<T>; j += line_elements<T>)
-        prefetch(c.data, (height + r) * c.stride + j);
+      for (std::int64_t j = 0; j < tile_columns<T>; j += line_elements<T>) prefetch(c.data, r * c.stride + j);
     }
     const T* b = panel_data;
     // `k` counts from `whole`, so that the loop needs no comparison.
@@ -122,6 +120,8 @@ template <class T, class Rows, std::int64_t... I>
       hide(k);
       step(k, 0);
     }
+    if (c.accumulate)
+      ((sums[I] = sums[I] + load(c.data + I / packets * c.stride + I % packets * width)), ...);
     if (c.bias != nullptr) ((sums[I] = sums[I] + load(c.bias + I % packets * width)), ...);
     (sums[I].store(c.data + I / packets * c.stride + I % packets * width), ...);
   }

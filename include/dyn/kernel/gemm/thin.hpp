@@ -113,14 +113,19 @@ class thin_product {
   [[gnu::noinline]] static void sweep(matrix<T> c, matrix<const S> a, matrix<const S> b, std::int64_t k,
                                       std::int64_t n) {
     alignas(buffer_alignment) T sums[sweep_columns];
-    std::fill_n(sums, padded<T>(n), T{0});
-    std::int64_t q = 0;
-    for (; q + sweep_rows <= k; q += sweep_rows)
-      add_rows(sums, a.from(0, q), b.from(q, 0), n, std::make_integer_sequence<std::int64_t, sweep_rows>{});
-    for (; q < k; ++q)
-      add_rows(sums, a.from(0, q), b.from(q, 0), n, std::integer_sequence<std::int64_t, 0>{});
-    if (c.column_stride == 1) return static_cast<void>(std::copy_n(sums, n, c.data));
-    for (std::int64_t j = 0; j < n; ++j) *c.from(0, j).data = sums[j];
+    const std::int64_t chain = chain_length(k);
+    for (std::int64_t start = 0; start == 0 || start < k; start += chain) {
+      std::fill_n(sums, padded<T>(n), T{0});
+      const std::int64_t stop = std::min(start + chain, k);
+      std::int64_t q = start;
+      for (; q + sweep_rows <= stop; q += sweep_rows)
+        add_rows(sums, a.from(0, q), b.from(q, 0), n, std::make_integer_sequence<std::int64_t, sweep_rows>{});
+      for (; q < stop; ++q)
+        add_rows(sums, a.from(0, q), b.from(q, 0), n, std::integer_sequence<std::int64_t, 0>{});
+      if (start > 0) add_to_row(sums, c.data, c.column_stride, n);
+      if (c.column_stride == 1) std::copy_n(sums, n, c.data);
+      for (std::int64_t j = 0; j < n && c.column_stride != 1; ++j) *c.from(0, j).data = sums[j];
+    }
   }
 
   /// Adds to `dot_columns` totals for each row.

@@ -32,8 +32,8 @@ class packed_thin {
               std::make_integer_sequence<std::int64_t, panels_together * packets>{});
         if (in_place) continue;
       } else if (p.how == path::sweep) {
-        multiply_tile(target<T>{totals, unit}, strided_rows<T>{a.data, 0, a.column_stride}, b.at(j), 1, p.k,
-                      padded<T>(count));
+        multiply_block(target<T>{totals, unit}, strided_rows<T>{a.data, 0, a.column_stride}, b.from(0, j), 1,
+                       p.k, padded<T>(count), {}, chain_length(p.k));
       } else {
         dots(totals, a, b.at(j), p.m, p.k);
       }
@@ -48,12 +48,16 @@ class packed_thin {
   [[gnu::noinline]] static void sweep(T* totals, matrix<const T> a, const T* b, std::int64_t k,
                                       std::integer_sequence<std::int64_t, I...> /*sums*/) {
     const std::int64_t next_panel = k * tile_columns<T>;
-    packet<T> sums[] = {(static_cast<void>(I), packet<T>(T{0}))...};
-    for (std::int64_t q = 0; q < k; ++q, b += tile_columns<T>) {
-      const packet<T> x = *a.from(0, q).data;
-      ((sums[I] = multiply_add(x, load(b + I / packets * next_panel + I % packets * width), sums[I])), ...);
+    const std::int64_t chain = chain_length(k);
+    for (std::int64_t start = 0; start < k; start += chain) {
+      packet<T> sums[] = {(static_cast<void>(I), packet<T>(T{0}))...};
+      for (std::int64_t q = start, stop = std::min(start + chain, k); q < stop; ++q, b += tile_columns<T>) {
+        const packet<T> x = *a.from(0, q).data;
+        ((sums[I] = multiply_add(x, load(b + I / packets * next_panel + I % packets * width), sums[I])), ...);
+      }
+      if (start > 0) ((sums[I] = sums[I] + load(totals + I * width)), ...);
+      (sums[I].store(totals + I * width), ...);
     }
-    (sums[I].store(totals + I * width), ...);
   }
 
   /// Adds `rounds` terms to each of `width` sums: sum `L` takes the rows `L`, `L + width` and so on.

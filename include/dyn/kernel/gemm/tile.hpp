@@ -49,48 +49,65 @@ inline std::array<tile_stack, 2> stacks_for(std::int64_t rows) {
   return {{{0, height, tiles - lower}, {(tiles - lower) * height, height - 1, lower}}};
 }
 
+/// A stack of tiles on one panel. Only the column kernels fetch `ahead` for free, so the others do it only if
+/// they `must_fetch`.
+template <class T, class Rows>
+DYN_INLINE void multiply_stack(const target<T>& c, const Rows& a, panel<T> b, const tile_stack& stack,
+                               std::int64_t depth, std::int64_t columns, lookahead& ahead, bool must_fetch) {
+  if constexpr (std::floating_point<T>) {
+    bool suits = columns == tile_columns<T> && b.stride == columns && stack.height >= least_column_rows &&
+                 depth >= turn_depth;
+    if constexpr (std::same_as<Rows, strided_rows<T>>) suits = suits && a.depth_stride == 1;
+    if (suits) {
+      return column_kernels<T, Rows>[static_cast<std::size_t>(stack.height - least_column_rows)](
+          c, a, b.data, depth, stack.tiles, ahead);
+    }
+  }
+  for (std::int64_t i = 0; i < stack.tiles * stack.height; i += stack.height) {
+    if (must_fetch) ahead.fetch_lines(fetches_in_turn(stack.height) * (depth / turn_depth));
+    multiply_tile(c.from(i, 0), a.from(i, 0), b, stack.height, depth, columns);
+  }
+}
+
 /// A block of any size. A panel of `b` stays in L1 while the rows of `a` go by, so those should fit in half
 /// of L2. Meanwhile the next panel is fetched, and `b` may come from memory at no cost.
 ///
 /// `b` is anything whose `at(column)` gives a panel. `afterwards` is what the caller will want next, and is
-/// fetched with the last panel.
+/// fetched with the last panel. The sums start anew after each `chain` terms, or never if that is 0.
 template <class T, class Rows, class Panels>
 [[gnu::noinline]] void multiply_block(const target<T>& c, const Rows& a, const Panels& b, std::int64_t rows,
                                       std::int64_t depth, std::int64_t columns,
-                                      std::type_identity_t<std::span<const T>> afterwards = {}) {
+                                      std::type_identity_t<std::span<const T>> afterwards = {},
+                                      std::int64_t chain = 0) {
   if (rows == 0) return;
+  if (chain == 0) chain = depth + 1;
   constexpr std::int64_t width = tile_columns<T>;
   const std::array<tile_stack, 2> stacks = stacks_for(rows);
-  bool by_columns = depth >= turn_depth;
-  if constexpr (std::same_as<Rows, strided_rows<T>>) by_columns = by_columns && a.depth_stride == 1;
   const std::int64_t turns = std::max<std::int64_t>(depth / turn_depth, 1);
   const std::int64_t fetches = stacks[0].tiles * fetches_in_turn(stacks[0].height) +
                                stacks[1].tiles * fetches_in_turn(stacks[1].height);
   const auto panel_step = static_cast<std::uintptr_t>(ceil_div(turn_depth * width * sizeof(T), fetches));
   for (std::int64_t j = 0; j < columns; j += width) {
     const panel<T> part = b.at(j);
+    const bool is_last = j + width >= columns;
     lookahead ahead{reinterpret_cast<std::uintptr_t>(part.data), 0};
-    if (j + width < columns)
+    if (!is_last) {
       ahead = {reinterpret_cast<std::uintptr_t>(b.at(j + width).data), panel_step};
-    else if (!afterwards.empty())
+    } else if (!afterwards.empty()) {
       ahead = {reinterpret_cast<std::uintptr_t>(afterwards.data()),
                (afterwards.size_bytes() - 1) / (fetches * turns) + 1};
+    }
     // The processor fills in one line in three. With larger gaps it is better to fetch the start in full.
     if (ahead.step > 96) ahead.step = 64;
-    for (const tile_stack& stack : stacks) {
-      if constexpr (std::floating_point<T>) {
-        if (by_columns && j + width <= columns && part.stride == width && stack.tiles > 0 &&
-            stack.height >= least_column_rows) {
-          column_kernels<T, Rows>[static_cast<std::size_t>(stack.height - least_column_rows)](
-              c.from(stack.first_row, j), a.from_row(stack.first_row), part.data, depth, stack.tiles, ahead);
-          continue;
-        }
-      }
-      for (std::int64_t t = 0, i = stack.first_row; t < stack.tiles; ++t, i += stack.height) {
-        // The other kernels fetch nothing, so this tile's share is fetched at once.
-        if (j + width >= columns && rows > tile_rows)
-          ahead.fetch_lines(fetches_in_turn(stack.height) * turns);
-        multiply_tile(c.from(i, j), a.from_row(i), part, stack.height, depth, std::min(width, columns - j));
+    for (std::int64_t q = 0; q == 0 || q < depth; q += chain) {
+      target<T> sums = c.from(0, j);
+      sums.accumulate = sums.accumulate || q > 0;
+      if (q + chain < depth) sums.bias = nullptr;
+      for (const tile_stack& stack : stacks) {
+        if (stack.tiles == 0) break;
+        multiply_stack(sums.from(stack.first_row, 0), a.from(stack.first_row, q),
+                       panel<T>{part.data + q * part.stride, part.stride}, stack, std::min(chain, depth - q),
+                       std::min(width, columns - j), ahead, is_last && rows > tile_rows);
       }
     }
   }

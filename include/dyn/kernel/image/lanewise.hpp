@@ -1,7 +1,7 @@
 // The micro-kernel of convolutions with too few output channels in a group to fill a matrix tile.
 //
-// Each lane is a convolution of its own: a channel of a depthwise one, or a pixel. As in the matrix kernel, a
-// result is one chain of additions in the order of k.
+// Each lane is a convolution of its own: a channel of a depthwise one, or a pixel. A result is one chain of
+// additions in the order of k.
 #pragma once
 
 #include <dyn/kernel/gemm/tile.hpp>
@@ -34,7 +34,7 @@ template <bool Repeats, class T>
 [[gnu::noinline]] void multiply_lanes(const gemm::target<T>& c, const gemm::offset_rows<T>& a,
                                       gemm::panel<T> b, std::int64_t rows, std::int64_t depth) {
   for (std::int64_t i = 0; i < rows; i += lanewise_rows) {
-    multiply_lanes<Repeats>(c.from(i, 0), a.from_row(i), b, rows - i, depth,
+    multiply_lanes<Repeats>(c.from(i, 0), a.from(i, 0), b, rows - i, depth,
                             std::make_integer_sequence<std::int64_t, lanewise_rows>{});
   }
 }
