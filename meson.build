@@ -51,6 +51,9 @@ endif
 meson.override_dependency('dyn', dyn_dep)
 meson.override_dependency('dyn-core', dyn_core_dep)
 
+if not meson.is_subproject()
+  subdir('packaging')
+endif
 subdir('examples/models')
 foreach part : ['tests', 'examples', 'bench']
   if get_option(part).disable_auto_if(meson.is_subproject()).allowed()

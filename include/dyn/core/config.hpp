@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <dyn/core/version.hpp>
 
 // The engine's non-template code lives in the *_impl.hpp files. By default they are inline and every program
 // includes them. With DYN_SEPARATE_CORE, one source file includes <dyn/core.hpp> and the others only link.
