@@ -77,6 +77,13 @@ TEST_CASE("a sum takes the factors of a product, unless that would break up a na
         }) == 2);
 }
 
+TEST_CASE("two cheap ops are one step even when they are only bound to a reference") {
+  const auto twice = [](const floats& t) -> floats { return t + t; };
+  const auto report =
+      dyn::explain([&](auto x, auto y) { return twice(x + 0.5 * y); }, matrix(4, 80, 0), matrix(4, 80, 1));
+  CHECK(report.plans[0][0].steps == 2);
+}
+
 TEST_CASE("values of a row or a column are right in every tile that reuses them") {
   const auto mixed = dyn::compile([](const floats& x, const floats& row, const floats& column, int steps) {
     const floats across = row * row, down = column * 3;

@@ -183,7 +183,7 @@ class tiler {
     if (body_.ops.size() > tiling::long_body) return 4 * usual;
     // With more rows in a tile, more of them share each step on one value a row or column.
     if ((summed | transposed) != 0) return waits ? usual : 4 * usual;
-    if (whole != 0) return 2 * usual;
+    if (whole != 0) return s_.extents[0] < tiling::short_run ? 4 * usual : 2 * usual;
     return waits && (order_.size() == 1 || s_.extents[0] <= usual) ? usual / 2 : usual;
   }
 

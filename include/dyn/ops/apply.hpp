@@ -268,8 +268,15 @@ pointwise_expr<Op, X...> apply_pointwise(location where, X&&... x) {
   return [&]<std::size_t... Slots>(std::index_sequence<Slots...>) {
     operand operands[] = {types::template make_operand<Slots>(std::forward<X>(x))...};
     if constexpr (Updates) operands[0].expiring = true;
-    return access::wrap<pointwise_expr<Op, X...>>(dispatch(
+    auto result = access::wrap<pointwise_expr<Op, X...>>(dispatch(
         pointwise_info<Op, typename leaf_kind<std::remove_cvref_t<X>>::type...>, operands, {}, where));
+    // Binding to `const tensor&` runs no code, so `f(x + h * k)` would offer no kernel. Offering each longer
+    // expression as it is made would compile a kernel for every part of every statement.
+    constexpr term_facts facts = facts_of<typename types::tree>;
+    if constexpr (facts.ops == 2 && facts.cost == 2 && facts.leaves == 3 &&
+                  std::floating_point<typename types::result>)
+      statement_kernel<pointwise_expr<Op, X...>>::offer(result);
+    return result;
   }(std::index_sequence_for<X...>{});
 }
 
