@@ -95,11 +95,12 @@ test(
 
 # `tests/run FILE` builds that file by itself.
 foreach id, source : runner_sources
+  library = uses_files[id] ? with_files : dyn_core_dep
   executable(
     'only_' + id,
     source,
     kwargs: quick_to_compile,
-    dependencies: [id.startswith('models_') ? with_models : uses_files[id] ? with_files : dyn_core_dep, doctest_main],
+    dependencies: [id.startswith('models_') ? with_models : library, doctest_main],
     build_by_default: false,
   )
 endforeach
