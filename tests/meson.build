@@ -14,7 +14,7 @@ doctest_main = declare_dependency(
 )
 
 # Over Eigen's packets, -Og compiles faster than -O0 and runs much faster. The core keeps the build's level.
-quick_to_compile = {'override_options': ['optimization=g']}
+quick_to_compile = {'override_options': get_option('optimization') == '0' ? [] : ['optimization=g']}
 long_enough = {'timeout': 900}
 
 op_table_areas = []

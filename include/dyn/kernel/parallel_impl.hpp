@@ -23,7 +23,7 @@ inline const int fork_handler_status = pthread_atfork(nullptr, nullptr, [] { in_
 
 DYN_HOT int team_size(double cycles, std::int64_t tasks) {
   // Starting a team and moving its data between caches costs a few microseconds.
-  constexpr double min_cycles_per_thread = 16384;
+  constexpr double min_cycles_per_thread = 32768;
   if (cycles < 2 * min_cycles_per_thread || tasks < 2 || in_forked_child || fork_handler_status != 0)
     return 1;
   if (cycles < any_amount_of_work) shareable_cycles += cycles;
