@@ -17,7 +17,7 @@ struct config {
 /// The batch norm that follows each convolution makes a bias needless.
 inline dyn::nn::conv2d convolution(std::int64_t in, std::int64_t out, std::int64_t size,
                                    std::int64_t stride) {
-  return {in, out, size, stride, /*padding=*/size / 2, /*dilation=*/1, /*groups=*/1, /*bias=*/false};
+  return {in, out, size, stride, /*padding=*/size / 2, /*dilation=*/1, /*groups=*/1, /*has_bias=*/false};
 }
 
 struct basic_block {
