@@ -23,7 +23,7 @@ quick_io = static_library('quick_io', dyn_io_source, dependencies: separate_io, 
 with_files = declare_dependency(link_with: quick_io, dependencies: separate_io)
 # So are the models of the examples.
 quick_models = static_library('quick_models', models_sources, dependencies: separate_io, kwargs: quick_to_compile)
-with_models = declare_dependency(link_with: quick_models, include_directories: '../examples', dependencies: with_files)
+with_models = declare_dependency(link_with: quick_models, dependencies: with_files)
 uses_files = {}
 
 runner_sources = {}

@@ -8,5 +8,5 @@ if has_json
     dependencies: dyn_core_dep,
     build_by_default: false,
   )
-  models_dep = declare_dependency(link_with: models, include_directories: '..', dependencies: dyn_core_dep)
+  models_dep = declare_dependency(link_with: models, dependencies: dyn_core_dep)
 endif

@@ -1,5 +1,5 @@
 // The models of the examples, on tiny weights, against what transformers and timm computed. See record.py.
-#include "models/models.hpp"
+#include "../../examples/models/models.hpp"
 
 #include <dyn/safetensors.hpp>
 
