@@ -207,7 +207,8 @@ class walk {
   void run(block_kernel kernel, int threads) const {
     if (elements_ == 0 || start_.last == 0) return;
     const sharing plan = share_among(threads);
-    const double cycles = static_cast<double>(elements_) * (0.5 + 1.5 / static_cast<double>(row_length()));
+    // This is less than it takes: a team pays off late, as it must first move the indices between caches.
+    const double cycles = static_cast<double>(elements_) * (0.25 + 0.25 / static_cast<double>(row_length()));
     const int team = std::min(threads, team_size(cycles, plan.tasks));
     parallel_for(team, plan.tasks, [&](int /*member*/, std::int64_t first, std::int64_t last) {
       walk part = *this;

@@ -80,7 +80,7 @@ class scan_kernel {
     // divisions, so other lines come many at a time too where they are short.
     const std::int64_t share = line_count / job.threads;
     const std::int64_t width = packed ? widest
-                               : share < 4
+                               : line_count <= std::max(job.threads, 3)
                                    ? 1
                                    : std::max<std::int64_t>(std::min(share, 4096 / length) / 4 * 4, 4);
     const std::int64_t cuts = (breadth + width - 1) / width;
