@@ -1,8 +1,8 @@
 // Times exporting and planning graphs of several forms, up to 100,000 nodes. An export is never cut in parts.
+#include <ctime>
 #include <dyn/dyn.hpp>
 #include <iostream>
 
-#include "../machine.hpp"
 #include "sweep.hpp"
 
 namespace bench {
@@ -95,13 +95,15 @@ std::vector<std::string_view> graph_forms() {
 }
 
 void sweep_planning(const sweep_settings& settings) {
+  const dyn::num_threads alone(1);
   const tensor x = dyn::rand<float>({8, 8});
   for (const form& each : forms) {
     if (!settings.wants(each.name)) continue;
     const double nodes_per_step = static_cast<double>(export_form(each, x, 100).nodes().size()) / 100;
     for (const int nodes : {1000, 3000, 10'000, 30'000, 100'000}) {
-      const double seconds = seconds_of(
-          [&] { dyn::executor(export_form(each, x, static_cast<int>(nodes / nodes_per_step))).run({x}); });
+      const std::clock_t start = std::clock();  // processor time, which other load disturbs less
+      dyn::executor(export_form(each, x, static_cast<int>(nodes / nodes_per_step))).run({x});
+      const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
       std::cout << R"({"form": ")" << each.name << R"(", "nodes": )" << nodes << R"(, "seconds": )" << seconds
                 << "}\n"
                 << std::flush;
