@@ -13,7 +13,7 @@ PREAMBLE = """\
 #pragma once
 
 #ifdef DYN_SEPARATE_CORE
-#error "dyn: the single file has no separate core; leave DYN_SEPARATE_CORE undefined, or use the include folder"
+#error "dyn: the single file has no separate core; drop DYN_SEPARATE_CORE, or use the include folder"
 #endif
 """
 
