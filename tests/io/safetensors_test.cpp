@@ -152,6 +152,14 @@ TEST_CASE("safetensors: a save keeps a link to the file, and its permissions") {
   CHECK(fs::is_symlink(folder / "link"));
   CHECK(fs::status(folder / "real").permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   CHECK(holds(dyn::load_safetensors(folder / "real").at("w"), {1}));
+
+  fs::remove(folder / "real");
+  fs::create_symlink(folder / "link", folder / "outer");
+  dyn::save_safetensors(folder / "outer", {{"w", floats{2}}});
+  CHECK((fs::is_symlink(folder / "outer") && fs::is_symlink(folder / "link")));
+  CHECK(holds(dyn::load_safetensors(folder / "real").at("w"), {2}));
+  fs::create_symlink("loop", folder / "loop");
+  CHECK(throws([&] { dyn::save_safetensors(folder / "loop", {}); }, {"symbolic links"}));
 }
 
 }  // namespace

@@ -79,7 +79,11 @@ class replacement_file {
   explicit replacement_file(const std::filesystem::path& path) {
     std::error_code problem;
     target_ = std::filesystem::absolute(path, problem);
-    // A link stays, and its file is replaced.
+    // A link stays, and its file is replaced, or made if there is none yet.
+    for (struct stat facts = {}; !problem && ::stat(target_.c_str(), &facts) != 0 && errno == ENOENT &&
+                                 ::lstat(target_.c_str(), &facts) == 0;) {
+      target_ = target_.parent_path() / std::filesystem::read_symlink(target_, problem);
+    }
     if (!problem) target_ = std::filesystem::weakly_canonical(target_, problem);
     if (problem) fail<error>({problem.message()});
     struct stat old = {};
