@@ -71,6 +71,22 @@ void require_mean_pooling(const hub::model& files) {
   }
 }
 
+/// So would a further layer, or a text that had to be put in lower case first.
+void require_no_other_steps(const hub::model& files, const word_piece_tokenizer& tokenizer) {
+  if (constexpr const char* file = "modules.json"; files.fetch_if_present(file)) {
+    for (const json_value& step : json_value(files.folder() / file).items()) {
+      const std::string type = step["type"].text(), name = type.substr(type.rfind('.') + 1);
+      if (name != "Transformer" && name != "Pooling" && name != "Normalize")
+        step["type"].refuse("is " + name + ", a step that this program does not have");
+    }
+  }
+  if (constexpr const char* file = "sentence_bert_config.json"; files.fetch_if_present(file)) {
+    const json_value lowers = json_value(files.folder() / file)["do_lower_case"];
+    if (lowers.flag_or(false) && tokenizer.encode("A") != tokenizer.encode("a"))
+      lowers.refuse("is not supported with a tokenizer that keeps capitals");
+  }
+}
+
 /// sentence-transformers may have trained it on less than the network holds.
 std::int64_t token_limit(const hub::model& files, const models::sentence_encoder& model) {
   constexpr const char* file = "sentence_bert_config.json";
@@ -141,6 +157,7 @@ void rank_lines(const command_line& given) {
   require_mean_pooling(files);
   files.fetch_tokenizer();
   const word_piece_tokenizer tokenizer(files.folder());
+  require_no_other_steps(files, tokenizer);
   sentence query{given.operands[0], 0, tokenizer.encode(given.operands[0])};
   if (query.is_blank()) throw std::runtime_error("the query is blank");
   std::vector<sentence> sentences = sentences_in(text, tokenizer);

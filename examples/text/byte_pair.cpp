@@ -26,6 +26,20 @@ constexpr std::array<UChar32, 256> spellings = [] {
 
 std::int64_t pair_key(std::int64_t left, std::int64_t right) { return left << 32 | right; }
 
+/// Each of these settings would give other ids.
+void refuse_variants(const json_value& description) {
+  const json_value model = description["model"], splits = description["pre_tokenizer"]["use_regex"];
+  if (!splits.flag_or(true)) splits.refuse("is not supported unless it is true");
+  if (model["ignore_merges"].flag_or(false)) model["ignore_merges"].refuse("is not supported");
+  for (const char* const affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model[affix].text_or("").empty()) model[affix].refuse("is not supported");
+  }
+  const json_value ending = description["post_processor"];
+  const bool keeps_ids = ending["single"].is_null() ? ending["type"].text_or("ByteLevel") == "ByteLevel"
+                                                    : ending["single"].items().size() == 1;
+  if (!keeps_ids) ending.refuse("may add tokens around the text, which is not supported");
+}
+
 }  // namespace
 
 byte_pair_tokenizer::byte_pair_tokenizer(const std::filesystem::path& folder) {
@@ -33,6 +47,7 @@ byte_pair_tokenizer::byte_pair_tokenizer(const std::filesystem::path& folder) {
     require_type(description["normalizer"], "");
     require_type(description["pre_tokenizer"], "ByteLevel");
     require_type(description["model"], "BPE");
+    refuse_variants(description);
     adds_prefix_space_ = description["pre_tokenizer"]["add_prefix_space"].flag_or(false);
     vocabulary_.read_tokens(description["model"]["vocab"]);
     vocabulary_.read_added(description);

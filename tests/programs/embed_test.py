@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Result, assert_refused, copy_model, recorded, run, succeeded
+from support import Result, assert_refused, copy_model, edit_json, recorded, run, succeeded
 
 EXPECTED = recorded("results")["minilm"]
 TEXT = "\n".join(EXPECTED["scores"]) + "\n"
@@ -113,3 +113,21 @@ def test_another_kind_of_pooling(model: Path) -> None:
     assert_ranking(rank(TEXT.encode()))
     pooling.write_text('{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}')
     assert_refused(rank(TEXT.encode()), "pooling_mode_cls_token", "the mean of the tokens")
+
+
+def test_a_layer_after_the_pooling(model: Path) -> None:
+    steps = [{"type": f"sentence_transformers.models.{name}"} for name in ("Transformer", "Pooling")]
+    (model / "modules.json").write_text(
+        json.dumps([*steps, {"type": "sentence_transformers.models.Normalize"}])
+    )
+    assert_ranking(rank(TEXT.encode()))
+    (model / "modules.json").write_text(json.dumps([*steps, {"type": "sentence_transformers.models.Dense"}]))
+    assert_refused(rank(TEXT.encode()), "modules.json", "is Dense")
+
+
+def test_lower_case_that_the_tokenizer_does_not_give(model: Path) -> None:
+    (model / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    assert_ranking(rank(TEXT.encode()))
+    normalizer = recorded("bert_tokenizer")["normalizer"] | {"lowercase": False}
+    edit_json(model / "tokenizer.json", normalizer=normalizer)
+    assert_refused(rank(TEXT.encode()), "do_lower_case", "keeps capitals")

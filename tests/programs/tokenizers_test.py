@@ -63,6 +63,31 @@ def test_a_prefix_space() -> None:
     assert ids_of(["the", " the"]) == [[recorded("gpt2_tokenizer")["model"]["vocab"]["Ġthe"]]] * 2
 
 
+START, TEXT = {"SpecialToken": {"id": "<|endoftext|>"}}, {"Sequence": {"id": "A"}}
+
+
+@pytest.mark.parametrize(
+    ("stage", "change", "message"),
+    [
+        ("pre_tokenizer", {"use_regex": False}, "'pre_tokenizer/use_regex'"),
+        ("model", {"ignore_merges": True}, "'model/ignore_merges'"),
+        ("model", {"end_of_word_suffix": "</w>"}, "'model/end_of_word_suffix'"),
+        ("post_processor", {"type": "RobertaProcessing"}, "may add tokens"),
+        ("post_processor", {"type": "TemplateProcessing", "single": [START, TEXT]}, "may add tokens"),
+    ],
+)
+def test_settings_that_would_give_other_ids(stage: str, change: dict[str, object], message: str) -> None:
+    changed = {stage: recorded("gpt2_tokenizer")[stage] | change}
+    edit_json(tokenizer_folder("gpt2") / "tokenizer.json", **changed)
+    assert_refused(run("tokenize", "model", RECORDED / "texts.json"), message)
+
+
+def test_a_template_that_adds_nothing() -> None:
+    template = {"type": "TemplateProcessing", "single": [TEXT]}
+    edit_json(tokenizer_folder("gpt2") / "tokenizer.json", post_processor=template)
+    assert ids_of(recorded("texts")) == recorded("gpt2_ids")
+
+
 def test_gpt2_on_words_that_quadratic_time_would_not_finish() -> None:
     tokenizer_folder("gpt2")
     count = 1 << 20
