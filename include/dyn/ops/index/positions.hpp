@@ -44,6 +44,9 @@ inline sym_int length_of_index(std::string_view op, const extents& index) {
   return extent_along(index, 0);
 }
 
+template <class Op>
+concept updates_first_operand = Op::updates_first;
+
 /// An op whose operands are a tensor of `T`, indices of `I`, and perhaps more. Its kernel sees int64 indices,
 /// and `Compute` in place of `T`.
 template <class Op, class T, class I, class Compute = T>
@@ -58,11 +61,10 @@ inline constexpr op_info indexing_info{
     .demote = cast_between<T, Compute>(),
     .computed = dtype_of<Compute>,
     .run = &Op::template run<Compute>,
-    .updates_first = requires {Op::updates_first;
-}  // namespace dyn::detail
-, .check = &check_positions, .checked = 1, .derivative = derivative_for<Op, T>()
-}
-;
+    .updates_first = updates_first_operand<Op>,
+    .check = &check_positions,
+    .checked = 1,
+    .derivative = derivative_for<Op, T>()};
 
 template <class Op, class X, class Index, class Compute = element_of<X>>
 constexpr const op_info& indexing_op() {
