@@ -123,8 +123,7 @@ struct network {
     const dyn::tensor<bool> real = mask != 0;
     const tensor x = encoder(embeddings(ids), unsqueeze(unsqueeze(real, 1), 1));
     const tensor weights = unsqueeze(dyn::cast<float>(real), 2);
-    const tensor mean = sum(x * weights, 1) / dyn::clamp(sum(weights, 1), 1e-9);
-    return mean / dyn::clamp(sqrt(sum(mean * mean, 1, true)), 1e-12);
+    return normalize(sum(x * weights, 1) / dyn::clamp(sum(weights, 1), 1e-9));
   }
 };
 

@@ -77,6 +77,16 @@ row(
     order=0,
 )
 
+row("normalize", "normalize(x)", "F.normalize(x)", x=real(3, 4), types=DOUBLE, skip="broadcast rank0")
+row(
+    "normalize small",
+    "normalize(x, 1, 0, 0.5)",
+    "F.normalize(x, 1, 0, 0.5)",
+    x=given([[0, 0.1, 3], [0, -0.2, -1]]),
+    types=DOUBLE,
+    order=0,
+)
+
 row("cumsum", "cumsum(x, 1)", x=real(3, 4), types=MIXED)
 row("cumsum middle", "cumsum(x, -2)", x=real(2, 3, 9), types=WIDE)
 row("cumprod", "cumprod(x, 0)", x=real(3, 5), types=MIXED)

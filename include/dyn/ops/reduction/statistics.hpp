@@ -168,6 +168,14 @@ auto norm(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
                                      std::forward<Rest>(rest)...);
 }
 
+/// `x` over its norm along `dim`, or over `eps` where that is larger. A graph holds it as those three ops.
+template <detail::tensor_like X>
+tensor<detail::element_of<X>> normalize(const X& x, detail::norm_order p = 2, const dims& dim = 1,
+                                        double eps = 1e-12,
+                                        std::source_location where = std::source_location::current()) {
+  return dyn::div(x, dyn::clamp(dyn::norm(x, p, dim, true, where), eps, std::nullopt, where), where);
+}
+
 template <>
 struct detail::derivative<op::var> {
   static constexpr unsigned reads[] = {reads_operand(0)};
