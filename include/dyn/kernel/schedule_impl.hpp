@@ -2,7 +2,7 @@
 #pragma once
 
 #include <bit>
-#include <dyn/kernel/call_list.hpp>
+#include <dyn/kernel/tile_memory.hpp>
 #include <dyn/kernel/tiling_impl.hpp>
 
 namespace dyn::detail {
@@ -40,9 +40,6 @@ class step_writer {
       else
         results.push_back(write_copy(op, axes, operands[1]));
     }
-    choose_prefetches();
-    size_call_list();
-    place_buffers();
   }
 
  private:
@@ -275,94 +272,6 @@ class step_writer {
     return from;
   }
 
-  /// Each step reads only some streams, so without these the others would stand still meanwhile. They are
-  /// spread over the steps, and dropped if there are too many: a core can wait for only so many lines at
-  /// once.
-  [[gnu::cold]] void choose_prefetches() {
-    s_.prefetches.clear();
-    if (!tiles_.waits_for_memory() || s_.walk.empty() || s_.steps.size() < 2) return;
-    std::int64_t total = 0;
-    for (id k = 0; k < s_.stream_count; ++k) {
-      const std::int64_t bytes = at(k).strides[s_.walk[0]] * s_.tile[s_.walk[0]];
-      if (at(k).kind != region::stream ||
-          static_cast<double>(bytes) != count(varying(k), s_.tile) * at(k).item_size)
-        continue;
-      s_.prefetches.push_back({k, 0, bytes});
-      total += bytes;
-    }
-    if (total > tiling::prefetched_bytes * static_cast<std::int64_t>(s_.steps.size())) s_.prefetches.clear();
-    for (std::size_t k = 0; k < s_.prefetches.size(); ++k)
-      s_.prefetches[k].step = static_cast<id>(k * s_.steps.size() / s_.prefetches.size());
-  }
-
-  /// Enough for a whole tile, within a limit. A row of a kernel takes its fills and at most two calls.
-  [[gnu::cold]] void size_call_list() {
-    std::size_t calls = s_.prefetches.size(), operands = 0;
-    for (const step& pass : s_.steps) {
-      const bool is_map = pass.what == action::map;
-      std::size_t blocks = 1;
-      for (std::size_t d = is_map ? 1 : 2; d < pass.rank; ++d)
-        blocks = std::min(blocks * static_cast<std::size_t>(s_.tile[pass.axis[d]] * pass.factor[d]),
-                          call_list::most_calls);
-      const auto fills = static_cast<std::size_t>(std::popcount(pass.fills));
-      calls += blocks * (fills + 2);
-      operands += blocks * (fills + 2 * std::size_t{pass.operand_count});
-    }
-    s_.call_room = std::min(calls, call_list::most_calls);
-    s_.operand_room = std::min(operands, 3 * call_list::most_calls);
-  }
-
-  /// Lets a kernel's result take the buffer of an operand that it is the last to read, so that less of the
-  /// cache is used.
-  [[gnu::cold]] bool replaces_operand(id index, place& result) {
-    const step& pass = s_.steps[index];
-    if (pass.what != action::map || result.last_step == none) return false;
-    // A row with a ragged end is slower in place.
-    if (pass.rank > 1 && s_.tile[pass.axis[0]] * pass.factor[0] % pass.kernel->lanes != 0) return false;
-    for (id k = 1; k < pass.operand_count; ++k) {
-      place& dying = at(s_.operands[pass.first_operand + k].place);
-      if (dying.kind != region::tile || dying.last_step != index || dying.axes != result.axes ||
-          dying.bytes != result.bytes || dying.item_size != result.item_size)
-        continue;
-      dying.last_step = none;
-      result.offset = dying.offset;
-      return true;
-    }
-    return false;
-  }
-
-  /// Reuses a buffer after its last reader. A step that some tiles skip keeps its result to itself.
-  [[gnu::cold]] void place_buffers() {
-    constexpr std::size_t search_depth = 32;
-    list<id>& spare = s_.work;
-    spare.clear();
-    s_.tile_bytes =
-        round_up(s_.places.size() * sizeof(std::intptr_t) + call_list::bytes_for(s_), buffer_alignment);
-    for (id index = 0; index < s_.steps.size(); ++index) {
-      const step& pass = s_.steps[index];
-      place& result = at(s_.operands[pass.first_operand].place);
-      if (result.kind == region::tile && (tiles_.cut() & ~pass.depends) != 0) result.last_step = none;
-      if (result.kind == region::tile && !replaces_operand(index, result)) {
-        std::size_t found = result.last_step == none ? 0 : spare.size();
-        const std::size_t stop = found - std::min(found, search_depth);
-        while (found > stop && at(spare[found - 1]).bytes != result.bytes) --found;
-        if (found > stop) {
-          result.offset = at(spare[found - 1]).offset;
-          spare[found - 1] = spare.back();
-          spare.pop_back();
-        } else {
-          result.offset = std::exchange(s_.tile_bytes, s_.tile_bytes + result.bytes);
-        }
-      }
-      for (id k = 0; k < pass.operand_count; ++k) {
-        const id operand = s_.operands[pass.first_operand + k].place;
-        if (at(operand).kind != region::tile || at(operand).last_step != index) continue;
-        at(operand).last_step = none;
-        spare.push_back(operand);
-      }
-    }
-  }
-
   const loop_body& body_;
   const tiler& tiles_;
   loop_schedule& s_;
@@ -372,6 +281,7 @@ DYN_COLD void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_sched
   tiler tiles(body, sizes, schedule);
   tiles.run();
   step_writer(body, tiles, schedule).run();
+  tile_memory(tiles, schedule).plan();
 }
 
 DYN_COLD void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lead,
