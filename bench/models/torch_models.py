@@ -57,7 +57,7 @@ def load_gpt2(workload: str, prompt: torch.Tensor) -> Subject:
     positions = [torch.arange(length) for length in range(LENGTH + 1)]
     if MODE:
         for each in positions:
-            torch._dynamo.mark_dynamic(each, 0)
+            torch._dynamo.maybe_mark_dynamic(each, 0)  # a full cache gets code of its own
     return decoding(
         prefill(), lambda token, length: run(torch.tensor([[token]]), positions[length], *keys_and_values)
     )

@@ -23,7 +23,8 @@ TEST_CASE("a pointwise tail is part of the product's kernel, on every path") {
   struct product_sizes {
     int m, k, n;
   };
-  for (const product_sizes s : {product_sizes{54, 20, 600}, {110, 40, 10}, {2, 90, 70}, {600, 3, 4}}) {
+  for (const product_sizes s :
+       {product_sizes{54, 20, 600}, {110, 40, 10}, {2, 90, 70}, {600, 3, 4}, {64, 300, 1000}}) {
     INFO(s.m, " by ", s.k, " by ", s.n);
     const floats x = wavy({s.m, s.k}), w = wavy({s.k, s.n}), rows = wavy({s.n, s.k});
     const floats bias = wavy({s.n}), scale = wavy({s.m, 1}), residual = wavy({s.m, s.n});
@@ -43,7 +44,10 @@ TEST_CASE("a pointwise tail is part of the product's kernel, on every path") {
 
 TEST_CASE("batches, single elements and empty results take a tail too") {
   const floats many = wavy({700, 3, 3}), heads = wavy({4, 20, 24}), v = wavy({40}), none = wavy({0, 40});
-  CHECK(fuses_into(1, LATER(matmul(many, many) + many[0])));
+  const floats fewer = wavy({400, 3, 3});
+  CHECK(fuses_into(1, LATER(matmul(many, many) * 2 + many)));
+  CHECK(fuses_into(1, LATER(matmul(fewer, fewer) + fewer[0])));
+  CHECK(fuses_into(2, LATER(matmul(many, many) + many[0])));  // a tile of the tail would be one matrix
   CHECK(fuses_into(1, LATER(reshape(transpose(matmul(heads, transpose(heads, 1, 2)), 0, 1), {20, 80}))));
   CHECK(fuses_into(1, LATER(exp(matmul(v, v)))));
   CHECK(gives(LATER(relu(matmul(none, v))), {0}, {}));

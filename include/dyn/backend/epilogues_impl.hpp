@@ -56,6 +56,20 @@ class epilogue_finder {
     return covers ? found : none;
   }
 
+  /// An epilogue's tile spans two axes, so a loop of its own is faster on these, unless their axes merge.
+  [[gnu::cold]] static bool is_many_small_matrices(const plan_step& loop) {
+    const layout& view = loop.arrays[loop.lead].view;
+    const dim_order order = memory_order(view);
+    const std::size_t rank = order.size();
+    if (rank < 3 || hint(view.sizes[order[rank - 1]]) * hint(view.sizes[order[rank - 2]]) >= 64 ||
+        volume(view.sizes) <= 4096)
+      return false;
+    for (const plan_array& array : loop.arrays) {
+      if (footprint(array.view) > 1 && footprint(array.view) < volume(view.sizes)) return true;
+    }
+    return false;
+  }
+
   [[gnu::cold]] void adopt_producer(plan_step& loop) {
     object_list<plan_step>& done = plan_.steps;
     std::size_t at = done.size();
@@ -72,6 +86,7 @@ class epilogue_finder {
       }
     }
     loop.lead = covering_stream(loop, result);
+    if (loop.lead != none && is_many_small_matrices(loop)) loop.lead = none;
     if (loop.lead == none) return;
     loop.what = role::external;
     loop.op = producer.op;

@@ -120,6 +120,7 @@ struct loop_schedule {
   /// A thread's scratch memory holds an address for each place, a list of calls, and then its tile buffers.
   std::size_t tile_bytes = 0, accumulator_bytes = 0;
   id stream_count = 0;
+  bool runs_by_rows = false;  // an epilogue of kernels alone, whose calls on one row serve for the next
   std::size_t call_room = 0, operand_room = 0;  // of the list
   double cycles = 0;
   list<place> places;  // the streams come first

@@ -40,6 +40,10 @@ DYN_CORE void run_epilogue(const epilogue_schedule& schedule, const stream_start
                             };
   if (box.row_stride == length && box.first % length + box.columns <= length)
     return run_rows(box.first, box.rows, box.columns);
+  if (schedule.any_box.extents.size() == 1 && box.columns != box.row_stride) {
+    return tile_walker(schedule.any_box, streams, scratch, 0)
+        .run_strips(0, box.row_stride, box.rows, box.first, box.columns);
+  }
   // The loop's rows are not the box's. A run of elements is the end of a row, whole rows, and a beginning.
   const bool is_one_run = box.columns == box.row_stride;
   const std::int64_t count = is_one_run ? box.rows * box.columns : box.columns;

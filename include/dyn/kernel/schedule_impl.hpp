@@ -290,6 +290,9 @@ DYN_COLD void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lea
   sizes.lead = lead;
   sizes.whole_rows = false;
   schedule_loop(body, sizes, schedule.any_box);
+  schedule.any_box.runs_by_rows = true;
+  for (const loop_schedule::step& pass : schedule.any_box.steps)
+    schedule.any_box.runs_by_rows &= pass.what == loop_schedule::action::map;
   const axis_values& merged = schedule.any_box.extents;
   schedule.has_short_rows = merged.size() > 1 && merged[0] < tiling::short_run;
   sizes.extents = extents;

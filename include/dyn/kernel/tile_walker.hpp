@@ -55,6 +55,10 @@ class tile_walker {
   /// other axes count.
   void run_rows(std::int64_t row, std::int64_t rows, std::int64_t start, std::int64_t columns) {
     const std::size_t rank = s_.extents.size();
+    if (rank > 1 && s_.runs_by_rows && rows > 1 && row % s_.extents[1] + rows <= s_.extents[1]) {
+      for (std::size_t a = 1; a < rank; row /= s_.extents[a++]) place(a, row % s_.extents[a], 1);
+      return run_strips(1, 1, rows, start, columns);
+    }
     for (const std::int64_t end = row + rows; row < end; row += rank > 1 ? size_[1] : 1) {
       std::int64_t rest = row;
       for (std::size_t a = 1; a < rank; rest /= s_.extents[a++]) {
@@ -74,33 +78,55 @@ class tile_walker {
     }
   }
 
+  /// For an epilogue: `count` runs of `columns` elements from `start` along the first axis. Each lies `gap`
+  /// past the one before, along `axis`.
+  [[gnu::noinline]] void run_strips(std::uint8_t axis, std::int64_t gap, std::int64_t count,
+                                    std::int64_t start, std::int64_t columns) {
+    gap_axis_ = axis;
+    gap_ = gap;
+    const std::int64_t top = origin_[1];
+    for (std::int64_t j = start; j < start + columns; j += size_[0]) {
+      is_fresh_ = true;
+      for (std::int64_t run = 0; run < count;) {
+        place(0, j + (axis == 0 ? run * gap : 0), std::min(s_.tile[0], start + columns - j));
+        if (axis != 0) place(1, top + run, 1);
+        run += run_alike(axis, count - run);
+      }
+    }
+  }
+
  private:
   /// A write to memory is not repeated in later tiles, so the first tile must always make it.
   static bool is_due(const step& pass, bool is_fresh, dim_set moved, dim_set away) {
     return pass.first_only != 0 ? (pass.first_only & away) == 0 : is_fresh || (pass.depends & moved) != 0;
   }
 
-  [[gnu::noinline]] void run_tiles(std::int64_t count) {
+  /// Runs this tile, and the next ones along `axis` if they make the same calls, up to `most` in all. Returns
+  /// how many it ran.
+  [[gnu::noinline]] std::int64_t run_alike(std::uint8_t axis, std::int64_t most) {
+    bool repeats = true;
+    const loop_schedule::prefetch* wanted = s_.prefetches.begin();
+    for (const step& pass : s_.steps) {
+      for (; wanted != s_.prefetches.end() && &s_.steps[wanted->step] == &pass; ++wanted)
+        add_prefetch(*wanted);
+      const bool due = is_due(pass, is_fresh_, moved_, away_);
+      repeats = repeats && due == is_due(pass, false, dim_bit(axis), away_ | dim_bit(axis));
+      if (due) add_step(pass);
+    }
+    const std::int64_t done = repeats && calls_.is_whole() ? most : 1;
+    calls_.run(done);
+    calls_.clear();
+    moved_ = dim_bit(axis);
+    is_fresh_ = false;
+    return done;
+  }
+
+  void run_tiles(std::int64_t count) {
     const std::uint8_t fastest = s_.walk[0];
-    const std::int64_t length = s_.tile[fastest];
     while (count != 0) {
-      bool repeats = true;  // the next tile along the fastest axis makes the same calls
-      const loop_schedule::prefetch* wanted = s_.prefetches.begin();
-      for (const step& pass : s_.steps) {
-        for (; wanted != s_.prefetches.end() && &s_.steps[wanted->step] == &pass; ++wanted)
-          add_prefetch(*wanted);
-        const bool due = is_due(pass, is_fresh_, moved_, away_);
-        repeats = repeats && due == is_due(pass, false, dim_bit(fastest), away_ | dim_bit(fastest));
-        if (due) add_step(pass);
-      }
-      const std::int64_t alike = (s_.extents[fastest] - origin_[fastest]) / length;
-      const std::int64_t done = repeats && calls_.is_whole() ? std::clamp<std::int64_t>(alike, 1, count) : 1;
-      calls_.run(done);
-      calls_.clear();
-      count -= done;
-      moved_ = dim_bit(fastest);
-      is_fresh_ = false;
-      std::int64_t tiles = done;
+      const std::int64_t alike = (s_.extents[fastest] - origin_[fastest]) / s_.tile[fastest];
+      std::int64_t tiles = run_alike(fastest, std::clamp<std::int64_t>(alike, 1, count));
+      count -= tiles;
       for (const std::uint8_t axis : s_.walk) {
         const std::int64_t origin = origin_[axis] + std::exchange(tiles, 1) * s_.tile[axis];
         move_to(axis, origin < s_.extents[axis] ? origin : 0);
@@ -132,6 +158,10 @@ class tile_walker {
     part_ = part;
   }
 
+  std::int64_t distance(const operand& of) const {
+    if (gap_ == 0) return of.distance;
+    return of.place < s_.stream_count ? s_.places[of.place].strides[gap_axis_] * gap_ : 0;
+  }
   std::int64_t size(const step& pass, std::size_t d) const { return size_[pass.axis[d]] * pass.factor[d]; }
 
   /// Lists a step's calls on each block of its first two dimensions.
@@ -190,7 +220,7 @@ class tile_walker {
                          nullptr, nullptr},
                         0);
         calls_.add_operand({call_list::as_pointer(at[k] + row * operands[k].strides[1]), 0},
-                           operands[k].distance);
+                           distance(operands[k]));
       }
       for (std::int64_t first = 0;; first = static_cast<std::int64_t>(count - spare - 1)) {
         const auto start = [&](int k) {
@@ -198,13 +228,13 @@ class tile_walker {
         };
         const std::size_t length = first != 0 ? spare + 1 : overlaps ? count & ~spare : count;
         calls_.add_call({what, inputs, operands[0].item_size, start(0), length, 1, pass.kernel->run, &pass},
-                        operands[0].distance);
+                        distance(operands[0]));
         for (int k = 1; k <= inputs; ++k) {
           if ((pass.fills >> (k - 1) & 1) != 0)
             calls_.add_operand({calls_.repeat_buffer(k - 1), 0}, 0);
           else
             calls_.add_operand({start(k), static_cast<std::size_t>(operands[k].strides[0])},
-                               operands[k].distance);
+                               distance(operands[k]));
         }
         if (!overlaps || first != 0) break;
       }
@@ -218,10 +248,10 @@ class tile_walker {
     calls_.make_room(1, inputs);
     calls_.add_call({call_list::kind::block, inputs, operands[0].item_size, call_list::as_pointer(at[0]),
                      count, static_cast<std::size_t>(size(pass, 1)), nullptr, &pass},
-                    operands[0].distance);
+                    distance(operands[0]));
     for (int k = 1; k <= inputs; ++k)
       calls_.add_operand({call_list::as_pointer(at[k]), static_cast<std::size_t>(operands[k].strides[1])},
-                         operands[k].distance);
+                         distance(operands[k]));
   }
 
   const loop_schedule& s_;
@@ -231,6 +261,8 @@ class tile_walker {
   dim_set moved_ = 0;  // since the last tile
   dim_set away_ = 0;   // from the first tile
   std::int64_t part_ = 0;
+  std::int64_t gap_ = 0;  // between an epilogue's runs, along `gap_axis_`
+  std::uint8_t gap_axis_ = 0;
   bool is_fresh_ = true;  // there is no earlier tile of this size to reuse values from
   call_list calls_;
 };
