@@ -136,8 +136,8 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
         entry.rule == dyn::rule::graph_break || entry.name == "skip" || entry.name == "disable";
     CHECK(report.breaks.size() == (breaks ? 1 : 0));
     REQUIRE(report.graphs.size() == 1);
-    CHECK(report.graphs[0].nodes().size() ==
-          (entry.rule == dyn::rule::inlined || entry.rule == dyn::rule::in_graph ? 2 : 1));
+    const bool adds_ops = entry.rule == dyn::rule::inlined || entry.rule == dyn::rule::in_graph;
+    CHECK(report.graphs[0].nodes().size() == (entry.name == "normalize" ? 4 : adds_ops ? 2 : 1));
   }
   CHECK(answered);
 }
