@@ -79,6 +79,7 @@ inline void copy_rows(const copy_block& block, std::size_t bytes) {
 }
 
 DYN_CORE void copy_elements(copy_block b, std::size_t item_size) {
+  if (b.sizes[0] == 0 || b.sizes[1] == 0) return;  // an empty array may point nowhere
   const auto swap_dims = [&] {
     std::swap(b.sizes[0], b.sizes[1]);
     std::swap(b.to_strides[0], b.to_strides[1]);
