@@ -20,7 +20,7 @@ def discover() -> Iterator[tuple[str, Path]]:
             yield "must_not_compile", path
         elif path.name.endswith("_test.cpp"):
             yield "standalone" if folder == "standalone" else "source", path
-        elif folder not in ("consumer", "mpi", "op_table"):
+        elif not any((TESTS / folder / builder).exists() for builder in ("run", "meson.build")):
             sys.exit(f"{path} would never run: end its name with _test.cpp")
     for path in sorted(TESTS.glob("generated/*.py")):
         yield "generator", path
