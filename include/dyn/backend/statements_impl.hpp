@@ -9,6 +9,8 @@
 namespace dyn::detail {
 
 class statement_matcher {
+  static constexpr int no_match = -1;
+
  public:
   statement_matcher(const program& p, grouping& groups)
       : p_(p), g_(groups), offers_(groups.members.size(), nullptr) {}
@@ -26,7 +28,7 @@ class statement_matcher {
       leaves_.clear();
       if (root.readers != 0 || root.stored) {
         if (!folds_product(root)) {
-          if (!matches(index, offer)) continue;
+          if (match(index, offer) == no_match) continue;
           root.kernel = offer->kernel;
         }
       }
@@ -61,42 +63,43 @@ class statement_matcher {
     if (product.kernel != i.op->fold->product || product.readers != 1 || product.stored ||
         product.spans != sum.spans)
       return false;
-    const bool is_long = matches(index, offer_of(index)) && absorbed_ > 1;
+    const bool is_long = match(index, offer_of(index)) > 1;
     leaves_.clear();
     if (!is_long) leaves_.append(g_.operands.view(product.first_operand, product.operand_count));
     return !is_long;
   }
 
-  bool matches(id index, const statement* offer) {
-    absorbed_ = 0;
+  /// Adds the statement's operands to `leaves_`, and returns how many passes over a tile its kernel saves.
+  int match(id index, const statement* offer) {
     const loop_kernel* const* next = offer != nullptr ? offer->pattern.data() : nullptr;
-    return next != nullptr && matches(index, g_.members[index].spans, next);
+    return next == nullptr ? no_match : match(index, g_.members[index].spans, next);
   }
 
-  [[gnu::cold]] bool matches(id index, dim_set spans, const loop_kernel* const*& next) {
+  [[gnu::cold]] int match(id index, dim_set spans, const loop_kernel* const*& next) {
     const member& op = g_.members[index];
-    if (op.kernel != *next++) return false;
+    if (op.kernel != *next++) return no_match;
+    int saved = 0;
     for (const member_operand& operand : g_.operands.view(op.first_operand, op.operand_count)) {
       if (*next == nullptr) {
         leaves_.push_back(operand);
         ++next;
         continue;
       }
-      if (operand.producer == none) return false;
+      if (operand.producer == none) return no_match;
       // The kernel would repeat an op that has other readers, or that is broadcast: fine only if it is cheap.
       const member& inner = g_.members[operand.producer];
       const bool repeats = inner.readers > 1 || inner.stored || inner.spans != spans;
-      absorbed_ += repeats ? 0 : 1;
-      if ((repeats && (*next)->cost > 1) || !matches(operand.producer, spans, next)) return false;
+      const int within = repeats && (*next)->cost > 1 ? no_match : match(operand.producer, spans, next);
+      if (within == no_match) return no_match;
+      saved += within + (repeats ? 0 : 1);
     }
-    return true;
+    return saved;
   }
 
   const program& p_;
   grouping& g_;
   list<const statement*> offers_;  // for each member that is a factor of a summed product
   list<member_operand> leaves_;
-  std::size_t absorbed_ = 0;  // the passes over a tile that the latest match saves
 };
 
 DYN_COLD void use_statement_kernels(const program& p, grouping& groups) {
