@@ -3,10 +3,9 @@
 
 #include <concepts>
 #include <cstddef>
+#include <dyn/kernel/packet.hpp>
 #include <limits>
 #include <type_traits>
-
-#include "dyn/kernel/packet.hpp"
 
 namespace dyn::detail::simd {
 

@@ -1,10 +1,9 @@
 // Choosing between lanes, spelled as on tensors. Any operand but one may be a scalar. A NaN is never dropped.
 #pragma once
 
+#include <dyn/kernel/math/blocks.hpp>
 #include <type_traits>
 #include <utility>
-
-#include "dyn/kernel/math/blocks.hpp"
 
 namespace dyn::detail::simd {
 

@@ -6,9 +6,8 @@
 #pragma once
 
 #include <concepts>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
 
 namespace dyn::detail::simd {
 

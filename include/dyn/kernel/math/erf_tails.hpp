@@ -2,12 +2,11 @@
 #pragma once
 
 #include <concepts>
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
+#include <dyn/kernel/math/exp.hpp>
+#include <dyn/kernel/math/log.hpp>
 #include <numbers>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
-#include "dyn/kernel/math/exp.hpp"
-#include "dyn/kernel/math/log.hpp"
 
 namespace dyn::detail::simd {
 

@@ -5,13 +5,12 @@
 #pragma once
 
 #include <concepts>
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
+#include <dyn/kernel/math/log.hpp>
+#include <dyn/kernel/math/rounding.hpp>
+#include <dyn/kernel/math/trig.hpp>
 #include <numbers>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
-#include "dyn/kernel/math/log.hpp"
-#include "dyn/kernel/math/rounding.hpp"
-#include "dyn/kernel/math/trig.hpp"
 
 namespace dyn::detail::simd {
 

@@ -3,11 +3,10 @@
 
 #include <bit>
 #include <concepts>
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
+#include <dyn/kernel/math/exp.hpp>
 #include <numbers>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
-#include "dyn/kernel/math/exp.hpp"
 
 namespace dyn::detail::simd {
 

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <concepts>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
-#include "dyn/kernel/math/exp.hpp"
-#include "dyn/kernel/math/log.hpp"
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
+#include <dyn/kernel/math/exp.hpp>
+#include <dyn/kernel/math/log.hpp>
 
 namespace dyn::detail::simd {
 

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
-
-#include "dyn/kernel/math/blocks.hpp"
+#include <dyn/kernel/math/blocks.hpp>
 
 namespace dyn::detail::simd {
 

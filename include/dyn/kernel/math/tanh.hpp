@@ -2,10 +2,9 @@
 #pragma once
 
 #include <concepts>
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
 #include <numbers>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
 
 namespace dyn::detail::simd {
 

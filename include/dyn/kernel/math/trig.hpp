@@ -5,11 +5,10 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/kernel/math/coefficients.hpp>
 #include <numbers>
 #include <type_traits>
-
-#include "dyn/kernel/math/blocks.hpp"
-#include "dyn/kernel/math/coefficients.hpp"
 
 namespace dyn::detail::simd {
 
