@@ -1,4 +1,4 @@
-// The loops behind a strided copy: whole rows, fills, and the general case.
+// Copies a block by the fastest loop that its strides allow.
 #pragma once
 
 #include <algorithm>
@@ -78,49 +78,38 @@ inline void copy_rows(const copy_block& block, std::size_t bytes) {
   }
 }
 
+/// For a target whose rows are contiguous. Returns false unless each row of the source is contiguous too, or
+/// is one element, and is long enough to move in pieces.
+inline bool copy_by_rows(const copy_block& b, std::int64_t item) {
+  const auto bytes = static_cast<std::size_t>(b.sizes[0] * item);
+  if (b.from_strides[0] == item && bytes >= 4) {
+    bytes > 32    ? copy_rows(b, bytes)
+    : bytes >= 16 ? copy_short_rows<16>(b, bytes)
+    : bytes >= 8  ? copy_short_rows<8>(b, bytes)
+                  : copy_short_rows<4>(b, bytes);
+    return true;
+  }
+  if (b.from_strides[0] != 0 || bytes < 16) return false;
+  item == 1   ? fill_rows<std::uint8_t>(b)
+  : item == 2 ? fill_rows<std::uint16_t>(b)
+  : item == 4 ? fill_rows<std::uint32_t>(b)
+              : fill_rows<std::uint64_t>(b);
+  return true;
+}
+
+inline void swap_dims(copy_block& b) {
+  std::swap(b.sizes[0], b.sizes[1]);
+  std::swap(b.to_strides[0], b.to_strides[1]);
+  std::swap(b.from_strides[0], b.from_strides[1]);
+}
+
 DYN_CORE void copy_elements(copy_block b, std::size_t item_size) {
+  constexpr std::int64_t short_row = 8;            // elements: too few to be worth an inner loop
   if (b.sizes[0] == 0 || b.sizes[1] == 0) return;  // an empty array may point nowhere
-  const auto swap_dims = [&] {
-    std::swap(b.sizes[0], b.sizes[1]);
-    std::swap(b.to_strides[0], b.to_strides[1]);
-    std::swap(b.from_strides[0], b.from_strides[1]);
-  };
   const auto item = static_cast<std::int64_t>(item_size);
-  if (b.sizes[1] > 1 && std::abs(b.to_strides[1]) < std::abs(b.to_strides[0])) swap_dims();
-  if (b.to_strides[0] == item) {
-    const std::size_t bytes = static_cast<std::size_t>(b.sizes[0]) * item_size;
-    if (b.from_strides[0] == item && bytes >= 4 && bytes <= 32) {
-      return bytes >= 16  ? copy_short_rows<16>(b, bytes)
-             : bytes >= 8 ? copy_short_rows<8>(b, bytes)
-                          : copy_short_rows<4>(b, bytes);
-    }
-    if (b.from_strides[0] == item && bytes > 32) return copy_rows(b, bytes);
-    if (b.from_strides[0] == 0 && bytes >= 16) {
-      if (item <= 2) return item == 1 ? fill_rows<std::uint8_t>(b) : fill_rows<std::uint16_t>(b);
-      return item == 4 ? fill_rows<std::uint32_t>(b) : fill_rows<std::uint64_t>(b);
-    }
-    if (item == 4 && b.from_strides[1] == 4) {
-      if (b.sizes[0] <= 4 && b.to_strides[1] == 4 * b.sizes[0])
-        shuffle_points<true>(b);
-      else if (b.from_strides[0] == 4 * b.sizes[1])
-        shuffle_points<false>(b);
-    }
-    if (b.from_strides[1] == item && std::min(b.sizes[0], b.sizes[1]) * item >= 16) {
-      if (item == 2) return transpose_squares<std::uint16_t>(b, std::make_index_sequence<8>{});
-      if (item == 4) return transpose_squares<std::uint32_t>(b, std::make_index_sequence<4>{});
-      if (item == 8) return transpose_squares<std::uint64_t>(b, std::make_index_sequence<2>{});
-    }
-  }
-  if (item == 4 && b.to_strides[0] == 4 && b.sizes[0] > 16 &&
-      (b.from_strides[0] == 8 || b.from_strides[0] == 12)) {
-    const std::int64_t done = b.from_strides[0] == 8
-                                  ? point_shuffle<2, false>::pick(b, std::make_index_sequence<2>{})
-                                  : point_shuffle<3, false>::pick(b, std::make_index_sequence<3>{});
-    b.sizes[0] -= done;
-    b.to += done * 4;
-    b.from += done * b.from_strides[0];
-  }
-  if (b.sizes[0] < 8 && b.sizes[1] > b.sizes[0]) swap_dims();
+  if (b.sizes[1] > 1 && std::abs(b.to_strides[1]) < std::abs(b.to_strides[0])) swap_dims(b);
+  if (b.to_strides[0] == item && (copy_by_rows(b, item) || copy_by_shuffles(b, item))) return;
+  if (b.sizes[0] < short_row && b.sizes[1] > b.sizes[0]) swap_dims(b);
   switch (item_size) {
     case 1: return copy_each<1>(b);
     case 2: return copy_each<2>(b);

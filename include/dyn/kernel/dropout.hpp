@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <dyn/kernel/philox.hpp>
+#include <dyn/kernel/random.hpp>
 
 namespace dyn::detail::simd {
 

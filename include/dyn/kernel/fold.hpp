@@ -8,8 +8,7 @@
 #include <dyn/kernel/loop_kernel.hpp>
 #include <utility>
 
-// Clang 19 turns a recursive maximum of integer vectors into a loop with a malformed initial
-// value.
+// Clang 19 turns a recursive maximum of integer vectors into a loop with a malformed initial value.
 #ifdef __clang__
 #define DYN_RECURSIVE [[clang::disable_tail_calls]]
 #else

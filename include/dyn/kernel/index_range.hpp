@@ -1,8 +1,11 @@
 // Checks that int32 or int64 indices lie in a range.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
-#include <dyn/kernel/indexed.hpp>
+#include <dyn/kernel/inspect.hpp>
+#include <dyn/kernel/packet.hpp>
+#include <dyn/kernel/parallel.hpp>
 #include <limits>
 
 namespace dyn::detail::indexed {
@@ -19,10 +22,11 @@ bool all_inside(const std::byte* data, std::int64_t count, std::int64_t bound) {
     packet signs = Index{0};
     const auto include = [&](packet some) { signs = signs | some | (highest - some); };
     for (; first + lanes <= last; first += lanes) include(packet::load(data + first * size));
-    for (; first < last; ++first) include(read<Index>(data + first * size));
+    for (; first < last; ++first) include(element_at<Index>(data + first * size));
     if (simd::any(signs < Index{0})) inside.store(false, std::memory_order_relaxed);
   };
-  parallel_for(team_size(0.06 * static_cast<double>(count * size), count), count, check);
+  constexpr double cycles_per_byte = 0.06;
+  parallel_for(team_size(cycles_per_byte * static_cast<double>(count * size), count), count, check);
   return inside.load(std::memory_order_relaxed);
 }
 
@@ -56,7 +60,7 @@ inline bool find_outside(const array_ref& index, std::int64_t bound, std::int64_
   const bool wide = index.type == dtype::int64;
   for (std::int64_t i = 0; i < count; ++i) {
     const std::byte* const at = index.data + offset + i * stride;
-    const std::int64_t position = wide ? read<std::int64_t>(at) : read<std::int32_t>(at);
+    const std::int64_t position = wide ? element_at<std::int64_t>(at) : element_at<std::int32_t>(at);
     if (static_cast<std::uint64_t>(position) >= static_cast<std::uint64_t>(bound)) [[unlikely]] {
       found = position;
       return true;

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <dyn/core/storage.hpp>
-#include <dyn/kernel/indexed.hpp>
+#include <dyn/kernel/external.hpp>
+#include <dyn/kernel/inspect.hpp>
+#include <dyn/kernel/packet.hpp>
 #include <limits>
 #include <utility>
 
@@ -31,13 +34,13 @@ template <class T>
 DYN_INLINE std::uint64_t key_at(const std::byte* element) {
   using bits = bits_of<T>;
   constexpr bits sign = bits{1} << (8 * sizeof(T) - 1);
-  const auto raw = indexed::read<bits>(element);
+  const auto raw = element_at<bits>(element);
   if constexpr (floating<T>) {
     constexpr bits fraction = (bits{1} << (std::numeric_limits<T>::digits - 1)) - 1;
     constexpr bits infinity = sign - 1 - fraction;
     const bits magnitude = raw & (sign - 1);
-    const bits negative =
-        0 - (raw >> (8 * sizeof(T) - 1));  // a mask, as a branch on the sign would mispredict
+    // A mask, as a branch on the sign would mispredict.
+    const bits negative = 0 - (raw >> (8 * sizeof(T) - 1));
     return magnitude > infinity ? highest_key<T>
                                 : static_cast<bits>(sign + ((magnitude ^ negative) - negative));
   } else {
@@ -105,8 +108,8 @@ class selection {
   selection(const external_call& job, std::size_t dim)
       : job_(job),
         dim_(dim),
-        length_(indexed::size_along(job.in[0], dim)),
-        wanted_(indexed::size_along(job.out, dim)),
+        length_(size_along(job.in[0], dim)),
+        wanted_(size_along(job.out, dim)),
         room_(std::min(length_, std::max(2 * wanted_, wanted_ + 16))) {
     for (std::size_t d = 0; d < job.out.sizes.size(); ++d) lines_ *= d == dim ? 1 : job.out.sizes[d];
     threads_ = job.team(static_cast<double>(lines_) * static_cast<double>(3 * length_ + 30 * room_), lines_);
@@ -119,9 +122,9 @@ class selection {
     parallel_for(threads_, lines_, [&](int member, std::int64_t first, std::int64_t last) {
       auto* const buffer =
           reinterpret_cast<entry*>(job_.scratch + static_cast<std::size_t>(member) * share());
-      const std::int64_t step = indexed::byte_stride(job_.out, dim_);
+      const std::int64_t step = byte_stride(job_.out, dim_);
       for (std::int64_t i = first; i < last; ++i) {
-        const line from{start_of(job_.in[0], i), indexed::byte_stride(job_.in[0], dim_), length_, descending};
+        const line from{start_of(job_.in[0], i), byte_stride(job_.in[0], dim_), length_, descending};
         const entry* const best = select(from, gather, buffer, buffer + room_);
         std::byte* const to = start_of(job_.out, i);
         for (std::int64_t k = 0; k < wanted_; ++k)
@@ -139,7 +142,7 @@ class selection {
     std::byte* at = array.data;
     for (std::size_t d = array.sizes.size(); d-- > 0;) {
       if (d == dim_) continue;
-      at += number % array.sizes[d] * indexed::byte_stride(array, d);
+      at += number % array.sizes[d] * byte_stride(array, d);
       number /= array.sizes[d];
     }
     return at;

@@ -16,6 +16,7 @@ class scan_kernel {
   using packet = simd::packet<total>;
   static constexpr auto lanes = static_cast<std::int64_t>(packet::lanes);
   static constexpr std::int64_t widest = 1024;  // lines that advance together, where they lie side by side
+  static constexpr std::int64_t bundle_elements = 4096;  // of other lines
 
   /// Where a bundle of lines starts in one array, and the distances along a line and between lines.
   struct cursor {
@@ -69,7 +70,9 @@ class scan_kernel {
     std::size_t side = rank;  // the axis that bundles are cut from
     std::int64_t line_count = 1;
     for (std::size_t d = 0; d < rank; ++d) {
-      if (d != axis && sizes[d] != 1) side = d, line_count *= sizes[d];
+      if (d == axis || sizes[d] == 1) continue;
+      side = d;
+      line_count *= sizes[d];
     }
     const std::int64_t length = rank == 0 ? 1 : sizes[axis];
     if (length == 0 || line_count == 0) return;
@@ -79,11 +82,12 @@ class scan_kernel {
     // Threads that shared a page of lines side by side would prefetch each other's. Finding a bundle takes
     // divisions, so other lines come many at a time too where they are short.
     const std::int64_t share = line_count / job.threads;
-    const std::int64_t width = packed ? widest
-                               : line_count <= std::max(job.threads, 3)
-                                   ? 1
-                                   : std::max<std::int64_t>(std::min(share, 4096 / length) / 4 * 4, 4);
-    const std::int64_t cuts = (breadth + width - 1) / width;
+    const std::int64_t width =
+        packed ? widest
+        : line_count <= std::max(job.threads, 3)
+            ? 1
+            : std::max<std::int64_t>(std::min(share, bundle_elements / length) / 4 * 4, 4);
+    const std::int64_t cuts = ceil_div(breadth, width);
     const std::int64_t tasks = line_count / breadth * cuts;
 
     const auto locate_bundle = [&](const array_ref& array, std::int64_t task) {
@@ -91,7 +95,9 @@ class scan_kernel {
       std::int64_t offset = task % cuts * width * across(array) + (backwards ? (length - 1) * along : 0);
       task /= cuts;
       for (std::size_t d = rank; d-- > 0;) {
-        if (d != axis && d != side) offset += task % sizes[d] * array.strides[d], task /= sizes[d];
+        if (d == axis || d == side) continue;
+        offset += task % sizes[d] * array.strides[d];
+        task /= sizes[d];
       }
       return cursor{reinterpret_cast<T*>(array.data) + offset, backwards ? -along : along, across(array)};
     };

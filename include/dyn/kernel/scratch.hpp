@@ -15,8 +15,15 @@ class scratch_arrays {
   template <class T>
   T* take(std::int64_t count) {
     T* const array = memory_ != nullptr ? reinterpret_cast<T*>(memory_ + bytes_) : nullptr;
-    bytes_ += (static_cast<std::size_t>(count) * sizeof(T) + buffer_alignment - 1) & ~(buffer_alignment - 1);
+    bytes_ += round_up(static_cast<std::size_t>(count) * sizeof(T), buffer_alignment);
     return array;
+  }
+  /// Lets `lay_out()` take the arrays of each member of a team up to this one, and returns this one's. So the
+  /// last member counts them all.
+  template <class LayOut>
+  auto take_up_to(int member, const LayOut& lay_out) {
+    for (int before = 0; before < member; ++before) lay_out();
+    return lay_out();
   }
   std::size_t bytes() const { return bytes_; }
 

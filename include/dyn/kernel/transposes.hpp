@@ -1,4 +1,4 @@
-// Copies that turn a block round, by shuffles of vectors: points of a few coordinates, and squares.
+// Copies that shuffle vectors: to and from points of a few coordinates, and transposes in squares.
 #pragma once
 
 #include <algorithm>
@@ -92,6 +92,15 @@ struct point_shuffle {
   }
 };
 
+/// Drops the first `count` positions of one dimension. An empty block keeps its addresses, which could
+/// otherwise leave their arrays.
+inline void skip_along(copy_block& b, int dim, std::int64_t count) {
+  b.sizes[dim] -= count;
+  if (b.sizes[dim] == 0) return;
+  b.to += count * b.to_strides[dim];
+  b.from += count * b.from_strides[dim];
+}
+
 /// Moves as many points of the block as the shuffles can, and leaves the rest of the block.
 template <bool ToPoints>
 void shuffle_points(copy_block& b) {
@@ -104,10 +113,17 @@ void shuffle_points(copy_block& b) {
       : k == 3 ? point_shuffle<3, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<3>{})
       : k == 4 ? point_shuffle<4, ToPoints>::run(b.to, b.from, pitch, n, std::make_index_sequence<4>{})
                : 0;
-  b.sizes[along] -= done;
-  if (b.sizes[along] == 0) return;
-  b.to += done * b.to_strides[along];
-  b.from += done * b.from_strides[along];
+  skip_along(b, along, done);
+}
+
+/// The same for a source that is one coordinate of each point: every second or third element.
+inline void pick_from_points(copy_block& b) {
+  constexpr std::int64_t short_row = 16;
+  if (b.sizes[0] <= short_row) return;
+  if (b.from_strides[0] == 8)
+    skip_along(b, 0, point_shuffle<2, false>::pick(b, std::make_index_sequence<2>{}));
+  else if (b.from_strides[0] == 12)
+    skip_along(b, 0, point_shuffle<3, false>::pick(b, std::make_index_sequence<3>{}));
 }
 
 /// A block whose target runs along its first dimension and whose source along its second, in squares of 16
@@ -129,9 +145,9 @@ void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lane
       std::byte* const to = b.to + top * b.to_strides[1] + left * item;
       row rows[n];
       (std::memcpy(&rows[L], from + std::int64_t{L} * b.from_strides[0], 16), ...);
+      // Each round interleaves the upper rows with the lower.
 #pragma GCC unroll 3
-      for (std::size_t width = 1; width < n;
-           width *= 2) {  // each round interleaves the upper rows with the lower
+      for (std::size_t width = 1; width < n; width *= 2) {
         row next[n];
 #pragma GCC unroll 4
         for (std::size_t r = 0; r < n / 2; ++r) {
@@ -143,6 +159,26 @@ void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lane
       (std::memcpy(to + std::int64_t{L} * b.to_strides[1], &rows[L], 16), ...);
     }
   }
+}
+
+/// For a target whose rows are contiguous. Copies what shuffles can, and returns whether that was all of it.
+/// Otherwise `b` is what is left.
+inline bool copy_by_shuffles(copy_block& b, std::int64_t item) {
+  const bool is_turned = b.from_strides[1] == item;
+  if (is_turned && item == 4) {
+    if (b.sizes[0] <= 4 && b.to_strides[1] == 4 * b.sizes[0])
+      shuffle_points<true>(b);
+    else if (b.from_strides[0] == 4 * b.sizes[1])
+      shuffle_points<false>(b);
+  }
+  if (is_turned && item > 1 && std::min(b.sizes[0], b.sizes[1]) * item >= 16) {
+    item == 2   ? transpose_squares<std::uint16_t>(b, std::make_index_sequence<8>{})
+    : item == 4 ? transpose_squares<std::uint32_t>(b, std::make_index_sequence<4>{})
+                : transpose_squares<std::uint64_t>(b, std::make_index_sequence<2>{});
+    return true;
+  }
+  if (item == 4) pick_from_points(b);
+  return false;
 }
 
 }  // namespace dyn::detail

@@ -28,7 +28,7 @@ class backward_kernel {
   static std::size_t scratch(const external_call& job) {
     const backward_kernel kernel(job);
     scratch_arrays memory;
-    for (int member = 0; member < kernel.team_; ++member) kernel.workspace_in(memory);
+    kernel.workspace_of(kernel.team_ - 1, memory);
     return memory.bytes();
   }
 
@@ -37,8 +37,7 @@ class backward_kernel {
     const std::int64_t size = job.out.sizes.end()[-1];
     parallel_for(kernel.team_, kernel.p_.heads, [&](int member, std::int64_t first, std::int64_t last) {
       scratch_arrays memory(job.scratch);
-      workspace own{};
-      for (int before = 0; before <= member; ++before) own = kernel.workspace_in(memory);
+      const workspace own = kernel.workspace_of(member, memory);
       for (std::int64_t head = first; head < last; ++head) {
         T* const out = reinterpret_cast<T*>(job.out.data) + head * size;
         std::fill_n(out, size, T{0});
@@ -54,11 +53,13 @@ class backward_kernel {
         values_(gemm::padded<T>(p_.values)),
         team_(job.team(5 * p_.cycles(), p_.heads)) {}
 
-  workspace workspace_in(scratch_arrays& memory) const {
-    const auto take = [&](std::int64_t count) { return memory.take<T>(count); };
-    return {take(p_.keys * features_),       take(p_.keys * values_),       take(block_queries * features_),
-            take(block_queries * features_), take(block_queries * values_), take(block_queries * values_),
-            take(p_.keys * block_queries),   take(p_.keys * block_queries)};
+  workspace workspace_of(int member, scratch_arrays& memory) const {
+    return memory.take_up_to(member, [&]() -> workspace {
+      const auto take = [&](std::int64_t count) { return memory.take<T>(count); };
+      return {take(p_.keys * features_),       take(p_.keys * values_),       take(block_queries * features_),
+              take(block_queries * features_), take(block_queries * values_), take(block_queries * values_),
+              take(p_.keys * block_queries),   take(p_.keys * block_queries)};
+    });
   }
 
   void run_head(const workspace& own, std::int64_t head, T* out) const {

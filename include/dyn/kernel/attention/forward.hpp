@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dyn/kernel/attention/scores.hpp>
-#include <dyn/kernel/gemm/thin.hpp>
 
 namespace dyn::detail::attention {
 
@@ -25,7 +24,7 @@ class forward_kernel {
   static std::size_t scratch(const external_call& job) {
     const forward_kernel kernel(job);
     scratch_arrays memory;
-    for (int member = 0; member < kernel.team_; ++member) kernel.workspace_in(memory);
+    kernel.workspace_of(kernel.team_ - 1, memory);
     return memory.bytes();
   }
 
@@ -35,11 +34,9 @@ class forward_kernel {
     share_work(kernel.team_, kernel.p_.heads * blocks, 2 * kernel.p_.cycles(),
                [&](int member, std::int64_t first, std::int64_t last) {
                  scratch_arrays memory(job.scratch);
-                 workspace own{};
-                 for (int before = 0; before <= member; ++before) own = kernel.workspace_in(memory);
+                 const workspace own = kernel.workspace_of(member, memory);
                  for (std::int64_t task = first; task < last; ++task) {
-                   // Under a causal mask the later blocks cost more, so they take turns with the early
-                   // ones.
+                   // Under a causal mask the later blocks cost more, so they take turns with early ones.
                    const std::int64_t turn = task % blocks;
                    const std::int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
                    if (kernel.by_rows_)
@@ -59,13 +56,15 @@ class forward_kernel {
         blocks_(p_.values == 0 ? 0 : ceil_div(p_.queries, by_rows_ ? 1 : block_queries)),
         team_(job.team(2 * p_.cycles(), p_.heads * blocks_)) {}
 
-  workspace workspace_in(scratch_arrays& memory) const {
-    const std::int64_t features = gemm::padded<T>(p_.features), values = gemm::padded<T>(p_.values);
-    if (by_rows_)
-      return {memory.take<T>(features), {}, {}, memory.take<T>(p_.keys + lanes), memory.take<T>(values)};
-    return {memory.take<T>(block_queries * features), memory.take<T>(block_keys * features),
-            memory.take<T>(block_keys * values), memory.take<T>(block_keys * block_queries),
-            memory.take<T>(block_queries * values)};
+  workspace workspace_of(int member, scratch_arrays& memory) const {
+    return memory.take_up_to(member, [&]() -> workspace {
+      const std::int64_t features = gemm::padded<T>(p_.features), values = gemm::padded<T>(p_.values);
+      if (by_rows_)
+        return {memory.take<T>(features), {}, {}, memory.take<T>(p_.keys + lanes), memory.take<T>(values)};
+      return {memory.take<T>(block_queries * features), memory.take<T>(block_keys * features),
+              memory.take<T>(block_keys * values), memory.take<T>(block_keys * block_queries),
+              memory.take<T>(block_queries * values)};
+    });
   }
 
   void attend_block(const workspace& own, std::int64_t head, std::int64_t first) const {

@@ -1,6 +1,7 @@
 // The general product: a group of rows of a stays in L2, while the panels of b go by one at a time.
 #pragma once
 
+#include <dyn/kernel/gemm/finish.hpp>
 #include <dyn/kernel/gemm/kept.hpp>
 
 namespace dyn::detail::gemm {
@@ -17,11 +18,13 @@ inline constexpr std::int64_t group_rows = 22 * tile_rows, streamed_rows = 4 * t
 /// The elements of the result that are reported together.
 inline constexpr std::int64_t box_elements = 16384;
 /// A block that spans no more than this is in L1 whatever its strides, so it needs no packing.
-inline constexpr std::int64_t near_bytes = std::int64_t{16} << 10;
+inline constexpr std::int64_t near_bytes = half_l1_bytes;
 /// Up to this many rows do not pay for packing b. They read it in place, in chains of this few rows.
 inline constexpr std::int64_t unpacked_rows = tile_rows, unpacked_depth = 32;
 /// The same for a b that is near, and is read all at once.
 inline constexpr std::int64_t unpacked_near_rows = 4 * tile_rows;
+/// A b of up to this many panels is narrow: it stays in cache, and each row of a is used only briefly.
+inline constexpr std::int64_t narrow_panels = 4;
 }  // namespace blocking
 
 template <class S>
@@ -40,7 +43,7 @@ class blocked_product {
   blocked_product(const external_call& job, const problem& p)
       : job_(job),
         p_(p),
-        packs_a_(widens || (p.a.column_stride != 1 && (p.n > 4 * width || !is_near(p.a.column_stride)))),
+        packs_a_(widens || (p.a.column_stride != 1 && (!has_narrow_b() || !is_near(p.a.column_stride)))),
         chain_(p.m <= blocking::unpacked_rows && p.b.column_stride == 1 && !is_near(p.b.row_stride) && !widens
                    ? blocking::unpacked_depth
                    : chain_length(p.k)),
@@ -94,6 +97,7 @@ class blocked_product {
     return even_piece(p_.k, chains * chain_, chain_);
   }
 
+  bool has_narrow_b() const { return p_.n <= blocking::narrow_panels * width; }
   bool is_near(std::int64_t depth_stride) const {
     return std::abs(depth_stride) * std::min(p_.k, blocking::depth_bytes / item) * item <=
            blocking::near_bytes;
@@ -101,7 +105,7 @@ class blocked_product {
 
   /// Whether b is too narrow to leave the cache, and the rows of a are one run that is worth fetching ahead.
   bool streams_a() const {
-    return !packs_a_ && p_.n <= 4 * width && p_.m > blocking::group_rows && p_.k <= depth_ &&
+    return !packs_a_ && has_narrow_b() && p_.m > blocking::group_rows && p_.k <= depth_ &&
            p_.a.column_stride == 1 && p_.a.row_stride == p_.k;
   }
 
@@ -123,7 +127,7 @@ class blocked_product {
   std::int64_t row_parts(int threads) const {
     // Where packing b costs nothing or little, a part is a group, whose results then stay in cache.
     const bool by_groups =
-        kept_ != nullptr || (threads > 1 && p_.n <= 4 * width && p_.m > 8 * blocking::group_rows);
+        kept_ != nullptr || (threads > 1 && has_narrow_b() && p_.m > 8 * blocking::group_rows);
     const std::int64_t fewest =
         !by_groups ? 1 : ceil_div(p_.m, (kept_ != nullptr ? 1 : 4) * blocking::group_rows);
     if (threads == 1 || p_.batch * fewest >= 4 * threads) return fewest;

@@ -1,4 +1,4 @@
-// The ways in which a product reads and writes packets: widened, in part, and transposed.
+// The ways in which a product reads, adds up and writes packets: widened, in part, and transposed.
 #pragma once
 
 #include <cstdint>
@@ -49,30 +49,28 @@ DYN_INLINE void accumulate(packet<T>& sum, packet<T> a, packet<T> b) {
     sum = multiply_add(a, b, sum);
 }
 
+/// The sum of a packet's lanes, in pairs.
+template <class T, std::size_t Distance = packet<T>::lanes / 2>
+DYN_INLINE T sum_lanes(packet<T> x) {
+  if constexpr (Distance == 0) {
+    return x[0];
+  } else {
+    const auto partners = [&]<std::size_t... L>(std::index_sequence<L...>) __attribute__((always_inline)) {
+      return packet<T>(__builtin_shufflevector(x.v, x.v, (L ^ Distance)...));
+    };
+    return sum_lanes<T, Distance / 2>(x + partners(std::make_index_sequence<packet<T>::lanes>{}));
+  }
+}
+
 /// Keeps the optimiser from deriving addresses of its own from `value`, for which it has no registers.
 template <class Word>
 DYN_INLINE void hide(Word& value) {
   __asm__("" : "+r"(value));
 }
 
-/// A packet of elements, widened. The processor's own conversions keep a narrow weight bound by memory.
+/// A packet of elements, widened.
 template <class S>
 DYN_INLINE packet<sum_type<S>> load(const S* from) {
-#if defined(EIGEN_VECTORIZE_AVX512)
-  if constexpr (narrow_float<S>) {
-    const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
-    if constexpr (std::same_as<S, half>) return packet<float>(_mm512_maskz_cvtph_ps(0xffff, bits));
-    using words = packet<std::int32_t>;
-    return simd::bits_as<float>(words(reinterpret_cast<words::raw>(_mm512_maskz_cvtepu16_epi32(0xffff, bits)))
-                                << 16);
-  }
-#elif defined(EIGEN_VECTORIZE_AVX2) && defined(__F16C__)
-  if constexpr (narrow_float<S>) {
-    const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-    if constexpr (std::same_as<S, half>) return packet<float>(_mm256_cvtph_ps(bits));
-    return packet<float>(_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16)));
-  }
-#endif
   return simd::load<S>(from);
 }
 

@@ -33,8 +33,8 @@ template <class S>
     thin_product<S>::run(job, p);
 }
 
-/// Even the sum of many chains drifts. So a deep product is cut along k, by
-/// its size alone. Each piece starts from zero, and takes the total of those before it as its bias.
+/// Even the sum of many chains drifts. So a deep product is cut along k, by its size alone. Each piece starts
+/// from zero, and takes the total of those before it as its bias.
 template <class S>
 struct deep_product {
   static constexpr std::int64_t least_depth = 32768, piece_depth = 4096;

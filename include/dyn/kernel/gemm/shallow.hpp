@@ -1,7 +1,7 @@
 // Products with so few terms that writing the result takes the time: outer products, and points by columns.
 #pragma once
 
-#include <dyn/kernel/gemm/problem.hpp>
+#include <dyn/kernel/gemm/finish.hpp>
 
 namespace dyn::detail::gemm {
 
@@ -10,14 +10,17 @@ template <class S>
 class shallow_product {
   using T = sum_type<S>;
   static constexpr std::int64_t width = lanes<T>;
+  /// Of the result: a good box for an epilogue.
+  static constexpr std::int64_t task_elements = 8192;
 
  public:
   static void run(const external_call& job, const problem& p) {
-    // A task's part of b fills half of L1, and its part of the result is a good box.
+    // A task's part of b fills half of L1.
     const std::int64_t most_columns =
-        16384 / sizeof(T) / std::max<std::int64_t>(p.k, 2) / (4 * width) * 4 * width;
+        half_l1_bytes / sizeof(T) / std::max<std::int64_t>(p.k, 2) / (4 * width) * 4 * width;
     const std::int64_t columns = std::min(most_columns, p.n), across = ceil_div(p.n, columns);
-    const std::int64_t rows = 8192 / columns, down = ceil_div(p.m, rows), tasks = p.batch * down * across;
+    const std::int64_t rows = task_elements / columns, down = ceil_div(p.m, rows),
+                       tasks = p.batch * down * across;
     const double cycles =
         static_cast<double>(p.batch * p.m * ceil_div(p.n, width)) * static_cast<double>(p.k + 2);
     share_work(job.team(cycles, tasks), tasks, cycles,

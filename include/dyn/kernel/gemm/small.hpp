@@ -1,7 +1,7 @@
 // Products whose right operand is a few packets: points times a matrix, and batches of small matrices.
 #pragma once
 
-#include <dyn/kernel/gemm/problem.hpp>
+#include <dyn/kernel/gemm/finish.hpp>
 
 namespace dyn::detail::gemm {
 

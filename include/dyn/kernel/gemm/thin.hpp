@@ -1,22 +1,10 @@
 // Products that use each element of the right operand only a few times, so that memory sets their speed.
 #pragma once
 
+#include <dyn/kernel/gemm/finish.hpp>
 #include <dyn/kernel/gemm/thin_packed.hpp>
 
 namespace dyn::detail::gemm {
-
-/// The sum of a packet's lanes, in pairs.
-template <class T, std::size_t Distance = packet<T>::lanes / 2>
-DYN_INLINE T sum_lanes(packet<T> x) {
-  if constexpr (Distance == 0) {
-    return x[0];
-  } else {
-    const auto partners = [&]<std::size_t... L>(std::index_sequence<L...>) __attribute__((always_inline)) {
-      return packet<T>(__builtin_shufflevector(x.v, x.v, (L ^ Distance)...));
-    };
-    return sum_lanes<T, Distance / 2>(x + partners(std::make_index_sequence<packet<T>::lanes>{}));
-  }
-}
 
 template <class S>
 class thin_product {
@@ -24,7 +12,7 @@ class thin_product {
   static constexpr std::int64_t width = lanes<T>;
   static constexpr std::int64_t dot_rows = 3, dot_columns = 4;
   /// The sums of a sweep fill half of L1, since long runs are read fastest. This many rows go by together.
-  static constexpr std::int64_t sweep_columns = 16384 / sizeof(T), sweep_rows = 8;
+  static constexpr std::int64_t sweep_columns = half_l1_bytes / sizeof(T), sweep_rows = 8;
   /// A smaller right operand may stay in L2 from one call to the next.
   static constexpr double cached_bytes = 1 << 20;
 

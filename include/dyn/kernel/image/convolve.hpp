@@ -9,18 +9,6 @@
 
 namespace dyn::detail::convolution {
 
-/// The positions of the attributes. Those with two values have one for rows and then one for columns.
-enum attribute : std::uint8_t { stride = 0, padding = 2, dilation = 4, groups = 6, shared_attributes = 7 };
-
-/// The padding that keeps the size. If it is odd, the end has more of it.
-inline constexpr std::int64_t same_padding = -1;
-
-inline window_axis window_of(span<const std::int64_t> values, std::size_t axis, std::int64_t taps) {
-  window_axis window{taps, values[stride + axis], values[padding + axis], values[dilation + axis]};
-  if (window.padding == same_padding) window.padding = (window.reach() - 1) / 2;
-  return window;
-}
-
 /// Sorts the taps along one axis by the phase that they reach. A plain convolution has a single phase.
 class tap_classes {
  public:

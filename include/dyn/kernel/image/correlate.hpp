@@ -2,8 +2,8 @@
 #pragma once
 
 #include <dyn/kernel/external.hpp>
-#include <dyn/kernel/image/blocks.hpp>
 #include <dyn/kernel/image/lanewise.hpp>
+#include <dyn/kernel/image/staging.hpp>
 #include <dyn/kernel/scratch.hpp>
 
 namespace dyn::detail::convolution {
@@ -53,8 +53,10 @@ void report(const external_call& job, int member, const pixel_runs<T>& out, std:
 template <class T>
 class correlator {
   static constexpr std::int64_t lanes = gemm::lanes<T>;
-
+  /// The taps in one product, so that a panel of filters stays near L1.
   static constexpr std::int64_t most_depth = 2304 / sizeof(T);
+  /// The pixels of a block: the fewest, the most, and the most if the lanes hold pixels.
+  static constexpr std::int64_t least_pixels = 168, most_pixels = 400, most_pixels_in_lanes = 4096;
 
   /// What one thread works in.
   struct workspace {
@@ -83,7 +85,7 @@ class correlator {
     scratch_arrays memory;
     memory.take<std::int64_t>(p_.depth());
     memory.take<staged_part>(team_);
-    for (int member = 0; member < team_; ++member) workspace_in(memory);
+    workspace_of(team_ - 1, memory);
     return memory.bytes();
   }
 
@@ -97,8 +99,7 @@ class correlator {
     std::fill_n(staged, team_, staged_part{});
     share_work(team_, tasks, cycles(), [&](int member, std::int64_t first, std::int64_t last) {
       scratch_arrays memory = shared;
-      workspace own{};
-      for (int before = 0; before <= member; ++before) own = workspace_in(memory);
+      const workspace own = workspace_of(member, memory);
       staged_part& part = staged[member];
       for (std::int64_t task = first; task < last; ++task) {
         const pixel_runs<T> out(p_.out, grid_[task / chunks_ / p_.groups.count]);
@@ -145,10 +146,11 @@ class correlator {
   /// them.
   std::int64_t block_pixels() const {
     constexpr std::int64_t cached = (128 << 10) / sizeof(T);
-    if (p_.depth() * p_.groups.outputs > 4 * cached) return 400;
+    if (p_.depth() * p_.groups.outputs > 4 * cached) return most_pixels;
     const std::int64_t per_pixel =
         p_.groups.staged() * std::min(p_.rows.stride * p_.columns.stride, p_.rows.taps * p_.columns.taps + 1);
-    return std::clamp<std::int64_t>(cached / per_pixel, 168, by_pixels_ ? 4096 : 400);
+    return std::clamp<std::int64_t>(cached / per_pixel, least_pixels,
+                                    by_pixels_ ? most_pixels_in_lanes : most_pixels);
   }
 
   staging staging_of() const {
@@ -163,12 +165,15 @@ class correlator {
                : staging::interleaved;
   }
 
-  workspace workspace_in(scratch_arrays& memory) const {
-    const std::int64_t pixels = grid_.largest().count();
-    const std::int64_t width = grid_.largest().columns.size();
-    return {memory.take<T>(input_.elements()),
-            memory.take<T>(by_pixels_ ? pixels / width * gemm::padded<T>(width) : pixels * chunk_columns<T>),
-            memory.take<std::int64_t>(pixels)};
+  workspace workspace_of(int member, scratch_arrays& memory) const {
+    return memory.take_up_to(member, [&]() -> workspace {
+      const std::int64_t pixels = grid_.largest().count();
+      const std::int64_t width = grid_.largest().columns.size();
+      return {
+          memory.take<T>(input_.elements()),
+          memory.take<T>(by_pixels_ ? pixels / width * gemm::padded<T>(width) : pixels * chunk_columns<T>),
+          memory.take<std::int64_t>(pixels)};
+    });
   }
 
   void write_tap_offsets(std::int64_t* to) const {

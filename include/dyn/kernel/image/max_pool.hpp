@@ -56,7 +56,7 @@ class max_pool_kernel {
   void run_all(const external_call& job) const {
     if (out_.count() == 0) return;
     const std::int64_t planes = in_.images * in_.channels;
-    const std::int64_t blocks = adjacent_ ? in_.images : (planes + lanes - 1) / lanes;
+    const std::int64_t blocks = adjacent_ ? in_.images : ceil_div(planes, lanes);
     // Windows overlap, so a scatter leaves all the rows of a block to one thread.
     const bool scatters = result_ == pool_result::scatter;
     const std::int64_t tasks = scatters ? blocks : blocks * height_;

@@ -62,4 +62,19 @@ inline index_run steps_within(std::int64_t start, std::int64_t step, std::int64_
   return {steps_to(0), steps_to(size)};
 }
 
+namespace convolution {
+
+/// The positions of the attributes. Those with two values have one for rows and then one for columns.
+enum attribute : std::uint8_t { stride = 0, padding = 2, dilation = 4, groups = 6, shared_attributes = 7 };
+
+/// The padding that keeps the size. If it is odd, the end has more of it.
+inline constexpr std::int64_t same_padding = -1;
+
+inline window_axis window_of(span<const std::int64_t> values, std::size_t axis, std::int64_t taps) {
+  window_axis window{taps, values[stride + axis], values[padding + axis], values[dilation + axis]};
+  if (window.padding == same_padding) window.padding = (window.reach() - 1) / 2;
+  return window;
+}
+
+}  // namespace convolution
 }  // namespace dyn::detail

@@ -16,6 +16,7 @@ class weight_gradient {
   static constexpr std::int64_t block_pixels = 256;
   static constexpr std::int64_t most_slices = 32;
   static constexpr std::int64_t most_sums = 1 << 20;  // in all slices, unless one has more
+  static constexpr std::int64_t chunk_bytes = 512;    // of the gradient of one pixel, in one task
 
   /// What one thread works in.
   struct workspace {
@@ -31,7 +32,7 @@ class weight_gradient {
     scratch_arrays memory;
     memory.take<std::int64_t>(kernel.rows_);
     memory.take<T>(kernel.slices_ * kernel.slice_size());
-    for (int member = 0; member < kernel.team_; ++member) kernel.workspace_in(memory);
+    kernel.workspace_of(kernel.team_ - 1, memory);
     return memory.bytes();
   }
 
@@ -50,8 +51,7 @@ class weight_gradient {
     parallel_for(kernel.team_, kernel.slices_ * kernel.groups_.count * kernel.chunks_,
                  [&](int member, std::int64_t first, std::int64_t last) {
                    scratch_arrays rest = memory;
-                   workspace own{};
-                   for (int before = 0; before <= member; ++before) own = kernel.workspace_in(rest);
+                   const workspace own = kernel.workspace_of(member, rest);
                    for (std::int64_t task = first; task < last; ++task)
                      kernel.sum(task, own, tap_offsets, sums);
                  });
@@ -81,7 +81,7 @@ class weight_gradient {
                      sets * panels);
     // Each chunk copies the input again, so there are as few as the cache and the threads allow. A depthwise
     // one has too little work for that.
-    chunks_ = groups_.depthwise ? 1 : ceil_div(groups_.outputs * sizeof(T), 512);
+    chunks_ = groups_.depthwise ? 1 : ceil_div(groups_.outputs * sizeof(T), chunk_bytes);
     while (chunks_ < panels && sets * chunks_ < 4 * team_ && sets * chunks_ % team_ != 0) ++chunks_;
     chunk_columns_ = ceil_div(panels, chunks_) * gemm::tile_columns<T>;
     chunks_ = ceil_div(groups_.outputs, chunk_columns_);
@@ -91,10 +91,12 @@ class weight_gradient {
   std::int64_t width() const { return gemm::padded<T>(groups_.outputs); }
   std::int64_t slice_size() const { return groups_.count * rows_ * width(); }
 
-  workspace workspace_in(scratch_arrays& memory) const {
-    const std::int64_t pixels = grid_.largest().count();
-    return {memory.take<T>(input_.elements()), memory.take<T>(pixels * chunk_columns_),
-            memory.take<std::int64_t>(pixels)};
+  workspace workspace_of(int member, scratch_arrays& memory) const {
+    return memory.take_up_to(member, [&]() -> workspace {
+      const std::int64_t pixels = grid_.largest().count();
+      return {memory.take<T>(input_.elements()), memory.take<T>(pixels * chunk_columns_),
+              memory.take<std::int64_t>(pixels)};
+    });
   }
 
   /// The sums of the chunk that holds `column`, from that column on. A chunk's rows lie together.

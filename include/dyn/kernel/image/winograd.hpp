@@ -16,6 +16,8 @@ class winograd {
   using packet = simd::packet<T>;
   static constexpr std::int64_t lanes = gemm::lanes<T>;
   static constexpr std::int64_t block_tiles = 64;
+  /// With fewer channels or a smaller result, the transforms cost more than they save.
+  static constexpr std::int64_t least_channels = 32, least_side = 6;
 
   /// What one thread works in. The terms and the products are matrices of tiles by channels, one for each
   /// point.
@@ -27,14 +29,14 @@ class winograd {
  public:
   static constexpr std::int64_t points = 16;
 
-  /// The transforms must be small beside the products. The size of the batch has no say, so that an image
-  /// gives the same bits in any batch.
+  /// The size of the batch has no say, so that an image gives the same bits in any batch.
   static bool suits(const correlation<T>& p) {
     const auto is_plain = [](const window_axis& axis) {
       return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
     };
-    return is_plain(p.rows) && is_plain(p.columns) && std::min(p.groups.inputs, p.groups.outputs) >= 32 &&
-           std::min(p.out.height, p.out.width) >= 6;
+    return is_plain(p.rows) && is_plain(p.columns) &&
+           std::min(p.groups.inputs, p.groups.outputs) >= least_channels &&
+           std::min(p.out.height, p.out.width) >= least_side;
   }
 
   /// Transforms a panel of filters, packed by channel and tap, into a panel for each point, `step` apart.
@@ -73,7 +75,7 @@ class winograd {
   std::size_t scratch() const {
     scratch_arrays memory;
     memory.take<std::int64_t>(team_);
-    for (int member = 0; member < team_; ++member) workspace_in(memory);
+    workspace_of(team_ - 1, memory);
     return memory.bytes();
   }
 
@@ -87,8 +89,7 @@ class winograd {
     share_work(team_, grid_.count() * groups.count * chunks_, cycles(),
                [&](int member, std::int64_t first, std::int64_t last) {
                  scratch_arrays memory = shared;
-                 workspace own{};
-                 for (int before = 0; before <= member; ++before) own = workspace_in(memory);
+                 const workspace own = workspace_of(member, memory);
                  for (std::int64_t task = first; task < last; ++task) {
                    const pixel_block tiles = grid_[task / chunks_ / groups.count];
                    const std::int64_t group = task / chunks_ % groups.count;
@@ -138,9 +139,11 @@ class winograd {
     column[3].store(to + 3 * step);
   }
 
-  workspace workspace_in(scratch_arrays& memory) const {
-    return {memory.take<T>(input_.elements()), memory.take<T>(points * term_step_),
-            memory.take<T>(points * product_step_), memory.take<std::int64_t>(grid_.largest().count())};
+  workspace workspace_of(int member, scratch_arrays& memory) const {
+    return memory.take_up_to(member, [&]() -> workspace {
+      return {memory.take<T>(input_.elements()), memory.take<T>(points * term_step_),
+              memory.take<T>(points * product_step_), memory.take<std::int64_t>(grid_.largest().count())};
+    });
   }
 
   void transform_input(const workspace& own, const pixel_block& tiles, std::int64_t group) const {

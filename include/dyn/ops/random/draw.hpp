@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/core/generator.hpp>
-#include <dyn/kernel/philox.hpp>
+#include <dyn/kernel/random.hpp>
 #include <dyn/ops/shape/factories.hpp>
 
 namespace dyn {
