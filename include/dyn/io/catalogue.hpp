@@ -4,7 +4,7 @@
 // types that they compute in; for other types the loader makes a copy that casts on the way in and out.
 #pragma once
 
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/signature.hpp>
 #include <limits>
 
 namespace dyn::detail::io {

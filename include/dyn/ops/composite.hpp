@@ -1,40 +1,23 @@
 // Ops that are recorded as one node, and planned as the simpler ops that define them.
 #pragma once
 
-#include <dyn/ops/apply.hpp>
-#include <optional>
+#include <dyn/ops/cast.hpp>
 
-namespace dyn {
+namespace dyn::detail {
 
-/// A tensor, or `std::nullopt`. A parameter or buffer with no value counts as none.
-template <class T>
-struct optional_tensor {
-  std::optional<tensor<T>> value;
-
-  // NOLINTBEGIN(google-explicit-constructor)
-  optional_tensor() = default;
-  optional_tensor(std::nullopt_t /*none*/) {}
-  template <detail::tensor_of<T> X>
-  optional_tensor(X&& x) {
-    if constexpr (detail::cell_like<X>) {
-      if (!x.defined()) return;
-    }
-    value.emplace(std::forward<X>(x));
-  }
-  template <detail::tensor_of<T> X>
-  optional_tensor(const std::optional<X>& x) : value(x) {}
-  // NOLINTEND(google-explicit-constructor)
-};
-
-namespace detail {
+/// An operand that holds `From`, as `To`.
+template <class To, class From>
+tensor<To> converted(const any_tensor& x) {
+  if constexpr (std::same_as<To, From>)
+    return x.as<To>();
+  else
+    return dyn::cast<To>(x.as<From>());
+}
 
 /// A half or bfloat16 is widened on the way into a definition, and rounded once on the way out.
 template <class T>
 tensor<widened<T>> widen(const any_tensor& x) {
-  if constexpr (narrow_float<T>)
-    return dyn::cast<float>(x.as<T>());
-  else
-    return x.as<T>();
+  return converted<widened<T>, T>(x);
 }
 template <class T>
 any_tensor narrow(tensor<widened<T>> x) {
@@ -44,6 +27,7 @@ any_tensor narrow(tensor<widened<T>> x) {
     return x;
 }
 
+/// The axes in an attribute that holds them as bits.
 inline dims as_dims(sym_int set) {
   shape axes;
   for (std::size_t d = 0; d < max_rank; ++d) {
@@ -73,5 +57,13 @@ inline constexpr op_info composite_info = [] {
   return info;
 }();
 
-}  // namespace detail
-}  // namespace dyn
+/// Records a composite that needs a floating operand, and keeps its type.
+template <class Op, class X>
+op_expr<Op, X> apply_composite(span<const operand> operands, attribute_values attributes, location where) {
+  static_assert(floating<element_of<X>>,
+                "dyn: this op needs a floating tensor; convert it with dyn::cast<float>");
+  return access::wrap<op_expr<Op, X>>(
+      dispatch(composite_info<Op, float_if_integral<element_of<X>>>, operands, attributes, where));
+}
+
+}  // namespace dyn::detail

@@ -10,7 +10,7 @@
 // decides.
 #pragma once
 
-#include <dyn/ops/derivative.hpp>
+#include <dyn/tensor/tensor.hpp>
 
 namespace dyn {
 
@@ -55,12 +55,6 @@ template <class Op, class... Args>
 auto base_op(Op op, Args&&... args) {
   return detail::function_of<Op>::call(op, detail::base_of(std::forward<Args>(args))...);
 }
-
-/// The tag that `overrides<T>::apply` gets for `cast<To>`.
-template <element To>
-struct cast_to : op::cast {
-  using type = To;
-};
 
 namespace detail {
 

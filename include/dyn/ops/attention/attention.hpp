@@ -4,6 +4,7 @@
 #include <dyn/kernel/attention/backward.hpp>
 #include <dyn/kernel/attention/forward.hpp>
 #include <dyn/ops/attention/formula.hpp>
+#include <dyn/ops/pointwise/formula.hpp>
 #include <dyn/ops/random/masks.hpp>
 #include <dyn/ops/shape/splits.hpp>
 
@@ -175,9 +176,7 @@ tensor_handle attend(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
 /// most. A query that sees no key gives zeros. The scale defaults to `1 / sqrt(features)`. Memory is linear
 /// in the length, except with dropout, a mask that needs a gradient, or a derivative of the gradient.
 template <detail::tensor_like Q, detail::tensor_like K, detail::tensor_like V>
-expr<detail::element_of<Q>, op::scaled_dot_product_attention, detail::absorbed<Q>, detail::absorbed<K>,
-     detail::absorbed<V>>
-scaled_dot_product_attention(
+detail::op_expr<op::scaled_dot_product_attention, Q, K, V> scaled_dot_product_attention(
     Q&& query, K&& key, V&& value,
     const detail::attention::mask_argument<detail::element_of<Q>>& attn_mask = std::nullopt,
     double dropout_p = 0, bool is_causal = false, std::optional<double> scale = std::nullopt,
@@ -187,8 +186,7 @@ scaled_dot_product_attention(
                 "dyn::scaled_dot_product_attention needs a query, a key and a value of one floating type; "
                 "convert them with dyn::cast");
   const sym_int values[] = {is_causal, enable_gqa, scale.has_value(), attn_mask.value.has_value()};
-  return detail::access::wrap<expr<T, op::scaled_dot_product_attention, detail::absorbed<Q>,
-                                   detail::absorbed<K>, detail::absorbed<V>>>(
+  return detail::access::wrap<detail::op_expr<op::scaled_dot_product_attention, Q, K, V>>(
       detail::attention::attend<T>(std::forward<Q>(query), std::forward<K>(key), std::forward<V>(value),
                                    attn_mask.value, dropout_p, scale.value_or(0), values, where));
 }

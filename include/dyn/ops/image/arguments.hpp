@@ -120,8 +120,4 @@ constexpr op_info image_op_info(std::size_t tensors, decltype(op_info::run) run,
   return info;
 }
 
-/// The result of an op on images. Only the first operand can be absorbed.
-template <class Op, class X>
-using image_expr = expr<element_of<X>, Op, absorbed<X>>;
-
 }  // namespace dyn::detail

@@ -74,11 +74,12 @@ struct adaptive_avg_pool2d {
 /// The mean of each window over the last two dimensions. Each size is one integer or `{height, width}`, and
 /// the stride defaults to the kernel size.
 template <detail::tensor_like X>
-detail::image_expr<op::avg_pool2d, X> avg_pool2d(
-    X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride = std::nullopt,
-    const detail::axis_sizes& padding = 0, bool ceil_mode = false, bool count_include_pad = true,
-    std::optional<std::int64_t> divisor_override = std::nullopt,
-    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::avg_pool2d, X> avg_pool2d(X&& x, const detail::axis_sizes& kernel_size,
+                                              const detail::axis_sizes& stride = std::nullopt,
+                                              const detail::axis_sizes& padding = 0, bool ceil_mode = false,
+                                              bool count_include_pad = true,
+                                              std::optional<std::int64_t> divisor_override = std::nullopt,
+                                              std::source_location where = std::source_location::current()) {
   if (divisor_override == 0)
     detail::fail<error>({"avg_pool2d: divisor_override is 0; give another, or none"});
   detail::window_attributes values = detail::pooling_attributes("avg_pool2d", kernel_size, stride, padding);
@@ -88,21 +89,21 @@ detail::image_expr<op::avg_pool2d, X> avg_pool2d(
       detail::tensor_operand(std::forward<X>(x)),
       detail::scalar_operand(
           static_cast<detail::widened<detail::element_of<X>>>(divisor_override.value_or(1)))};
-  return detail::apply_resampling<op::avg_pool2d, X>({operands, divisor_override ? 2U : 1U}, values.all(),
-                                                     where);
+  return detail::apply_composite<op::avg_pool2d, X>({operands, divisor_override ? 2U : 1U}, values.all(),
+                                                    where);
 }
 
 /// Means over windows that tile the last two dimensions into `output_size`: one integer, or `{height, width}`
 /// where `std::nullopt` keeps a size.
 template <detail::tensor_like X>
-detail::image_expr<op::adaptive_avg_pool2d, X> adaptive_avg_pool2d(
+detail::op_expr<op::adaptive_avg_pool2d, X> adaptive_avg_pool2d(
     X&& x, const detail::axis_sizes& output_size,
     std::source_location where = std::source_location::current()) {
   constexpr std::string_view name = op::adaptive_avg_pool2d::name;
   detail::check_images(name, detail::sizes_of(x), 2);
   const detail::extents sizes = output_size.spread(name, "output_size", 2, detail::sizes_of(x).end() - 2);
   const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x))};
-  return detail::apply_resampling<op::adaptive_avg_pool2d, X>(operands, detail::as_attributes(sizes), where);
+  return detail::apply_composite<op::adaptive_avg_pool2d, X>(operands, detail::as_attributes(sizes), where);
 }
 
 DYN_OVERRIDABLE_WITH(avg_pool2d, detail::axis_sizes)

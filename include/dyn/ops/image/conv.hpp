@@ -3,6 +3,7 @@
 
 #include <dyn/kernel/image/weight_grad.hpp>
 #include <dyn/ops/image/conv_geometry.hpp>
+#include <dyn/ops/optional_tensor.hpp>
 #include <dyn/ops/product/multiply.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
 #include <dyn/ops/shape/parts.hpp>
@@ -203,22 +204,22 @@ void detail::convolution::family_derivative<Op>::backward(backward_step& step) {
 /// Except in `double`, a 3x3 kernel with a stride of 1 and 32 channels or more runs through Winograd's
 /// transform, where an infinite element can give NaN in place of an infinite result.
 template <detail::tensor_like X, detail::tensor_like W>
-detail::image_expr<op::conv2d, X> conv2d(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
-                                         const detail::axis_sizes& stride = 1,
-                                         const detail::convolution::padding_argument& padding = 0,
-                                         const detail::axis_sizes& dilation = 1, std::int64_t groups = 1,
-                                         std::source_location where = std::source_location::current()) {
+detail::op_expr<op::conv2d, X> conv2d(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
+                                      const detail::axis_sizes& stride = 1,
+                                      const detail::convolution::padding_argument& padding = 0,
+                                      const detail::axis_sizes& dilation = 1, std::int64_t groups = 1,
+                                      std::source_location where = std::source_location::current()) {
   namespace conv = detail::convolution;
   const auto values = conv::attributes_of(op::conv2d::name, 2, stride, padding, dilation, groups);
   conv::conv_operands<detail::element_of<X>> operands(std::forward<X>(x), std::forward<W>(weight), bias);
-  return detail::access::wrap<detail::image_expr<op::conv2d, X>>(
+  return detail::access::wrap<detail::op_expr<op::conv2d, X>>(
       conv::convolve<op::conv2d, detail::element_of<X>>(operands.all(), values.all(), where));
 }
 
 /// The transpose of `conv2d`, which enlarges an image by the stride. `weight` has the shape [in_channels,
 /// out_channels / groups, height, width], and `output_padding` adds to the result's last rows and columns.
 template <detail::tensor_like X, detail::tensor_like W>
-detail::image_expr<op::conv_transpose2d, X> conv_transpose2d(
+detail::op_expr<op::conv_transpose2d, X> conv_transpose2d(
     X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {}, const detail::axis_sizes& stride = 1,
     const detail::axis_sizes& padding = 0, const detail::axis_sizes& output_padding = 0,
     std::int64_t groups = 1, const detail::axis_sizes& dilation = 1,
@@ -236,7 +237,7 @@ detail::image_expr<op::conv_transpose2d, X> conv_transpose2d(
     }
   }
   conv::conv_operands<detail::element_of<X>> operands(std::forward<X>(x), std::forward<W>(weight), bias);
-  return detail::access::wrap<detail::image_expr<op::conv_transpose2d, X>>(
+  return detail::access::wrap<detail::op_expr<op::conv_transpose2d, X>>(
       conv::convolve<op::conv_transpose2d, detail::element_of<X>>(operands.all(), values.all(), where));
 }
 

@@ -32,16 +32,16 @@ struct conv1d {
 /// Slides `weight`, of the shape [out_channels, in_channels / groups, kernel_size], over a signal of the
 /// shape [channels, length] or a batch of them. The padding is an integer, "same" or "valid".
 template <detail::tensor_like X, detail::tensor_like W>
-detail::image_expr<op::conv1d, X> conv1d(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
-                                         const detail::axis_sizes& stride = 1,
-                                         const detail::convolution::padding_argument& padding = 0,
-                                         const detail::axis_sizes& dilation = 1, std::int64_t groups = 1,
-                                         std::source_location where = std::source_location::current()) {
+detail::op_expr<op::conv1d, X> conv1d(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
+                                      const detail::axis_sizes& stride = 1,
+                                      const detail::convolution::padding_argument& padding = 0,
+                                      const detail::axis_sizes& dilation = 1, std::int64_t groups = 1,
+                                      std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   const auto values =
       detail::convolution::attributes_of(op::conv1d::name, 1, stride, padding, dilation, groups);
   detail::convolution::conv_operands<T> operands(std::forward<X>(x), std::forward<W>(weight), bias);
-  return detail::access::wrap<detail::image_expr<op::conv1d, X>>(
+  return detail::access::wrap<detail::op_expr<op::conv1d, X>>(
       detail::dispatch(detail::composite_info<op::conv1d, T>, operands.all(), values.all(), where));
 }
 

@@ -74,8 +74,8 @@ inline extents match_channels(std::string_view op, operand_shapes shapes, std::s
                        axes == 1 ? "kernel_size" : "height, width", "], and not empty"});
   }
   if (weight[0] % groups != 0) {
-    fail<shape_error>(
-        {op, ": ", groups, " groups do not divide the first size of the weight's shape ", weight});
+    fail<shape_error>({op, ": ", groups, " groups do not divide the first size of the weight's shape ",
+                       weight, "; choose a number that does"});
   }
   extents sizes = *shapes[0];
   sym_int& channels = sizes[sizes.size() - axes - 1];

@@ -105,7 +105,7 @@ inline sym_int scaled_size(sym_int size, double factor) {
 /// or one for each. The modes are "nearest", "nearest-exact" and "area" for any number of them, "linear" for
 /// one, "bilinear", "bicubic" and "lanczos" for two, and "trilinear" for three.
 template <detail::tensor_like X>
-detail::image_expr<op::interpolate, X> interpolate(
+detail::op_expr<op::interpolate, X> interpolate(
     X&& x, const detail::axis_sizes& size, const detail::per_axis<double>& scale_factor = std::nullopt,
     std::string_view mode = "nearest", std::optional<bool> align_corners = std::nullopt,
     std::optional<bool> recompute_scale_factor = std::nullopt, bool antialias = false,
@@ -130,7 +130,7 @@ detail::image_expr<op::interpolate, X> interpolate(
       if (recompute_scale_factor != true) operands[count++] = detail::scalar_operand(factor);
     }
   }
-  return detail::apply_resampling<op::interpolate, X>({operands, count}, {values, sizes.size()}, where);
+  return detail::apply_composite<op::interpolate, X>({operands, count}, {values, sizes.size()}, where);
 }
 
 DYN_OVERRIDABLE_WITH(interpolate, detail::axis_sizes)

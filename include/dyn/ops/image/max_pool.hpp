@@ -149,11 +149,12 @@ struct pooled_with_indices {
 /// The largest element of each window over the last two dimensions; NaN if the window has one. Each size is
 /// one integer or `{height, width}`, and the stride defaults to the kernel size.
 template <detail::tensor_like X>
-detail::image_expr<op::max_pool2d, X> max_pool2d(
-    X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride = std::nullopt,
-    const detail::axis_sizes& padding = 0, const detail::axis_sizes& dilation = 1, bool ceil_mode = false,
-    std::source_location where = std::source_location::current()) {
-  return detail::max_pool<op::max_pool2d, detail::image_expr<op::max_pool2d, X>>(
+detail::op_expr<op::max_pool2d, X> max_pool2d(X&& x, const detail::axis_sizes& kernel_size,
+                                              const detail::axis_sizes& stride = std::nullopt,
+                                              const detail::axis_sizes& padding = 0,
+                                              const detail::axis_sizes& dilation = 1, bool ceil_mode = false,
+                                              std::source_location where = std::source_location::current()) {
+  return detail::max_pool<op::max_pool2d, detail::op_expr<op::max_pool2d, X>>(
       std::forward<X>(x), kernel_size, stride, padding, dilation, ceil_mode, where);
 }
 

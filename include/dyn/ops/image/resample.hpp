@@ -67,15 +67,5 @@ tensor<T> resample(tensor<T> x, std::size_t dim, sym_int size, filter kind, cons
   return detail::resample(std::move(x), scale_factor, values);
 }
 
-/// Records a composite of resamplings.
-template <class Op, class X>
-image_expr<Op, X> apply_resampling(span<const operand> operands, attribute_values values, location where) {
-  static_assert(
-      floating<element_of<X>>,
-      "dyn: average pooling and interpolate need a floating tensor; convert it with dyn::cast<float>");
-  return access::wrap<image_expr<Op, X>>(
-      dispatch(composite_info<Op, float_if_integral<element_of<X>>>, operands, values, where));
-}
-
 }  // namespace detail
 }  // namespace dyn

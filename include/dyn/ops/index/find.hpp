@@ -2,6 +2,7 @@
 // graph, and then runs at once.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/kernel/ordering.hpp>
 #include <dyn/ops/index/gather.hpp>
 #include <optional>
@@ -41,7 +42,7 @@ inline void break_for_size(std::string_view op, location where) {
   break_graph({op, " gives a result whose size depends on the elements"}, where);
 }
 
-/// A new tensor of int64, for host code to fill.
+/// A new tensor for host code to fill. `Position` is int64, named late so that only a user compiles this.
 template <class Position>
 struct position_buffer {
   tensor<Position> whole;
@@ -119,15 +120,15 @@ unique_result<T> unique_slices(const tensor<T>& x, std::size_t dim) {
     }
     return true;
   };
-  position_buffer<positions_for<T>> inverse({count});
+  position_buffer<later<std::int64_t, T>> inverse({count});
   std::int64_t groups = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i == 0 || !equal(sorted[i - 1], sorted[i])) spare[groups++] = {0, sorted[i].position};
     ++spare[groups - 1].key;  // here, the size of the group
     inverse.data[sorted[i].position] = groups - 1;
   }
-  position_buffer<positions_for<T>> firsts({groups});
-  position_buffer<positions_for<T>> counts({groups});
+  position_buffer<later<std::int64_t, T>> firsts({groups});
+  position_buffer<later<std::int64_t, T>> counts({groups});
   for (std::int64_t g = 0; g < groups; ++g) {
     firsts.data[g] = spare[g].position;
     counts.data[g] = static_cast<std::int64_t>(spare[g].key);
@@ -146,8 +147,8 @@ tensor<std::int64_t> nonzero(X&& x, std::source_location where = std::source_loc
   detail::require_elements("nonzero", detail::access::data(input));
   const detail::not_recording at_once;
   const tensor<bool> mask = dyn::cast<bool>(input);
-  return detail::true_positions<detail::positions_for<T>>(detail::access::data(mask), detail::sizes_of(input),
-                                                          false);
+  return detail::true_positions<detail::later<std::int64_t, T>>(detail::access::data(mask),
+                                                                detail::sizes_of(input), false);
 }
 
 /// The elements where `mask` is true, in row-major order. The two broadcast. Breaks a graph.
@@ -172,7 +173,7 @@ tensor<detail::element_of<X>> masked_select(X&& x, Mask&& mask,
   const detail::not_recording at_once;
   return dyn::index_select(
       dyn::reshape(dyn::expand(input, sizes), {detail::product(sizes)}), 0,
-      detail::true_positions<detail::positions_for<T>>(detail::access::data(flags), sizes, true));
+      detail::true_positions<detail::later<std::int64_t, T>>(detail::access::data(flags), sizes, true));
 }
 
 /// The distinct elements, or the distinct slices along `dim`, with the place of each input among them and how
@@ -187,7 +188,8 @@ unique_result<detail::element_of<X>> unique(X&& x, [[maybe_unused]] bool sorted,
   tensor<T> input = std::forward<X>(x);
   const shape sizes = input.shape();
   if (dim && sizes.empty())
-    detail::fail<index_error>({"unique: axis ", *dim, " is out of range, since rank 0 has no axes"});
+    detail::fail<index_error>(
+        {"unique: axis ", *dim, " is out of range, since rank 0 has no axes; leave dim out"});
   const std::size_t axis = detail::wrap_dim("unique", dim.value_or(0), sizes.size());
   detail::break_for_size("unique", where);
   detail::require_elements("unique", detail::access::data(input));

@@ -1,6 +1,7 @@
 // Reading a tensor at the positions that another holds: gather, index_select and embedding.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/ops/index/positions.hpp>
 #include <dyn/ops/index/scatter.hpp>
 #include <dyn/ops/reduction/statistics.hpp>
@@ -69,8 +70,8 @@ struct embedding {
       detail::fail<shape_error>({"embedding: the weight has the shape ", table,
                                  ", but must be a matrix with a row for each index"});
     if (values[1] != 0 && (values[2] < -table[0] || values[2] >= table[0]))
-      detail::fail<index_error>(
-          {"embedding: padding_idx is ", values[2], ", but the weight has only ", table[0], " rows"});
+      detail::fail<index_error>({"embedding: padding_idx is ", values[2], ", but the weight has only ",
+                                 table[0], " rows; name one of them"});
     detail::extents sizes = *shapes[1];
     detail::check_rank(name, sizes.size() + 1);
     sizes.push_back(table[1]);
@@ -94,10 +95,10 @@ struct embedding {
 
 /// For `dim` 0, `result[i][j]` is `x[index[i][j]][j]`. The result has the shape of `index`.
 template <detail::tensor_like X, detail::tensor_like Index>
-detail::indexing_expr<op::gather, X, Index> gather(
-    X&& x, std::int64_t dim, Index&& index, std::source_location where = std::source_location::current()) {
+detail::op_expr<op::gather, X, Index> gather(X&& x, std::int64_t dim, Index&& index,
+                                             std::source_location where = std::source_location::current()) {
   const detail::indexed_dim along("gather", detail::sizes_of(x), dim);
-  return detail::apply_op<detail::indexing_expr<op::gather, X, Index>>(
+  return detail::apply_op<detail::op_expr<op::gather, X, Index>>(
       detail::indexing_op<op::gather, X, Index>(),
       {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index))},
       along.values, where);
@@ -105,10 +106,10 @@ detail::indexing_expr<op::gather, X, Index> gather(
 
 /// The slices of `x` along `dim` that a list of indices names.
 template <detail::tensor_like X, detail::tensor_like Index>
-detail::indexing_expr<op::index_select, X, Index> index_select(
+detail::op_expr<op::index_select, X, Index> index_select(
     X&& x, std::int64_t dim, Index&& index, std::source_location where = std::source_location::current()) {
   const detail::indexed_dim along("index_select", detail::sizes_of(x), dim);
-  return detail::apply_op<detail::indexing_expr<op::index_select, X, Index>>(
+  return detail::apply_op<detail::op_expr<op::index_select, X, Index>>(
       detail::indexing_op<op::index_select, X, Index>(),
       {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index))},
       along.values, where);
@@ -117,12 +118,12 @@ detail::indexing_expr<op::index_select, X, Index> index_select(
 namespace detail {
 
 template <class Index, class Weight>
-indexing_expr<op::embedding, Weight, Index> look_up(Index&& input, Weight&& weight,
-                                                    std::optional<std::int64_t> padding_idx,
-                                                    bool scale_grad_by_freq, location where) {
+op_expr<op::embedding, Weight, Index> look_up(Index&& input, Weight&& weight,
+                                              std::optional<std::int64_t> padding_idx,
+                                              bool scale_grad_by_freq, location where) {
   const sym_int attributes[] = {extent_along(sizes_of(weight), 0), padding_idx.has_value(),
                                 padding_idx.value_or(0), scale_grad_by_freq};
-  return apply_op<indexing_expr<op::embedding, Weight, Index>>(
+  return apply_op<op_expr<op::embedding, Weight, Index>>(
       indexing_op<op::embedding, Weight, Index>(),
       {tensor_operand(std::forward<Weight>(weight)), tensor_operand(std::forward<Index>(input))}, attributes,
       where);
@@ -147,7 +148,7 @@ void limit_rows(tensor<T>& weight, const tensor<I>& input, double max_norm, doub
 
 /// A row of `weight` for each index. The row `padding_idx` gets no gradient.
 template <detail::tensor_like Index, detail::tensor_like Weight>
-detail::indexing_expr<op::embedding, Weight, Index> embedding(
+detail::op_expr<op::embedding, Weight, Index> embedding(
     Index&& input, Weight&& weight, std::optional<std::int64_t> padding_idx = std::nullopt,
     std::source_location where = std::source_location::current()) {
   return detail::look_up(std::forward<Index>(input), std::forward<Weight>(weight), padding_idx, false, where);
@@ -217,7 +218,7 @@ struct derivative<op::embedding> {
   static void backward(backward_step& step) {
     const extents table = step.sizes(0);
     const sym_int count = product(step.sizes(1));
-    const tensor<positions_for<T>> rows = reshape(step.operand<positions_for<T>>(1), {count});
+    const tensor<later<std::int64_t, T>> rows = reshape(step.operand<later<std::int64_t, T>>(1), {count});
     tensor<T> sums =
         dyn::index_add(repeated_zero<T>(table), 0, rows, dyn::reshape(step.grad<T>(), {count, table[1]}));
     if (step.attributes[3] != 0) {

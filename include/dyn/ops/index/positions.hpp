@@ -3,7 +3,7 @@
 
 #include <dyn/kernel/index_range.hpp>
 #include <dyn/kernel/indexed.hpp>
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/cast.hpp>
 
 namespace dyn::detail {
 
@@ -72,13 +72,6 @@ constexpr const op_info& indexing_op() {
                 "dyn: a tensor of indices must hold int32_t or int64_t; convert it with dyn::cast");
   return indexing_info<Op, element_of<X>, element_of<Index>, Compute>;
 }
-
-template <class Op, class X, class... More>
-using indexing_expr = expr<element_of<X>, Op, absorbed<X>, absorbed<More>...>;
-
-/// `std::int64_t`, spelt so that what uses it is instantiated only when `T` is known.
-template <class T>
-using positions_for = std::conditional_t<std::is_void_v<T>, T, std::int64_t>;
 
 /// The values of `indexing_attributes`.
 struct indexed_dim {

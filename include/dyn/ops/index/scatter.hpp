@@ -93,11 +93,11 @@ operand source_operand([[maybe_unused]] std::string_view op, Source&& source) {
 /// A copy of `x` in which, for `dim` 0, `[index[i][j]][j]` is `src[i][j]`. A scalar or a source of rank 0 is
 /// repeated. Where an index repeats, the last one wins.
 template <detail::tensor_like X, detail::tensor_like Index, detail::operand_like Source>
-detail::indexing_expr<op::scatter, X, Index, Source> scatter(
+detail::op_expr<op::scatter, X, Index, Source> scatter(
     X&& x, std::int64_t dim, Index&& index, Source&& src,
     std::source_location where = std::source_location::current()) {
   const detail::indexed_dim along("scatter", detail::sizes_of(x), dim);
-  return detail::apply_op<detail::indexing_expr<op::scatter, X, Index, Source>>(
+  return detail::apply_op<detail::op_expr<op::scatter, X, Index, Source>>(
       detail::indexing_op<op::scatter, X, Index>(),
       {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index)),
        detail::source_operand<detail::element_of<X>>("scatter", std::forward<Source>(src))},
@@ -106,12 +106,12 @@ detail::indexing_expr<op::scatter, X, Index, Source> scatter(
 
 /// Like `scatter`, but it adds, in the order of the indices.
 template <detail::tensor_like X, detail::tensor_like Index, detail::tensor_like Source>
-detail::indexing_expr<op::scatter_add, X, Index, Source> scatter_add(
+detail::op_expr<op::scatter_add, X, Index, Source> scatter_add(
     X&& x, std::int64_t dim, Index&& index, Source&& src,
     std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   const detail::indexed_dim along("scatter_add", detail::sizes_of(x), dim);
-  return detail::apply_op<detail::indexing_expr<op::scatter_add, X, Index, Source>>(
+  return detail::apply_op<detail::op_expr<op::scatter_add, X, Index, Source>>(
       detail::indexing_op<op::scatter_add, X, Index, detail::widened<T>>(),
       {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index)),
        detail::source_operand<T>("scatter_add", std::forward<Source>(src))},
@@ -121,14 +121,14 @@ detail::indexing_expr<op::scatter_add, X, Index, Source> scatter_add(
 /// A copy of `x` with `alpha` times slice `i` of `source` added to slice `index[i]`, along `dim`.
 template <detail::tensor_like X, detail::tensor_like Index, detail::tensor_like Source,
           detail::scalar_like Alpha = int>
-detail::indexing_expr<op::index_add, X, Index, Source> index_add(
+detail::op_expr<op::index_add, X, Index, Source> index_add(
     X&& x, std::int64_t dim, Index&& index, Source&& source, Alpha alpha = 1,
     std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   static_assert(detail::floating<T> || !detail::floating<Alpha>,
                 "dyn::index_add: alpha must be an integer when the tensors hold integers");
   const detail::indexed_dim along("index_add", detail::sizes_of(x), dim);
-  return detail::apply_op<detail::indexing_expr<op::index_add, X, Index, Source>>(
+  return detail::apply_op<detail::op_expr<op::index_add, X, Index, Source>>(
       detail::indexing_op<op::index_add, X, Index, detail::widened<T>>(),
       {detail::tensor_operand(std::forward<X>(x)), detail::tensor_operand(std::forward<Index>(index)),
        detail::source_operand<T>("index_add", std::forward<Source>(source)),

@@ -65,15 +65,12 @@ inline constexpr op_info matrix_op_info{.name = Op::name,
                                         .derivative = derivative_for<Op, T>()};
 
 template <class Op, class X, class... More>
-using matrix_expr = expr<element_of<X>, Op, absorbed<X>, absorbed<More>...>;
-
-template <class Op, class X, class... More>
-matrix_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attributes, location where, X&& x,
-                                            More&&... more) {
+op_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attributes, location where, X&& x,
+                                        More&&... more) {
   using T = element_of<X>;
   static_assert(one_of<T, float, double> && (tensor_of<More, T> && ...),
                 "dyn::linalg needs tensors that are all float or all double; convert them with dyn::cast");
-  return apply_op<matrix_expr<Op, X, More...>>(
+  return apply_op<op_expr<Op, X, More...>>(
       matrix_op_info<Op, T>,
       {tensor_operand(std::forward<X>(x)), tensor_operand(std::forward<More>(more))...},
       {attributes.begin(), attributes.size()}, where);
@@ -81,10 +78,6 @@ matrix_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attri
 
 // Derivatives are written in these, on plain tensors, so that they add few types to a build.
 
-template <class T>
-tensor<T> matrix_transpose(const tensor<T>& a) {
-  return dyn::transpose(a, -1, -2);
-}
 template <class T>
 tensor<T> matrix_product(const tensor<T>& a, const tensor<T>& b) {
   return dyn::matmul(a, b);

@@ -113,8 +113,8 @@ namespace linalg {
 /// The `x` for which `matmul(a, x)` is `b`, or with `left = false`, `matmul(x, a)`. Batches broadcast. `b`
 /// holds vectors if it has rank 1, or the shape of `a` without its last size. Throws if `a` is singular.
 template <detail::tensor_like A, detail::tensor_like B>
-detail::matrix_expr<op::solve, A, B> solve(A&& a, B&& b, bool left = true,
-                                           std::source_location where = std::source_location::current()) {
+detail::op_expr<op::solve, A, B> solve(A&& a, B&& b, bool left = true,
+                                       std::source_location where = std::source_location::current()) {
   const detail::extents& system = detail::sizes_of(a);
   const detail::extents& right = detail::sizes_of(b);
   const bool is_vector = right.size() == 1 || (right.size() + 1 == system.size() &&
@@ -124,21 +124,21 @@ detail::matrix_expr<op::solve, A, B> solve(A&& a, B&& b, bool left = true,
 
 /// The inverse. Throws if `a` is singular.
 template <detail::tensor_like A>
-detail::matrix_expr<op::inv, A> inv(A&& a, std::source_location where = std::source_location::current()) {
+detail::op_expr<op::inv, A> inv(A&& a, std::source_location where = std::source_location::current()) {
   return detail::apply_matrix_op<op::inv>({}, where, std::forward<A>(a));
 }
 
 /// The determinant.
 template <detail::tensor_like A>
-detail::matrix_expr<op::det, A> det(A&& a, std::source_location where = std::source_location::current()) {
+detail::op_expr<op::det, A> det(A&& a, std::source_location where = std::source_location::current()) {
   return detail::apply_matrix_op<op::det>({}, where, std::forward<A>(a));
 }
 
 /// The lower triangular `L` for which `a` is `L Lᵀ`, or with `upper`, `Lᵀ`. It reads only that triangle of
 /// `a`. Throws unless `a` is positive definite.
 template <detail::tensor_like A>
-detail::matrix_expr<op::cholesky, A> cholesky(A&& a, bool upper = false,
-                                              std::source_location where = std::source_location::current()) {
+detail::op_expr<op::cholesky, A> cholesky(A&& a, bool upper = false,
+                                          std::source_location where = std::source_location::current()) {
   return detail::apply_matrix_op<op::cholesky>({upper}, where, std::forward<A>(a));
 }
 

@@ -1,7 +1,9 @@
 // What all the losses share: their element type, and how their terms become one number.
 #pragma once
 
-#include <dyn/ops/reduction/composed.hpp>
+#include <dyn/ops/optional_tensor.hpp>
+#include <dyn/ops/pointwise/math.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
 
 namespace dyn::detail {
 

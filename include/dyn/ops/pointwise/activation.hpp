@@ -3,26 +3,12 @@
 
 #include <dyn/kernel/math/activation.hpp>
 #include <dyn/kernel/math/choose.hpp>
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/define.hpp>
 
 namespace dyn {
 
 namespace op {
 
-struct relu : detail::families::numeric {
-  static constexpr std::string_view name = "relu";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::at_least(x, 0); }
-};
-struct sigmoid : detail::families::real {
-  static constexpr std::string_view name = "sigmoid";
-  static constexpr std::uint32_t cost = 13;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::sigmoid(x); }
-};
-struct logsigmoid : detail::families::floating_only {
-  static constexpr std::string_view name = "logsigmoid";
-  static constexpr std::uint32_t cost = 25;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::logsigmoid(x); }
-};
 struct softplus : detail::families::floating_only {
   static constexpr std::string_view name = "softplus";
   static constexpr std::uint32_t cost = 30;
@@ -30,21 +16,6 @@ struct softplus : detail::families::floating_only {
   DYN_INLINE static auto apply(auto x, auto beta, auto threshold) {
     return detail::simd::softplus(x, beta, threshold);
   }
-};
-struct gelu : detail::families::floating_only {
-  static constexpr std::string_view name = "gelu";
-  static constexpr std::uint32_t cost = 13;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::gelu(x); }
-};
-struct silu : detail::families::floating_only {
-  static constexpr std::string_view name = "silu";
-  static constexpr std::uint32_t cost = 14;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::silu(x); }
-};
-struct mish : detail::families::floating_only {
-  static constexpr std::string_view name = "mish";
-  static constexpr std::uint32_t cost = 17;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::mish(x); }
 };
 struct leaky_relu : detail::families::floating_only {
   static constexpr std::string_view name = "leaky_relu";
@@ -65,14 +36,6 @@ struct hardtanh : detail::families::numeric {
   static constexpr std::uint32_t cost = 2;
   DYN_INLINE static auto apply(auto x, auto low, auto high) { return detail::simd::clamp(x, low, high); }
 };
-struct hardswish : detail::families::floating_only {
-  static constexpr std::string_view name = "hardswish";
-  static constexpr std::uint32_t cost = 6;
-  DYN_INLINE static auto apply(auto x) {
-    return x * detail::simd::at_most(detail::simd::at_least(x + 3, 0), 6) / 6;
-  }
-};
-
 // A gradient `g` times the slope of an activation at `x`.
 struct gelu_backward : detail::families::floating_only {
   static constexpr std::string_view name = "gelu_backward";
@@ -93,16 +56,6 @@ struct silu_backward : detail::families::floating_only {
 }  // namespace op
 
 namespace detail {
-
-namespace families {
-/// `gelu` with a second operand, which says whether to approximate it by tanh.
-struct either_gelu : op::gelu {
-  static constexpr unsigned conditions = 0b10;
-  DYN_INLINE static auto apply(auto x, auto by_tanh) {
-    return by_tanh[0] != 0 ? simd::gelu_tanh(x) : simd::gelu(x);
-  }
-};
-}  // namespace families
 
 template <class Op, class T>
 tensor<T> times_slope(const tensor<T>& g, const tensor<T>& x) {
@@ -132,17 +85,33 @@ tensor<T> mish_slope(const tensor<T>& x) {
 
 }  // namespace detail
 
-DYN_UNARY_FUNCTION(relu)
-DYN_UNARY_FUNCTION(sigmoid)
+// clang-format off
+/// `x`, or 0 where that is negative.
+DYN_UNARY_OP(relu, numeric, 1, simd::at_least(x, 0), where(y <= T{0}, T{0}, g))
+/// `1 / (1 + exp(-x))`.
+DYN_UNARY_OP(sigmoid, real, 13, simd::sigmoid(x), g * (T{1} - y) * y)
 /// `log(sigmoid(x))`, without overflow.
-DYN_UNARY_FUNCTION(logsigmoid)
+DYN_UNARY_OP(logsigmoid, floating_only, 25, simd::logsigmoid(x), g * sigmoid(-x))
+/// `x` times the probability that a standard normal number is below `x`.
+DYN_UNARY_OP(gelu, floating_only, 13, simd::gelu(x), times_slope<op::gelu_backward>(g, x))
 /// `x * sigmoid(x)`.
-DYN_UNARY_FUNCTION(silu)
+DYN_UNARY_OP(silu, floating_only, 14, simd::silu(x), times_slope<op::silu_backward>(g, x))
 /// `x * tanh(softplus(x))`.
-DYN_UNARY_FUNCTION(mish)
+DYN_UNARY_OP(mish, floating_only, 17, simd::mish(x), g * mish_slope(x))
 /// `x * clamp(x + 3, 0, 6) / 6`.
-DYN_UNARY_FUNCTION(hardswish)
-DYN_UNARY_FUNCTION(gelu)
+DYN_UNARY_OP(hardswish, floating_only, 6, x * simd::at_most(simd::at_least(x + 3, 0), 6) / 6,
+             where(x <= T{-3}, T{0}, where(x < T{3}, g * (x / T{3} + T{0.5}), g)))
+// clang-format on
+
+namespace detail::families {
+/// `gelu` with a second operand, which says whether to approximate it by tanh.
+struct either_gelu : op::gelu {
+  static constexpr unsigned conditions = 0b10;
+  DYN_INLINE static auto apply(auto x, auto by_tanh) {
+    return by_tanh[0] != 0 ? simd::gelu_tanh(x) : simd::gelu(x);
+  }
+};
+}  // namespace detail::families
 
 /// `approximate` is "none" or "tanh".
 template <detail::tensor_like X>
@@ -196,23 +165,16 @@ detail::pointwise_expr<op::hardtanh, X, W, W> hardtanh(
 DYN_OVERRIDABLE(hardtanh)
 
 // clang-format off
-DYN_DERIVATIVE(op::relu, where(y <= T{0}, T{0}, g))
-DYN_DERIVATIVE(op::sigmoid, g * (T{1} - y) * y)
-DYN_DERIVATIVE(op::logsigmoid, g * sigmoid(-x))
 DYN_DERIVATIVE(op::softplus, where(x * b > c, g, g * sigmoid(x * b)))
-DYN_DERIVATIVE(op::gelu, times_slope<op::gelu_backward>(g, x))
 DYN_DERIVATIVE(detail::families::either_gelu,
                b ? times_slope<op::gelu_tanh_backward>(g, x) : times_slope<op::gelu_backward>(g, x))
 DYN_DERIVATIVE(op::gelu_backward, times_slope<op::gelu_backward>(g, b),
                g * a * exp(b * b * T{-0.5}) * (T{2} - b * b) * simd::inv_sqrt_2pi<T>)
 DYN_DERIVATIVE(op::gelu_tanh_backward, times_slope<op::gelu_tanh_backward>(g, b), g * a * gelu_tanh_curvature(b))
-DYN_DERIVATIVE(op::silu, times_slope<op::silu_backward>(g, x))
 DYN_DERIVATIVE(op::silu_backward, times_slope<op::silu_backward>(g, b), g * a * gated_curvature(b, b, T{1}, T{0}))
-DYN_DERIVATIVE(op::mish, g * mish_slope(x))
 DYN_DERIVATIVE(op::leaky_relu, where(x > T{0}, g, g * b))
 DYN_DERIVATIVE(op::elu, where(x > T{0}, g, g * b * exp(where(x > T{0}, T{0}, x))))
 DYN_DERIVATIVE(op::hardtanh, where(logical_or(x <= b, x >= c), T{0}, g))
-DYN_DERIVATIVE(op::hardswish, where(x <= T{-3}, T{0}, where(x < T{3}, g * (x / T{3} + T{0.5}), g)))
 // clang-format on
 
 }  // namespace dyn

@@ -1,7 +1,8 @@
 // The four operations, negation, and the assignments that go with them.
 #pragma once
 
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/define.hpp>
+#include <dyn/ops/pointwise/update.hpp>
 
 namespace dyn {
 
@@ -32,22 +33,11 @@ struct div : detail::families::real {
   DYN_INLINE static auto apply(auto a, auto b) { return a / b; }
 };
 
-struct neg : detail::families::numeric {
-  static constexpr std::string_view name = "neg";
-  DYN_INLINE static auto apply(auto x) { return -x; }
-};
-
 struct square : detail::families::pointwise {
   static constexpr std::string_view name = "square";
   template <class T>
   using computes_in = std::conditional_t<std::same_as<T, bool>, std::int64_t, T>;
   DYN_INLINE static auto apply(auto x) { return x * x; }
-};
-
-struct reciprocal : detail::families::real {
-  static constexpr std::string_view name = "reciprocal";
-  static constexpr std::uint32_t cost = 4;
-  DYN_INLINE static auto apply(auto x) { return 1 / x; }
 };
 
 struct lerp : detail::families::floating_only {
@@ -65,9 +55,7 @@ struct lerp : detail::families::floating_only {
 
 }  // namespace op
 
-namespace detail {
-
-namespace families {
+namespace detail::families {
 /// `add` and `sub` with a factor for their second operand.
 struct scaled_add : op::add {
   DYN_INLINE static auto apply(auto a, auto b, auto alpha) { return a + b * alpha; }
@@ -75,39 +63,30 @@ struct scaled_add : op::add {
 struct scaled_sub : op::sub {
   DYN_INLINE static auto apply(auto a, auto b, auto alpha) { return a - b * alpha; }
 };
-}  // namespace families
+}  // namespace detail::families
 
-/// `x = x op y`, for `+=` and its kin.
-template <class Op, class T, class Y>
-tensor<T>& update(tensor<T>& x, Y&& y) {
-  using result = typename signature<Op, tensor<T>, absorbed<Y>>::result;
-  static_assert((floating<T> || !floating<result>) && (!std::same_as<T, bool> || std::same_as<result, bool>),
-                "dyn: this update would lose its result's fraction or range in the tensor's element type; "
-                "assign the result to a new tensor, or convert with dyn::cast");
-  if constexpr (tensor_like<Y>) {
-    const extents& sizes = access::data(x).view.sizes;
-    if (!broadcasts_to(access::data(y).view.sizes, sizes)) {
-      fail<shape_error>({Op::name, ": the shape ", access::data(y).view.sizes, " does not broadcast to ",
-                         sizes,
-                         ", the shape of the tensor being updated; assign the result to change the shape"});
-    }
-  }
-  if constexpr (std::same_as<result, T>)
-    return update_with(x, apply_pointwise<Op, true>({}, x, std::forward<Y>(y)));
-  else
-    return update_with(x, dyn::cast<T>(apply_pointwise<Op>({}, x, std::forward<Y>(y)), {}));
-}
-
-}  // namespace detail
-
+/// `a + b`. As in every pointwise op, the two broadcast and are promoted to one type.
+DYN_BINARY_FUNCTION(add)
 DYN_BINARY_OPERATOR(+, add)
+/// `a - b`.
+DYN_BINARY_FUNCTION(sub)
 DYN_BINARY_OPERATOR(-, sub)
+/// `a * b`, element by element; the matrix product is `matmul`.
+DYN_BINARY_FUNCTION(mul)
 DYN_BINARY_OPERATOR(*, mul)
+/// `a / b`. Integers become `float`.
+DYN_BINARY_FUNCTION(div)
 DYN_BINARY_OPERATOR(/, div)
-DYN_UNARY_FUNCTION(neg)
-DYN_UNARY_OPERATOR(-, neg)
+/// `x * x`.
 DYN_UNARY_FUNCTION(square)
-DYN_UNARY_FUNCTION(reciprocal)
+
+// clang-format off
+/// `-x`.
+DYN_UNARY_OP(neg, numeric, 1, -x, -g)
+DYN_UNARY_OPERATOR(-, neg)
+/// `1 / x`.
+DYN_UNARY_OP(reciprocal, real, 4, 1 / x, -g * (y * y))
+// clang-format on
 
 /// `a + alpha * b`.
 template <class A, class B, detail::scalar_like Alpha>
@@ -164,17 +143,8 @@ DYN_DERIVATIVE(detail::families::scaled_add, g, g * c)
 DYN_DERIVATIVE(detail::families::scaled_sub, g, g * -c)
 DYN_DERIVATIVE(op::mul, g * b, g * a)
 DYN_DERIVATIVE(op::div, g / b, -g * (y / b))
-DYN_DERIVATIVE(op::neg, -g)
 DYN_DERIVATIVE(op::square, g * (x + x))
-DYN_DERIVATIVE(op::reciprocal, -g * (y * y))
 DYN_DERIVATIVE(op::lerp, g * (T{1} - c), g * c, g * (b - a))
 // clang-format on
 
 }  // namespace dyn
-
-/// A compound assignment that is not a member of `tensor`.
-#define DYN_UPDATE_OPERATOR(symbol, name)                          \
-  template <class T, detail::operand_like X>                       \
-  tensor<T>& operator symbol(tensor<T>& variable, X && x) {        \
-    return detail::update<op::name>(variable, std::forward<X>(x)); \
-  }

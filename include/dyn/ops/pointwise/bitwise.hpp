@@ -1,7 +1,8 @@
 // Ops on the bits of integers. On bools they are the logical ops.
 #pragma once
 
-#include <dyn/ops/pointwise/arithmetic.hpp>
+#include <dyn/ops/pointwise/define.hpp>
+#include <dyn/ops/pointwise/update.hpp>
 
 namespace dyn {
 
@@ -35,24 +36,22 @@ concept shift_operands = operands<A, B> || (any_overridden<A, B> && (operand_lik
 
 }  // namespace detail
 
-namespace op {
+// clang-format off
+/// The bits that are set in both.
+DYN_BINARY_OP(bitwise_and, bitwise, 1, a & b)
+DYN_BINARY_OPERATOR(&, bitwise_and)
+/// The bits that are set in either.
+DYN_BINARY_OP(bitwise_or, bitwise, 1, a | b)
+DYN_BINARY_OPERATOR(|, bitwise_or)
+/// The bits that are set in just one.
+DYN_BINARY_OP(bitwise_xor, bitwise, 1, a ^ b)
+DYN_BINARY_OPERATOR(^, bitwise_xor)
+/// Each bit inverted.
+DYN_UNARY_OP(bitwise_not, bitwise, 1, ~x)
+DYN_UNARY_OPERATOR(~, bitwise_not)
+// clang-format on
 
-struct bitwise_and : detail::families::bitwise {
-  static constexpr std::string_view name = "bitwise_and";
-  DYN_INLINE static auto apply(auto a, auto b) { return a & b; }
-};
-struct bitwise_or : detail::families::bitwise {
-  static constexpr std::string_view name = "bitwise_or";
-  DYN_INLINE static auto apply(auto a, auto b) { return a | b; }
-};
-struct bitwise_xor : detail::families::bitwise {
-  static constexpr std::string_view name = "bitwise_xor";
-  DYN_INLINE static auto apply(auto a, auto b) { return a ^ b; }
-};
-struct bitwise_not : detail::families::bitwise {
-  static constexpr std::string_view name = "bitwise_not";
-  DYN_INLINE static auto apply(auto x) { return ~x; }
-};
+namespace op {
 
 struct bitwise_left_shift : detail::families::shift {
   static constexpr std::string_view name = "bitwise_left_shift";
@@ -69,17 +68,12 @@ struct bitwise_right_shift : detail::families::shift {
 
 }  // namespace op
 
-DYN_BINARY_OPERATOR(&, bitwise_and)
-DYN_BINARY_OPERATOR(|, bitwise_or)
-DYN_BINARY_OPERATOR(^, bitwise_xor)
-DYN_UNARY_FUNCTION(bitwise_not)
-DYN_UNARY_OPERATOR(~, bitwise_not)
-
 /// A count that is negative, or not less than the type's width, shifts every bit out.
 DYN_BINARY_FUNCTION(bitwise_left_shift)
 /// It keeps the sign. A count that is negative, or not less than the type's width, leaves 0 or -1.
 DYN_BINARY_FUNCTION(bitwise_right_shift)
 
+/// `bitwise_left_shift`.
 template <class A, class B>
   requires detail::shift_operands<A, B>
 auto operator<<(A&& a, B&& b) {
@@ -88,6 +82,7 @@ auto operator<<(A&& a, B&& b) {
   else
     return detail::apply_pointwise<op::bitwise_left_shift>({}, std::forward<A>(a), std::forward<B>(b));
 }
+/// `bitwise_right_shift`.
 template <class A, class B>
   requires detail::shift_operands<A, B>
 auto operator>>(A&& a, B&& b) {

@@ -2,55 +2,51 @@
 #pragma once
 
 #include <dyn/kernel/math/choose.hpp>
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/define.hpp>
 #include <limits>
 #include <optional>
 
 namespace dyn {
 
+// clang-format off
+/// Whether `a == b`, element by element. A NaN equals nothing.
+DYN_BINARY_OP(eq, comparison, 1, a == b)
+DYN_BINARY_OPERATOR(==, eq)
+/// Whether `a != b`.
+DYN_BINARY_OP(ne, comparison, 1, a != b)
+DYN_BINARY_OPERATOR(!=, ne)
+/// Whether `a < b`.
+DYN_BINARY_OP(lt, comparison, 1, a < b)
+DYN_BINARY_OPERATOR(<, lt)
+/// Whether `a <= b`.
+DYN_BINARY_OP(le, comparison, 1, a <= b)
+DYN_BINARY_OPERATOR(<=, le)
+/// Whether `a > b`.
+DYN_BINARY_OP(gt, comparison, 1, a > b)
+DYN_BINARY_OPERATOR(>, gt)
+/// Whether `a >= b`.
+DYN_BINARY_OP(ge, comparison, 1, a >= b)
+DYN_BINARY_OPERATOR(>=, ge)
+/// Whether both are true. A number is true unless it is 0.
+DYN_BINARY_OP(logical_and, logical, 1, a & b)
+/// Whether either is true.
+DYN_BINARY_OP(logical_or, logical, 1, a | b)
+/// Whether just one is true.
+DYN_BINARY_OP(logical_xor, logical, 1, a ^ b)
+/// Whether it is false.
+DYN_UNARY_OP(logical_not, logical, 1, ~x)
+DYN_UNARY_OPERATOR(!, logical_not)
+/// The larger of each pair. Equal operands share the gradient.
+DYN_BINARY_OP(maximum, pointwise, 1, simd::maximum(a, b),
+              where(a < b, T{0}, where(a == b, g * T{0.5}, g)),
+              where(b < a, T{0}, where(a == b, g * T{0.5}, g)))
+/// The smaller of each pair, likewise.
+DYN_BINARY_OP(minimum, pointwise, 1, simd::minimum(a, b),
+              where(b < a, T{0}, where(a == b, g * T{0.5}, g)),
+              where(a < b, T{0}, where(a == b, g * T{0.5}, g)))
+// clang-format on
+
 namespace op {
-
-struct eq : detail::families::comparison {
-  static constexpr std::string_view name = "eq";
-  DYN_INLINE static auto apply(auto a, auto b) { return a == b; }
-};
-struct ne : detail::families::comparison {
-  static constexpr std::string_view name = "ne";
-  DYN_INLINE static auto apply(auto a, auto b) { return a != b; }
-};
-struct lt : detail::families::comparison {
-  static constexpr std::string_view name = "lt";
-  DYN_INLINE static auto apply(auto a, auto b) { return a < b; }
-};
-struct le : detail::families::comparison {
-  static constexpr std::string_view name = "le";
-  DYN_INLINE static auto apply(auto a, auto b) { return a <= b; }
-};
-struct gt : detail::families::comparison {
-  static constexpr std::string_view name = "gt";
-  DYN_INLINE static auto apply(auto a, auto b) { return a > b; }
-};
-struct ge : detail::families::comparison {
-  static constexpr std::string_view name = "ge";
-  DYN_INLINE static auto apply(auto a, auto b) { return a >= b; }
-};
-
-struct logical_and : detail::families::logical {
-  static constexpr std::string_view name = "logical_and";
-  DYN_INLINE static auto apply(auto a, auto b) { return a & b; }
-};
-struct logical_or : detail::families::logical {
-  static constexpr std::string_view name = "logical_or";
-  DYN_INLINE static auto apply(auto a, auto b) { return a | b; }
-};
-struct logical_xor : detail::families::logical {
-  static constexpr std::string_view name = "logical_xor";
-  DYN_INLINE static auto apply(auto a, auto b) { return a ^ b; }
-};
-struct logical_not : detail::families::logical {
-  static constexpr std::string_view name = "logical_not";
-  DYN_INLINE static auto apply(auto x) { return ~x; }
-};
 
 struct where : detail::families::pointwise {
   static constexpr std::string_view name = "where";
@@ -68,14 +64,6 @@ struct masked_fill : detail::families::pointwise {
   DYN_INLINE static auto apply(auto x, auto mask, auto value) { return detail::simd::select(mask, value, x); }
 };
 
-struct maximum : detail::families::pointwise {
-  static constexpr std::string_view name = "maximum";
-  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::maximum(a, b); }
-};
-struct minimum : detail::families::pointwise {
-  static constexpr std::string_view name = "minimum";
-  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::minimum(a, b); }
-};
 struct clamp : detail::families::pointwise {
   static constexpr std::string_view name = "clamp";
   static constexpr std::uint32_t cost = 2;
@@ -83,20 +71,6 @@ struct clamp : detail::families::pointwise {
 };
 
 }  // namespace op
-
-DYN_BINARY_OPERATOR(==, eq)
-DYN_BINARY_OPERATOR(!=, ne)
-DYN_BINARY_OPERATOR(<, lt)
-DYN_BINARY_OPERATOR(<=, le)
-DYN_BINARY_OPERATOR(>, gt)
-DYN_BINARY_OPERATOR(>=, ge)
-DYN_BINARY_FUNCTION(logical_and)
-DYN_BINARY_FUNCTION(logical_or)
-DYN_BINARY_FUNCTION(logical_xor)
-DYN_UNARY_FUNCTION(logical_not)
-DYN_UNARY_OPERATOR(!, logical_not)
-DYN_BINARY_FUNCTION(maximum)
-DYN_BINARY_FUNCTION(minimum)
 
 /// `a` where the condition holds, `b` elsewhere.
 template <detail::tensor_like C, detail::operand_like A, detail::operand_like B>
@@ -187,11 +161,6 @@ DYN_OVERRIDABLE(clamp)
 // clang-format off
 DYN_DERIVATIVE(op::where, {}, where(a, g, T{0}), where(a, T{0}, g))
 DYN_DERIVATIVE(op::masked_fill, where(b, T{0}, g), {}, where(b, g, T{0}))
-// Equal operands share the gradient.
-DYN_DERIVATIVE(op::maximum, where(a < b, T{0}, where(a == b, g * T{0.5}, g)),
-                            where(b < a, T{0}, where(a == b, g * T{0.5}, g)))
-DYN_DERIVATIVE(op::minimum, where(b < a, T{0}, where(a == b, g * T{0.5}, g)),
-                            where(a < b, T{0}, where(a == b, g * T{0.5}, g)))
 DYN_DERIVATIVE(op::clamp, where(logical_and(x >= b, x <= c), g, T{0}),
                           where(logical_and(x < b, b < c), g, T{0}),
                           where(logical_or(x > c, c < b), g, T{0}))

@@ -75,6 +75,7 @@ struct fmod : detail::families::division {
 /// The quotient rounded down.
 DYN_BINARY_FUNCTION(floor_divide)
 /// What `floor_divide` leaves. It has the divisor's sign, as in Python and unlike `%` on C++ integers.
+DYN_BINARY_FUNCTION(remainder)
 DYN_BINARY_OPERATOR(%, remainder)
 DYN_UPDATE_OPERATOR(%=, remainder)
 /// The remainder that has the dividend's sign.
@@ -95,6 +96,7 @@ detail::pointwise_expr<detail::families::rounded_div, A, B, bool> div(
                                                                 rounding_mode == "floor");
 }
 
+/// `a / b`, not rounded.
 template <class A, class B>
   requires detail::operands<A, B>
 detail::pointwise_expr<op::div, A, B> div(A&& a, B&& b, std::nullopt_t /*rounding_mode*/,

@@ -5,67 +5,37 @@
 #include <dyn/kernel/math/exp.hpp>
 #include <dyn/kernel/math/log.hpp>
 #include <dyn/kernel/math/pow.hpp>
-#include <dyn/ops/apply.hpp>
 #include <dyn/ops/pointwise/activation.hpp>
+#include <dyn/ops/pointwise/define.hpp>
 #include <dyn/ops/pointwise/rounding.hpp>
-#include <dyn/ops/pointwise/special.hpp>
-#include <dyn/ops/pointwise/trig.hpp>
 #include <numbers>
 
 namespace dyn {
 
-namespace op {
+// clang-format off
+/// The square root; NaN below 0.
+DYN_UNARY_OP(sqrt, real, 5, simd::sqrt(x), g / (y + y))
+/// `1 / sqrt(x)`.
+DYN_UNARY_OP(rsqrt, real, 9, simd::rsqrt(x), g * T{-0.5} * (y * y * y))
+/// e to the power `x`.
+DYN_UNARY_OP(exp, real, 9, simd::exp(x), g * y)
+/// `exp(x) - 1`, which stays accurate near 0.
+DYN_UNARY_OP(expm1, real, 11, simd::expm1(x), g * (y + T{1}))
+/// 2 to the power `x`.
+DYN_UNARY_OP(exp2, real, 9, simd::exp2(x), g * y * std::numbers::ln2_v<T>)
+/// The natural logarithm; NaN below 0.
+DYN_UNARY_OP(log, real, 11, simd::log(x), g / x)
+/// `log(1 + x)`, which stays accurate near 0.
+DYN_UNARY_OP(log1p, real, 18, simd::log1p(x), g / (x + T{1}))
+/// The logarithm to the base 2.
+DYN_UNARY_OP(log2, real, 22, simd::log2(x), g / (x * std::numbers::ln2_v<T>))
+/// The logarithm to the base 10.
+DYN_UNARY_OP(log10, real, 22, simd::log10(x), g / (x * std::numbers::ln10_v<T>))
+/// `log(exp(a) + exp(b))`, without overflow.
+DYN_BINARY_OP(logaddexp, real, 26, simd::logaddexp(a, b), g * sigmoid(a - b), g * sigmoid(b - a))
+// clang-format on
 
-struct sqrt : detail::families::real {
-  static constexpr std::string_view name = "sqrt";
-  static constexpr std::uint32_t cost = 5;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::sqrt(x); }
-};
-struct rsqrt : detail::families::real {
-  static constexpr std::string_view name = "rsqrt";
-  static constexpr std::uint32_t cost = 9;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::rsqrt(x); }
-};
-struct exp : detail::families::real {
-  static constexpr std::string_view name = "exp";
-  static constexpr std::uint32_t cost = 9;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::exp(x); }
-};
-struct log : detail::families::real {
-  static constexpr std::string_view name = "log";
-  static constexpr std::uint32_t cost = 11;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::log(x); }
-};
-struct expm1 : detail::families::real {
-  static constexpr std::string_view name = "expm1";
-  static constexpr std::uint32_t cost = 11;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::expm1(x); }
-};
-struct log1p : detail::families::real {
-  static constexpr std::string_view name = "log1p";
-  static constexpr std::uint32_t cost = 18;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::log1p(x); }
-};
-struct exp2 : detail::families::real {
-  static constexpr std::string_view name = "exp2";
-  static constexpr std::uint32_t cost = 9;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::exp2(x); }
-};
-struct log2 : detail::families::real {
-  static constexpr std::string_view name = "log2";
-  static constexpr std::uint32_t cost = 22;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::log2(x); }
-};
-struct log10 : detail::families::real {
-  static constexpr std::string_view name = "log10";
-  static constexpr std::uint32_t cost = 22;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::log10(x); }
-};
-struct logaddexp : detail::families::real {
-  static constexpr std::string_view name = "logaddexp";
-  static constexpr std::uint32_t cost = 26;
-  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::logaddexp(a, b); }
-};
+namespace op {
 
 struct pow : detail::families::numeric {
   static constexpr std::string_view name = "pow";
@@ -117,24 +87,14 @@ struct uniform_pow : numeric {
 };
 }  // namespace detail::families
 
-DYN_UNARY_FUNCTION(sqrt)
-DYN_UNARY_FUNCTION(rsqrt)
-DYN_UNARY_FUNCTION(exp)
-DYN_UNARY_FUNCTION(log)
-DYN_UNARY_FUNCTION(expm1)
-DYN_UNARY_FUNCTION(log1p)
-DYN_UNARY_FUNCTION(exp2)
-DYN_UNARY_FUNCTION(log2)
-DYN_UNARY_FUNCTION(log10)
-/// `log(exp(a) + exp(b))`, without overflow.
-DYN_BINARY_FUNCTION(logaddexp)
-
+/// `base` to the power `exponent`.
 template <detail::operand_like A, detail::tensor_like B>
 detail::pointwise_expr<op::pow, A, B> pow(A&& base, B&& exponent,
                                           std::source_location where = std::source_location::current()) {
   return detail::apply_pointwise<op::pow>(where, std::forward<A>(base), std::forward<B>(exponent));
 }
 
+/// The same with one exponent for every element. For integers, a negative one throws.
 template <detail::tensor_like A, detail::scalar_like B>
 detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
     A&& base, B exponent, std::source_location where = std::source_location::current()) {
@@ -150,16 +110,6 @@ detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
 DYN_OVERRIDABLE(pow)
 
 // clang-format off
-DYN_DERIVATIVE(op::sqrt, g / (y + y))
-DYN_DERIVATIVE(op::rsqrt, g * T{-0.5} * (y * y * y))
-DYN_DERIVATIVE(op::exp, g * y)
-DYN_DERIVATIVE(op::expm1, g * (y + T{1}))
-DYN_DERIVATIVE(op::log, g / x)
-DYN_DERIVATIVE(op::log1p, g / (x + T{1}))
-DYN_DERIVATIVE(op::exp2, g * y * std::numbers::ln2_v<T>)
-DYN_DERIVATIVE(op::log2, g / (x * std::numbers::ln2_v<T>))
-DYN_DERIVATIVE(op::log10, g / (x * std::numbers::ln10_v<T>))
-DYN_DERIVATIVE(op::logaddexp, g * sigmoid(a - b), g * sigmoid(b - a))
 // x^0 and 0^b are constant, which the general formulas would make NaN.
 DYN_DERIVATIVE(op::pow, where(b == T{0}, T{0}, g * (b * pow(a, b - T{1}))),
                         g * where(logical_and(a == T{0}, b >= T{0}), T{0}, y * log(as_tensor(a))))

@@ -3,58 +3,36 @@
 
 #include <cmath>
 #include <dyn/kernel/math/rounding.hpp>
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/define.hpp>
 #include <limits>
 #include <optional>
 
 namespace dyn {
 
+// clang-format off
+/// The size of each element, without its sign.
+DYN_UNARY_OP(abs, numeric, 1, simd::abs(x), g * sign(x))
+/// -1, 0 or 1. It is 0 for NaN, as in PyTorch.
+DYN_UNARY_OP(sign, pointwise, 2, simd::sign(x), {})
+/// The size of `a` with the sign of `b`.
+DYN_BINARY_OP(copysign, real, 1, simd::copysign(a, b), g * sign(x) * sign(y))
+/// The nearest integer that is not above `x`, in the same element type.
+DYN_UNARY_OP(floor, numeric, 1, simd::floor(x), {})
+/// The nearest that is not below it.
+DYN_UNARY_OP(ceil, numeric, 1, simd::ceil(x), {})
+/// The nearest towards 0.
+DYN_UNARY_OP(trunc, numeric, 1, simd::trunc(x), {})
+/// The nearest integer, and the even one of two.
+DYN_UNARY_OP(round, numeric, 2, simd::round(x), {})
+/// Whether each element is NaN.
+DYN_UNARY_OP(isnan, comparison, 1, simd::is_nan(x))
+/// Whether it is an infinity of either sign.
+DYN_UNARY_OP(isinf, comparison, 1, simd::is_infinite(x))
+/// Whether it is neither.
+DYN_UNARY_OP(isfinite, comparison, 1, simd::is_finite(x))
+// clang-format on
+
 namespace op {
-
-struct abs : detail::families::numeric {
-  static constexpr std::string_view name = "abs";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::abs(x); }
-};
-struct sign : detail::families::pointwise {
-  static constexpr std::string_view name = "sign";
-  static constexpr std::uint32_t cost = 2;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::sign(x); }
-};
-struct copysign : detail::families::real {
-  static constexpr std::string_view name = "copysign";
-  DYN_INLINE static auto apply(auto a, auto b) { return detail::simd::copysign(a, b); }
-};
-
-struct floor : detail::families::numeric {
-  static constexpr std::string_view name = "floor";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::floor(x); }
-};
-struct ceil : detail::families::numeric {
-  static constexpr std::string_view name = "ceil";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::ceil(x); }
-};
-struct trunc : detail::families::numeric {
-  static constexpr std::string_view name = "trunc";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::trunc(x); }
-};
-struct round : detail::families::numeric {
-  static constexpr std::string_view name = "round";
-  static constexpr std::uint32_t cost = 2;
-  DYN_INLINE static auto apply(auto x) { return detail::simd::round(x); }
-};
-
-struct isnan : detail::families::comparison {
-  static constexpr std::string_view name = "isnan";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::is_nan(x); }
-};
-struct isinf : detail::families::comparison {
-  static constexpr std::string_view name = "isinf";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::is_infinite(x); }
-};
-struct isfinite : detail::families::comparison {
-  static constexpr std::string_view name = "isfinite";
-  DYN_INLINE static auto apply(auto x) { return detail::simd::is_finite(x); }
-};
 
 struct nan_to_num : detail::families::pointwise {
   static constexpr std::string_view name = "nan_to_num";
@@ -79,20 +57,6 @@ struct decimal_round : floating_only {
   }
 };
 }  // namespace detail::families
-
-DYN_UNARY_FUNCTION(abs)
-/// -1, 0 or 1. It is 0 for NaN, as in PyTorch.
-DYN_UNARY_FUNCTION(sign)
-/// The size of `a` with the sign of `b`.
-DYN_BINARY_FUNCTION(copysign)
-DYN_UNARY_FUNCTION(floor)
-DYN_UNARY_FUNCTION(ceil)
-DYN_UNARY_FUNCTION(trunc)
-/// The nearest integer, and the even one of two.
-DYN_UNARY_FUNCTION(round)
-DYN_UNARY_FUNCTION(isnan)
-DYN_UNARY_FUNCTION(isinf)
-DYN_UNARY_FUNCTION(isfinite)
 
 /// To this many decimal places. A negative number rounds to tens, hundreds and so on.
 template <detail::tensor_like X>
@@ -119,14 +83,7 @@ detail::pointwise_expr<op::nan_to_num, X, W, W, W> nan_to_num(
 DYN_OVERRIDABLE(nan_to_num)
 
 // clang-format off
-DYN_DERIVATIVE(op::abs, g * sign(x))
-DYN_DERIVATIVE(op::sign, {})
-DYN_DERIVATIVE(op::floor, {})
-DYN_DERIVATIVE(op::ceil, {})
-DYN_DERIVATIVE(op::trunc, {})
-DYN_DERIVATIVE(op::round, {})
 DYN_DERIVATIVE(detail::families::decimal_round, {})
-DYN_DERIVATIVE(op::copysign, g * sign(x) * sign(y))
 DYN_DERIVATIVE(op::nan_to_num, where(isfinite(x), g, T{0}))
 // clang-format on
 

@@ -1,7 +1,7 @@
 // A fully connected layer as one op.
 #pragma once
 
-#include <dyn/ops/composite.hpp>
+#include <dyn/ops/optional_tensor.hpp>
 #include <dyn/ops/product/matmul.hpp>
 
 namespace dyn {
@@ -37,16 +37,15 @@ struct linear {
 
 /// `x` times the transpose of `weight`, plus `bias`. The shapes are [..., in], [out, in] and [out].
 template <detail::tensor_like X, detail::tensor_like W>
-expr<detail::element_of<X>, op::linear, detail::absorbed<X>, detail::absorbed<W>> linear(
-    X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
-    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::linear, X, W> linear(X&& x, W&& weight, optional_tensor<detail::element_of<X>> bias = {},
+                                         std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   static_assert(std::same_as<T, detail::element_of<W>> && !std::same_as<T, bool>,
                 "dyn::linear needs tensors of one numeric element type; convert one with dyn::cast");
   detail::operand operands[3] = {detail::tensor_operand(std::forward<X>(x)),
                                  detail::tensor_operand(std::forward<W>(weight))};
   if (bias.value) operands[2] = detail::tensor_operand(std::move(*bias.value));
-  return detail::access::wrap<expr<T, op::linear, detail::absorbed<X>, detail::absorbed<W>>>(
+  return detail::access::wrap<detail::op_expr<op::linear, X, W>>(
       detail::multiply<op::linear, T>({operands, bias.value ? 3U : 2U}, where));
 }
 
@@ -68,7 +67,7 @@ struct detail::derivative<op::linear> {
     }
     if (step.wants(0)) step.give(0, dyn::matmul(g, weight));
     if (step.wants(1))
-      step.give(1, matmul_like(transposed(all_rows(g)), all_rows(step.operand<T>(0)), weight));
+      step.give(1, matmul_like(matrix_transpose(all_rows(g)), all_rows(step.operand<T>(0)), weight));
   }
 };
 

@@ -46,8 +46,8 @@ struct matmul_like {
 /// The matrix product. A vector counts as a row on the left and a column on the right, and dimensions before
 /// the last two broadcast. `*` is elementwise.
 template <detail::tensor_like A, detail::tensor_like B>
-expr<detail::element_of<A>, op::matmul, detail::absorbed<A>, detail::absorbed<B>> matmul(
-    A&& a, B&& b, std::source_location where = std::source_location::current()) {
+detail::op_expr<op::matmul, A, B> matmul(A&& a, B&& b,
+                                         std::source_location where = std::source_location::current()) {
   using T = detail::element_of<A>;
   static_assert(std::same_as<T, detail::element_of<B>> && !std::same_as<T, bool>,
                 "dyn::matmul needs two tensors of one numeric element type; convert one with dyn::cast");
@@ -58,7 +58,7 @@ expr<detail::element_of<A>, op::matmul, detail::absorbed<A>, detail::absorbed<B>
       "dyn::matmul: by their types, the columns of the first operand do not equal the rows of the second");
   detail::operand operands[] = {detail::tensor_operand(std::forward<A>(a)),
                                 detail::tensor_operand(std::forward<B>(b))};
-  return detail::access::wrap<expr<T, op::matmul, detail::absorbed<A>, detail::absorbed<B>>>(
+  return detail::access::wrap<detail::op_expr<op::matmul, A, B>>(
       detail::multiply<op::matmul, T>(operands, where));
 }
 
@@ -85,7 +85,7 @@ tensor<T> all_rows(const tensor<T>& x) {
 }
 
 template <class T>
-tensor<T> transposed(const tensor<T>& x) {
+tensor<T> matrix_transpose(const tensor<T>& x) {
   return dyn::transpose(x, -1, -2);
 }
 
@@ -106,7 +106,7 @@ struct derivative<op::matmul> {
     }
     if (!has_rows) g = dyn::unsqueeze(g, -2);
     // The row that a vector became is summed away, like any dimension that was broadcast.
-    if (step.wants(0)) step.give(0, matmul_like(g, transposed(b), a));
+    if (step.wants(0)) step.give(0, matmul_like(g, matrix_transpose(b), a));
     if (!step.wants(1)) return;
     if (b.rank() == 2) {
       a = all_rows(a);
@@ -114,7 +114,7 @@ struct derivative<op::matmul> {
     } else if (!has_rows) {
       a = dyn::unsqueeze(a, 0);
     }
-    const tensor<T> gradient = matmul_like(transposed(a), g, b);
+    const tensor<T> gradient = matmul_like(matrix_transpose(a), g, b);
     step.give(1, has_columns ? gradient : tensor<T>(dyn::squeeze(gradient, -1)));
   }
 };

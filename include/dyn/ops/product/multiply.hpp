@@ -2,33 +2,36 @@
 #pragma once
 
 #include <dyn/kernel/gemm/product.hpp>
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/cast.hpp>
 #include <dyn/trace/contexts.hpp>
 
 namespace dyn::detail {
 
+template <class Op>
+concept linear_product = Op::is_linear;
+template <class Op>
+concept ordered_product = Op::ordered_like_last;
+
+template <class S, bool IsLinear>
+struct product_kernel {
+  static void run(const external_call& job) { gemm::product<S>::run(job, IsLinear); }
+  static std::size_t scratch(const external_call& job) { return gemm::product<S>::scratch(job, IsLinear); }
+};
+
 /// A product defines `name` and `infer`, and perhaps `is_linear` or `ordered_like_last`. Its operands hold
 /// `S`.
 template <class Op, class T, class S = T>
-inline constexpr op_info
-    product_info =
-        [] {
-          constexpr bool is_linear = requires { Op::is_linear; };
-          return op_info{
-              .name = Op::name,
-              .kind = op_kind::external,
-              .result = dtype_of<T>,
-              .infer = Op::infer,
-              .demote = cast_between<T, gemm::sum_type<S>>(),
-              .computed = dtype_of<gemm::sum_type<S>>,
-              .run = [](const external_call& job) { gemm::product<S>::run(job, is_linear); },
-              .scratch = [](const external_call& job) { return gemm::product<S>::scratch(job, is_linear); },
-              .ordered_like_last = requires {Op::ordered_like_last;
-        },
-    .reports_boxes = true, .derivative = derivative_for<Op, T>()
-};
-}
-();
+inline constexpr op_info product_info{.name = Op::name,
+                                      .kind = op_kind::external,
+                                      .result = dtype_of<T>,
+                                      .infer = Op::infer,
+                                      .demote = cast_between<T, gemm::sum_type<S>>(),
+                                      .computed = dtype_of<gemm::sum_type<S>>,
+                                      .run = &product_kernel<S, linear_product<Op>>::run,
+                                      .scratch = &product_kernel<S, linear_product<Op>>::scratch,
+                                      .ordered_like_last = ordered_product<Op>,
+                                      .reports_boxes = true,
+                                      .derivative = derivative_for<Op, T>()};
 
 /// Rounds to `Narrow`, and keeps the result as `float`. The gradient passes as if nothing were rounded.
 template <class Narrow, class T>

@@ -89,14 +89,15 @@ struct detail::derivative<op::batch_norm> : standardising_derivative<op::batch_n
 /// training it uses the batch's, and moves the running ones, if they are given, `momentum` of the way towards
 /// them; no gradient flows through that.
 template <detail::tensor_like X>
-detail::composite_expr<op::batch_norm, X> batch_norm(
-    X&& x, detail::running_statistic<detail::element_of<X>> running_mean,
-    detail::running_statistic<detail::element_of<X>> running_var,
-    optional_tensor<detail::element_of<X>> weight = {}, optional_tensor<detail::element_of<X>> bias = {},
-    bool training = false, double momentum = 0.1, double eps = 1e-5,
-    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::batch_norm, X> batch_norm(X&& x,
+                                              detail::running_statistic<detail::element_of<X>> running_mean,
+                                              detail::running_statistic<detail::element_of<X>> running_var,
+                                              optional_tensor<detail::element_of<X>> weight = {},
+                                              optional_tensor<detail::element_of<X>> bias = {},
+                                              bool training = false, double momentum = 0.1, double eps = 1e-5,
+                                              std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
-  using result = detail::composite_expr<op::batch_norm, X>;
+  using result = detail::op_expr<op::batch_norm, X>;
   static_assert(detail::floating<T>,
                 "dyn::batch_norm needs a floating tensor; convert it with dyn::cast<float>");
   const bool has_running = running_mean.current.value.has_value();

@@ -1,8 +1,9 @@
 // Where the largest and the smallest elements are. A NaN beats any number, and the first of equals wins.
 #pragma once
 
-#include <dyn/ops/reduction/composed.hpp>
 #include <dyn/ops/reduction/positions.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
+#include <optional>
 
 namespace dyn {
 

@@ -102,8 +102,8 @@ inline dim_set normalised_axes(std::string_view op, const extents& sizes, const 
 
 /// A norm whose attributes are `first`, and whether it has each of the parameters.
 template <class Op, class X, class... T>
-composite_expr<Op, X> apply_norm(X&& x, sym_int first, double eps, location where,
-                                 const optional_tensor<T>&... parameters) {
+op_expr<Op, X> apply_norm(X&& x, sym_int first, double eps, location where,
+                          const optional_tensor<T>&... parameters) {
   const sym_int attributes[] = {first, parameters.value.has_value()...};
   const given_operands operands(
       {tensor_operand(std::forward<X>(x)), scalar_operand(static_cast<widened<element_of<X>>>(eps))},
@@ -115,10 +115,11 @@ composite_expr<Op, X> apply_norm(X&& x, sym_int first, double eps, location wher
 
 /// Normalises over the last dimensions, whose sizes must be `normalized_shape`.
 template <detail::tensor_like X>
-detail::composite_expr<op::layer_norm, X> layer_norm(
-    X&& x, const shape& normalized_shape, optional_tensor<detail::element_of<X>> weight = {},
-    optional_tensor<detail::element_of<X>> bias = {}, double eps = 1e-5,
-    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::layer_norm, X> layer_norm(X&& x, const shape& normalized_shape,
+                                              optional_tensor<detail::element_of<X>> weight = {},
+                                              optional_tensor<detail::element_of<X>> bias = {},
+                                              double eps = 1e-5,
+                                              std::source_location where = std::source_location::current()) {
   const sym_int axes =
       detail::normalised_axes("layer_norm", detail::sizes_of(x), extents_of(normalized_shape));
   return detail::apply_norm<op::layer_norm>(std::forward<X>(x), axes, eps, where, weight, bias);
@@ -127,9 +128,10 @@ detail::composite_expr<op::layer_norm, X> layer_norm(
 /// Divides by the root mean square over the last dimensions, whose sizes must be `normalized_shape`. By
 /// default `eps` is the machine epsilon of `double` for `double`, and of `float` otherwise.
 template <detail::tensor_like X>
-detail::composite_expr<op::rms_norm, X> rms_norm(
-    X&& x, const shape& normalized_shape, optional_tensor<detail::element_of<X>> weight = {},
-    std::optional<double> eps = std::nullopt, std::source_location where = std::source_location::current()) {
+detail::op_expr<op::rms_norm, X> rms_norm(X&& x, const shape& normalized_shape,
+                                          optional_tensor<detail::element_of<X>> weight = {},
+                                          std::optional<double> eps = std::nullopt,
+                                          std::source_location where = std::source_location::current()) {
   const sym_int axes = detail::normalised_axes("rms_norm", detail::sizes_of(x), extents_of(normalized_shape));
   constexpr double least = std::numeric_limits<detail::widened<detail::element_of<X>>>::epsilon();
   return detail::apply_norm<op::rms_norm>(std::forward<X>(x), axes, eps.value_or(least), where, weight);
@@ -138,10 +140,11 @@ detail::composite_expr<op::rms_norm, X> rms_norm(
 /// Normalises each sample of [batch, channels, ...] over each group of its channels. The weight and the bias
 /// hold one number for each channel.
 template <detail::tensor_like X>
-detail::composite_expr<op::group_norm, X> group_norm(
-    X&& x, std::int64_t num_groups, optional_tensor<detail::element_of<X>> weight = {},
-    optional_tensor<detail::element_of<X>> bias = {}, double eps = 1e-5,
-    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::group_norm, X> group_norm(X&& x, std::int64_t num_groups,
+                                              optional_tensor<detail::element_of<X>> weight = {},
+                                              optional_tensor<detail::element_of<X>> bias = {},
+                                              double eps = 1e-5,
+                                              std::source_location where = std::source_location::current()) {
   return detail::apply_norm<op::group_norm>(std::forward<X>(x), num_groups, eps, where, weight, bias);
 }
 

@@ -100,8 +100,8 @@ extents reduced_sizes(const op_info& op, operand_shapes shapes, attribute_values
   extents result;
   for (std::size_t d = 0; d < sizes.size(); ++d) {
     if (!AllowsEmpty && has(reduced, d) && sizes[d] == 0) {
-      fail<shape_error>(
-          {op.name, ": axis ", d, " of the shape ", sizes, " is empty, so there is no element to pick"});
+      fail<shape_error>({op.name, ": axis ", d, " of the shape ", sizes,
+                         " is empty, so there is no element to pick; check its size first"});
     }
     if (!has(reduced, d))
       result.push_back(sizes[d]);

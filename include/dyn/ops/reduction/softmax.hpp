@@ -1,7 +1,9 @@
 // Ops on sums of exponentials. Each takes the largest element off first, so that none overflows.
 #pragma once
 
-#include <dyn/ops/reduction/composed.hpp>
+#include <dyn/ops/pointwise/math.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
+#include <dyn/ops/shape/factories.hpp>
 
 namespace dyn {
 
@@ -79,8 +81,8 @@ struct logsumexp {
 
 /// `exp(x)` over its sum along `dim`. A row of only -inf gives NaN.
 template <detail::tensor_like X>
-detail::composite_expr<op::softmax, X> softmax(X&& x, std::int64_t dim,
-                                               std::source_location where = std::source_location::current()) {
+detail::op_expr<op::softmax, X> softmax(X&& x, std::int64_t dim,
+                                        std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("softmax", dim, detail::sizes_of(x).size())};
   const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x))};
   return detail::apply_composite<op::softmax, X>(operands, attributes, where);
@@ -88,7 +90,7 @@ detail::composite_expr<op::softmax, X> softmax(X&& x, std::int64_t dim,
 
 /// `log(softmax(x, dim))`, accurate where the softmax would round to 0.
 template <detail::tensor_like X>
-detail::composite_expr<op::log_softmax, X> log_softmax(
+detail::op_expr<op::log_softmax, X> log_softmax(
     X&& x, std::int64_t dim, std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("log_softmax", dim, detail::sizes_of(x).size())};
   const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x))};

@@ -1,7 +1,9 @@
 // The formula behind the layer, group and batch norms, which differ only in their axes, and its derivative.
 #pragma once
 
-#include <dyn/ops/reduction/composed.hpp>
+#include <dyn/ops/optional_tensor.hpp>
+#include <dyn/ops/pointwise/math.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
 
 namespace dyn::detail {
 

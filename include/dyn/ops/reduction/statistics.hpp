@@ -1,8 +1,9 @@
 // Variance, standard deviation and vector norms.
 #pragma once
 
+#include <dyn/ops/pointwise/math.hpp>
 #include <dyn/ops/pointwise/rounding.hpp>
-#include <dyn/ops/reduction/composed.hpp>
+#include <dyn/ops/reduction/reduce.hpp>
 
 namespace dyn {
 
@@ -126,17 +127,17 @@ struct norm {
 
 }  // namespace op
 
-#define DYN_SPREAD(name)                                                                                   \
-  template <detail::tensor_like X>                                                                         \
-  detail::composite_expr<op::name, X> name(X&& x, const dims& dim = {}, double correction = 1,             \
-                                           bool keepdim = false,                                           \
-                                           std::source_location where = std::source_location::current()) { \
-    const sym_int attributes[] = {detail::reduced_axes(#name, dim, detail::sizes_of(x).size()), keepdim};  \
-    const detail::operand operands[] = {                                                                   \
-        detail::tensor_operand(std::forward<X>(x)),                                                        \
-        detail::scalar_operand(static_cast<detail::widened<detail::element_of<X>>>(correction))};          \
-    return detail::apply_composite<op::name, X>(operands, attributes, where);                              \
-  }                                                                                                        \
+#define DYN_SPREAD(name)                                                                                  \
+  template <detail::tensor_like X>                                                                        \
+  detail::op_expr<op::name, X> name(X&& x, const dims& dim = {}, double correction = 1,                   \
+                                    bool keepdim = false,                                                 \
+                                    std::source_location where = std::source_location::current()) {       \
+    const sym_int attributes[] = {detail::reduced_axes(#name, dim, detail::sizes_of(x).size()), keepdim}; \
+    const detail::operand operands[] = {                                                                  \
+        detail::tensor_operand(std::forward<X>(x)),                                                       \
+        detail::scalar_operand(static_cast<detail::widened<detail::element_of<X>>>(correction))};         \
+    return detail::apply_composite<op::name, X>(operands, attributes, where);                             \
+  }                                                                                                       \
   DYN_OVERRIDABLE_WITH(name, dims)
 
 /// `var(x, dim = all, correction = 1, keepdim = false)` is the sum of squared deviations, over the count less
@@ -149,9 +150,8 @@ DYN_SPREAD(std_dev)
 /// `sum(abs(x)^p)^(1/p)`. A `p` of 0 counts the elements that are not zero, and an infinite one picks the
 /// largest or the smallest magnitude.
 template <detail::tensor_like X>
-detail::composite_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& dim = {},
-                                         bool keepdim = false,
-                                         std::source_location where = std::source_location::current()) {
+detail::op_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& dim = {}, bool keepdim = false,
+                                  std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::reduced_axes("norm", dim, detail::sizes_of(x).size()), keepdim,
                                 static_cast<int>(p.formula())};
   const detail::operand operands[] = {

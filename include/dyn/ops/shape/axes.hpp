@@ -94,8 +94,8 @@ struct derivative<op::movedim> : derivative<op::permute> {};
 
 /// Merges the axes from `start_dim` to `end_dim`, both included. It copies only if no strides fit.
 template <detail::tensor_like X>
-detail::view_expr<op::flatten, X> flatten(X&& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1,
-                                          std::source_location where = std::source_location::current()) {
+detail::op_expr<op::flatten, X> flatten(X&& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1,
+                                        std::source_location where = std::source_location::current()) {
   const std::size_t rank = detail::sizes_of(x).size();
   const sym_int attributes[] = {detail::wrap_dim("flatten", start_dim, rank),
                                 detail::wrap_dim("flatten", end_dim, rank)};
@@ -108,16 +108,16 @@ detail::view_expr<op::flatten, X> flatten(X&& x, std::int64_t start_dim = 0, std
 
 /// Divides the axis `dim` into several with these sizes; one may be -1.
 template <detail::tensor_like X>
-detail::view_expr<op::unflatten, X> unflatten(X&& x, std::int64_t dim, const shape& sizes,
-                                              std::source_location where = std::source_location::current()) {
+detail::op_expr<op::unflatten, X> unflatten(X&& x, std::int64_t dim, const shape& sizes,
+                                            std::source_location where = std::source_location::current()) {
   const detail::extents resolved = detail::unflattened_sizes(detail::sizes_of(x), dim, extents_of(sizes));
   return detail::apply_view<op::unflatten>(std::forward<X>(x), detail::as_attributes(resolved), where);
 }
 
 /// Moves each source axis to its destination. The other axes keep their order.
 template <detail::tensor_like X>
-detail::view_expr<op::movedim, X> movedim(X&& x, const dims& source, const dims& destination,
-                                          std::source_location where = std::source_location::current()) {
+detail::op_expr<op::movedim, X> movedim(X&& x, const dims& source, const dims& destination,
+                                        std::source_location where = std::source_location::current()) {
   const detail::extents order = detail::moved_order(source, destination, detail::sizes_of(x).size());
   return detail::apply_view<op::movedim>(std::forward<X>(x), detail::as_attributes(order), where);
 }

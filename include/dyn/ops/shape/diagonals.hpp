@@ -1,6 +1,7 @@
 // The diagonals and triangles of matrices.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/ops/pointwise/compare.hpp>
 #include <dyn/ops/shape/parts.hpp>
 
@@ -22,7 +23,7 @@ struct triangle {
 
   template <class T>
   static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
-    using positions = tensor<on_use<std::int64_t, T>>;
+    using positions = tensor<later<std::int64_t, T>>;
     const tensor<T> x = in[0].as<T>();
     const sym_int rows = size_of(x, -2);
     const sym_int first = min_of(max_of(values[0], -rows), size_of(x, -1));
@@ -188,9 +189,9 @@ any_tensor op::diag_embed::define(std::span<const any_tensor> in, detail::attrib
 /// A view in which a last axis runs along the diagonal of `dim1` and `dim2`, and replaces them. A positive
 /// offset is above the main diagonal.
 template <detail::tensor_like X>
-detail::view_expr<op::diagonal, X> diagonal(X&& x, sym_int offset = 0, std::int64_t dim1 = 0,
-                                            std::int64_t dim2 = 1,
-                                            std::source_location where = std::source_location::current()) {
+detail::op_expr<op::diagonal, X> diagonal(X&& x, sym_int offset = 0, std::int64_t dim1 = 0,
+                                          std::int64_t dim2 = 1,
+                                          std::source_location where = std::source_location::current()) {
   const auto attributes =
       detail::diagonal_attributes("diagonal", detail::sizes_of(x).size(), offset, dim1, dim2);
   return detail::apply_view<op::diagonal>(std::forward<X>(x), attributes, where);
@@ -212,9 +213,9 @@ tensor<detail::element_of<X>> diagonal_scatter(X&& x, Source&& source, sym_int o
 /// Square matrices in `dim1` and `dim2` of the result, with the last axis of `x` on a diagonal and 0
 /// elsewhere.
 template <detail::tensor_like X>
-detail::view_expr<op::diag_embed, X> diag_embed(
-    X&& x, sym_int offset = 0, std::int64_t dim1 = -2, std::int64_t dim2 = -1,
-    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::diag_embed, X> diag_embed(X&& x, sym_int offset = 0, std::int64_t dim1 = -2,
+                                              std::int64_t dim2 = -1,
+                                              std::source_location where = std::source_location::current()) {
   const auto attributes =
       detail::diagonal_attributes("diag_embed", detail::sizes_of(x).size() + 1, offset, dim1, dim2);
   return detail::rearranged<op::diag_embed>(std::forward<X>(x), attributes, where);
@@ -222,15 +223,15 @@ detail::view_expr<op::diag_embed, X> diag_embed(
 
 /// The matrices in the last two axes, with 0 above a diagonal. A positive one is above the main diagonal.
 template <detail::tensor_like X>
-detail::view_expr<op::tril, X> tril(X&& x, sym_int diagonal = 0,
-                                    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::tril, X> tril(X&& x, sym_int diagonal = 0,
+                                  std::source_location where = std::source_location::current()) {
   return detail::rearranged<op::tril>(std::forward<X>(x), {&diagonal, 1}, where);
 }
 
 /// The same, with 0 below it.
 template <detail::tensor_like X>
-detail::view_expr<op::triu, X> triu(X&& x, sym_int diagonal = 0,
-                                    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::triu, X> triu(X&& x, sym_int diagonal = 0,
+                                  std::source_location where = std::source_location::current()) {
   return detail::rearranged<op::triu>(std::forward<X>(x), {&diagonal, 1}, where);
 }
 

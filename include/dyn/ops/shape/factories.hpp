@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <dyn/ops/composite.hpp>
+#include <dyn/ops/pointwise/signature.hpp>
 #include <dyn/ops/shape/views.hpp>
 
 namespace dyn {
@@ -47,9 +48,6 @@ constexpr op_info factory_info(std::string_view name, const loop_kernel& kernel,
 template <class Op, class T>
 inline constexpr op_info constant_info = factory_info<T>(Op::name, kernel_of<term<T, Op>>);
 
-template <class T>
-using stored_scalar = std::conditional_t<std::same_as<T, bool>, bool, simd::lane_of<T>>;
-
 template <class T, class Stored = stored_scalar<T>>
 inline constexpr op_info full_info =
     factory_info<T, Stored>(op::full::name, kernel_of<term<T, op::full, scalar_term<Stored>>>);
@@ -93,10 +91,6 @@ std::int64_t arange_count(Wide start, Wide stop, Wide step) {
   }
 }
 
-/// `Type`, in a way that depends on `Later`, so that the ops on it are compiled only if a template is used.
-template <class Type, class Later>
-using on_use = std::conditional_t<std::is_void_v<Later>, void, Type>;
-
 /// `count` integers from `start`. A symbolic start or step becomes an operand.
 template <class Tensor>
 Tensor count_from(sym_int start, sym_int count, sym_int step = 1, location where = {}) {
@@ -138,17 +132,19 @@ using arange_element = named_or<Named, std::conditional_t<(floating<Bounds> || .
 
 }  // namespace detail
 
+/// A tensor of these sizes in which each element is 0.
 template <element T = float>
 tensor<T> zeros(const shape& sizes, std::source_location where = std::source_location::current()) {
   return detail::constant_tensor<op::zeros, T>(sizes, where);
 }
 
+/// The same with 1.
 template <element T = float>
 tensor<T> ones(const shape& sizes, std::source_location where = std::source_location::current()) {
   return detail::constant_tensor<op::ones, T>(sizes, where);
 }
 
-/// Throws if `T` is an integer that cannot hold `value`.
+/// The same with `value`. Throws if `T` is an integer that cannot hold it.
 template <element T = float, detail::scalar_like Value>
 tensor<T> full(const shape& sizes, Value value,
                std::source_location where = std::source_location::current()) {
@@ -210,6 +206,7 @@ tensor<detail::arange_element<Named, Start, Stop, Step>> arange(
   }
 }
 
+/// The same from 0, by 1.
 template <class T = void, detail::scalar_like Stop>
 tensor<detail::arange_element<T, Stop>> arange(Stop stop,
                                                std::source_location where = std::source_location::current()) {

@@ -78,7 +78,7 @@ template <class Op, class T, class Range>
 tensor<T> join_tensors(const Range& parts, std::int64_t dim, location where) {
   constexpr std::size_t few = 32;  // these need no allocation
   const std::size_t count = std::size(parts);
-  if (count == 0) fail<shape_error>({Op::name, ": there are no tensors to join"});
+  if (count == 0) fail<shape_error>({Op::name, ": there are no tensors to join; give at least one"});
   operand on_stack[few];
   list<operand> on_heap(count > few ? count : 0, {});
   operand* const operands = count > few ? on_heap.data() : on_stack;

@@ -104,9 +104,9 @@ struct pad {
 /// "reflect", "replicate" or "circular".
 template <detail::tensor_like X, class Value = std::nullopt_t>
   requires detail::scalar_like<Value> || std::same_as<Value, std::nullopt_t>
-detail::view_expr<op::pad, X> pad(X&& x, const detail::amounts& padding, std::string_view mode = "constant",
-                                  [[maybe_unused]] Value value = std::nullopt,
-                                  std::source_location where = std::source_location::current()) {
+detail::op_expr<op::pad, X> pad(X&& x, const detail::amounts& padding, std::string_view mode = "constant",
+                                [[maybe_unused]] Value value = std::nullopt,
+                                std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   const auto how = std::find(std::begin(op::pad::modes), std::end(op::pad::modes), mode) - op::pad::modes;
   if (how > op::pad::circular)
@@ -123,7 +123,7 @@ detail::view_expr<op::pad, X> pad(X&& x, const detail::amounts& padding, std::st
   sym_int attributes[3 * max_rank];
   const std::size_t count = padding.size() / 2 * 3;
   for (std::size_t i = 0; i < count; ++i) attributes[i] = i % 3 == 0 ? how : padding[i / 3 * 2 + i % 3 - 1];
-  return detail::apply_op<detail::view_expr<op::pad, X>>(
+  return detail::apply_op<detail::op_expr<op::pad, X>>(
       detail::composite_info<op::pad, T>,
       {detail::tensor_operand(std::forward<X>(x)), detail::scalar_operand(fill)}, {attributes, count}, where);
 }

@@ -42,8 +42,9 @@ struct set {
                                detail::attribute_values values) {
     const detail::extents part = detail::viewed_sizes(op, shapes, values);
     if (!detail::broadcasts_to(*shapes[1], part)) {
-      detail::fail<shape_error>(
-          {"set: a value of the shape ", *shapes[1], " does not broadcast to the part picked, ", part});
+      detail::fail<shape_error>({"set: a value of the shape ", *shapes[1],
+                                 " does not broadcast to the part picked, ", part,
+                                 "; reshape the value, or pick another part"});
     }
     return *shapes[0];
   }
@@ -53,19 +54,22 @@ struct set {
 
 namespace detail {
 
+inline constexpr const char* index_advice = "; count from 0 at the start, or from -1 at the end";
+
 /// Index items, checked against a shape and put as the attributes of `op::index`.
 class index_attributes {
  public:
   index_attributes(std::string_view op, const extents& sizes, std::span<const index_item> items)
       : rank_(sizes.size()) {
     if (items.size() > sizes.size())
-      fail<index_error>({op, ": ", items.size(), " indices are too many for the shape ", sizes});
+      fail<index_error>({op, ": ", items.size(), " indices are too many for the shape ", sizes,
+                         "; give at most one for each axis"});
     for (std::size_t d = 0; d < items.size(); ++d) {
       const sym_int size = sizes[d];
       if (const std::optional<sym_int>& position = items[d].position) {
         if (*position < -size || *position >= size) {
-          fail<index_error>(
-              {op, ": the index ", *position, " is out of range for axis ", d, " of the shape ", sizes});
+          fail<index_error>({op, ": the index ", *position, " is out of range for axis ", d, " of the shape ",
+                             sizes, index_advice});
         }
         add(op::index::dropped, *position < 0 ? *position + size : *position, 1, 1);
         --rank_;
@@ -116,8 +120,8 @@ class index_attributes {
       return add(op::index::sliced, max_of(start, 0), max_of(span, 0), range.step);
     if (span <= 0) return add(op::index::sliced, 0, 0, 1);
     const sym_int count = (span - 1) / (forwards ? range.step : -range.step) + 1;
-    add(op::index::sliced, start, count,
-        count == 1 ? 1 : range.step);  // a lone element's step could overflow a stride
+    // A lone element's step could overflow a stride.
+    add(op::index::sliced, start, count, count == 1 ? 1 : range.step);
   }
 
   sym_int values_[std::size(op::index::attributes) * max_rank];
@@ -145,9 +149,9 @@ inline std::size_t axis_to_cut(std::string_view op, std::int64_t dim, const exte
 
 /// Applies a composite that takes one tensor and keeps its type.
 template <class Op, class X>
-view_expr<Op, X> rearranged(X&& x, attribute_values attributes, location where) {
-  return apply_op<view_expr<Op, X>>(composite_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
-                                    attributes, where);
+op_expr<Op, X> rearranged(X&& x, attribute_values attributes, location where) {
+  return apply_op<op_expr<Op, X>>(composite_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
+                                  attributes, where);
 }
 
 /// The attributes of `op::index` that pick `size` elements along `dim`, from `start`. They must be in bounds.

@@ -1,6 +1,7 @@
 // Tensors that are computed from the positions of their elements, and so fuse with what reads them.
 #pragma once
 
+#include <dyn/core/types.hpp>
 #include <dyn/kernel/inspect.hpp>
 #include <dyn/ops/pointwise/compare.hpp>
 #include <dyn/ops/shape/parts.hpp>
@@ -17,7 +18,7 @@ struct eye {
 
   template <class T>
   static any_tensor define(std::span<const any_tensor> /*none*/, detail::attribute_values sizes) {
-    using positions = tensor<detail::on_use<std::int64_t, T>>;
+    using positions = tensor<detail::later<std::int64_t, T>>;
     const sym_int column[] = {sizes[0], 1};
     const positions rows = detail::viewed<reshape>(detail::count_from<positions>(0, sizes[0]), column);
     const auto on_diagonal = rows == detail::count_from<positions>(0, sizes[1]);
@@ -39,7 +40,7 @@ struct linspace {
   /// Each half counts from its own end, so both ends are exact.
   template <class T>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values sizes) {
-    using wide = detail::on_use<double, T>;
+    using wide = detail::later<double, T>;
     const auto number = [](sym_int size) -> tensor<wide> {
       return dyn::cast<wide>(detail::size_tensor(size));
     };

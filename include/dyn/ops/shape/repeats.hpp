@@ -168,8 +168,8 @@ struct derivative<op::roll> {
 
 /// Repeats the whole of `x`, `counts[i]` times along each axis. The two are aligned at their last axes.
 template <detail::tensor_like X>
-detail::view_expr<op::tile, X> tile(X&& x, const shape& counts,
-                                    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::tile, X> tile(X&& x, const shape& counts,
+                                  std::source_location where = std::source_location::current()) {
   detail::extents all = extents_of(counts);
   while (all.size() < detail::sizes_of(x).size()) all = detail::with_dim(all, 0, 1);
   return detail::rearranged<op::tile>(std::forward<X>(x), detail::as_attributes(all), where);
@@ -177,7 +177,7 @@ detail::view_expr<op::tile, X> tile(X&& x, const shape& counts,
 
 /// Repeats each element along `dim`. Without one, the result is flat.
 template <detail::tensor_like X>
-detail::view_expr<op::repeat_interleave, X> repeat_interleave(
+detail::op_expr<op::repeat_interleave, X> repeat_interleave(
     X&& x, sym_int repeats, std::optional<std::int64_t> dim = std::nullopt,
     std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {
@@ -188,8 +188,8 @@ detail::view_expr<op::repeat_interleave, X> repeat_interleave(
 /// Moves the elements `shifts[i]` places along `axes[i]`; those that leave one end come in at the other.
 /// Without axes, they move in row-major order.
 template <detail::tensor_like X>
-detail::view_expr<op::roll, X> roll(X&& x, const detail::amounts& shifts, const dims& axes = {},
-                                    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::roll, X> roll(X&& x, const detail::amounts& shifts, const dims& axes = {},
+                                  std::source_location where = std::source_location::current()) {
   if (shifts.size() != std::max<std::size_t>(axes.size(), 1))
     detail::fail<shape_error>({"roll: there are ", shifts.size(), " shifts and ", axes.size(),
                                " axes; give one shift for each axis"});

@@ -76,14 +76,14 @@ std::vector<tensor<T>> given_parts(const tensor<T>& x, const Sizes& sizes, std::
 
 /// `length` elements along `dim`, from `start`, which counts from the end if it is negative.
 template <detail::tensor_like X>
-detail::view_expr<op::narrow, X> narrow(X&& x, std::int64_t dim, sym_int start, sym_int length,
-                                        std::source_location where = std::source_location::current()) {
+detail::op_expr<op::narrow, X> narrow(X&& x, std::int64_t dim, sym_int start, sym_int length,
+                                      std::source_location where = std::source_location::current()) {
   const detail::extents& sizes = detail::sizes_of(x);
   const std::size_t axis = detail::axis_to_cut("narrow", dim, sizes);
   const sym_int first = start < 0 ? start + sizes[axis] : start;
   if (first < 0 || length < 0 || length > sizes[axis] - first) {
     detail::fail<index_error>({"narrow: ", length, " elements from ", start, " are out of range for axis ",
-                               axis, " of the shape ", sizes});
+                               axis, " of the shape ", sizes, "; they must all lie within it"});
   }
   return detail::apply_view<op::narrow>(std::forward<X>(x), detail::part_along(axis, first, length).values(),
                                         where);
@@ -91,14 +91,14 @@ detail::view_expr<op::narrow, X> narrow(X&& x, std::int64_t dim, sym_int start, 
 
 /// One position along `dim`, which is dropped.
 template <detail::tensor_like X>
-detail::view_expr<op::select, X> select(X&& x, std::int64_t dim, sym_int index,
-                                        std::source_location where = std::source_location::current()) {
+detail::op_expr<op::select, X> select(X&& x, std::int64_t dim, sym_int index,
+                                      std::source_location where = std::source_location::current()) {
   const detail::extents& sizes = detail::sizes_of(x);
   const std::size_t axis = detail::axis_to_cut("select", dim, sizes);
   const sym_int at = index < 0 ? index + sizes[axis] : index;
   if (at < 0 || at >= sizes[axis]) {
-    detail::fail<index_error>(
-        {"select: the index ", index, " is out of range for axis ", axis, " of the shape ", sizes});
+    detail::fail<index_error>({"select: the index ", index, " is out of range for axis ", axis,
+                               " of the shape ", sizes, detail::index_advice});
   }
   return detail::apply_view<op::select>(std::forward<X>(x),
                                         detail::part_along(axis, at, 1, op::index::dropped).values(), where);
@@ -123,6 +123,7 @@ detail::parts_of<X> split(X&& x, std::initializer_list<sym_int> sizes, std::int6
                           std::source_location where = std::source_location::current()) {
   return detail::given_parts<detail::element_of<X>>(std::forward<X>(x), sizes, dim, where);
 }
+/// The same for a vector, array or span of sizes.
 template <detail::tensor_like X, detail::size_range Sizes>
 detail::parts_of<X> split(X&& x, const Sizes& sizes, std::int64_t dim = 0,
                           std::source_location where = std::source_location::current()) {

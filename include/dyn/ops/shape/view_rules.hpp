@@ -183,12 +183,9 @@ inline constexpr op_info view_info = [] {
 }();
 
 template <class Op, class X>
-using view_expr = expr<element_of<X>, Op, absorbed<X>>;
-
-template <class Op, class X>
-view_expr<Op, X> apply_view(X&& x, attribute_values attributes, location where) {
-  return apply_op<view_expr<Op, X>>(view_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
-                                    attributes, where);
+op_expr<Op, X> apply_view(X&& x, attribute_values attributes, location where) {
+  return apply_op<op_expr<Op, X>>(view_info<Op, element_of<X>>, {tensor_operand(std::forward<X>(x))},
+                                  attributes, where);
 }
 
 }  // namespace detail

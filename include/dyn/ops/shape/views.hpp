@@ -22,7 +22,7 @@ inline extents resolve_sizes(std::string_view op, const extents& from, extents s
   const sym_int known = product(sizes);
   if (known == 0 || product(from) % known != 0) {
     fail<shape_error>({op, ": no single size for the -1 in ", asked, " gives the ", product(from),
-                       " elements of the shape ", from});
+                       " elements of the shape ", from, "; the other sizes must divide that, and not be 0"});
   }
   *unknown = product(from) / known;
   return sizes;
@@ -39,14 +39,17 @@ inline extents permutation(const dims& axes, std::size_t rank) {
   if (axes.size() != rank)
     fail<shape_error>(
         {"permute: ", axes.size(), " axes were given for rank ", rank, "; name each axis once"});
-  to_set("permute", axes, rank);
+  to_set("permute", axes, rank);  // throws if one repeats
   extents order;
   for (const std::int64_t dim : axes) order.push_back(wrap_dim("permute", dim, rank));
   return order;
 }
 
+/// Those of the dimensions that have the size 1.
 inline dim_set unit_dims(const extents& sizes, dim_set among) {
-  for (std::size_t d = 0; d < sizes.size(); ++d) among &= has(among, d) && sizes[d] == 1 ? ~0U : ~dim_bit(d);
+  for (std::size_t d = 0; d < sizes.size(); ++d) {
+    if (has(among, d) && sizes[d] != 1) among &= ~dim_bit(d);
+  }
   return among;
 }
 
@@ -54,15 +57,16 @@ inline dim_set unit_dims(const extents& sizes, dim_set among) {
 
 /// The same elements in row-major order, with other sizes; one may be -1. It copies only if no strides fit.
 template <detail::tensor_like X>
-detail::view_expr<op::reshape, X> reshape(X&& x, const shape& sizes,
-                                          std::source_location where = std::source_location::current()) {
+detail::op_expr<op::reshape, X> reshape(X&& x, const shape& sizes,
+                                        std::source_location where = std::source_location::current()) {
   const detail::extents resolved = detail::resolve_sizes("reshape", detail::sizes_of(x), extents_of(sizes));
   return detail::apply_view<op::reshape>(std::forward<X>(x), detail::as_attributes(resolved), where);
 }
 
+/// Swaps two axes.
 template <detail::tensor_like X>
-detail::view_expr<op::transpose, X> transpose(X&& x, std::int64_t dim0, std::int64_t dim1,
-                                              std::source_location where = std::source_location::current()) {
+detail::op_expr<op::transpose, X> transpose(X&& x, std::int64_t dim0, std::int64_t dim1,
+                                            std::source_location where = std::source_location::current()) {
   const std::size_t rank = detail::sizes_of(x).size();
   const sym_int attributes[] = {detail::wrap_dim("transpose", dim0, rank),
                                 detail::wrap_dim("transpose", dim1, rank)};
@@ -71,31 +75,32 @@ detail::view_expr<op::transpose, X> transpose(X&& x, std::int64_t dim0, std::int
 
 /// Dimension `i` of the result is dimension `order[i]` of `x`.
 template <detail::tensor_like X>
-detail::view_expr<op::permute, X> permute(X&& x, const dims& order,
-                                          std::source_location where = std::source_location::current()) {
+detail::op_expr<op::permute, X> permute(X&& x, const dims& order,
+                                        std::source_location where = std::source_location::current()) {
   const detail::extents checked = detail::permutation(order, detail::sizes_of(x).size());
   return detail::apply_view<op::permute>(std::forward<X>(x), detail::as_attributes(checked), where);
 }
 
+/// Reverses the order of the elements along each of the axes.
 template <detail::tensor_like X>
-detail::view_expr<op::flip, X> flip(X&& x, const dims& axes,
-                                    std::source_location where = std::source_location::current()) {
+detail::op_expr<op::flip, X> flip(X&& x, const dims& axes,
+                                  std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::to_set("flip", axes, detail::sizes_of(x).size())};
   return detail::apply_view<op::flip>(std::forward<X>(x), attributes, where);
 }
 
 /// Repeats dimensions of size 1, and adds new ones in front. A size of -1 keeps its dimension.
 template <detail::tensor_like X>
-detail::view_expr<op::expand, X> expand(X&& x, const shape& sizes,
-                                        std::source_location where = std::source_location::current()) {
+detail::op_expr<op::expand, X> expand(X&& x, const shape& sizes,
+                                      std::source_location where = std::source_location::current()) {
   const detail::extents resolved = detail::expanded_sizes(detail::sizes_of(x), extents_of(sizes));
   return detail::apply_view<op::expand>(std::forward<X>(x), detail::as_attributes(resolved), where);
 }
 
 /// Drops those of the dimensions, or of all, that have the size 1.
 template <detail::tensor_like X>
-detail::view_expr<op::squeeze, X> squeeze(X&& x, const dims& axes = {},
-                                          std::source_location where = std::source_location::current()) {
+detail::op_expr<op::squeeze, X> squeeze(X&& x, const dims& axes = {},
+                                        std::source_location where = std::source_location::current()) {
   const detail::extents& sizes = detail::sizes_of(x);
   const sym_int attributes[] = {
       detail::unit_dims(sizes, axes.empty() ? detail::first_dims(sizes.size())
@@ -103,9 +108,10 @@ detail::view_expr<op::squeeze, X> squeeze(X&& x, const dims& axes = {},
   return detail::apply_view<op::squeeze>(std::forward<X>(x), attributes, where);
 }
 
+/// Adds an axis of the size 1, which is axis `dim` of the result.
 template <detail::tensor_like X>
-detail::view_expr<op::unsqueeze, X> unsqueeze(X&& x, std::int64_t dim,
-                                              std::source_location where = std::source_location::current()) {
+detail::op_expr<op::unsqueeze, X> unsqueeze(X&& x, std::int64_t dim,
+                                            std::source_location where = std::source_location::current()) {
   detail::check_rank("unsqueeze", detail::sizes_of(x).size() + 1);
   const sym_int attributes[] = {detail::wrap_dim("unsqueeze", dim, detail::sizes_of(x).size() + 1)};
   return detail::apply_view<op::unsqueeze>(std::forward<X>(x), attributes, where);

@@ -1,0 +1,102 @@
+// Conversion between element types: `cast`, and the casts that come before and after other ops.
+#pragma once
+
+#include <dyn/kernel/term.hpp>
+#include <dyn/ops/apply.hpp>
+
+namespace dyn {
+namespace op {
+struct cast {
+  static constexpr std::string_view name = "cast";
+};
+}  // namespace op
+
+/// The tag that `overrides<T>::apply` gets for `cast<To>`.
+template <element To>
+struct cast_to : op::cast {
+  using type = To;
+};
+
+namespace detail {
+
+/// The derivative of an op that only changes the type.
+inline constexpr derivative_rule passes_gradient{[](backward_step& step) { step.pass_through(); }, {}};
+
+template <class To, class From>
+inline constexpr op_info cast_info = [] {
+  op_info info{.name = op::cast::name,
+               .result = dtype_of<To>,
+               .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
+  if constexpr (floating<To> && floating<From>) info.derivative = &passes_gradient;
+  return info;
+}();
+
+template <class T>
+inline constexpr op_info identity_cast_info{.name = op::cast::name,
+                                            .kind = op_kind::view,
+                                            .result = dtype_of<T>,
+                                            .view = [](layout&, attribute_values) { return true; },
+                                            .derivative = &passes_gradient};
+
+/// The cast that an op needs before or after it, or null.
+template <class To, class From>
+constexpr const op_info* cast_between() {
+  if constexpr (std::same_as<To, From>)
+    return nullptr;
+  else
+    return &cast_info<To, From>;
+}
+
+/// A size that has no number yet, as a `T` of rank 0 for a scalar slot.
+template <class T>
+tensor<T> symbolic_scalar(sym_int size) {
+  if constexpr (std::same_as<T, std::int64_t>)
+    return size_tensor(size);
+  else
+    return apply_op<tensor<T>>(cast_info<T, std::int64_t>, {tensor_operand(size_tensor(size))}, {}, {});
+}
+
+template <class T, class Arg>
+  requires(!std::same_as<T, element_of<Arg>>)
+struct term_of<expr<T, op::cast, Arg>> {
+  using whole = term<T, conversion, typename term_of<Arg>::type>;
+  using type = std::conditional_t<facts_of<whole>.fits_one_kernel(), whole, stream_term<T>>;
+};
+
+template <class T, class Arg>
+inline constexpr static_shape static_shape_of<expr<T, op::cast, Arg>> =
+    static_shape{.exact = true} | static_shape_of<Arg>;
+
+}  // namespace detail
+
+/// The elements as another type. A floating value that an integer cannot hold, or NaN, gives the lowest
+/// integer.
+template <element To, detail::tensor_like X>
+expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
+                                             std::source_location where = std::source_location::current()) {
+  using from = detail::element_of<X>;
+  using result = expr<To, op::cast, detail::absorbed<X>>;
+  if constexpr (std::same_as<To, from>) {
+    return detail::apply_op<result>(detail::identity_cast_info<To>,
+                                    {detail::tensor_operand(std::forward<X>(x))}, {}, where);
+  } else {
+    constexpr bool absorbs = detail::facts_of<typename detail::term_of<result>::whole>.fits_one_kernel();
+    return detail::apply_op<result>(detail::cast_info<To, from>,
+                                    {detail::tensor_operand<absorbs>(std::forward<X>(x))}, {}, where);
+  }
+}
+
+/// Lets overrides intercept it.
+template <element To, detail::overridden X>
+auto cast(X&& x) {
+  return detail::intercept<cast_to<To>>(std::forward<X>(x));
+}
+template <class To>
+struct detail::function_of<cast_to<To>> {
+  template <class X>
+  static auto call(cast_to<To> /*op*/, X&& x) {
+    return dyn::cast<To>(std::forward<X>(x));
+  }
+};
+
+}  // namespace dyn
