@@ -12,7 +12,7 @@
 namespace controls {
 namespace {
 
-/// The word after each `marker` in the headers of one folder.
+/// The word after each `marker` in the code of one folder's headers.
 std::set<std::string> words_after(const std::string& marker, const char* folder) {
   std::set<std::string> words;
   const auto root = std::filesystem::path(DYN_SOURCE_DIR) / "include/dyn";
@@ -21,9 +21,9 @@ std::set<std::string> words_after(const std::string& marker, const char* folder)
     std::ifstream file(header.path());
     for (std::string line; std::getline(file, line);) {
       const std::size_t at = line.find(marker);
-      if (at != std::string::npos)
-        words.insert(
-            line.substr(at + marker.size(), line.find('"', at + marker.size()) - at - marker.size()));
+      if (at == std::string::npos || line.starts_with("//") || line.starts_with("#")) continue;
+      const std::string rest = line.substr(at + marker.size());
+      words.insert(rest.substr(0, rest.find_first_of("\",")));
     }
   }
   return words;
@@ -43,7 +43,9 @@ TEST_CASE("every op and context in the headers has a rule, and no name has two")
   std::set<std::string> ops = names_with(dyn::rule::graph_break, 0, dyn::detail::op_count);
   CHECK(ops == std::set<std::string>{"masked_select", "nonzero", "unique"});
   ops.merge(names_with(dyn::rule::in_graph, 0, dyn::detail::op_count));
-  CHECK(ops == words_after(marker, "ops"));
+  std::set<std::string> defined = words_after(marker, "ops");
+  for (const char* macro : {"DYN_UNARY_OP(", "DYN_BINARY_OP("}) defined.merge(words_after(macro, "ops"));
+  CHECK(ops == defined);
   std::set<std::string> contexts = words_after(marker, "trace");
   contexts.insert("num_threads");
   CHECK(names_with(dyn::rule::context) == contexts);
@@ -55,13 +57,21 @@ TEST_CASE("every op and context in the headers has a rule, and no name has two")
   CHECK_FALSE(dyn::rules::lookup("no_such_op").has_value());
 }
 
+/// A call of a function, and the ops that it records if its rule says that it records any.
+struct use {
+  template <class Call>
+  use(Call code, std::size_t count = 1) : call(code), ops(count) {}
+  std::function<void(tensor&)> call;
+  std::size_t ops;
+};
+
 TEST_CASE("each function's rule names a real function, and says what the tracer does with it") {
   const auto twice = [](const tensor& t) { return t + t; };
   const floats data{1};
   const auto same = [](const tensor& t) { return t; };
   const dyn::parameter<float> weight{1};  // the smallest module
   bool answered = true;
-  const std::map<std::string_view, std::function<void(tensor&)>> uses = {
+  const std::map<std::string_view, use> uses = {
       {"size", [&](tensor& x) { answered &= x.size(0) == 1; }},
       {"size_of", [&](tensor& x) { answered &= dyn::size_of(x, 0) == 1; }},
       {"shape", [&](tensor& x) { answered &= x.shape() == dyn::shape{1}; }},
@@ -96,7 +106,7 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
       {"compile", [&](tensor& x) { x = dyn::compile(twice)(x); }},
       {"with", [&](tensor& x) { x = dyn::with<dyn::null_context>(twice)(x); }},
       {"run", [&](tensor& x) { x = dyn::run(twice)(x); }},
-      {"normalize", [](tensor& x) { x = dyn::normalize(x, 2, 0); }},
+      {"normalize", {[](tensor& x) { x = dyn::normalize(x, 2, 0); }, 3}},
       {"swap",
        [](tensor& x) {
          auto y = -x;
@@ -128,7 +138,7 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
     REQUIRE(uses.contains(entry.name));
     const dyn::report report = dyn::explain([&] {
       tensor x = tensor{1} * 2;
-      uses.at(entry.name)(x);
+      uses.at(entry.name).call(x);
       return x;
     });
     // A skipped callable may read the graph's values, so it breaks the graph first.
@@ -137,7 +147,7 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
     CHECK(report.breaks.size() == (breaks ? 1 : 0));
     REQUIRE(report.graphs.size() == 1);
     const bool adds_ops = entry.rule == dyn::rule::inlined || entry.rule == dyn::rule::in_graph;
-    CHECK(report.graphs[0].nodes().size() == (entry.name == "normalize" ? 4 : adds_ops ? 2 : 1));
+    CHECK(report.graphs[0].nodes().size() == 1 + (adds_ops ? uses.at(entry.name).ops : 0));
   }
   CHECK(answered);
 }
