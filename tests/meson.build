@@ -48,11 +48,17 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   elif kind == 'doc_fragments'
     command = [python, doc_blocks, '@INPUT@', '@OUTPUT@']
     runner_sources += {id: custom_target(input: path, output: id + '.cpp', command: command)}
-  elif kind == 'doc_program'
+  elif kind == 'script'
+    test(name, python, args: ['-B', files(path)], suite: 'docs', kwargs: long_enough)
+  elif kind in ['doc_program', 'doc_mpi_program']
     number = programs_in_page.get(id, 0) + 1
     programs_in_page += {id: number}
     command = [python, doc_blocks, '@INPUT@', '@OUTPUT@', f'@number@']
     source = custom_target(input: path, output: f'@id@_@number@.cpp', command: command)
+    if kind == 'doc_mpi_program'
+      manual_mpi_source = source
+      continue
+    endif
     library = uses_files[id] ? with_files : dyn_core_dep
     program = executable(f'@id@_@number@', source, dependencies: library, kwargs: quick_to_compile)
     test(f'@name@ program @number@', program, suite: 'docs', kwargs: long_enough)
@@ -110,13 +116,20 @@ foreach path : must_not_compile
   test(path, python, args: arguments, depends: runner, suite: 'must_not_compile', kwargs: long_enough)
 endforeach
 
-# mpi/run builds and starts this one, so the other tests need no MPI.
+# mpi/run builds and starts these, so the other tests need no MPI.
 mpi = dependency('mpi', language: 'cpp', include_type: 'system', required: false)
 if mpi.found()
   executable(
     'data_parallel',
     'mpi/data_parallel.cpp',
     dependencies: [dyn_core_dep, doctest_main.partial_dependency(compile_args: true, includes: true), mpi],
+    build_by_default: false,
+    kwargs: quick_to_compile,
+  )
+  executable(
+    'manual_mpi',
+    manual_mpi_source,
+    dependencies: [dyn_core_dep, mpi],
     build_by_default: false,
     kwargs: quick_to_compile,
   )

@@ -28,12 +28,16 @@ def discover() -> Iterator[tuple[str, Path]]:
         if not (TESTS / "op_table" / "recorded" / f"{path.stem}.txt").exists():
             sys.exit(f"{path} has no recording; run tests/op_table/record {path.stem}")
         yield "op_table", path
+    for path in sorted(TESTS.glob("docs/*_test.py")):
+        yield "script", path
     for page in [*TESTS.parent.glob("README.md"), *sorted(TESTS.parent.glob("docs/*.md"))]:
         blocks = doc_blocks.read(page)
         if not all(block.is_program for block in blocks):
             yield "doc_fragments", page
         # The page is listed once for each of its programs.
-        yield from (("doc_program", page) for block in blocks if block.is_program)
+        for block in blocks:
+            if block.is_program:
+                yield "doc_mpi_program" if "<dyn/mpi.hpp>" in block.code else "doc_program", page
 
 
 def unit_of(kind: str, path: Path) -> str:

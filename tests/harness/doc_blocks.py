@@ -2,20 +2,25 @@
 
 doc_blocks.py PAGE OUT.cpp      one doctest case for each block that has no main
 doc_blocks.py PAGE OUT.cpp N    the page's Nth block that has a main, as it stands
+
+A table's column that is headed "In dyn" continues the block before it, with each row's code as statements.
 """
 
 import json
 import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 FENCED = re.compile(r"^[ \t]*```cpp[ \t]*\n(.*?)(^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^[ \t]*#include.*$", re.MULTILINE)
+CELL_BORDER = re.compile(r"(?<!\\)\|")
 
-# An example may name a result only to show its type.
+# An example may compute or name a result only to show it.
 ALLOW_UNUSED = """\
 #pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-value"
 #pragma GCC diagnostic ignored "-Wunused-but-set-variable"
 """
 FRAGMENT_INCLUDES = """\
@@ -42,6 +47,19 @@ class Block:
         return f"#line {self.line} {json.dumps(str(self.page.resolve()), ensure_ascii=False)}\n"
 
 
+def table_rows(page: Path, prose: str) -> Iterator[Block]:
+    column = None
+    for line, text in enumerate(prose.split("\n"), 1):
+        cells = [cell.strip() for cell in CELL_BORDER.split(text)]
+        if not text.startswith("|"):
+            column = None
+        elif "In dyn" in cells:
+            column = cells.index("In dyn")
+        elif column is not None and not text.startswith("|-"):
+            code = "; ".join(re.findall(r"`([^`]+)`", cells[column])).replace("\\|", "|")
+            yield Block(page, line, f"{{ {code}; }}\n")
+
+
 def read(page: Path) -> list[Block]:
     text = page.read_text(encoding="utf-8")
     blocks = []
@@ -50,6 +68,12 @@ def read(page: Path) -> list[Block]:
         if not match[2]:
             sys.exit(f"{page}:{line}: this code block is never closed")
         blocks.append(Block(page, line, match[1]))
+    for row in table_rows(page, text):
+        before = [at for at, block in enumerate(blocks) if block.line < row.line]
+        if not before or blocks[before[-1]].is_program:
+            sys.exit(f"{page}:{row.line}: put a block with no main before this table")
+        block = blocks[before[-1]]
+        blocks[before[-1]] = replace(block, code=block.code + row.origin + row.code)
     return blocks
 
 
