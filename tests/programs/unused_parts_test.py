@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from support import TESTS
 
 BUILD = 'source .ci/common.sh && configure_programs && compile "examples/$0" && nm -C "$build/examples/$0"'
