@@ -53,13 +53,19 @@ void tensor<T>::backward(const std::optional<tensor>& gradient, bool retain_grap
 
 template <class T>
 bool tensor<T>::has_grad() const {
-  return handle_.past && handle_.past->is_leaf() && detail::node_of(handle_.past.get())->has_gradient();
+  bool found = false;
+  if (handle_.past && handle_.past->is_leaf())
+    detail::node_of(handle_.past.get())->for_each_share([&](const any_tensor& /*share*/) { found = true; });
+  return found;
 }
 
 template <class T>
 tensor<T> tensor<T>::grad() const {
-  const any_tensor& gradient = detail::leaf_of("grad", handle_).value;
-  return has_grad() ? gradient.as<T>() : dyn::zeros<T>(shape());
+  std::optional<tensor> total;
+  detail::leaf_of("grad", handle_).for_each_share([&](const any_tensor& share) {
+    total.emplace(total ? tensor(*total + share.as<T>()) : share.as<T>());
+  });
+  return total ? std::move(*total) : dyn::zeros<T>(shape());
 }
 
 template <class T>
@@ -69,12 +75,13 @@ void tensor<T>::zero_grad() const {
 
 template <class T>
 void tensor<T>::set_grad(const tensor& gradient) const {
-  any_tensor& kept = detail::leaf_of("set_grad", handle_).value;
+  detail::grad_node& leaf = detail::leaf_of("set_grad", handle_);
   if (gradient.shape() != shape()) {
     detail::fail<shape_error>({"set_grad: the gradient has the shape ", gradient.sizes(),
                                ", but must have the tensor's, ", sizes()});
   }
-  detail::assign(detail::access::whole(kept), detail::own_elements(gradient));
+  detail::assign(detail::access::whole(leaf.value), detail::own_elements(gradient));
+  leaf.drop_other_shares();
 }
 
 /// The same elements, untracked: no gradient flows back through them.

@@ -1,6 +1,7 @@
 // The graph that a backward pass walks: a node for each leaf and each tracked op.
 #pragma once
 
+#include <dyn/core/thread_state.hpp>
 #include <dyn/trace/backward_step.hpp>
 #include <dyn/trace/call.hpp>
 #include <dyn/trace/dispatch.hpp>
@@ -30,10 +31,17 @@ class custom_backward {
   virtual void run(gradient_exchange& step, std::span<const any_tensor> saved) = 0;
 };
 
+/// What one thread has added to the gradient of a leaf that another thread reached first.
+struct gradient_share {
+  const thread_state* adder;
+  any_tensor sum;
+  gradient_share* next;
+};
+
 class grad_node final : public history {
  public:
   enum class role : std::uint8_t {
-    leaf,    // `value` is its gradient so far
+    leaf,    // `value` is its gradient so far, or the first thread's share of it
     target,  // an argument of `dyn::grad`, with the argument's own history as its operand
     op,      // `value` is its result, while a backward pass has computed that again
     recipe,  // likewise, but it is only there to be computed again
@@ -71,10 +79,23 @@ class grad_node final : public history {
   /// The elements of one of its values, computed again if need be.
   ref<tensor_data> load(std::size_t slot);
 
-  /// Whether a leaf has a gradient. A graph that failed to compute its first one leaves an empty tensor.
-  bool has_gradient() const {
-    if (!access::handle(value)) return false;
-    const extents& sizes = access::data(value).view.sizes;
+  /// The part of a leaf's gradient that this thread adds to. No other thread touches it until it is read, so
+  /// it can wait for a graph to run, and needs no lock.
+  any_tensor& own_share();
+  /// Calls `visit` on each part of a leaf's gradient.
+  template <class Visit>
+  void for_each_share(Visit visit) const {
+    if (holds_gradient(value)) visit(value);
+    for (const gradient_share* other = other_shares_.load(); other != nullptr; other = other->next) {
+      if (holds_gradient(other->sum)) visit(other->sum);
+    }
+  }
+  /// Leaves only `value`, for any thread to take.
+  void drop_other_shares();
+  /// A graph that failed to compute a leaf's first gradient leaves an empty tensor.
+  bool holds_gradient(const any_tensor& share) const {
+    if (!access::handle(share)) return false;
+    const extents& sizes = access::data(share).view.sizes;
     return volume(sizes) != 0 || same(sizes, sizes_of(values[0]));
   }
 
@@ -98,6 +119,8 @@ class grad_node final : public history {
   const any_tensor& compute_again();
 
   grad_node* next_unused_ = nullptr;
+  std::atomic<const thread_state*> first_adder_{nullptr};  // whose share `value` is
+  std::atomic<gradient_share*> other_shares_{nullptr};
 };
 
 inline grad_node* node_of(history* past) { return static_cast<grad_node*>(past); }

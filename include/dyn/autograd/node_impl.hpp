@@ -44,6 +44,7 @@ DYN_CORE void grad_node::release_chain(grad_node* unused, autograd_companion* po
     node->values.clear();
     node->numbers.clear();
     node->value = {};
+    if (node->what == role::leaf) node->drop_other_shares();
     node->origin = nullptr;
     if (pool != nullptr && pool->spare_nodes.has_room())
       pool->spare_nodes.push_within_room(node);
@@ -140,7 +141,29 @@ DYN_CORE void start_history(tensor_handle& handle, dtype type, grad_node::role w
   handle.past = as_history(std::move(node));
 }
 
+DYN_CORE any_tensor& grad_node::own_share() {
+  const thread_state* first = first_adder_.load(std::memory_order_relaxed);
+  if (first == &this_thread ||
+      (first == nullptr && first_adder_.compare_exchange_strong(first, &this_thread)))
+    return value;
+  for (gradient_share* other = other_shares_.load(); other != nullptr; other = other->next) {
+    if (other->adder == &this_thread) return other->sum;
+  }
+  auto* const fresh = new gradient_share{&this_thread, {}, other_shares_.load()};
+  while (!other_shares_.compare_exchange_weak(fresh->next, fresh)) {
+  }
+  return fresh->sum;
+}
+
+DYN_CORE void grad_node::drop_other_shares() {
+  gradient_share* other = other_shares_.load();
+  other_shares_.store(nullptr, std::memory_order_relaxed);
+  first_adder_.store(nullptr, std::memory_order_relaxed);
+  while (other != nullptr) delete std::exchange(other, other->next);
+}
+
 DYN_CORE void drop_gradient(grad_node& leaf) {
+  leaf.drop_other_shares();
   ref<tensor_data> old = std::move(access::handle(leaf.value));
   if (old && this_thread.recording != nullptr) this_thread.recording->recycle(old.release());
 }

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <dyn/autograd/arithmetic_impl.hpp>
 #include <dyn/autograd/node_impl.hpp>
-#include <mutex>
 
 namespace dyn::detail {
 
@@ -82,11 +81,11 @@ class backward_pass final : backward_step {
     for (id at = 0; at < m_.entries.size(); ++at) {
       grad_node& node = *m_.entries[at].node;
       if (node.what != role::leaf || !is_set(m_.gradients[at])) continue;
-      const std::unique_lock lock = lock_for(node);
+      any_tensor& share = node.own_share();
       any_tensor total =
-          node.has_gradient() ? sum_of(node.value, m_.gradients[at]) : std::move(m_.gradients[at]);
+          node.holds_gradient(share) ? sum_of(share, m_.gradients[at]) : std::move(m_.gradients[at]);
       ref<tensor_data> kept = own_elements(std::exchange(total, {}));
-      assign(access::whole(node.value), std::move(kept));
+      assign(access::whole(share), std::move(kept));
     }
   }
 
@@ -124,13 +123,6 @@ class backward_pass final : backward_step {
           {"backward: a tensor behind this one was assigned in an export or a body of control flow that "
            "failed, and lost its history; dyn::detach it, or call set_requires_grad on it"});
     }
-  }
-
-  /// Threads may share a leaf. In a compiled call the sum is only recorded, so a lock would not cover it.
-  static std::unique_lock<std::mutex> lock_for(const grad_node& leaf) {
-    static constinit std::mutex locks[64];
-    if (this_thread.recording != nullptr) return {};
-    return std::unique_lock(locks[address_hash(&leaf) % std::size(locks)]);
   }
 
   id find(const grad_node* node) const {

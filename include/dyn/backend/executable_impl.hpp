@@ -4,6 +4,7 @@
 #include <cstring>
 #include <dyn/backend/eager.hpp>
 #include <dyn/backend/registry.hpp>
+#include <dyn/core/locks.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <mutex>
 
@@ -171,7 +172,7 @@ class planned_executable {
   graph graph_;
   size_policy policy_;
   plan_settings settings_;
-  std::mutex mutex_;
+  fork_safe_mutex mutex_;
   std::shared_ptr<const variant> latest_;
 };
 

@@ -8,7 +8,11 @@
 namespace dyn::detail {
 
 DYN_COLD interpreter::interpreter(const graph& g, const frame& call)
-    : graph_(g), call_(call), values_(data_of(g).values.size()), last_reader_(values_.size(), 0) {
+    : graph_(g),
+      call_(call),
+      values_(data_of(g).values.size()),
+      last_reader_(values_.size(), 0),
+      replaced_(values_.size(), none) {
   for (std::size_t i = 0; i < call.inputs.size(); ++i) values_[i] = ref<tensor_data>::share(call.inputs[i]);
   for (const graph::node& node : g.nodes()) {
     last_reader_[node.id] = node.id;
@@ -36,7 +40,9 @@ DYN_COLD void interpreter::run() {
     for (const id input : node.inputs) {
       if (last_reader_[input] == node.id) values_[input] = {};
     }
-    if (last_reader_[node.id] == node.id) values_[node.id] = {};
+    for (const id other : {node.id, replaced_[node.id]}) {
+      if (other != none && last_reader_[other] == node.id) values_[other] = {};
+    }
   }
 }
 

@@ -76,12 +76,17 @@ class interpreter {
   std::size_t progress() const { return progress_; }
   /// Keeps a value that is not an output.
   void keep(id index) { last_reader_[index] = none; }
+  /// Keeps a value at least until a later op has succeeded. Each op can be given one.
+  void keep_until(id index, id op) {
+    if (last_reader_[index] < op) last_reader_[index] = op;
+    replaced_[op] = index;
+  }
 
  private:
   const graph& graph_;
   const frame& call_;
   object_list<ref<tensor_data>> values_;
-  list<id> last_reader_;
+  list<id> last_reader_, replaced_;
   std::size_t progress_ = 0;
 };
 

@@ -37,11 +37,14 @@ owned<plan> make_custom_plan(const backend& custom, const graph& g, const frame&
 /// A built-in back end in the public form.
 executable make_executable(planner built_in, const graph& g, const options& settings);
 
-/// The library's own back ends, which refuse a pass that they do not know.
+/// The library's own back ends, in alphabetical order. They refuse a pass that they do not know.
+inline constexpr std::string_view built_in_backends[] = {"accuracy", "eager", "fused", "inductor"};
+
+inline bool is_built_in_name(std::string_view name) {
+  return any_of(built_in_backends, [&](std::string_view known) { return known == name; });
+}
 inline bool is_built_in(const backend_choice& choice) {
-  const std::string& name = choice.name();
-  return choice.callable() == nullptr &&
-         (name == "fused" || name == "inductor" || name == "eager" || name == "accuracy");
+  return choice.callable() == nullptr && is_built_in_name(choice.name());
 }
 
 /// What the mode or the passes ask of a built-in back end. Throws on a pass that it cannot take.

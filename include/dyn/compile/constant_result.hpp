@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/compile/arguments.hpp>
+#include <dyn/core/locks.hpp>
 #include <dyn/core/types.hpp>
 #include <memory>
 #include <mutex>
@@ -61,7 +62,7 @@ class constant_callable {
     std::shared_ptr<const void> key_and_value;
   };
   struct memory {
-    std::mutex mutex;
+    fork_safe_mutex mutex;
     std::uint64_t resets = reset_count;
     std::unordered_multimap<std::uint64_t, entry> entries;
   };

@@ -10,28 +10,30 @@
 
 namespace dyn {
 
+// They are visible under -fvisibility=hidden, or with libc++ one library could not catch another's.
+
 /// The base of every error that dyn throws.
-struct error : std::runtime_error {
+struct [[gnu::visibility("default")]] error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 /// Shapes that do not fit an op, or a size past the limit.
-struct shape_error : error {
+struct [[gnu::visibility("default")]] shape_error : error {
   using error::error;
 };
 /// An index or an axis out of range.
-struct index_error : error {
+struct [[gnu::visibility("default")]] index_error : error {
   using error::error;
 };
 /// A graph break in a function compiled with `fullgraph`.
-struct graph_break_error : error {
+struct [[gnu::visibility("default")]] graph_break_error : error {
   using error::error;
 };
 /// Inputs that a graph was not built for.
-struct guard_error : error {
+struct [[gnu::visibility("default")]] guard_error : error {
   using error::error;
 };
 /// A file that cannot be read.
-struct format_error : error {
+struct [[gnu::visibility("default")]] format_error : error {
   using error::error;
 };
 

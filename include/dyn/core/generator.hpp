@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <dyn/core/containers.hpp>
+#include <dyn/core/linking.hpp>
 
 namespace dyn {
 
@@ -24,7 +25,7 @@ class generator {
 };
 
 /// This thread's generator. Until they are seeded, no two threads draw the same numbers.
-inline generator& default_generator() {
+DYN_SHARED inline generator& default_generator() {
   static constinit std::atomic<std::uint64_t> threads{0};
   thread_local generator own(detail::mix(1, 2 * threads.fetch_add(1, std::memory_order_relaxed)));
   return own;

@@ -4,13 +4,14 @@
 // use, and finding one takes no lock.
 #pragma once
 
+#include <dyn/core/linking.hpp>
 #include <dyn/core/storage.hpp>
 
 namespace dyn {
 
 namespace detail {
 
-inline constinit std::atomic<bool> keeps_packed_copies{true};
+DYN_SHARED inline constinit std::atomic<bool> keeps_packed_copies{true};
 
 struct packed_copy {
   packed_copy* next = nullptr;

@@ -68,21 +68,19 @@ DYN_CORE ref<tensor_data> allocate_tensor(dtype type, const layout& view) {
                      storage::allocate(static_cast<std::size_t>(volume(view.sizes)) * element_size(type)));
 }
 
-DYN_CORE tensor_data& empty_tensor(dtype type) {
-  constexpr std::size_t types = static_cast<std::size_t>(dtype::float64) + 1;
-  struct immortals {
-    tensor_data of[types];
-    immortals() {
-      for (std::size_t i = 0; i < types; ++i) {
-        of[i].refs = 2;  // never exclusive, never freed
-        of[i].type = static_cast<dtype>(i);
-        of[i].view.push_back(0, 1);
-      }
-    }
-  };
-  alignas(immortals) static std::byte memory[sizeof(immortals)];
-  static auto* const all = new (memory) immortals;
-  return all->of[static_cast<std::size_t>(type)];
-}
+/// They are whole before any code runs, and a union does not destroy its member.
+union empty_tensors {
+  tensor_data of[static_cast<std::size_t>(dtype::float64) + 1];
+
+  // Two references: never exclusive, never freed.
+  template <class... Type>
+  constexpr explicit empty_tensors(Type... type)
+      : of{{.refs = 2, .type = type, .view = {extents(1, 0), extents(1, 1), 0}, .buffer = {}}...} {}
+  ~empty_tensors() {}  // NOLINT(modernize-use-equals-default): that would be deleted
+};
+inline constinit empty_tensors empties(dtype::boolean, dtype::uint8, dtype::int32, dtype::int64, dtype::half,
+                                       dtype::bfloat16, dtype::float32, dtype::float64);
+
+DYN_CORE tensor_data& empty_tensor(dtype type) { return empties.of[static_cast<std::size_t>(type)]; }
 
 }  // namespace dyn::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <dyn/core/linking.hpp>
 #include <utility>
 
 namespace dyn::detail {
@@ -35,7 +36,7 @@ struct thread_state {
   std::uint64_t bytes_copied = 0;       // so far, because a buffer was shared or borrowed
 };
 
-inline constinit thread_local thread_state this_thread;
+DYN_SHARED inline constinit thread_local thread_state this_thread;
 
 /// Gives a variable another value while it lives.
 template <class T>

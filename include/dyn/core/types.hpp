@@ -1,6 +1,7 @@
 // Two small tools for templates.
 #pragma once
 
+#include <dyn/core/linking.hpp>
 #include <type_traits>
 
 namespace dyn::detail {
@@ -12,6 +13,6 @@ using later = std::conditional_t<true, T, Later>;
 
 /// Its address stands for `T`, without RTTI. It is not const, so that no linker can merge two.
 template <class T>
-inline char type_tag = 0;
+DYN_SHARED inline char type_tag = 0;
 
 }  // namespace dyn::detail

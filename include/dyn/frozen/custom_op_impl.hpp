@@ -1,6 +1,7 @@
 // The table of custom ops, and the glue between a user's definition and an `op_info`.
 #pragma once
 
+#include <dyn/core/locks.hpp>
 #include <dyn/frozen/custom_op.hpp>
 #include <dyn/trace/backward_step.hpp>
 #include <dyn/trace/call.hpp>
@@ -19,8 +20,8 @@ struct registered_op {
 
 /// Plans point into it, so it is never freed, and its entries never change.
 struct custom_op_table {
-  static custom_op_table& instance() {
-    static auto* const table = new custom_op_table;
+  DYN_SHARED static custom_op_table& instance() {
+    static constinit immortal<custom_op_table> table;
     return *table;
   }
   static const registered_op& at(std::int64_t number) {
@@ -33,7 +34,7 @@ struct custom_op_table {
     return found != ops.end() ? *found : nullptr;
   }
 
-  std::mutex mutex;
+  fork_safe_mutex mutex;
   list<const registered_op*> ops;
 };
 
@@ -88,7 +89,9 @@ DYN_CORE void differentiate_custom(backward_step& step) {
   }
 }
 
-DYN_CORE bool is_custom_op(const op_info& op) { return op.run == &run_custom; }
+DYN_SHARED inline constexpr attribute_spec custom_op_attributes[] = {{"number", attribute_kind::fixed}};
+
+DYN_CORE bool is_custom_op(const op_info& op) { return op.attributes.data() == custom_op_attributes; }
 
 }  // namespace detail
 
@@ -96,7 +99,6 @@ DYN_COLD custom_op register_op(std::string name, op_definition definition) {
   using namespace detail;
   if (name.empty() || !definition.kernel)
     fail<error>({"register_op: the op \"", name, "\" needs both a name and a kernel"});
-  static constexpr attribute_spec specs[] = {{"number", attribute_kind::fixed}};
   constexpr unsigned all = 2 * reads_result - 1;
   static constexpr derivative_rule rule{&differentiate_custom, {all, all, all, all, all, all}};
   custom_op_table& table = custom_op_table::instance();
@@ -109,7 +111,7 @@ DYN_COLD custom_op register_op(std::string name, op_definition definition) {
     op->infos[type] = {.name = op->name,
                        .kind = op_kind::external,
                        .result = static_cast<dtype>(type),
-                       .attributes = specs,
+                       .attributes = custom_op_attributes,
                        .infer = &custom_sizes,
                        .run = &run_custom,
                        .may_throw = true,

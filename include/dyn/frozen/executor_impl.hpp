@@ -2,6 +2,7 @@
 // run.
 #pragma once
 
+#include <dyn/core/locks.hpp>
 #include <dyn/frozen/executor_core.hpp>
 #include <dyn/frozen/run_flow_impl.hpp>
 #include <dyn/frozen/simplify_impl.hpp>
@@ -178,7 +179,7 @@ class executor_engine final : public executor_core {
   bool is_inlined_, compiles_backward_;
 
   std::atomic<const entry*> newest_{nullptr};  // of the specialised ones
-  std::mutex mutex_;                           // for these two, whose entries never move
+  fork_safe_mutex mutex_;                      // for these two, whose entries never move
   std::vector<owned<const entry>> specialised_;
   owned<const entry> general_;
 };

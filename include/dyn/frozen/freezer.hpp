@@ -26,9 +26,10 @@ inline constexpr op_info flows[] = {
     {.name = "gradient", .kind = op_kind::frozen},
     {.name = "function", .kind = op_kind::frozen}};
 /// A further result of the control flow that is its operand.
-inline constexpr op_info result{.name = "result", .kind = op_kind::frozen, .attributes = index_attribute};
+DYN_SHARED inline constexpr op_info result{
+    .name = "result", .kind = op_kind::frozen, .attributes = index_attribute};
 /// The seed of the random numbers in control flow.
-inline constexpr op_info random_key{.name = "random_key", .kind = op_kind::frozen};
+DYN_SHARED inline constexpr op_info random_key{.name = "random_key", .kind = op_kind::frozen};
 }  // namespace frozen_op
 
 /// The element type and sizes of a value.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <dyn/core/locks.hpp>
 #include <dyn/io/catalogue.hpp>
 #include <map>
 #include <mutex>
@@ -24,8 +25,8 @@ struct op_request {
 /// What all loaders share. Graphs and plans point into it, so it is never freed.
 class catalogue_additions {
  public:
-  static catalogue_additions& instance() {
-    static auto* const additions = new catalogue_additions;
+  DYN_SHARED static catalogue_additions& instance() {
+    static constinit immortal<catalogue_additions> additions;
     return *additions;
   }
 
@@ -60,7 +61,7 @@ class catalogue_additions {
   }
 
  private:
-  std::mutex mutex_;
+  fork_safe_mutex mutex_;
   std::vector<std::span<const op_entry>> registered_;
   std::map<std::array<std::uintptr_t, max_typed_operands + 2>, op_info> adapted_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdio>
+#include <dyn/core/linking.hpp>
 #include <dyn/io/declarations.hpp>
 #include <dyn/io/graph_file.hpp>
 #include <dyn/trace/call.hpp>
@@ -9,7 +10,7 @@
 namespace dyn::detail::io {
 
 /// A failure that is being replayed has a file already.
-inline constinit thread_local bool is_replaying = false;
+DYN_SHARED inline constinit thread_local bool is_replaying = false;
 
 inline std::string current_error() {
   try {

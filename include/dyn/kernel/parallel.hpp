@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <dyn/core/errors.hpp>
+#include <dyn/core/locks.hpp>
 #include <utility>
 
 namespace dyn {
@@ -14,7 +15,7 @@ inline constexpr int max_threads = 1024;
 namespace detail {
 
 /// This thread's limit, or 0 for OpenMP's own.
-inline constinit thread_local int thread_limit = 0;
+DYN_SHARED inline constinit thread_local int thread_limit = 0;
 
 inline void check_thread_count(std::string_view what, std::int64_t count) {
   if (count < 0 || count > max_threads) {

@@ -8,7 +8,6 @@
 
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
 
 #include <cfenv>
 #endif
@@ -17,15 +16,23 @@ namespace dyn::detail {
 
 #ifdef _OPENMP
 
-// libgomp's workers do not survive a fork, and a child that starts a team waits for them for ever.
-inline constinit bool in_forked_child = false;
-inline const int fork_handler_status = pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
-
 DYN_HOT int team_size(double cycles, std::int64_t tasks) {
   // Starting a team and moving its data between caches costs a few microseconds.
   constexpr double min_cycles_per_thread = 32768;
-  if (cycles < 2 * min_cycles_per_thread || tasks < 2 || in_forked_child || fork_handler_status != 0)
-    return 1;
+  if (cycles < 2 * min_cycles_per_thread || tasks < 2) return 1;
+  // libgomp's workers do not survive a fork, and a child that starts a team waits for them for ever.
+  if (forks.in_child) return 1;
+  // In the user's own team, unless they allow teams to nest.
+  if (omp_in_parallel() != 0 && omp_get_active_level() >= omp_get_max_active_levels()) return 1;
+#ifdef KMP_VERSION_MAJOR
+  // libomp's own handler stops teams from starting, so ours must run first, and so be registered after it:
+  // a thread that is tuning holds a lock while it starts teams.
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] {
+    static_cast<void>(omp_get_max_threads());
+    watch_forks();
+  });
+#endif
   if (cycles < any_amount_of_work) shareable_cycles += cycles;
   const int limit = thread_limit != 0 ? thread_limit : omp_get_max_threads();
   return static_cast<int>(

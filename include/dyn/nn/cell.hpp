@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/autograd/gradients.hpp>
+#include <dyn/core/locks.hpp>
 #include <dyn/ops/shape/parts.hpp>
 #include <memory>
 
@@ -63,7 +64,7 @@ class shared_tensor {
   bool defined() const { return cell_ != nullptr; }
   /// What it holds now. A copy of that is a plain tensor, which later writes do not change.
   const tensor<T>& value() const {
-    static const auto* const nothing = new tensor<T>;  // never destroyed, so static destructors may read it
+    static constinit immortal<tensor<T>> nothing;
     return defined() ? cell_access::variable(*this) : *nothing;
   }
 

@@ -1,6 +1,7 @@
 // The first values of a layer's parameters, drawn as PyTorch draws them.
 #pragma once
 
+#include <dyn/core/linking.hpp>
 #include <dyn/nn/members.hpp>
 #include <dyn/ops/list.hpp>
 
@@ -8,7 +9,7 @@ namespace dyn {
 
 namespace detail {
 
-inline constinit thread_local bool skips_init = false;
+DYN_SHARED inline constinit thread_local bool skips_init = false;
 
 /// One NaN that stands for every element, so that a weight which is never loaded shows in the results.
 template <class T>

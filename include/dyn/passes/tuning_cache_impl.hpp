@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <dyn/core/locks.hpp>
 #include <dyn/kernel/packet.hpp>
 #include <dyn/passes/tuning_cache.hpp>
 #include <dyn/trace/journal.hpp>
@@ -20,6 +21,8 @@
 namespace dyn::detail {
 
 inline constexpr char tuning_cache_header[] = "dyn tuning cache 1\n";
+/// A lock on a file keeps out only other processes.
+DYN_SHARED inline constinit fork_safe_mutex writing_tuning_cache;
 
 DYN_COLD std::uint64_t mix_text(std::uint64_t hash, std::string_view text) {
   for (const char c : text) hash = mix(hash, static_cast<unsigned char>(c));
@@ -58,15 +61,14 @@ DYN_COLD std::uint64_t processor_key() {
 template <class Later>
 struct tuning_cache<Later>::shared {
   const std::uint64_t processor = processor_key();
-  std::mutex mutex;  // for the two lists
+  fork_safe_mutex mutex;  // for the two lists
   list<entry> entries;
   list<std::uint64_t> warnings;  // each is given once
-  std::mutex writing;            // a lock on a file keeps out only other processes
 };
 
 template <class Later>
 auto tuning_cache<Later>::of_process() -> shared& {
-  static auto* const all = new shared;
+  static constinit immortal<shared> all;
   return *all;
 }
 
@@ -189,7 +191,7 @@ template <class Later>
 void tuning_cache<Later>::save() {
   list<entry> entries;
   if (path_.empty() || added_.empty() || !read(entries)) return;
-  const std::lock_guard one_thread(of_process().writing);
+  const std::lock_guard one_thread(writing_tuning_cache);
   const open_file lock(path_ + ".lock", "a");
   if (lock.get() == nullptr || ::lockf(::fileno(lock.get()), F_LOCK, 0) != 0)
     return warn("cannot be locked, so it is not written; its folder must exist and be writable");

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <dyn/backend/registry.hpp>
+#include <dyn/core/locks.hpp>
 #include <dyn/trace/journal.hpp>
 #include <dyn/trace/tape.hpp>
 #include <mutex>
@@ -23,7 +24,7 @@ inline constexpr std::size_t trace_length = 32768;
 }  // namespace budget
 
 /// How often `dyn::reset` has been called, for caches that the journal does not know.
-inline constinit std::atomic<std::uint64_t> reset_count{0};
+DYN_SHARED inline constinit std::atomic<std::uint64_t> reset_count{0};
 
 /// An op that failed before it was recorded.
 struct failed_op {
@@ -34,7 +35,7 @@ struct failed_op {
 /// Writes a graph that failed to a folder, while its exception is being handled. <dyn/io.hpp> sets it.
 using failure_recorder = void (*)(const std::string& folder, const tape&, const failed_op*,
                                   const options&) noexcept;
-inline constinit failure_recorder record_failure = nullptr;
+DYN_SHARED inline constinit failure_recorder record_failure = nullptr;
 
 /// A plan with what it was made for. It holds no tensor.
 struct compiled_trace {
@@ -118,9 +119,11 @@ class function_state : public std::enable_shared_from_this<function_state> {
   void log_plan(const compiled_trace& fresh) const;
   void insert(std::shared_ptr<compiled_trace> fresh, object_list<std::shared_ptr<compiled_trace>>& evicted);
 
+  /// Tells it from a function of another copy of the library, which would not see what this one records.
+  const void* const home_ = &reset_count;
   /// A context keeps its slot while it is in use, and leaves `in_use()` there.
   std::atomic<call_context*> idle_[most_idle_contexts]{};
-  std::mutex mutex_;                                    // for all below
+  fork_safe_mutex mutex_;                               // for all below
   object_list<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
   std::shared_ptr<function_state> inner_;
   std::size_t node_count_ = 0;

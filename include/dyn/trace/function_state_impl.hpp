@@ -65,7 +65,15 @@ DYN_COLD function_state::~function_state() {
   close_record(record);
 }
 
+[[noreturn]] DYN_COLD void refuse_other_copy() {
+  fail<error>(
+      {"this function was compiled in a shared library that has its own copy of dyn's state; link the "
+       "program "
+       "with -rdynamic, and see \"Shared libraries\" in docs/embedding.md"});
+}
+
 DYN_HOT call_context* function_state::acquire() {
+  if (home_ != &reset_count) refuse_other_copy();
   for (std::atomic<call_context*>& slot : idle_) {
     call_context* idle = slot.load(std::memory_order_relaxed);
     if (idle != nullptr && idle != in_use() &&

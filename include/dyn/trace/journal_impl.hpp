@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <dyn/core/locks.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <dyn/trace/function_state.hpp>
 #include <iostream>
@@ -14,13 +15,13 @@ namespace detail {
 
 /// It is never freed, so that static destructors can still compile. No other lock is taken under its own.
 struct journal {
-  std::mutex mutex;
+  fork_safe_mutex mutex;
   list<function_record*> records;
   std::size_t closed = 0;
   std::vector<guard_failure> failures;
 
-  [[gnu::cold]] static journal& instance() {
-    static auto* const all = new journal;
+  DYN_SHARED static journal& instance() {
+    static constinit immortal<journal> all;
     return *all;
   }
 
@@ -107,7 +108,8 @@ DYN_COLD void write_log(std::string_view topic, std::source_location where, text
   std::string line = join({"dyn [", topic, "] ", where.file_name(), ":", where.line(), ": "});
   append(line, message);
   if (line.back() != '\n') line += '\n';
-  std::cerr << line;  // in one piece, so that threads do not mix their lines
+  const std::ios_base::Init streams;  // this may run before the statics of its own file are made
+  std::cerr << line;                  // in one piece, so that threads do not mix their lines
 }
 
 DYN_COLD std::string mode_text(std::uint32_t modes, std::uint32_t which) {

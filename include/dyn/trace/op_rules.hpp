@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <dyn/core/errors.hpp>
+#include <dyn/core/locks.hpp>
 #include <mutex>
 #include <optional>
 
@@ -44,9 +45,9 @@ class op_overrides {
 
   entry entries_[capacity]{};
   std::atomic<std::size_t> count_{0};
-  std::mutex writing_;
+  fork_safe_mutex writing_;
 };
 
-inline constinit op_overrides run_time_rules;
+DYN_SHARED inline constinit op_overrides run_time_rules;
 
 }  // namespace dyn::detail

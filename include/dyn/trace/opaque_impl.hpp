@@ -1,6 +1,7 @@
 // Records and runs opaque nodes.
 #pragma once
 
+#include <dyn/core/locks.hpp>
 #include <dyn/trace/call.hpp>
 
 #include <cstring>
@@ -39,11 +40,11 @@ DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
     op_info info;
   };
   struct table {
-    std::mutex mutex;
+    fork_safe_mutex mutex;
     list<entry*> entries;
     hash_index index;
   };
-  static auto* const known = new table;
+  static constinit immortal<table> known;
   static constexpr attribute_spec specs[] = {{"size", attribute_kind::size}};
 
   const std::uint64_t hash = std::hash<std::string_view>{}(name);

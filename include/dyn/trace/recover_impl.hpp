@@ -27,7 +27,12 @@ DYN_COLD void call_context::recover() {
     for (std::size_t k = 0; k < count; ++k) {
       const tensor_data* old = promise(k).replaces;
       if (holders(*promise(k).result) > 1) ops.keep(first + promise(k).result->node);
-      if (tape_.can_fail && old != nullptr && old->pending == &tape_) ops.keep(first + old->node);
+      if (old == nullptr || old->pending != &tape_) continue;
+      // Any op can run out of memory, and its variable then needs the value that it had before.
+      if (tape_.can_fail)
+        ops.keep(first + old->node);
+      else
+        ops.keep_until(first + old->node, first + promise(k).result->node);
     }
     try {
       ops.run();

@@ -129,6 +129,19 @@ class serial_eigen {
 #endif
 };
 
+/// After `Eigen::setNbThreads`, only being inside a team stops Eigen from starting its own.
+inline bool needs_team_to_stay_serial() {
+#ifdef _OPENMP
+  if (Eigen::nbThreads() <= 1 || omp_get_num_threads() > 1) return false;
+  if (!forks.in_child) {
+    shareable_cycles += first_team_cycles;  // so this team cannot be put off
+    return true;
+  }
+  Eigen::setNbThreads(1);  // a forked child can start no team, Eigen's or ours
+#endif
+  return false;
+}
+
 /// Calls a `Routine` on each element of the batch. Each thread has its own, which keeps its memory from one
 /// matrix to the next. Of several failures, the first in the batch is thrown.
 template <class Routine>
@@ -142,9 +155,7 @@ void for_each_matrix(std::string_view op, const external_call& job, std::size_t 
   const int team =
       job.team(static_cast<double>(count) * cycles, count);  // while OpenMP's default still holds
   [[maybe_unused]] const serial_eigen one_thread;
-  // After Eigen::setNbThreads, only being inside a team stops Eigen from starting its own.
-  const int threads = std::max(team, Eigen::nbThreads() > 1 ? 2 : 1);
-  if (Eigen::nbThreads() > 1) shareable_cycles += first_team_cycles;  // so this team cannot be put off
+  const int threads = std::max(team, needs_team_to_stay_serial() ? 2 : 1);
   std::vector<std::exception_ptr> failures(static_cast<std::size_t>(threads));
   parallel_for(threads, count, [&](int member, std::int64_t from, std::int64_t to) {
     try {
