@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <strings.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -65,27 +66,48 @@ bool is_told_to_stay_offline() {
                              [&](const char* yes) { return strcasecmp(setting.c_str(), yes) == 0; });
 }
 
-/// Makes the folder, and keeps other processes from downloading into it. Their locks end when they do.
+/// Makes a folder of the cache, and keeps other processes from downloading into it. Their locks end when they
+/// do. A folder that stays empty, as that of a mistyped name does, is removed again.
 class folder_lock {
  public:
-  explicit folder_lock(const fs::path& folder) {
-    std::error_code error;
-    fs::create_directories(folder, error);
-    if (!error) descriptor_ = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) {
-      throw std::runtime_error("cannot write to " + folder.string() + ": " +
-                               (error ? error.message() : std::generic_category().message(errno)) +
+  explicit folder_lock(fs::path within_cache) : part_(std::move(within_cache)) {
+    // Whoever held the lock has removed its file, so another process may have locked a new one.
+    for (lock(); !is_in_place(); lock()) close(descriptor_);
+  }
+  folder_lock(const folder_lock&) = delete;
+  folder_lock& operator=(const folder_lock&) = delete;
+  ~folder_lock() {
+    unlink(file_.c_str());
+    close(descriptor_);
+    while (!part_.empty() && rmdir((cache_ / part_).c_str()) == 0) part_ = part_.parent_path();
+  }
+
+ private:
+  void lock() {
+    const fs::path folder = file_.parent_path();
+    // The folder may be removed between the two steps.
+    for (int attempts_left = 10;; --attempts_left) {
+      std::error_code error;
+      fs::create_directories(folder, error);
+      descriptor_ = error ? -1 : open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+      if (descriptor_ >= 0) break;
+      if (!error) error.assign(errno, std::generic_category());
+      if (error == std::errc::no_such_file_or_directory && attempts_left > 0) continue;
+      throw std::runtime_error("cannot write to " + folder.string() + ": " + error.message() +
                                "; set DYN_MODEL_CACHE to a writable folder");
     }
     if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
     std::cerr << "Waiting for another download into " + folder.string() + '\n';
     flock(descriptor_, LOCK_EX);
   }
-  folder_lock(const folder_lock&) = delete;
-  folder_lock& operator=(const folder_lock&) = delete;
-  ~folder_lock() { close(descriptor_); }
+  bool is_in_place() const {
+    struct stat held = {}, named = {};
+    return fstat(descriptor_, &held) != 0 ||
+           (stat(file_.c_str(), &named) == 0 && named.st_ino == held.st_ino);
+  }
 
- private:
+  fs::path part_;
+  const fs::path cache_ = cache_folder(), file_ = cache_ / part_ / ".lock";
   int descriptor_ = -1;
 };
 
@@ -124,7 +146,7 @@ bool model::download_file(const std::string& file) const {
       ". It is not in the cache yet. Run this again when you are online, or give a folder that holds the "
       "model";
   if (is_told_to_stay_offline()) throw std::runtime_error(cannot + "HF_HUB_OFFLINE is set" + way_out);
-  const folder_lock lock(path.parent_path());
+  const folder_lock lock((fs::path(name_) / file).parent_path());
   if (exists(path)) return true;
   long status = 0;
   try {

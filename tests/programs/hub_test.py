@@ -145,6 +145,13 @@ def test_a_wrong_name(hub: Hub) -> None:
     assert_refused(
         run("gpt2", "--model", "someone/tinny", "a"), "'someone/tinny'", "no public model of that name"
     )
+    assert list(Path("cache").iterdir()) == []
+
+
+def test_a_wrong_name_leaves_its_owners_other_models(hub: Hub) -> None:
+    assert_runs()
+    assert_refused(run("gpt2", "--model", "someone/tinny", "a"), "no public model of that name")
+    assert list(CACHED.parent.iterdir()) == [CACHED]
 
 
 @pytest.mark.parametrize("name", ["tiny", "a/b/c", "../tiny", "someone/ti ny", ""])
@@ -163,6 +170,7 @@ def test_a_server_that_hangs_up(hub: Hub) -> None:
     assert_refused(
         run(*COMMAND), f"cannot download config.json of {NAME}", "when you are online", "give a folder"
     )
+    assert list(Path("cache").iterdir()) == []
 
 
 def test_staying_offline_on_request(hub: Hub, monkeypatch: pytest.MonkeyPatch) -> None:
