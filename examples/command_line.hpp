@@ -72,6 +72,14 @@ class command_line {
   std::map<std::string, std::string> given_;
 };
 
+/// Prints it in one piece, since other processes may be writing too, and gives the exit status.
+inline int report_error(const std::exception& error, const char* usage) {
+  std::string message = std::string("error: ") + error.what() + '\n';
+  if (dynamic_cast<const usage_error*>(&error) != nullptr) message.append(usage) += '\n';
+  std::cerr << message;
+  return 1;
+}
+
 /// Gives the exit status.
 inline int run_program(std::span<char*> words, const char* usage, const std::vector<std::string>& options,
                        void (*program)(const command_line&)) {
@@ -83,10 +91,7 @@ inline int run_program(std::span<char*> words, const char* usage, const std::vec
       program(given);
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return 0;
-  } catch (const usage_error& error) {
-    std::cerr << "error: " << error.what() << '\n' << usage << '\n';
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
+    return report_error(error, usage);
   }
-  return 1;
 }

@@ -138,14 +138,13 @@ void train(const settings& chosen) {
 
 int main(int argc, char** argv) {
   try {
-    const settings chosen = parse_settings({argv + 1, argv + argc});
+    const settings chosen = parse_settings({argv, argv + argc});
     if (chosen.wants_help)
       std::cout << usage << '\n';
     else
       train(chosen);
     return interruption != 0 ? 128 + interruption : 0;  // as a shell reports a signal
   } catch (const std::exception& error) {
-    std::cerr << std::string("error: ") + error.what() + '\n';  // in one piece, as other ranks write too
-    return 1;
+    return report_error(error, usage);
   }
 }

@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 
+#include "../command_line.hpp"
+
 inline constexpr const char* usage =
     "usage: [mpirun -n RANKS] examples/run train [OPTION...]\n"
     "  --model mlp|cnn   mlp by default\n"
@@ -17,13 +19,13 @@ inline constexpr const char* usage =
     "  --stop-after N    save and stop once N steps are done, counting those of earlier runs";
 
 struct settings {
-  std::string model = "mlp";
-  std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
-  int epochs = 3;
-  int batch_size = 64;
+  std::string model;
+  std::filesystem::path data;
+  int epochs, batch_size;
   std::filesystem::path checkpoint;
   std::optional<int> stop_after;
-  bool wants_help = false;
+  bool wants_help;
 };
 
-settings parse_settings(std::span<char* const> arguments);
+/// `words` start with the program's name. Throws `usage_error`.
+settings parse_settings(std::span<char*> words);

@@ -159,6 +159,7 @@ def test_a_missing_data_file(data: Path) -> None:
         ("--checkpoint .", "--checkpoint needs the name of a file"),
         ("--model rnn", "no model 'rnn'"),
         ("--cnn", "no option '--cnn'"),
+        ("cnn", "no option 'cnn'"),
     ],
 )
 def test_bad_training_options(arguments: str, message: str) -> None:
