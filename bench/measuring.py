@@ -8,7 +8,7 @@ To be fair to the peers:
 - A product is timed with a constant right operand, which either side may pack, and with one that changes.
   MKL is slower on AMD processors, so NumPy on OpenBLAS is timed too, and the faster counts.
 - conda-forge's pytorch-cpu fails its own SIMD probe and then silently generates scalar code, unless the
-  environment's libsleef is preloaded. It is, and torch_worker.py refuses to run without an instruction set.
+  environment's libsleef is preloaded. It is, and inductor.py refuses to run without an instruction set.
 - JAX updates in place through donation. ONNX Runtime has its weights as constants, and bound buffers.
 - bench/run raises malloc's thresholds for everyone, or page faults are what would be timed.
 """
@@ -42,19 +42,22 @@ TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
 RANDOM_TOLERANCE = {"monte_carlo": 0.06}
 
 
+def variables_for(threads: int) -> tuple[dict[str, str], dict[str, str]]:
+    """The environment of any contender, and that of one which loads PyTorch."""
+    shared = os.environ | {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
+    return shared, shared | {
+        "LD_PRELOAD": f"{sys.prefix}/lib/libsleef.so.3",
+        # Compiling in the worker itself leaves no pool of processes running beside the timings.
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "KINETO_LOG_LEVEL": "6",  # or the profiler that measures its memory writes between the tables
+    }
+
+
 class Contenders:
     """Starts each contender's process when it is first needed, and ends them all with `stack`."""
 
     def __init__(self, stack: ExitStack, program: str, environments: Path, threads: int) -> None:
-        shared = os.environ | {
-            f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")
-        }
-        # Compiling in the worker itself leaves no pool of processes running beside the timings.
-        torch = shared | {
-            "LD_PRELOAD": f"{sys.prefix}/lib/libsleef.so.3",
-            "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        }
-        torch["KINETO_LOG_LEVEL"] = "6"  # or the profiler that measures its memory writes between the tables
+        shared, torch = variables_for(threads)
 
         def python(environment: str, script: str) -> list[str]:
             return [str(environments / environment / "bin/python"), str(Path(__file__).parent / script)]

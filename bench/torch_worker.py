@@ -7,25 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch._inductor.config
-import torch._inductor.cpu_vec_isa
 
+import inductor
 import workloads
 from serving import Subject, serve
 from torch_flops import count_flops
 from torch_training import Training
 
-MODES = {"torch-eager": None, "torch-compile": "default", "torch-autotune": "max-autotune"}
-
 
 def about() -> str:
-    """Refuses to go on where Inductor would silently generate scalar code."""
-    isa = torch._inductor.cpu_vec_isa.pick_vec_isa()
-    if not isa:
-        sys.exit(
-            "Inductor found no SIMD instruction set, so timing it would be unfair. Is libsleef preloaded?"
-        )
-    return f"PyTorch {torch.__version__}, {isa}, {torch.get_num_threads()} threads"
+    return f"PyTorch {torch.__version__}, {inductor.instruction_set()}, {torch.get_num_threads()} threads"
 
 
 def with_weights(function: Callable[..., Any], weights: dict[int, torch.Tensor]) -> Callable[..., Any]:
@@ -58,7 +49,7 @@ def load(mode: str | None, name: str, arrays: list[np.ndarray]) -> Subject:
     if not mode:
         return Subject(function, inputs)
     weights = {k: inputs[k] for k, example in enumerate(examples) if isinstance(example, torch.nn.Parameter)}
-    if weights and torch._inductor.config.freezing:
+    if weights and inductor.freezes(mode):
         function, inputs = (
             with_weights(function, weights),
             [t for k, t in enumerate(inputs) if k not in weights],
@@ -67,7 +58,5 @@ def load(mode: str | None, name: str, arrays: list[np.ndarray]) -> Subject:
 
 
 if __name__ == "__main__":
-    torch._inductor.config.freezing = sys.argv[1] == "torch-autotune"
-    torch._inductor.config.autotune_num_choices_displayed = 0
-    torch._inductor.config.max_autotune_report_choices_stats = False
-    serve(about, partial(load, MODES[sys.argv[1]]), count_flops)
+    inductor.configure(inductor.MODES[sys.argv[1]])
+    serve(about, partial(load, inductor.MODES[sys.argv[1]]), count_flops)

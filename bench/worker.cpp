@@ -19,6 +19,7 @@ double seconds_per_call(contender& subject, int calls) {
   return seconds_of([&] { subject.call(calls); }) / calls;
 }
 
+/// Not dyn's own writer, so that no fault of dyn's can reach both sides of a comparison.
 template <class T>
 void write_npy(const std::filesystem::path& path, const std::vector<std::int64_t>& shape,
                const std::vector<T>& values) {

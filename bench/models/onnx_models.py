@@ -11,6 +11,8 @@ from cases import DECODED_TOKENS, PROMPT_TOKENS, decoding, worker_arguments
 from serving import Subject, serve
 
 MODEL, FOLDER, EXPORTED, CONTENDER = worker_arguments()
+# A binding does not keep its arrays alive.
+buffers: list[np.ndarray] = []
 
 
 @cache
@@ -51,9 +53,6 @@ def load(workload: str, arrays: list[np.ndarray]) -> Subject:
     run = session().run
     return Subject(lambda: run(None, feed)[0], [])
 
-
-# A binding does not keep its arrays alive.
-buffers: list[np.ndarray] = []
 
 if __name__ == "__main__":
     serve(lambda: f"ONNX Runtime {onnxruntime.__version__}", load)

@@ -22,7 +22,7 @@ from pathlib import Path
 from safetensors import safe_open
 
 from cases import DECODED_TOKENS, NAMES, WORKLOADS, folder_of, inputs_of, save_inputs
-from measuring import TORCH, arrays_in, check_results, time_rounds
+from measuring import TORCH, arrays_in, check_results, time_rounds, variables_for
 from results import duration, figure, print_table, record
 from worker import BenchmarkError, Worker
 
@@ -97,8 +97,7 @@ def measure(model: str, program: str, cache: Path, threads: int, round_count: in
     onnx = exported(model, folder, cache)
     for path in (folder / "model.safetensors", onnx):
         bring_into_memory(path)
-    shared = os.environ | {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
-    torch = shared | {"LD_PRELOAD": f"{sys.prefix}/lib/libsleef.so.3", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    shared, torch = variables_for(threads)
 
     def start(contender: str) -> Process:
         if contender == "dyn":

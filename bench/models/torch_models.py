@@ -1,6 +1,5 @@
 """Runs one PyTorch contender on one model, and answers the commands that ../worker.py describes."""
 
-import sys
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,22 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
+import inductor
 import networks
 from cases import DECODED_TOKENS, PROMPT_TOKENS, decoding, worker_arguments
 from serving import Subject, serve
 
 MODEL, FOLDER, _, CONTENDER = worker_arguments()
-MODE = {"torch-eager": None, "torch-compile": "default", "torch-autotune": "max-autotune"}[CONTENDER]
+MODE = inductor.MODES[CONTENDER]
 LENGTH = PROMPT_TOKENS + DECODED_TOKENS
 
 
 def about() -> str:
-    """Imports Inductor, which an eager start should not pay for."""
-    from torch._inductor.cpu_vec_isa import pick_vec_isa
-
-    if not pick_vec_isa():
-        sys.exit("Inductor would generate scalar code, so timing it would be unfair. Is libsleef preloaded?")
-    return f"PyTorch {torch.__version__}, {pick_vec_isa()}"
+    return f"PyTorch {torch.__version__}, {inductor.instruction_set()}"
 
 
 @cache
@@ -38,11 +33,7 @@ def network() -> Any:  # noqa: ANN401
 def forward() -> Callable[..., torch.Tensor]:
     """Each shape gets code of its own, but for the length of the text, which is marked as dynamic."""
     if MODE:
-        from torch._inductor import config
-
-        config.freezing = MODE == "max-autotune"
-        config.autotune_num_choices_displayed = 0
-        config.max_autotune_report_choices_stats = False
+        inductor.configure(MODE)
     compiled: Callable[..., torch.Tensor] = (
         torch.compile(network(), mode=MODE, fullgraph=True, dynamic=False) if MODE else network()
     )

@@ -1,5 +1,4 @@
-// Times kernels over sizes, shapes and types, and planning over graph sizes: sweeper ROUNDS ELEMENTS
-// [NAME...]
+// Times kernels over sizes, shapes and types, and planning over graph sizes.
 #include <iostream>
 #include <stdexcept>
 
