@@ -23,7 +23,7 @@ inline void give_custom(gradient_exchange& step, std::span<const std::optional<a
   const auto tensors = static_cast<std::size_t>(std::count(is_tensor.begin(), is_tensor.end(), true));
   if (!for_each_argument && gradients.size() != tensors) {
     fail<error>({"backward: the custom function gave ", gradients.size(), " gradients, but its forward took ",
-                 tensors, " tensors"});
+                 tensors, " tensors; return one for each, with std::nullopt for none"});
   }
   for (std::size_t position = 0, next = 0; position < is_tensor.size(); ++position) {
     if (!for_each_argument && !is_tensor[position]) continue;
@@ -31,8 +31,7 @@ inline void give_custom(gradient_exchange& step, std::span<const std::optional<a
     if (!gradient || !access::handle(*gradient) || !step.wants(position)) continue;
     const extents& sizes = access::data(*gradient).view.sizes;
     const extents wanted = step.sizes(position);
-    if (!std::equal(sizes.begin(), sizes.end(), wanted.begin(), wanted.end()) ||
-        !gradient->is_floating_point()) {
+    if (!equal_sizes(sizes, wanted) || !gradient->is_floating_point()) {
       fail<shape_error>({"backward: the custom function gave ", gradient->dtype(), sizes,
                          " as the gradient of its argument ", position,
                          ", which must be floating, of the shape ", wanted});
@@ -57,8 +56,8 @@ class function_context {
   template <element First, element... More>
   std::tuple<tensor<First>, tensor<More>...> saved() const {
     if (saved_.size() != 1 + sizeof...(More)) {
-      detail::fail<error>(
-          {"saved: ", 1 + sizeof...(More), " tensors were asked for, but forward saved ", saved_.size()});
+      detail::fail<error>({"saved: ", 1 + sizeof...(More), " tensors were asked for, but forward saved ",
+                           saved_.size(), "; name the type of each"});
     }
     return [&]<std::size_t... K>(std::index_sequence<K...>) {
       return std::tuple{saved_[0].as<First>(), saved_[K + 1].as<More>()...};
@@ -71,10 +70,12 @@ class function_context {
     kept_ = std::make_shared<V>(std::move(value));
     kept_type_ = &detail::type_tag<V>;
   }
+  /// That value. Throws unless it is a `V`.
   template <class V>
   const V& kept() const {
     if (kept_type_ != &detail::type_tag<V>)
-      detail::fail<error>({"kept: forward kept no value of this type; see ctx.keep"});
+      detail::fail<error>(
+          {"kept: forward kept no value of this type; name the type that it gave to ctx.keep"});
     return *static_cast<const V*>(kept_.get());
   }
 
@@ -103,6 +104,7 @@ template <class F>
 struct function {
   using context = function_context;
 
+  /// Calls `forward`, and tracks its result if an argument is tracked.
   template <class... Args>
   static detail::tensor_like auto apply(Args&&... args) {
     static_assert(sizeof...(Args) <= 64, "dyn::function: there can be at most 64 arguments");

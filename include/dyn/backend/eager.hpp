@@ -16,6 +16,11 @@ struct operand {
   history* past = nullptr;
 };
 
+/// A tensor that its holder still needs, with its history.
+inline operand held_operand(const any_tensor& t) {
+  return {&access::data(t), {}, false, access::whole(t).past.get()};
+}
+
 ref<tensor_data> run_eager(const op_info& op, span<const operand> operands, attribute_values attributes);
 
 /// Runs the op's check on its operand.

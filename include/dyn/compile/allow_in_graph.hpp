@@ -33,6 +33,7 @@ bool is_tracked([[maybe_unused]] const X& x) {
     return false;
 }
 
+/// What `allow_in_graph` returns. Its copies share the callable.
 template <class Fn, class ShapeFn>
 class opaque_callable {
   struct shared {
@@ -130,8 +131,8 @@ class opaque_callable {
     [[maybe_unused]] const auto add = [&]<class X>([[maybe_unused]] X&& x) {
       if constexpr (tensor_like<X>) operands[count++] = tensor_operand(std::forward<X>(x));
     };
-    (add(std::forward<Args>(args)),
-     ...);  // NOLINT(bugprone-use-after-move): the call took only the other arguments
+    // NOLINTNEXTLINE(bugprone-use-after-move): the call took only the other arguments
+    (add(std::forward<Args>(args)), ...);
     return access::wrap<value>(record_opaque(shared_->name, value::dtype(), extents_of(expected),
                                              std::move(call), {operands, count}, where_));
   }

@@ -98,6 +98,7 @@ struct pointwise_function {
   static constexpr std::uint32_t cost = 8;
   static constexpr detail::no_derivative backward{};
 
+  /// Applies the op to one, two or three operands. They broadcast, and all but one may be scalars.
   template <detail::tensor_like X>
   static auto apply(X&& x, std::source_location where = std::source_location::current()) {
     return record(where, std::forward<X>(x));

@@ -6,6 +6,7 @@
 
 namespace dyn {
 
+/// Why a graph ended before the body did, and where.
 struct break_info {
   std::string reason;
   /// An operator has no source location, so for `if (t)` this is the last op that had one, or the `compile`
@@ -13,6 +14,7 @@ struct break_info {
   std::source_location where;
 };
 
+/// What `explain` returns.
 struct report {
   /// Each graph that ran, in order. A break ends one.
   std::vector<graph> graphs;
@@ -23,6 +25,7 @@ struct report {
   std::int64_t kernels = 0;
 };
 
+/// Prints each graph with its guards and kernels, and then the breaks.
 std::ostream& operator<<(std::ostream& out, const report& found);
 
 namespace detail {

@@ -13,6 +13,7 @@
 
 namespace dyn {
 
+/// What the tracer does when a compiled body uses a name.
 enum class rule : std::uint8_t {
   in_graph,       // recorded as a node
   constant_fold,  // answered at once, from what the tracer knows
@@ -31,6 +32,7 @@ template <class F>
 struct pointwise_function;
 
 namespace rules {
+/// A public name, and its rule.
 struct entry {
   std::string_view name;
   dyn::rule rule;
@@ -207,6 +209,7 @@ std::optional<rule> lookup() {
     return lookup<T>(T::name);
 }
 
+/// Every name that has a rule, the ops first, with the user's overrides applied.
 template <class Later = void>
 std::vector<entry> list() {
   std::vector<entry> all;

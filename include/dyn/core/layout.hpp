@@ -52,6 +52,13 @@ inline void check_rank(std::string_view op, std::size_t rank) {
 /// Turns a negative axis into a position. A rank-0 tensor has the axes 0 and -1, as in PyTorch.
 std::size_t wrap_dim(std::string_view op, std::int64_t dim, std::size_t rank);
 
+/// Whether they are equal in this call. Where that depends on a symbol, it becomes a guard.
+inline bool equal_sizes(const extents& a, const extents& b) {
+  bool equal = a.size() == b.size();
+  for (std::size_t d = 0; equal && d < a.size(); ++d) equal = a[d] == b[d];
+  return equal;
+}
+/// Whether they are equal in every call, without adding a guard.
 bool same(const extents& a, const extents& b);
 /// Equal sizes and offsets, and equal strides wherever the size is not 1.
 bool same(const layout& a, const layout& b);

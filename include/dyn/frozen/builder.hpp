@@ -24,6 +24,8 @@ class graph_value {
   tensor<T> value_;
 };
 
+/// Builds a frozen graph from its inputs onwards:
+///
 ///     dyn::graph_builder b("scale");
 ///     const auto x = b.input<float>({4, 3}, /*dynamic=*/{0});
 ///     b.output(b.add<dyn::op::mul>(x, 2));
@@ -91,7 +93,8 @@ class graph_builder {
   template <class T>
   const tensor<T>& unwrapped(const graph_value<T>& x) const {
     if (!open().records(detail::access::data(x.value_)))
-      detail::fail<error>({"graph_builder: this value belongs to another builder"});
+      detail::fail<error>(
+          {"graph_builder: this value belongs to another builder; add it to this one as an input"});
     return x.value_;
   }
   template <class T>

@@ -19,6 +19,16 @@ template <class... X>
 using carried_result = std::conditional_t<sizeof...(X) == 1, std::tuple_element_t<0, std::tuple<plain<X>...>>,
                                           std::tuple<plain<X>...>>;
 
+template <class Branch, class... X>
+using result_of_branch = plain<std::invoke_result_t<Branch&, plain<X>...>>;
+
+template <class Then, class Else, class... X>
+struct both_branches {
+  using result = result_of_branch<Then, X...>;
+  static_assert(std::same_as<result, result_of_branch<Else, X...>>,
+                "dyn::cond: both branches must return the same number of tensors, of the same element types");
+};
+
 template <class... Plain, class Fn>
 flow_body erased_body(Fn& fn) {
   return [&fn](tensors arguments) { return call_flattened<Plain...>(fn, std::move(arguments)); };
@@ -37,11 +47,8 @@ flow_call flow_of(flow_kind kind, X&&... x) {
 /// `then_fn(x...)` if the one element of `pred` is not zero, else `else_fn(x...)`. Only that branch runs.
 /// Both return a tensor or a tuple of them, of the same types and shapes.
 template <detail::tensor_like Pred, class Then, class Else, detail::tensor_like... X>
-detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>> cond(Pred&& pred, Then&& then_fn,
-                                                                     Else&& else_fn, X&&... x) {
-  using result = detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>>;
-  static_assert(std::same_as<result, detail::plain<std::invoke_result_t<Else&, detail::plain<X>...>>>,
-                "dyn::cond: both branches must return the same number of tensors, of the same element types");
+detail::result_of_branch<Then, X...> cond(Pred&& pred, Then&& then_fn, Else&& else_fn, X&&... x) {
+  using result = typename detail::both_branches<Then, Else, X...>::result;
   detail::flow_call call = detail::flow_of(detail::flow_kind::cond, std::forward<X>(x)...);
   call.form.has_head = true;
   call.head = detail::plain<Pred>(std::forward<Pred>(pred));
@@ -52,11 +59,8 @@ detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>> cond(Pred&& pred
 
 /// The same for a predicate that is known already. Only that branch is called, or traced.
 template <std::same_as<bool> Pred, class Then, class Else, detail::tensor_like... X>
-detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>> cond(Pred pred, Then&& then_fn,
-                                                                     Else&& else_fn, X&&... x) {
-  using result = detail::plain<std::invoke_result_t<Then&, detail::plain<X>...>>;
-  static_assert(std::same_as<result, detail::plain<std::invoke_result_t<Else&, detail::plain<X>...>>>,
-                "dyn::cond: both branches must return the same number of tensors, of the same element types");
+detail::result_of_branch<Then, X...> cond(Pred pred, Then&& then_fn, Else&& else_fn, X&&... x) {
+  using result = typename detail::both_branches<Then, Else, X...>::result;
   return detail::unflattened<result>(
       pred ? detail::flattened(std::invoke(then_fn, detail::plain<X>(std::forward<X>(x))...))
            : detail::flattened(std::invoke(else_fn, detail::plain<X>(std::forward<X>(x))...)));

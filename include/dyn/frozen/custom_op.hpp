@@ -7,7 +7,7 @@
 
 namespace dyn {
 
-/// Only the kernel is needed. Any thread may call these, and several at once.
+/// What `register_op` takes. Only the kernel is needed. Any thread may call these, and several at once.
 struct op_definition {
   /// The result's shape from those of the inputs; without it they broadcast. Read a size with
   /// `symbolic(dim)`, since it may be dynamic, and throw `shape_error` if the inputs do not fit.
@@ -47,8 +47,10 @@ class custom_op {
     return call({first, more...})
         .template as<std::conditional_t<std::is_void_v<T>, detail::element_of<First>, T>>();
   }
+  /// The same, for any element types.
   any_tensor call(const std::vector<any_tensor>& inputs,
                   std::source_location where = std::source_location::current()) const;
+  /// The name that it was registered under.
   const std::string& name() const;
 
  private:

@@ -64,7 +64,8 @@ DYN_CORE void run_custom(const external_call& job) {
   require_elements(op.name, access::data(result));
   if (result.dtype() != job.out.type || result.shape() != shape(job.out.sizes)) {
     fail<shape_error>({op.name, ": the kernel returned ", result.dtype(), extents_of(result.shape()),
-                       ", but its definition gives ", job.out.type, extents_of(shape(job.out.sizes))});
+                       ", but its definition gives ", job.out.type, extents_of(shape(job.out.sizes)),
+                       "; give the definition a shape and a dtype that match the kernel"});
   }
   loop_runner().copy(job.out, access::data(result).elements());
 }
@@ -76,14 +77,15 @@ DYN_CORE void differentiate_custom(backward_step& step) {
   const std::vector<any_tensor> gradients =
       op.definition.derivative(step.any_grad(), inputs, step.any_result());
   if (gradients.size() != inputs.size())
-    fail<error>(
-        {op.name, ": the derivative gave ", gradients.size(), " gradients for ", inputs.size(), " inputs"});
+    fail<error>({op.name, ": the derivative gave ", gradients.size(), " gradients for ", inputs.size(),
+                 " inputs; return one for each, with a default any_tensor for none"});
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     if (!step.wants(k) || !access::handle(gradients[k])) continue;
     const extents& sizes = access::data(gradients[k]).view.sizes;
     if (!gradients[k].is_floating_point() || !broadcasts_to(step.sizes(k), sizes)) {
       fail<shape_error>({op.name, ": the derivative gave ", gradients[k].dtype(), sizes, " for input ", k,
-                         ", which has the shape ", step.sizes(k)});
+                         ", which has the shape ", step.sizes(k),
+                         "; return a floating tensor of that shape"});
     }
     step.give(k, gradients[k]);
   }
@@ -124,7 +126,7 @@ DYN_COLD custom_op register_op(std::string name, op_definition definition) {
 DYN_COLD custom_op lookup_op(std::string_view name) {
   const detail::registered_op* op = detail::find_custom_op(name);
   if (op == nullptr)
-    detail::fail<error>({"there is no custom op \"", name, "\"; call dyn::register_op first"});
+    detail::fail<error>({"lookup_op: there is no custom op \"", name, "\"; call dyn::register_op first"});
   return custom_op(*op);
 }
 
@@ -133,11 +135,10 @@ DYN_CORE const std::string& custom_op::name() const { return op_->name; }
 DYN_CORE any_tensor custom_op::call(const std::vector<any_tensor>& inputs, std::source_location where) const {
   using namespace detail;
   if (inputs.empty() || inputs.size() > max_custom_op_inputs)
-    fail<error>(
-        {op_->name, ": a custom op takes 1 to ", max_custom_op_inputs, " inputs, not ", inputs.size()});
+    fail<error>({op_->name, ": a custom op takes 1 to ", max_custom_op_inputs, " inputs, not ", inputs.size(),
+                 inputs.empty() ? "" : "; join some with dyn::stack"});
   list<operand> operands;
-  for (const any_tensor& input : inputs)
-    operands.push_back({&access::data(input), {}, false, access::whole(input).past.get()});
+  for (const any_tensor& input : inputs) operands.push_back(held_operand(input));
   const sym_int number = op_->number;
   const dtype type = op_->definition.dtype.value_or(inputs[0].dtype());
   return access::wrap<any_tensor>(

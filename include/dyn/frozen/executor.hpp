@@ -12,12 +12,14 @@ namespace dyn {
 /// `guard_error`. If gradients are on and an input requires them, `backward()` goes through the outputs.
 class executor {
  public:
+  /// Throws on a bad option, and on an opaque node from a compiled call's graph.
   template <class Later = void>
   explicit executor(const dyn::graph& g, const executor_options& settings = {})
       : graph_(g),
         is_optimized_(settings.optimize),
         core_(detail::make_executor_core(g, settings, detail::toolbox<Later>())) {}
 
+  /// The outputs for these inputs.
   std::vector<any_tensor> run(std::vector<any_tensor> inputs) const { return core_->run(std::move(inputs)); }
 
   /// Runs on a new thread, with the caller's grad mode and thread limit. The future gives the outputs or
@@ -44,9 +46,12 @@ class executor {
                           std::optional<std::size_t> bailout_depth = std::nullopt) const {
     return core_->plan_for(std::move(inputs), bailout_depth);
   }
+  /// Its plans so far.
   executor_state debug_state() const { return core_->debug_state(); }
 
+  /// Whether `executor_options::optimize` is on.
   bool is_optimized() const { return is_optimized_; }
+  /// These describe its graph, as it was given.
   std::string name() const { return graph_.name(); }
   std::size_t num_inputs() const { return graph_.inputs().size(); }
   std::size_t num_outputs() const { return graph_.outputs().size(); }

@@ -10,6 +10,7 @@ inline constexpr std::size_t min_fusion_group_ops = 2;
 /// With fewer differentiable ops than this, a backward pass is not worth a plan of its own.
 inline constexpr std::size_t min_autodiff_subgraph_ops = 5;
 
+/// How an executor plans and runs its graph.
 struct executor_options {
   /// Off, nothing is planned: each op runs alone, as in the plain function.
   bool optimize = true;
@@ -49,6 +50,7 @@ struct execution_plan {
   std::int64_t compiles = 0;
 };
 
+/// What `executor::debug_state` returns.
 struct executor_state {
   /// As it was given: not optimised, and with its dynamic sizes as symbols.
   dyn::graph graph;

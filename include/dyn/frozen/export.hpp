@@ -56,6 +56,7 @@ detail::marked_input<decltype(detail::graph_argument(std::declval<const X&>()))>
 template <class Result>
 class exported {
  public:
+  /// The outputs of `g` must be those that `Result` holds.
   explicit exported(const dyn::graph& g) : runner_(g) {}
 
   /// Throws `guard_error` if the inputs do not fit the graph.
@@ -68,6 +69,7 @@ class exported {
     return detail::unflattened<Result>(std::move(outputs));
   }
 
+  /// The graph, for an `executor` or `save_graph`.
   dyn::graph graph() const { return runner_.graph(); }
 
  private:

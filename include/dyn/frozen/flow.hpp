@@ -1,4 +1,5 @@
-// Control flow with its types erased, and the interpreter of frozen graphs. Each calls the other.
+// Declares, with their types erased, the steps that call one another: freezing code, running a frozen graph,
+// and control flow.
 #pragma once
 
 #include <dyn/frozen/freezer.hpp>

@@ -77,7 +77,7 @@ DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, 
       return types_of(first);
     case flow_kind::while_loop:
       if (first.size() != 1)
-        fail<shape_error>({"while_loop: the test gives ", first.size(), " tensors, not 1"});
+        fail<shape_error>({"while_loop: the test gives ", first.size(), " tensors, but must give one"});
       check_single(form, first[0]);
       check_types(form, freeze(1), carried, "the body", "the loop began with");
       return carried;

@@ -31,13 +31,11 @@ DYN_LAZY DYN_CORE void check_types(const flow& form, const tensors& values,
                                    const std::vector<value_type>& wanted, std::string_view what,
                                    std::string_view other) {
   if (values.size() != wanted.size())
-    fail<shape_error>(
-        {name_of(form), ": ", what, " gives ", values.size(), " tensors, but ", other, " ", wanted.size()});
+    fail<shape_error>({name_of(form), ": ", what, " gives ", values.size(), " tensors, but ", other, " ",
+                       wanted.size(), "; they must agree"});
   for (std::size_t k = 0; k < values.size(); ++k) {
     const extents& sizes = access::data(values[k]).view.sizes;
-    if (values[k].dtype() == wanted[k].type &&
-        std::equal(sizes.begin(), sizes.end(), wanted[k].sizes.begin(), wanted[k].sizes.end()))
-      continue;
+    if (values[k].dtype() == wanted[k].type && equal_sizes(sizes, wanted[k].sizes)) continue;
     fail<shape_error>({name_of(form), ": ", what, " gives ", values[k].dtype(), sizes, " as its result ", k,
                        ", but ", other, " ", wanted[k].type, wanted[k].sizes, "; they must agree"});
   }

@@ -3,7 +3,7 @@
 
 #include <dyn/backend/grouping.hpp>
 
-#include <dyn/frozen/flow.hpp>
+#include <dyn/frozen/executor_core.hpp>
 
 namespace dyn::detail {
 
@@ -57,7 +57,7 @@ DYN_LAZY DYN_COLD tensors fold_constants(const graph& g) {
   return folded;
 }
 
-/// The ops through which a gradient could reach an input. Control flow counts as many.
+/// The ops through which a gradient could reach an input. Control flow alone counts as enough for a plan.
 DYN_COLD std::size_t differentiable_ops(const graph& g) {
   const graph_data& data = data_of(g);
   list<std::uint8_t> tracked(data.values.size(), 0);
@@ -66,7 +66,7 @@ DYN_COLD std::size_t differentiable_ops(const graph& g) {
   for (const graph::node& node : g.nodes()) {
     if (!is_floating(node.dtype) || (data.details[node.id].modes & mode::no_grad) != 0) continue;
     for (const id input : node.inputs) tracked[node.id] |= tracked[input];
-    count += tracked[node.id] * (node.subgraphs.empty() ? 1 : data.values.size() + 64);
+    count += tracked[node.id] * (node.subgraphs.empty() ? 1 : min_autodiff_subgraph_ops);
   }
   return count;
 }
@@ -80,7 +80,9 @@ DYN_COLD owned<plan> make_strict_plan(const graph& g, const plan_settings& setti
       if (!reason.ends_with(stored_for_whole_array)) append(reasons, {"\n  ", reason});
     }
   }
-  if (!reasons.empty()) fail<error>({"strict_fusion: some ops that can fuse did not:", reasons});
+  if (!reasons.empty())
+    fail<error>({"strict_fusion: some ops that can fuse did not:", reasons,
+                 "\nTurn strict_fusion off to run them as separate loops"});
   return made;
 }
 

@@ -162,8 +162,11 @@ class parameter : public detail::cells::shared_tensor<T> {
   }
   /// Zeros until a backward pass reaches it.
   tensor<T> grad() const { return has_grad() ? this->value().grad() : dyn::zeros<T>(this->shape()); }
+  /// Whether a backward pass has reached it since `zero_grad`.
   bool has_grad() const { return this->value().has_grad(); }
+  /// Replaces its gradient.
   void set_grad(const tensor<T>& gradient) const { this->value().set_grad(gradient); }
+  /// Drops its gradient, if it has one.
   void zero_grad() const {
     if (has_grad()) this->value().zero_grad();
   }
@@ -177,6 +180,7 @@ template <class T>
 class buffer : public detail::cells::shared_tensor<T> {
  public:
   buffer() = default;
+  /// A new cell.
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, buffer>)
   buffer(X&& initial)  // NOLINT(google-explicit-constructor)

@@ -22,7 +22,7 @@ struct basic_convolution {
     padding_.word = same ? "same" : "valid";  // the caller's string may not last
     if (in_channels % groups != 0 || out_channels % groups != 0) {
       detail::fail<shape_error>({name, ": ", groups, " groups do not divide both ", in_channels,
-                                 " input and ", out_channels, " output channels"});
+                                 " input and ", out_channels, " output channels; choose a number that does"});
     }
     const auto* const mode = std::ranges::find(modes, padding_mode);
     if (mode == std::end(modes)) {
@@ -67,10 +67,12 @@ struct basic_convolution {
   std::array<std::int64_t, 2 * Axes> margins_{};  // the padding as `pad` takes it
 };
 
+/// Over signals, and over images.
 template <class T>
 using basic_conv1d = basic_convolution<T, 1>;
 template <class T>
 using basic_conv2d = basic_convolution<T, 2>;
+/// The layers on `float`.
 using conv1d = basic_conv1d<float>;
 using conv2d = basic_conv2d<float>;
 

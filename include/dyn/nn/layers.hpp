@@ -48,13 +48,12 @@ struct basic_dropout {
   DYN_MODULE(basic_dropout, training);
 
   basic_dropout() : basic_dropout(0.5) {}
-  explicit basic_dropout(double probability) : p(probability) {
-    if (!(p >= 0 && p <= 1)) detail::fail<error>({"dropout: p is ", p, ", but must be from 0 to 1"});
-  }
+  explicit basic_dropout(double probability) : p(probability) { detail::check_probability("dropout", p); }
 
   tensor<T> operator()(tensor<T> x) const { return dyn::dropout(std::move(x), p, training); }
 };
 
+/// The layers on `float`.
 using linear = basic_linear<float>;
 using embedding = basic_embedding<float>;
 using dropout = basic_dropout<float>;

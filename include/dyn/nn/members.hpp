@@ -46,8 +46,8 @@ inline std::string_view next_name(std::string_view& names) {
 }
 
 // While a class is being defined, and before it declares its own `dyn_module_self`, that name finds its
-// base's.
-// A class template remembers that first answer.
+// base's. A class template remembers that first answer. This is no concept, since a concept's answer must
+// never change.
 template <class Module, class = void>
 struct base_module {
   using found = void;

@@ -88,6 +88,7 @@ struct basic_batch_norm2d {
   using count = detail::later<std::int64_t, T>;
 };
 
+/// The layers on `float`.
 using layer_norm = basic_layer_norm<float>;
 using rms_norm = basic_rms_norm<float>;
 using batch_norm2d = basic_batch_norm2d<float>;

@@ -28,7 +28,7 @@ struct recurrent_cell {
   /// A state of another shape might broadcast, and the mistake go unseen.
   void check_state(const tensor<T>& x, const tensor<T>& state) const {
     const shape wanted = state_shape(x);
-    if (std::ranges::equal(extents_of(wanted), sizes_of(state))) return;
+    if (equal_sizes(extents_of(wanted), sizes_of(state))) return;
     fail<shape_error>(
         {name, ": a state has the shape ", sizes_of(state), ", but must have ", extents_of(wanted)});
   }
@@ -80,6 +80,7 @@ struct basic_gru_cell : detail::cells::recurrent_cell<T, 3> {
   tensor<T> operator()(const tensor<T>& x) const { return (*this)(x, dyn::zeros<T>(this->state_shape(x))); }
 };
 
+/// The layers on `float`.
 using lstm_cell = basic_lstm_cell<float>;
 using gru_cell = basic_gru_cell<float>;
 

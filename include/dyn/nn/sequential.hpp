@@ -31,6 +31,7 @@ class basic_sequential {
   }
   ~basic_sequential() = default;
 
+  /// Adds a last layer.
   template <class Layer>
   basic_sequential& append(Layer layer) {
     static_assert(
@@ -39,15 +40,17 @@ class basic_sequential {
     stages_.push_back(std::make_unique<stage_of<Layer>>(std::move(layer)));
     return *this;
   }
+  /// The number of layers.
   std::size_t size() const { return stages_.size(); }
   /// The layer at a position, which must be a `Layer`.
   template <class Layer>
   const Layer& get(std::size_t position) const {
     if (position >= size())
-      detail::fail<index_error>(
-          {"sequential: the position ", position, " is out of range for ", size(), " layers"});
+      detail::fail<index_error>({"sequential: the position ", position, " is out of range for ", size(),
+                                 " layers; positions count from 0"});
     if (stages_[position]->type != &detail::type_tag<Layer>)
-      detail::fail<error>({"sequential: the layer at position ", position, " is not of the type asked for"});
+      detail::fail<error>({"sequential: the layer at position ", position,
+                           " is not of the type asked for; name the type that it was added as"});
     return static_cast<const stage_of<Layer>&>(*stages_[position]).layer;
   }
 
@@ -97,6 +100,7 @@ class basic_sequential {
   std::vector<std::unique_ptr<stage>> stages_;
 };
 
+/// The layer on `float`.
 using sequential = basic_sequential<float>;
 
 }  // namespace dyn::nn

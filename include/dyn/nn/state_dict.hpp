@@ -111,6 +111,7 @@ tensor_map state_dict(const Generator& source) {
   return {{"seed", scalar(source.seed())}, {"offset", scalar(source.offset())}};
 }
 
+/// Puts a generator back where it was.
 template <std::same_as<generator> Generator>
 load_report load_state_dict(Generator& source, const tensor_map& state, bool strict = true) {
   const tensor_map now = dyn::state_dict(source);

@@ -161,7 +161,7 @@ tensor_handle attend(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
                         default_generator(), where);
     operands[count++] = tensor_operand(std::move(kept));
   }
-  if (mask) operands[count++] = {&access::data(*mask), {}, false, access::whole(*mask).past.get()};
+  if (mask) operands[count++] = held_operand(*mask);
   return dispatch(dropout_p > 0 ? composite_info<op::scaled_dot_product_attention, T> : tiled_info<T>,
                   {operands, count}, values, where);
 }

@@ -55,8 +55,7 @@ struct index_add {
     const sym_int count = detail::length_of_index(name, *shapes[1]);
     detail::extents wanted = *shapes[0];
     if (!wanted.empty()) wanted[static_cast<std::size_t>(values[1])] = count;
-    if (!std::equal(source.begin(), source.end(), wanted.begin(), wanted.end()) ||
-        (wanted.empty() && count != 1)) {
+    if (!detail::equal_sizes(source, wanted) || (wanted.empty() && count != 1)) {
       detail::fail<shape_error>({"index_add: a source of the shape ", source,
                                  " does not fit an input of the shape ", *shapes[0], " and ", count,
                                  " indices; it must have a slice along axis ", values[1],
@@ -147,7 +146,7 @@ template <class T>
 void give_to_scatter_source(backward_step& step) {
   const extents source = step.sizes(2);
   const extents used = step.sizes(1);
-  const bool all_used = source.empty() || std::equal(source.begin(), source.end(), used.begin(), used.end());
+  const bool all_used = source.empty() || equal_sizes(source, used);
   if (!all_used && product(used) == 0) return;
   const tensor<T> picked = gather(step.grad<T>(), step.attributes[1].value(), step.operand<std::int64_t>(1));
   if (all_used) return step.give(2, picked);

@@ -39,7 +39,7 @@ tensor<T> reduced_loss(tensor<T> terms, const tensor<T>& weights, attribute_valu
 
 inline void check_same_shape(const op_info& op, std::string_view what, const extents& sizes,
                              const extents& input) {
-  if (!std::equal(sizes.begin(), sizes.end(), input.begin(), input.end()))
+  if (!equal_sizes(sizes, input))
     fail<shape_error>({op.name, ": ", what, " must have the input's shape ", input, ", not ", sizes});
 }
 

@@ -32,8 +32,7 @@ extents class_loss_sizes(const op_info& op, operand_shapes shapes, attribute_val
   const extents rows = without_dims({input, input, 0}, dim_bit(axis)).sizes;
   if (Probabilities) {
     check_same_shape(op, "a floating target holds probabilities, not labels, so it", target, input);
-  } else if (!std::equal(target.begin(), target.end(), rows.begin(), rows.end()) &&
-             !(rows.empty() && target.size() == 1 && target[0] == 1)) {
+  } else if (!equal_sizes(target, rows) && !(rows.empty() && target.size() == 1 && target[0] == 1)) {
     fail<shape_error>({op.name, ": the labels must have the shape ", rows, ", not ", target,
                        ": that of the input, ", input, ", without the classes on axis ", axis});
   } else if (input[axis] > std::numeric_limits<std::int32_t>::max()) {

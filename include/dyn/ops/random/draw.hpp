@@ -105,6 +105,7 @@ tensor<T> randint(Low low, High high, const shape& sizes, generator& source = de
   return detail::draw_with<T>(detail::randint_info<T>, source, detail::as_attributes(extents_of(sizes)),
                               where, detail::scalar_operand(first), detail::scalar_operand(range));
 }
+/// The same from 0.
 template <element T = std::int64_t, detail::size_like High>
 tensor<T> randint(High high, const shape& sizes, generator& source = default_generator(),
                   std::source_location where = std::source_location::current()) {

@@ -35,7 +35,7 @@ struct norm_frame {
 inline void check_parameters(const op_info& op, operand_shapes shapes, const extents& wanted,
                              std::string_view what = "the weight and the bias") {
   for (const extents* sizes : shapes.subspan(2)) {
-    if (!std::equal(sizes->begin(), sizes->end(), wanted.begin(), wanted.end())) {
+    if (!equal_sizes(*sizes, wanted)) {
       fail<shape_error>({op.name, ": ", what, " must have the shape ", wanted, ", not ", *sizes,
                          ", for an input of the shape ", *shapes[0]});
     }

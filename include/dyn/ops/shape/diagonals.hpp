@@ -73,7 +73,7 @@ struct diagonal_scatter {
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
     const detail::extents part = detail::viewed_sizes(op, shapes, values);
-    if (!std::equal(part.begin(), part.end(), shapes[1]->begin(), shapes[1]->end()))
+    if (!detail::equal_sizes(part, *shapes[1]))
       detail::fail<shape_error>(
           {"diagonal_scatter: the source must have the diagonal's shape ", part, ", not ", *shapes[1]});
     return *shapes[0];

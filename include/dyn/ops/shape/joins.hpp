@@ -42,7 +42,7 @@ struct stack {
                                detail::attribute_values values) {
     const detail::extents& first = *shapes[0];
     for (const detail::extents* part : shapes) {
-      if (!std::equal(first.begin(), first.end(), part->begin(), part->end()))
+      if (!detail::equal_sizes(first, *part))
         detail::fail<shape_error>(
             {"stack: the shapes ", first, " and ", *part, " must be equal; cat joins unequal ones"});
     }
