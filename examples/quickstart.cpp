@@ -1,6 +1,7 @@
 // Compiles a function over Eigen arrays, shows what dyn made of it, and times it.
-#include <Eigen/Core>
 #include <dyn/dyn.hpp>
+
+#include <Eigen/Core>
 #include <iomanip>
 #include <iostream>
 

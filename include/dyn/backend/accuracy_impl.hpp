@@ -5,6 +5,7 @@
 #include <cstring>
 #include <dyn/backend/eager.hpp>
 #include <dyn/backend/registry.hpp>
+#include <dyn/core/floats.hpp>
 
 namespace dyn {
 namespace detail {
@@ -29,15 +30,14 @@ DYN_COLD std::string first_difference(const any_tensor& got, const any_tensor& e
   const std::int64_t count = got.numel();
   double largest = 1;  // a sum that cancels is only as exact as its terms, which are unknown here
   for (std::int64_t i = 0; i < count; ++i) {
-    if (std::isfinite(element_as_double(*b, i)))
-      largest = std::max(largest, std::abs(element_as_double(*b, i)));
+    if (is_finite(element_as_double(*b, i))) largest = std::max(largest, std::abs(element_as_double(*b, i)));
   }
   for (std::int64_t i = 0; i < count; ++i) {
     const auto at = static_cast<std::size_t>(i) * item_size;
     const double x = element_as_double(*a, i);
     const double y = element_as_double(*b, i);
     if (std::memcmp(a->first_element() + at, b->first_element() + at, item_size) == 0 ||
-        (std::isnan(x) && std::isnan(y)) || (tolerance > 0 && std::abs(x - y) <= tolerance * largest)) {
+        (is_nan(x) && is_nan(y)) || (tolerance > 0 && std::abs(x - y) <= tolerance * largest)) {
       continue;
     }
     return join({"element ", i, " is ", x, ", but eagerly it is ", y, " (a difference of ", x - y, ")"});

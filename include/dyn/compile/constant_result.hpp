@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/compile/arguments.hpp>
+#include <dyn/core/floats.hpp>
 #include <dyn/core/locks.hpp>
 #include <dyn/core/types.hpp>
 #include <memory>
@@ -39,7 +40,7 @@ auto key_part([[maybe_unused]] const X& x) {
 template <class T>
 bool same_part(const T& a, const T& b) {
   if constexpr (std::floating_point<T>)
-    return (a == b && std::signbit(a) == std::signbit(b)) || (std::isnan(a) && std::isnan(b));
+    return is_nan(a) || is_nan(b) ? is_nan(a) == is_nan(b) : a == b && std::signbit(a) == std::signbit(b);
   else
     return a == b;
 }
@@ -47,7 +48,7 @@ bool same_part(const T& a, const T& b) {
 template <class T>
 std::uint64_t hash_part([[maybe_unused]] const T& part) {
   if constexpr (std::floating_point<T>)
-    return std::isnan(part) ? 0 : std::hash<T>{}(part);
+    return is_nan(part) ? 0 : std::hash<T>{}(part);
   else if constexpr (requires { std::hash<T>{}(part); })
     return std::hash<T>{}(part);
   else

@@ -1,10 +1,10 @@
 // The eight element types, as C++ types and as run-time values.
 #pragma once
 
-#include <Eigen/Core>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <dyn/core/eigen.hpp>
 #include <dyn/core/errors.hpp>
 #include <string_view>
 

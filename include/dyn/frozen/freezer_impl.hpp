@@ -43,20 +43,24 @@ DYN_COLD sym_int freezer::dynamic_size(std::size_t dim, std::int64_t example) {
   return symbols->source(source_count_ + dim, example);
 }
 
+inline constexpr attribute_spec placeholder_attributes[] = {{"size", attribute_kind::size}};
+
+/// The op of a placeholder, for each element type.
+constexpr auto placeholder_ops() {
+  std::array<op_info, static_cast<std::size_t>(dtype::float64) + 1> infos{};
+  for (std::size_t k = 0; k < infos.size(); ++k) {
+    infos[k] = {.name = "input",
+                .kind = op_kind::frozen,
+                .result = static_cast<dtype>(k),
+                .attributes = placeholder_attributes,
+                .infer = &given_sizes};
+  }
+  return infos;
+}
+
 DYN_COLD ref<tensor_data> freezer::add_placeholder(const value_type& type, const note& about,
                                                    span<const operand> operands) {
-  static constexpr attribute_spec specs[] = {{"size", attribute_kind::size}};
-  static constexpr auto placeholders = [] {
-    std::array<op_info, static_cast<std::size_t>(dtype::float64) + 1> infos{};
-    for (std::size_t k = 0; k < infos.size(); ++k) {
-      infos[k] = {.name = "input",
-                  .kind = op_kind::frozen,
-                  .result = static_cast<dtype>(k),
-                  .attributes = specs,
-                  .infer = &given_sizes};
-    }
-    return infos;
-  }();
+  static constexpr auto placeholders = placeholder_ops();
   ref<tensor_data> result = record(placeholders[static_cast<std::size_t>(type.type)], operands,
                                    {type.sizes.begin(), type.sizes.size()}, {});
   notes_.back() = about;

@@ -63,7 +63,7 @@ struct op_info {
   /// Casts that come before the op, and one after it from the type `computed`.
   const op_info* promote[max_typed_operands] = {};
   const op_info* demote = nullptr;
-  dtype computed = result;
+  dtype computed = result;  // inside a lambda, give it: Clang 16 cannot evaluate this default there
 
   const loop_kernel* kernel = nullptr;
   bool takes_position = false;  // the kernel's first operand is each element's row-major position

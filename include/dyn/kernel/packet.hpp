@@ -1,14 +1,16 @@
-// One SIMD register as a value type: the only file that touches Eigen::internal.
+// One SIMD register as a value type: the only file that touches Eigen's packets.
 //
 // Floating-point arithmetic goes through Eigen's packets. Integer lanes and masks use the compiler's vector
 // extensions, because Eigen 3.4 has no 64-bit integer packet on x86.
 #pragma once
 
-#include <Eigen/Core>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <dyn/core/eigen.hpp>
+#include <dyn/kernel/barriers.hpp>
+#include <limits>
 #include <type_traits>
 
 #define DYN_INLINE [[gnu::always_inline]] inline
@@ -52,8 +54,16 @@ struct packet {
 
   packet() = default;
   DYN_INLINE explicit packet(raw lanes_in) : v(lanes_in) {}
+#ifdef DYN_FAST_MATH
+  // Arithmetic on a constant infinity would be undefined, so it is spread as an integer.
+  DYN_INLINE packet(T x)  // NOLINT(google-explicit-constructor)
+      : v(reinterpret_cast<raw>(__builtin_bit_cast(int_like<T>, x) - vector<int_like<T>, lanes>{})) {
+    *this = opaque(*this);
+  }
+#else
   // x - 0 is x for every x, -0.0 too, which 0 + x is not.
   DYN_INLINE packet(T x) : v(x - raw{}) {}  // NOLINT(google-explicit-constructor)
+#endif
 
   DYN_INLINE static packet load(const void* from) {
     packet p;
@@ -76,6 +86,12 @@ using operand = std::type_identity_t<packet<T>>;
 template <class To, class From>
 DYN_INLINE packet<To> bits_as(packet<From> x) {
   return packet<To>(reinterpret_cast<typename packet<To>::raw>(x.v));
+}
+
+/// -0.0 in each lane. Under -ffast-math, that literal may be taken for 0.0.
+template <std::floating_point T>
+DYN_INLINE packet<T> minus_zero() {
+  return bits_as<T>(mask<T>(std::numeric_limits<int_like<T>>::lowest()));
 }
 
 /// Converts each lane, as `static_cast` does. A floating lane must fit the integer it becomes.
@@ -122,12 +138,8 @@ DYN_INLINE packet<T> through_eigen(F f, packet<T> x, Rest... rest) {
 /// depend on which ops happen to be inlined next to it.
 template <class T>
 DYN_INLINE packet<T> rounded(packet<T> x) {
-#if defined(__FMA__) && (defined(EIGEN_VECTORIZE_SSE2) || defined(__x86_64__))
-  __asm__("" : "+v"(x.v));
-#elif defined(__aarch64__)
-  __asm__("" : "+w"(x.v));
-#elif !defined(__x86_64__)
-  __asm__("" : "+m"(x.v));
+#if defined(__FMA__) || defined(__FMA4__) || !defined(__x86_64__) || defined(DYN_FAST_MATH)
+  __asm__("" : DYN_VECTOR(x.v));
 #endif
   return x;
 }
@@ -140,14 +152,14 @@ DYN_INLINE packet<T> rounded(packet<T> x) {
 template <class T>
 DYN_INLINE packet<T> add(packet<T> a, packet<T> b) {
   if constexpr (std::floating_point<T>)
-    return through_eigen(DYN_EIGEN(padd), a, b);
+    return DYN_AS_WRITTEN(through_eigen(DYN_EIGEN(padd), a, b));
   else
     return DYN_WRAPPING(a, +, b);
 }
 template <class T>
 DYN_INLINE packet<T> subtract(packet<T> a, packet<T> b) {
   if constexpr (std::floating_point<T>)
-    return through_eigen(DYN_EIGEN(psub), a, b);
+    return DYN_AS_WRITTEN(through_eigen(DYN_EIGEN(psub), a, b));
   else
     return DYN_WRAPPING(a, -, b);
 }
@@ -160,7 +172,11 @@ DYN_INLINE packet<T> multiply(packet<T> a, packet<T> b) {
 }
 template <std::floating_point T>
 DYN_INLINE packet<T> divide(packet<T> a, packet<T> b) {
-  return through_eigen(DYN_EIGEN(pdiv), a, b);
+#ifdef DYN_FAST_MATH
+  DYN_INSTRUCTION(DYN_TWO_SOURCES, div, a, b);
+  __asm__("" : DYN_VECTOR(a.v), DYN_VECTOR(b.v));  // or quotients would share one reciprocal
+#endif
+  return DYN_AS_WRITTEN(through_eigen(DYN_EIGEN(pdiv), a, b));
 }
 
 // Each operator takes two packets, or a packet and a scalar on either side. With fewer overloads C++20
@@ -179,7 +195,9 @@ DYN_INLINE packet<T> divide(packet<T> a, packet<T> b) {
     return packet<T>(a) symbol b;                                                \
   }
 #define DYN_COMPARISON(symbol) \
-  DYN_OPERATOR(symbol, mask, mask<T>(reinterpret_cast<typename mask<T>::raw>(a.v symbol b.v)))
+  DYN_OPERATOR(                \
+      symbol, mask,            \
+      DYN_AS_WRITTEN(mask<T>(reinterpret_cast<typename mask<T>::raw>(DYN_AS_WRITTEN(a).v symbol b.v))))
 #define DYN_BITWISE(symbol)    \
   DYN_OPERATOR(symbol, packet, \
                bits_as<T>(mask<T>(bits_as<int_like<T>>(a).v symbol bits_as<int_like<T>>(b).v)))
@@ -234,7 +252,7 @@ DYN_INLINE packet<T> operator>>(packet<T> x, packet<T> bits) {
 template <std::floating_point T>
 DYN_INLINE packet<T> fma(packet<T> a, operand<T> b, operand<T> c) {
   if constexpr (has_fma)
-    return through_eigen(DYN_EIGEN(pmadd), a, b, c);
+    return DYN_AS_WRITTEN(through_eigen(DYN_EIGEN(pmadd), a, b, c));
   else
     return a * b + c;
 }
@@ -278,7 +296,7 @@ DYN_INLINE bool all(packet<I> m) {
 template <class T>
 DYN_INLINE packet<T> abs(packet<T> x) {
   if constexpr (std::floating_point<T>)
-    return x ^ (x & T{-0.0});
+    return x ^ (x & minus_zero<T>());
   else
     return select(x < T{0}, -x, x);
 }
@@ -286,12 +304,14 @@ DYN_INLINE packet<T> abs(packet<T> x) {
 /// The larger of each pair, or `b` where either is NaN: one instruction on x86.
 template <class T>
 DYN_INLINE packet<T> max_or_second(packet<T> a, operand<T> b) {
+  DYN_INSTRUCTION(DYN_TWO_SOURCES, max, a, b);
   DYN_X86(max, a.v, b.v);  // g++ 12 makes a comparison and a blend of the portable form.
   return packet<T>(a.v > b.v ? a.v : b.v);
 }
 /// The smaller of each pair, or `b` where either is NaN.
 template <class T>
 DYN_INLINE packet<T> min_or_second(packet<T> a, operand<T> b) {
+  DYN_INSTRUCTION(DYN_TWO_SOURCES, min, a, b);
   DYN_X86(min, a.v, b.v);
   return packet<T>(a.v < b.v ? a.v : b.v);
 }
@@ -300,6 +320,7 @@ DYN_INLINE packet<T> min_or_second(packet<T> a, operand<T> b) {
 template <std::floating_point T>
 DYN_INLINE packet<T> sqrt(packet<T> x) {
 #if defined(EIGEN_VECTORIZE_SSE2)
+  DYN_INSTRUCTION(DYN_ONE_SOURCE, sqrt, x, x);
   DYN_X86(sqrt, x.v);
 #elif defined(EIGEN_VECTORIZE_NEON) && defined(__aarch64__)
   if constexpr (std::same_as<T, float>)
@@ -317,7 +338,7 @@ DYN_INLINE packet<T> floor(packet<T> x) {
 #if defined(EIGEN_VECTORIZE_AVX512)
   DYN_X86(roundscale, x.v, _MM_FROUND_FLOOR);
 #else
-  return through_eigen(DYN_EIGEN(pfloor), x) | (x & T{-0.0});
+  return through_eigen(DYN_EIGEN(pfloor), x) | (x & minus_zero<T>());
 #endif
 }
 

@@ -1,6 +1,7 @@
 // Multi-head attention, with PyTorch's arguments and keys.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/nn/layers.hpp>
 
 namespace dyn {
@@ -13,8 +14,8 @@ struct additive_mask : optional_tensor<T> {
   using optional_tensor<T>::optional_tensor;
   template <tensor_of<bool> X>
   additive_mask(X&& hidden)  // NOLINT(google-explicit-constructor)
-      : optional_tensor<T>(dyn::masked_fill(dyn::zeros<T>(hidden.shape()), hidden,
-                                            -std::numeric_limits<double>::infinity())) {}
+      : optional_tensor<T>(
+            dyn::masked_fill(dyn::zeros<T>(hidden.shape()), hidden, -detail::infinity<double>())) {}
 };
 
 }  // namespace detail
@@ -191,8 +192,7 @@ struct basic_multihead_attention {
     if (pairs && pairs->rank() == 3)
       add(*pairs, "attn_mask", {sizes[0] * sizes[1], sizes[2], sizes[3]}, scores);
     if (pairs && pairs->rank() != 3) add(*pairs, "attn_mask", square, shared);
-    if (is_causal)
-      add(dyn::triu(dyn::full<T>(square, -std::numeric_limits<double>::infinity()), 1), "", square, shared);
+    if (is_causal) add(dyn::triu(dyn::full<T>(square, -detail::infinity<double>()), 1), "", square, shared);
     return mask;
   }
 

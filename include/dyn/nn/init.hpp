@@ -1,6 +1,7 @@
 // The first values of a layer's parameters, drawn as PyTorch draws them.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/core/linking.hpp>
 #include <dyn/nn/members.hpp>
 #include <dyn/ops/list.hpp>
@@ -16,7 +17,7 @@ template <class T>
 parameter<T> unset_parameter(const shape& sizes) {
   check_sizes("skip_init", extents_of(sizes));
   const ref<tensor_data> one = allocate_tensor(dtype_of<T>, {});
-  *reinterpret_cast<T*>(one->first_element()) = T(std::numeric_limits<float>::quiet_NaN());
+  *reinterpret_cast<T*>(one->first_element()) = T(quiet_nan<float>());
   return access::wrap<tensor<T>>(make_tensor(dtype_of<T>, expanded({}, extents_of(sizes)), one->buffer));
 }
 

@@ -1,6 +1,7 @@
 // The optimizers, with PyTorch's options and formulas, and gradient clipping.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/nn/optimizer.hpp>
 #include <dyn/ops/pointwise/list.hpp>
 #include <dyn/ops/reduction/list.hpp>
@@ -138,7 +139,7 @@ tensor<detail::widened<T>> clip_grad_norm(const std::vector<parameter<T>>& param
   }
   if (norms.empty()) return dyn::zeros<wide>({});
   const tensor<wide> total = dyn::norm(dyn::stack(norms), norm_type);
-  if (error_if_nonfinite && !std::isfinite(total.item()))
+  if (error_if_nonfinite && !detail::is_finite(total.item()))
     detail::fail<error>(
         {"clip_grad_norm: the norm of the gradients is ", total.item(), ", so they cannot be clipped"});
   const tensor<wide> factor = dyn::minimum(max_norm / (total + 1e-6), 1);

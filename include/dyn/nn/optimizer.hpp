@@ -1,6 +1,7 @@
 // What the optimizers share: groups of parameters, the state of each, and the count of its steps.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/core/types.hpp>
 #include <dyn/nn/state_dict.hpp>
 
@@ -8,8 +9,8 @@ namespace dyn::detail {
 
 /// Throws unless `low <= value < high`.
 inline void check_option(std::string_view optimizer, std::string_view option, double value, double low = 0,
-                         double high = std::numeric_limits<double>::infinity()) {
-  if (value >= low && value < high) return;
+                         double high = infinity<double>()) {
+  if (!is_nan(value) && value >= low && value < high) return;
   fail<error>({optimizer, ": ", option, " is ", value, ", but must be at least ", low, " and below ", high});
 }
 

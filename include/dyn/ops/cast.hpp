@@ -26,6 +26,7 @@ template <class To, class From>
 inline constexpr op_info cast_info = [] {
   op_info info{.name = op::cast::name,
                .result = dtype_of<To>,
+               .computed = dtype_of<To>,
                .kernel = &kernel_of<term<To, conversion, stream_term<From>>>};
   if constexpr (floating<To> && floating<From>) info.derivative = &passes_gradient;
   return info;

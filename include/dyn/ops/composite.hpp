@@ -48,6 +48,7 @@ inline constexpr op_info composite_info = [] {
                .result = dtype_of<T>,
                .attributes = Op::attributes,
                .infer = Op::infer,
+               .computed = dtype_of<T>,
                .define = &Op::template define<T, More...>,
                .expand = &trace_definition,
                .derivative = derivative_for<Op, T>()};

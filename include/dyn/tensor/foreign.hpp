@@ -1,7 +1,7 @@
 // Makes tensors from other libraries' arrays, and Eigen maps from tensors.
 #pragma once
 
-#include <Eigen/Core>
+#include <dyn/core/eigen.hpp>
 #include <dyn/tensor/multi_array_traits.hpp>
 #include <dyn/tensor/tensor.hpp>
 #include <dyn/trace/call.hpp>

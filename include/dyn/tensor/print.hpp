@@ -1,6 +1,7 @@
 // Prints a tensor in nested brackets, with the columns lined up and the middle of a large one left out.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/tensor/tensor.hpp>
 #include <ostream>
 #include <sstream>
@@ -39,7 +40,7 @@ class tensor_printer {
     number_.str({});
     if constexpr (floating<T>) {
       const auto real = static_cast<std::conditional_t<narrow_float<T>, float, T>>(value);
-      number_ << (std::isnan(real) ? std::abs(real) : real);  // the sign of a NaN means nothing
+      number_ << (is_nan(real) ? std::abs(real) : real);  // the sign of a NaN means nothing
     } else if constexpr (std::same_as<T, std::uint8_t>) {
       number_ << +value;
     } else {

@@ -1,8 +1,8 @@
 // How dyn reads and writes other libraries' arrays. Eigen's and the standard library's are built in.
 #pragma once
 
-#include <Eigen/Core>
 #include <array>
+#include <dyn/core/eigen.hpp>
 #include <dyn/core/shape.hpp>
 #include <span>
 #include <vector>

@@ -162,8 +162,8 @@ class forward_kernel {
     for (; k < count; ++k) score_keys<0>(own, keys, k);
     p_.apply_mask({own.scores, 0}, head, row, 0, 1, count, false);
     std::fill_n(own.scores + count, lanes, minus_infinity<T>);
-    T most = minus_infinity<T>;
-    for (k = 0; k < count; ++k) most = own.scores[k] > most ? own.scores[k] : most;
+    T most = own.scores[0];
+    for (k = 1; k < count; ++k) most = own.scores[k] > most ? own.scores[k] : most;
     packet largest = most;
     const T total = gemm::sum_lanes(exponentiate<T>({own.scores, lanes}, ceil_div(count, lanes), largest));
     std::fill_n(own.sums, gemm::padded<T>(p_.values), T{0});

@@ -5,11 +5,11 @@
 
 #include <cmath>
 #include <cstring>
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/gemm/pack.hpp>
 #include <dyn/kernel/math/exp.hpp>
 #include <dyn/kernel/scratch.hpp>
-#include <limits>
 #include <numeric>
 
 namespace dyn::detail::attention {
@@ -19,7 +19,7 @@ enum slot : std::uint8_t { query, key, value, scale, common_operands };
 enum attribute : std::uint8_t { is_causal, enable_gqa, has_scale, has_mask };
 
 template <class T>
-inline constexpr T minus_infinity = -std::numeric_limits<T>::infinity();
+inline constexpr T minus_infinity = -infinity<T>();
 
 /// The fewest queries that make whole tiles both as rows and as columns.
 template <class T>

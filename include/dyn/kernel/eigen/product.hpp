@@ -2,8 +2,8 @@
 // threads.
 #pragma once
 
-#include <Eigen/Core>
 #include <algorithm>
+#include <dyn/core/eigen.hpp>
 #include <dyn/kernel/gemm/problem.hpp>
 #include <dyn/kernel/scratch.hpp>
 

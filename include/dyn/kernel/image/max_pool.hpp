@@ -1,10 +1,10 @@
 // Finds the largest element of each window, with one image plane in each lane of a packet.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/image/view.hpp>
 #include <dyn/kernel/packet.hpp>
-#include <limits>
 #include <utility>
 
 namespace dyn::detail {
@@ -107,9 +107,7 @@ class max_pool_kernel {
   /// As in PyTorch, the first of equal elements wins, and the last NaN.
   template <bool Locates, bool Adjacent>
   DYN_INLINE winner search(const T* from, const plane_offsets& planes, index_run ys, index_run xs) const {
-    using limits = std::numeric_limits<T>;
-    winner best{limits::has_infinity ? -limits::infinity() : limits::lowest(),
-                static_cast<position>(ys.first), static_cast<position>(xs.first)};
+    winner best{bottom_value<T>(), static_cast<position>(ys.first), static_cast<position>(xs.first)};
     for (std::int64_t y = ys.first; y < ys.last; y += rows_.dilation) {
       for (std::int64_t x = xs.first; x < xs.last; x += columns_.dilation) {
         const T* at = from + y * in_.row_stride + x * in_.column_stride;

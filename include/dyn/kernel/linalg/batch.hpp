@@ -5,7 +5,7 @@
 // nothing.
 #pragma once
 
-#include <Eigen/Core>
+#include <dyn/core/eigen.hpp>
 #include <dyn/kernel/external.hpp>
 #include <exception>
 #include <vector>

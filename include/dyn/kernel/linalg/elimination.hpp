@@ -1,9 +1,12 @@
 // The routines that eliminate: triangular solves, Cholesky, and all that comes from an LU decomposition.
 #pragma once
 
+#include <dyn/core/eigen.hpp>
+
 #include <Eigen/Cholesky>
 #include <Eigen/LU>
 #include <cmath>
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/linalg/batch.hpp>
 #include <limits>
 
@@ -57,7 +60,7 @@ struct cholesky_factor {
     const matrix<Real>& factor = llt.compute(a).matrixLLT();
     // Eigen's test of each pivot lets NaN through.
     for (std::int64_t i = 0; i < a.rows(); ++i) {
-      if (!std::isfinite(factor.coeff(i, i)))
+      if (!is_finite(factor.coeff(i, i)))
         item.refuse("holds NaN or an infinity, or overflows; check the input");
     }
     if (llt.info() != Eigen::Success)

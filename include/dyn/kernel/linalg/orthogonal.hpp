@@ -2,10 +2,13 @@
 // factors one after the other, in row-major order.
 #pragma once
 
+#include <dyn/core/eigen.hpp>
+
 #include <Eigen/Eigenvalues>
 #include <Eigen/QR>
 #include <Eigen/SVD>
 #include <cmath>
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/linalg/batch.hpp>
 
 namespace dyn::detail::matrices {
@@ -16,7 +19,7 @@ template <class Real>
 Real normalise(matrix<Real>& a) {
   Real largest = 0;
   for (std::int64_t i = 0; i < a.size(); ++i) largest = std::max(largest, std::abs(a.coeff(i)));
-  if (largest == 0 || !std::isfinite(largest)) return 1;
+  if (largest == 0 || !is_finite(largest)) return 1;
   const Real scale = std::ldexp(Real{1}, std::ilogb(largest));
   for (std::int64_t i = 0; i < a.size(); ++i) a.coeffRef(i) /= scale;
   return scale;
@@ -26,7 +29,7 @@ Real normalise(matrix<Real>& a) {
 template <class Real>
 void require_finite(const batch_item& item, const matrix<Real>& a) {
   for (std::int64_t i = 0; i < a.size(); ++i) {
-    if (!std::isfinite(a.coeff(i)))
+    if (!is_finite(a.coeff(i)))
       item.refuse("holds NaN or an infinity; replace them first, as with nan_to_num");
   }
 }

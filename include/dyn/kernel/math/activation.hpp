@@ -1,4 +1,4 @@
-// The activation functions that are faster or more accurate whole than composed.
+// The reciprocal root, and the activation functions that are faster or more accurate whole than composed.
 #pragma once
 
 #include <concepts>

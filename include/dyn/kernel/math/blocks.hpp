@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/packet.hpp>
 #include <limits>
 #include <type_traits>
@@ -23,8 +24,8 @@ struct ieee {
   static constexpr T rounder = T(1.5) * first_whole;
   static constexpr T min_normal = std::numeric_limits<T>::min();
   static constexpr T max = std::numeric_limits<T>::max();
-  static constexpr T infinity = std::numeric_limits<T>::infinity();
-  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T infinity = detail::infinity<T>();
+  static constexpr T nan = quiet_nan<T>();
 };
 
 template <class T>
@@ -35,7 +36,7 @@ DYN_INLINE packet<typename ieee<T>::bits> to_bits(packet<T> x) {
 /// -0.0 where the sign bit of `x` is set and +0.0 elsewhere, to be combined with `|` or `^`.
 template <class T>
 DYN_INLINE packet<T> sign_bit(packet<T> x) {
-  return x & T{-0.0};
+  return x & minus_zero<T>();
 }
 
 /// `x` in the lanes where `m` is clear and +0.0 in the others: cheaper than `select`.

@@ -53,7 +53,7 @@ DYN_INLINE packet<T> exp(packet<T> x) {
 /// exp(-|x|) within 1 ulp.
 template <class T>
 DYN_INLINE packet<T> decay(packet<T> x) {
-  const auto [n, r] = reduce_by_ln2(at_least(x | T{-0.0}, -exp_limit<T>));
+  const auto [n, r] = reduce_by_ln2(at_least(x | minus_zero<T>(), -exp_limit<T>));
   return scale(fine_exp_near_zero(r), n);
 }
 

@@ -1,4 +1,4 @@
-// The inverse trigonometric functions, each as a multiple of pi / 4 plus a series in a number below 1/2.
+// Polar coordinates: hypot, and each inverse trigonometric function as a multiple of pi / 4 plus a series.
 #pragma once
 
 #include <concepts>

@@ -65,6 +65,7 @@ inline constexpr op_info order_info = [] {
                .kind = op_kind::external,
                .result = dtype::int64,
                .attributes = sort_attributes,
+               .computed = dtype::int64,
                .run = &order_kernel<T>::run,
                .scratch = &order_kernel<T>::scratch};
   if constexpr (std::same_as<Op, op::topk>) {

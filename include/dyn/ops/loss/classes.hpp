@@ -1,6 +1,7 @@
 // Losses that score a choice among classes.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/ops/loss/labels.hpp>
 #include <dyn/ops/reduction/softmax.hpp>
 
@@ -106,8 +107,7 @@ any_tensor probability_loss(std::span<const any_tensor> in, attribute_values val
   }
   if (values[class_loss::has_weight] != 0) target = target * per_class(widen<T>(in[2]), sizes_of(x));
   const tensor<wide> logs = dyn::log_softmax(x, static_cast<std::int64_t>(axis));
-  const tensor<bool> ruled_out =
-      dyn::logical_and(target == 0, logs == -std::numeric_limits<wide>::infinity());
+  const tensor<bool> ruled_out = dyn::logical_and(target == 0, logs == -infinity<wide>());
   return narrow<T>(reduced_loss<wide>(-dyn::sum(dyn::where(ruled_out, 0, logs) * target, axis), values));
 }
 

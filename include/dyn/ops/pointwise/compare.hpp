@@ -1,9 +1,9 @@
 // Comparisons, logic, and the ops that choose between values. A NaN is never dropped.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/math/choose.hpp>
 #include <dyn/ops/pointwise/define.hpp>
-#include <limits>
 #include <optional>
 
 namespace dyn {
@@ -126,10 +126,7 @@ constexpr operand_type type_of_bound() {
 /// A bound of `clamp` on elements of `T`. An absent one is as far out as `T` goes.
 template <class T, bool Upper, class X>
 decltype(auto) bound_or_limit(X&& bound) {
-  using limits = std::numeric_limits<widened<T>>;
-  [[maybe_unused]] constexpr widened<T> limit = floating<T>
-                                                    ? (Upper ? limits::infinity() : -limits::infinity())
-                                                    : (Upper ? limits::max() : limits::lowest());
+  [[maybe_unused]] const widened<T> limit = Upper ? top_value<widened<T>>() : bottom_value<widened<T>>();
   if constexpr (no_bound<X>)
     return widened<T>{limit};
   else if constexpr (optional_scalar<X>)

@@ -60,6 +60,7 @@ struct pointwise_signature<Op, std::index_sequence<Slots...>, Args...> {
         .result = dtype_of<result>,
         .scalar_types = {dtype_of<stored<Slots>>...},
         .promote = {promotion<Slots, Args>()...},
+        .computed = dtype_of<result>,
         .kernel =
             &kernel_of<term<result, Op, typename as_leaf<decltype(operand_term<Slots, Args>())>::type...>>};
     info.derivative = derivative_for<Op, result, ((tensor_like<Args> ? 0U : 1U << Slots) | ... | 0U)>();

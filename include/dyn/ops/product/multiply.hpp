@@ -45,9 +45,8 @@ inline constexpr op_info rounding_info{
 /// floats.
 template <const op_info& Wide, class Narrow, class T>
 inline constexpr auto autocast_infos = [] {
-  std::array<op_info, 4> infos{};
+  std::array<op_info, 4> infos{Wide, Wide, Wide, Wide};
   for (dim_set rounded = 0; rounded < infos.size(); ++rounded) {
-    infos[rounded] = Wide;
     for (std::size_t k = 0; k < 2; ++k)
       infos[rounded].promote[k] = has(rounded, k) ? nullptr : &rounding_info<Narrow, T>;
     infos[rounded].promote[2] = cast_between<float, T>();

@@ -1,12 +1,12 @@
 // Reductions along any axes.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/fold.hpp>
 #include <dyn/ops/composite.hpp>
 #include <dyn/ops/pointwise/arithmetic.hpp>
 #include <dyn/ops/pointwise/compare.hpp>
 #include <dyn/ops/shape/views.hpp>
-#include <limits>
 
 namespace dyn {
 
@@ -70,8 +70,7 @@ struct amax : detail::families::reduction {
   template <class T>
   using kernels = std::conditional_t<std::same_as<T, bool>, any, amax>;
   template <class Lane>
-  static constexpr Lane identity =
-      std::integral<Lane> ? std::numeric_limits<Lane>::lowest() : -std::numeric_limits<Lane>::infinity();
+  static constexpr Lane identity = detail::bottom_value<Lane>();
   DYN_INLINE static auto combine(auto a, auto b) { return maximum::apply(b, a); }
 };
 
@@ -81,8 +80,7 @@ struct amin : detail::families::reduction {
   template <class T>
   using kernels = std::conditional_t<std::same_as<T, bool>, all, amin>;
   template <class Lane>
-  static constexpr Lane identity =
-      std::integral<Lane> ? std::numeric_limits<Lane>::max() : std::numeric_limits<Lane>::infinity();
+  static constexpr Lane identity = detail::top_value<Lane>();
   DYN_INLINE static auto combine(auto a, auto b) { return minimum::apply(b, a); }
 };
 

@@ -1,6 +1,7 @@
 // Ops on sums of exponentials. Each takes the largest element off first, so that none overflows.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/ops/pointwise/math.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
 #include <dyn/ops/shape/factories.hpp>
@@ -70,7 +71,7 @@ struct logsumexp {
     const dims axes = detail::as_dims(values[0]);
     const tensor<wide> peak = detail::peak_of(x, axes);
     // An infinite peak would be taken from itself.
-    const tensor<wide> shift = dyn::where(dyn::abs(peak) == std::numeric_limits<wide>::infinity(), 0, peak);
+    const tensor<wide> shift = dyn::where(dyn::abs(peak) == detail::infinity<wide>(), 0, peak);
     tensor<wide> y = detail::log_total(x, shift, axes) + shift;
     if (values[1] == 0) y = dyn::squeeze(std::move(y), axes);
     return detail::narrow<T>(std::move(y));

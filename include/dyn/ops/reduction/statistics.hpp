@@ -1,6 +1,7 @@
 // Variance, standard deviation and vector norms.
 #pragma once
 
+#include <dyn/core/floats.hpp>
 #include <dyn/ops/pointwise/math.hpp>
 #include <dyn/ops/pointwise/rounding.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
@@ -55,7 +56,7 @@ struct norm_order {
   // NOLINTEND(google-explicit-constructor)
 
   kind formula() const {
-    if (std::isinf(p)) return p > 0 ? largest : smallest;
+    if (is_infinite(p)) return p > 0 ? largest : smallest;
     return p == 0 ? count : p == 1 ? absolute : p == 2 ? euclidean : p < 0 ? negative : positive;
   }
 };

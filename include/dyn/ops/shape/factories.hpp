@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <dyn/core/floats.hpp>
 #include <dyn/ops/composite.hpp>
 #include <dyn/ops/pointwise/signature.hpp>
 #include <dyn/ops/shape/views.hpp>
@@ -75,7 +76,9 @@ std::int64_t arange_count(Wide start, Wide stop, Wide step) {
   const auto refuse = [&](const char* problem) {
     fail<shape_error>({"arange: from ", start, " to ", stop, " by ", step, problem});
   };
-  if (step == 0 || (step > 0 ? !(start <= stop) : !(start >= stop)) || std::isnan(static_cast<double>(step)))
+  const auto is_number = [](Wide x) { return !is_nan(static_cast<double>(x)); };
+  if (!is_number(start) || !is_number(stop) || !is_number(step) || step == 0 ||
+      (step > 0 ? start > stop : start < stop))
     refuse(" never arrives; check the step and its sign");
   if constexpr (std::integral<Wide>) {
     const auto distance = [](Wide a, Wide b) {
@@ -86,7 +89,8 @@ std::int64_t arange_count(Wide start, Wide stop, Wide step) {
     return static_cast<std::int64_t>(count);
   } else {
     const double count = std::ceil((stop - start) / step);
-    if (!(count <= static_cast<double>(max_elements))) refuse(" overflows the limit on elements");
+    if (!is_finite(count) || count > static_cast<double>(max_elements))
+      refuse(" overflows the limit on elements");
     return static_cast<std::int64_t>(count);
   }
 }

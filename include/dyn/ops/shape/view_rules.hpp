@@ -176,6 +176,7 @@ inline constexpr op_info view_info = [] {
                .result = dtype_of<T>,
                .attributes = Op::attributes,
                .infer = &viewed_sizes,
+               .computed = dtype_of<T>,
                .view = &Op::view,
                .derivative = derivative_for<Op, T>()};
   if constexpr (requires { &Op::infer; }) info.infer = &Op::infer;
