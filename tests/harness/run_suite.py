@@ -104,6 +104,12 @@ def matching(words: list[str], options: list[str], checks: list[Check]) -> list[
     ]
 
 
+def launched(check: Check, launcher: list[str], build: Path) -> Check:
+    """Puts an emulator before a program that was built for another processor. Scripts run as they are."""
+    is_built = Path(check.command[0]).is_relative_to(build)
+    return replace(check, command=launcher + check.command) if is_built else check
+
+
 def run(check: Check, show_output: bool) -> tuple[int, int]:
     """Returns how many passed and failed; a check that is not a doctest program counts as one."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -151,6 +157,7 @@ def main() -> int:
         + ", ".join(f"{short} ({long})" for short, long in DOCTEST_OPTIONS.items()),
     )
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--launcher", type=str.split, default=[], help=argparse.SUPPRESS)
     parser.add_argument("--skip", action="append", default=[], help=argparse.SUPPRESS)
     parser.add_argument(
         "filters",
@@ -179,6 +186,7 @@ def main() -> int:
     if words or options:
         checks = matching(words, options, checks)
     checks = [check for check in checks if check.suite not in arguments.skip]
+    checks = [launched(check, arguments.launcher, arguments.build) for check in checks]
 
     targets = sorted({target for check in checks for target in check.targets})
     if targets and subprocess.run(["ninja", "-C", arguments.build, f"-j{JOBS}", "-k0", *targets]).returncode:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstddef>
@@ -9,7 +10,6 @@
 #include <numbers>
 #include <random>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -171,7 +171,7 @@ class sampler {
   T next() { return random_() % 2 ? magnitude() : -magnitude(); }
 
   /// A base and an exponent, mostly with a power that is neither zero nor infinite.
-  std::pair<T, T> next_power() {
+  std::array<T, 2> next_power() {
     const T x = random_() % 2 ? uniform(0.5, 2) : next();
     if (random_() % 8 == 0) return {x, next()};
     const long double reach = -1.02L * std::log(limits::denorm_min());
@@ -180,7 +180,7 @@ class sampler {
   }
 
   /// Two inputs, often of a similar size, and sometimes with a quotient that is nearly an integer.
-  std::pair<T, T> next_pair() {
+  std::array<T, 2> next_pair() {
     const T x = next();
     switch (random_() % 4) {
       case 0: return {x, next()};
@@ -257,8 +257,11 @@ worst_case worst_ulp(const binary_function<T>& f, std::size_t count) {
   worst_case worst;
   for (std::size_t done = 0; done < count; done += packet<T>::lanes) {
     T x[packet<T>::lanes], y[packet<T>::lanes];
-    for (std::size_t i = 0; i < packet<T>::lanes; ++i)
-      std::tie(x[i], y[i]) = f.name == "pow" ? random.next_power() : random.next_pair();
+    for (std::size_t i = 0; i < packet<T>::lanes; ++i) {
+      const std::array<T, 2> pair = f.name == "pow" ? random.next_power() : random.next_pair();
+      x[i] = pair[0];
+      y[i] = pair[1];
+    }
     const packet<T> got = f.fast(packet<T>::load(x), packet<T>::load(y));
     for (std::size_t i = 0; i < packet<T>::lanes; ++i)
       worst.see(ulp_error(got[i], f.exact(x[i], y[i])), x[i], y[i]);

@@ -1,0 +1,20 @@
+// The math functions as -ffast-math compiles them, for a file that is built without it to judge.
+#pragma once
+
+#include <dyn/kernel/packet.hpp>
+#include <vector>
+
+namespace fast_math {
+
+/// Each list is in the order of its namesake in kernel/math_cases.hpp.
+template <class T>
+struct compiled_functions {
+  using packet = dyn::detail::simd::packet<T>;
+
+  compiled_functions();
+
+  std::vector<packet (*)(packet)> functions, exact_functions, gelu_forms;
+  std::vector<packet (*)(packet, packet)> binary_functions;
+};
+
+}  // namespace fast_math
