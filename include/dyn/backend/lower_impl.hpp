@@ -1,6 +1,7 @@
 // Translates a graph into a program, one node at a time.
 #pragma once
 
+#include <cstdlib>
 #include <dyn/backend/program.hpp>
 #include <dyn/core/thread_state.hpp>
 
@@ -59,6 +60,20 @@ class lowering {
 
   reading dense_copy(const reading& from) {
     return p_.add_copy(from, dense(from.view.sizes, memory_order(from.view)), node_);
+  }
+
+  /// The home of a buffer that `part` fills much of. Eigen's arrays are column-major by default, and a
+  /// row-major buffer among them would make each loop that reads both transpose one.
+  [[gnu::cold]] static layout home_around(const extents& sizes, const layout& part) {
+    bool is_column_major = part.rank() == sizes.size();
+    dim_order order;
+    for (std::size_t d = sizes.size(); d-- > 0 && is_column_major;) {
+      const std::int64_t stride = std::abs(hint(part.strides[d]));
+      is_column_major =
+          hint(part.sizes[d]) > 1 && stride > (d == 0 ? 0 : std::abs(hint(part.strides[d - 1])));
+      order.push_back(static_cast<std::uint8_t>(d));
+    }
+    return is_column_major ? dense(sizes, order) : dense(sizes);
   }
 
   reading cast(const op_info* conversion, reading from) {
@@ -139,7 +154,11 @@ class lowering {
     axis_map axes;
     const bool is_whole_buffer =
         (!source.is_leaf() || source.what == role::input) && is_dense(base.view) && p_.match_axes(base, axes);
-    if (!is_whole_buffer) base = dense_copy(base);
+    if (!is_whole_buffer) {
+      const bool has_no_order = footprint(base.view) <= 1;  // as zeros and the border of a pad
+      base = has_no_order ? p_.add_copy(base, home_around(base.view.sizes, value.view), node_)
+                          : dense_copy(base);
+    }
     // `bits` says that the caller's elements are copied whether or not the buffer is shared.
     const id whole = p_.add({.what = role::assemble,
                              .type = op.computed,
@@ -154,7 +173,10 @@ class lowering {
   }
 
   [[gnu::cold]] reading concat(const instruction& i, span<const reading> parts, std::size_t dim) {
-    const layout home = dense(i.domain);
+    const reading* largest = &parts[0];
+    for (const reading& part : parts)
+      largest = footprint(part.view) > footprint(largest->view) ? &part : largest;
+    const layout home = home_around(i.domain, largest->view);
     const id whole = p_.add({.what = role::assemble, .type = i.type, .node = node_, .home = home}, {});
     sym_int start = 0;
     for (const reading& part : parts) {

@@ -1,0 +1,39 @@
+// What is built around Eigen's column-major arrays stays column-major, so that no later loop has to
+// transpose.
+#include "support/expect.hpp"
+
+using namespace expect;
+using dyn::slice;
+
+namespace {
+
+bool compiles_to_column_major(const body& fn, bool dynamic) {
+  const floats result = dyn::compile(fn, {.dynamic = dynamic})().as<float>();
+  return dyn::to_eigen(result).rowStride() == 1;
+}
+
+floats spread(const floats& x) {
+  floats wide = dyn::zeros<float>({2, 5});
+  wide.set({slice(), slice(0, dyn::end, 2)}, x);
+  return wide;
+}
+
+}  // namespace
+
+TEST_CASE(
+    "pad, cat, roll and set on zeros keep the order of a column-major operand, and of a row-major one") {
+  const Eigen::ArrayXXf by_column{{0, 1, 2}, {3, 4, 5}};
+  for (const bool column_major : {false, true}) {
+    const floats x = column_major ? dyn::borrow(by_column) : counting({2, 3});
+    const auto check = [&](const body& fn, const dyn::shape& sizes, const numbers& wanted) {
+      CHECK(gives(fn, sizes, wanted));
+      for (const bool dynamic : {false, true}) CHECK(compiles_to_column_major(fn, dynamic) == column_major);
+      CHECK(gives(LATER(flatten(fn().as<float>())), wanted));
+    };
+    check(LATER(pad(x + x, {1, 0, 0, 1})), {3, 4}, {0, 0, 2, 4, 0, 6, 8, 10, 0, 0, 0, 0});
+    check(LATER(pad(x, {1, 0}, "reflect")), {2, 4}, {1, 0, 1, 2, 4, 3, 4, 5});
+    check(LATER(dyn::cat({x[slice(1, 2)], x})), {3, 3}, {3, 4, 5, 0, 1, 2, 3, 4, 5});
+    check(LATER(roll(x, 1, 1)), {2, 3}, {2, 0, 1, 5, 3, 4});
+    check(LATER(spread(x)), {2, 5}, {0, 0, 1, 0, 2, 3, 0, 4, 0, 5});
+  }
+}
