@@ -20,6 +20,8 @@ TEST_CASE("mismatched shapes") {
   CHECK(refuses<shape_error>(LATER(x * x + y), {"add", "[2, 3]", "[4]"}));
   CHECK(refuses<shape_error>(LATER(where(x > 0, x, y)), {"where", "[2, 3]", "[4]"}));
   CHECK(refuses<shape_error>(LATER(y + floats{}), {"add", "[4]", "[0]"}));
+  CHECK(refuses<shape_error>(LATER(dot(x, x)), {"dot", "[2, 3]", "matmul"}));
+  CHECK(refuses<shape_error>(LATER(dot(y, floats{1})), {"dot", "[4]", "[1]"}));
   CHECK(refuses<shape_error>(LATER(reshape(x, {5})), {"reshape", "[2, 3]", "[5]"}));
   CHECK(refuses<shape_error>(LATER(reshape(x, {4, -1})), {"reshape", "[2, 3]", "[4, -1]"}));
   CHECK(refuses<shape_error>(LATER(reshape(x, {-1, -1})), {"reshape", "[-1, -1]"}));

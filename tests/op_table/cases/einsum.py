@@ -35,5 +35,6 @@ row(
     types=DOUBLE,
 )
 
+row("dot", "dot(a, b)", a=real(19), b=real(19), types=DOUBLE)
 row("outer", "outer(a, b)", a=real(3), b=real(4), types=("float64", "half", "int32"))
 row("outer mixed", "outer(a, b)", a=real(3, type="int64"), b=real(4), types=DOUBLE)

@@ -1,6 +1,7 @@
 // Matrix products.
 #pragma once
 
+#include <dyn/ops/product/dot.hpp>
 #include <dyn/ops/product/einsum.hpp>
 #include <dyn/ops/product/linear.hpp>
 #include <dyn/ops/product/matmul.hpp>

@@ -1,0 +1,21 @@
+// The dot product of two vectors.
+#pragma once
+
+#include <dyn/ops/reduction/reduce.hpp>
+
+namespace dyn {
+
+/// The sum of the products of two vectors of one length and element type. A graph holds it as `mul` and
+/// `sum`, so it fuses with what computes them, and integers give int64.
+template <detail::tensor_like A, detail::tensor_like B>
+detail::tensor_like auto dot(A&& a, B&& b, std::source_location where = std::source_location::current()) {
+  static_assert(std::same_as<detail::element_of<A>, detail::element_of<B>>,
+                "dyn::dot needs two tensors of one element type; convert one with dyn::cast");
+  if (a.rank() != 1 || b.rank() != 1 || size_of(a, 0) != size_of(b, 0)) {
+    detail::fail<shape_error>({"dot: the shapes ", detail::sizes_of(a), " and ", detail::sizes_of(b),
+                               " are not two vectors of one length; for matrices, use matmul or sum(a * b)"});
+  }
+  return dyn::sum(dyn::mul(std::forward<A>(a), std::forward<B>(b), where), {}, false, where);
+}
+
+}  // namespace dyn
