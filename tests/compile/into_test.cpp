@@ -27,6 +27,19 @@ TEST_CASE("into fills vectors, spans and arrays") {
   CHECK(one[0] == 66);
 }
 
+TEST_CASE("into writes a result of one element to a number") {
+  const auto f = dyn::compile([](const floats& x) { return std::tuple(twice(x), sum(x)); });
+  vector out;
+  float total = 0;
+  f.into(std::tie(out, total), vector{1, 2});
+  CHECK(out == vector{2, 4});
+  CHECK(total == 3);
+  compile(twice).into(total, vector{5});
+  CHECK(total == 10);
+  CHECK(throws<dyn::shape_error>([&] { compile(twice).into(total, out); }, {"[2]", "one number"}));
+  CHECK(total == 10);
+}
+
 TEST_CASE("into fills Eigen arrays of either order, and only the block that it is given") {
   const auto f = compile(twice);
   const floats x = counting({2, 3});

@@ -73,6 +73,17 @@ delivery deliver_one(Target& target, Result&& result, std::size_t position) {
   return item;
 }
 
+/// A variable takes a result of one element.
+template <element Number, tensor_like Result>
+delivery deliver_one(Number& target, Result&& result, std::size_t position) {
+  if (const extents& sizes = access::data(result).view.sizes; volume(sizes) != 1) {
+    fail<shape_error>({"into: result ", position, " has the shape ", sizes,
+                       ", but its target is one number; reduce the result, or pass an array"});
+  }
+  std::span<Number, 1> array(&target, 1);
+  return deliver_one(array, std::forward<Result>(result), position);
+}
+
 template <class Target>
 concept writes_through = std::is_reference_v<Target> || requires { requires traits_of<Target>::is_view; };
 
