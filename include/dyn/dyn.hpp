@@ -1,6 +1,10 @@
 // dyn: torch.compile for C++. This header gives everything that needs only Eigen and Boost.Hana.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "dyn needs C++20: compile with -std=c++20"
+#endif
+
 #include <dyn/autograd/function.hpp>
 #include <dyn/autograd/gradients.hpp>
 #include <dyn/compile/allow_in_graph.hpp>

@@ -25,8 +25,9 @@ template <class Fn, class... Args>
 constexpr bool check_callable() {
   static_assert(
       std::is_invocable_v<Fn&, passed<Args>...>,
-      "dyn: the compiled function cannot take these arguments. An array arrives as a temporary dyn::tensor, "
-      "so take it by value or const reference; pass std::ref(array) to get the array itself");
+      "dyn: the compiled function cannot take these arguments; check their number. An array arrives as a "
+      "temporary dyn::tensor of its element type, so make its parameter auto or const auto&, not auto& or an "
+      "Eigen type; pass std::ref(array) to get the array itself");
   return std::is_invocable_v<Fn&, passed<Args>...>;
 }
 
@@ -84,8 +85,8 @@ class compiled_function {
     }
   }
 
-  /// Writes the result into an array, or several results into `std::tie(...)` of arrays. A target may be an
-  /// argument too. It must have its result's shape, or be empty and resizable.
+  /// Writes the result into an array or a number, or several results into `std::tie(...)` of those. A target
+  /// may be an argument too. It must have its result's shape, or be empty and resizable.
   template <class Targets, class... Args>
   void into(Targets&& out, Args&&... args) const {
     static_assert(

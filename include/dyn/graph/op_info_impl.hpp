@@ -1,6 +1,7 @@
 // Applies an op's shape rule.
 #pragma once
 
+#include <algorithm>
 #include <dyn/graph/op_info.hpp>
 
 namespace dyn::detail {
@@ -12,9 +13,11 @@ DYN_CORE extents infer_shape(const op_info& op, operand_shapes shapes, attribute
   } else {
     for (const extents* shape : shapes) {
       if (!broadcast_with(sizes, *shape)) {
+        const bool could_be_product = op.name == "mul" && std::max(sizes.size(), shape->size()) > 1;
         fail<shape_error>(
             {op.name, ": the shapes ", sizes, " and ", *shape,
-             " do not broadcast; counted from the right, each pair of sizes must be equal or hold a 1"});
+             " do not broadcast; counted from the right, each pair of sizes must be equal or hold a 1",
+             could_be_product ? ". * is elementwise: for a matrix product, write matmul(a, b)" : ""});
       }
     }
   }

@@ -7,8 +7,19 @@
 #include <dyn/kernel/term.hpp>
 #include <dyn/tensor/fixed.hpp>
 #include <dyn/tensor/tensor.hpp>
+#include <string_view>
 
 namespace dyn {
+
+namespace detail {
+
+/// Puts all types in some order.
+template <class X>
+consteval std::string_view sort_key() {
+  return __PRETTY_FUNCTION__;
+}
+
+}  // namespace detail
 
 /// The result of `Op` on `Args`, each a temporary's `expr`, a `tensor` for a named value, or a scalar's type.
 ///
@@ -20,6 +31,12 @@ class expr : public tensor<T> {
   expr(const expr&) = default;
   expr(expr&&) noexcept = default;
   ~expr() = default;
+  /// Lets `flag ? a + 1 : a * 2` compile, for which just one of the two types must convert to the other. As
+  /// after an assignment, the type then names ops that the value may not have; their kernel is not used.
+  template <class OtherOp, class... OtherArgs>
+    requires(detail::sort_key<expr<T, OtherOp, OtherArgs...>>() < detail::sort_key<expr>())
+  expr(const expr<T, OtherOp, OtherArgs...>& other)  // NOLINT(google-explicit-constructor)
+      : tensor<T>(other) {}
 
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment,performance-noexcept-move-constructor)
   expr& operator=(const expr& other) & { return operator= <const expr&>(other); }

@@ -80,11 +80,17 @@ ref<tensor_data> from_nested_list(const nested_list<T>& list) {
   return result;
 }
 
+/// All of these reach a tensor as a conversion to `bool`.
+inline constexpr std::string_view for_each_element =
+    ". To act on each element, write where(c, a, b) for if and ?:, & and | for && and ||, and maximum and "
+    "minimum for std::max and std::min";
+
 template <class T>
-T only_element(std::string_view op, const tensor_data& tensor, std::source_location where) {
+T only_element(std::string_view op, const tensor_data& tensor, std::source_location where,
+               std::string_view alternative) {
   if (volume(tensor.view.sizes) != 1) {
     fail<shape_error>({op, " needs one element, but the tensor has the shape ", tensor.view.sizes,
-                       "; reduce it first, as with sum, all or any"});
+                       "; reduce it first, as with sum, all or any", alternative});
   }
   return *reinterpret_cast<const T*>(read_elements(op, tensor, where).first_element());
 }

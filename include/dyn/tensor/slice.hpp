@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <dyn/core/refusal.hpp>
 #include <dyn/core/shape.hpp>
 #include <optional>
 #include <utility>
@@ -31,7 +32,7 @@ struct slice {
   /// The whole dimension.
   slice() = default;
   slice(bound first, bound last, sym_int stride = 1) : start(first), stop(last), step(stride) {}
-  explicit slice(bound) = delete;  // write slice(0, n) or slice(n, dyn::end)
+  DYN_REFUSE("a slice needs both bounds; write slice(0, n) or slice(n, dyn::end)", explicit slice(bound));
 
   bound start = end;
   bound stop = end;

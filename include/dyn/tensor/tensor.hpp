@@ -2,6 +2,8 @@
 #pragma once
 
 #include <dyn/core/any_tensor.hpp>
+#include <dyn/core/refusal.hpp>
+#include <dyn/tensor/absent_members.hpp>
 #include <dyn/tensor/host.hpp>
 #include <dyn/tensor/slice.hpp>
 #include <dyn/trace/dispatch.hpp>
@@ -24,6 +26,13 @@ concept operand_like = tensor_like<X> || scalar_like<X>;
 template <class X, class T>
 concept tensor_of = tensor_like<X> && std::same_as<element_of<X>, T>;
 
+template <class X, class T>
+concept tensor_not_of = tensor_like<X> && !cell_like<X> && !tensor_of<X, T>;
+
+/// An Eigen matrix or array that owns its elements.
+template <class X>
+concept eigen_plain = std::same_as<X, typename X::PlainObject>;
+
 /// Offers the kernel of the statement that `X` is the type of. Specialised for expressions.
 template <class X>
 struct statement_kernel {
@@ -34,10 +43,10 @@ struct statement_kernel {
 template <tensor_like X>
 tensor_handle settle(X&& x) {
   statement_kernel<std::remove_cvref_t<X>>::offer(x);
-  if constexpr (cell_like<X>)
+  if constexpr (cell_like<X> || std::is_lvalue_reference_v<X>)
     return access::whole(x);
   else
-    return std::forward<X>(x).handle_;
+    return std::move(access::whole(x));
 }
 
 }  // namespace detail
@@ -45,7 +54,7 @@ tensor_handle settle(X&& x) {
 /// An array of `T` with up to `max_rank` dimensions. Copying, slicing and transposing it take constant time,
 /// and changing one tensor never changes another.
 template <class T>
-class tensor {
+class tensor : public detail::absent::members {
   static_assert(
       element<T>,
       "dyn::tensor holds bool, uint8_t, int32_t, int64_t, float, double, dyn::half or dyn::bfloat16");
@@ -64,7 +73,7 @@ class tensor {
   tensor(X&& x) : handle_(detail::settle(std::forward<X>(x))) {}  // NOLINT(google-explicit-constructor)
   ~tensor() = default;
 
-  // Only a variable can be assigned. To change part of one, write t.set({0}, row), not t[0] = row.
+  // Only a variable can be assigned.
   tensor& operator=(const tensor& other) & { return assign(other.handle_); }
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace, keeping the old value may allocate
   tensor& operator=(tensor&& other) & { return assign(std::move(other.handle_)); }
@@ -73,8 +82,6 @@ class tensor {
   tensor& operator=(X&& x) & {
     return assign(detail::settle(std::forward<X>(x)));
   }
-  template <class X>
-  void operator=(X&&) && = delete;  // t[0] = row would change a temporary: write t.set({0}, row)
 
   // None of these breaks a graph.
   dyn::shape shape() const { return sizes(); }
@@ -86,11 +93,12 @@ class tensor {
 
   /// The only element. Breaks a graph.
   T item(std::source_location where = std::source_location::current()) const {
-    return detail::only_element<T>("item", detail::access::data(*this), where);
+    return detail::only_element<T>("item", detail::access::data(*this), where, ", or use to_vector");
   }
   /// Whether the only element is not zero. Breaks a graph.
   explicit operator bool() const {
-    return detail::only_element<T>("a branch", detail::access::data(*this), {}) != T(0);
+    return detail::only_element<T>("a branch", detail::access::data(*this), {}, detail::for_each_element) !=
+           T(0);
   }
   /// The elements, with the last dimension running fastest. Breaks a graph.
   std::vector<T> to_vector(std::source_location where = std::source_location::current()) const {
@@ -144,10 +152,39 @@ class tensor {
   /// Replaces a leaf's gradient with a tensor of the leaf's shape.
   void set_grad(const tensor& gradient) const;
 
+  // Likely mistakes. None of these can be called.
+  // NOLINTBEGIN(google-explicit-constructor)
+  DYN_REFUSE_FOR(detail::tensor_not_of<T> X, "the element types differ; convert with dyn::cast<T>(t)",
+                 tensor(const X&));
+  DYN_REFUSE_FOR(detail::eigen_plain X,
+                 "make a tensor of an array with dyn::from(array) or dyn::borrow(array)", tensor(const X&));
+  DYN_REFUSE_FOR(std::integral Size, "for a tensor of these sizes, write dyn::zeros<T>({rows, columns})",
+                 explicit tensor(Size, ...));
+  DYN_REFUSE_FOR(detail::eigen_plain X,
+                 "to get an Eigen array, write f.into(array, x) or dyn::to_eigen(t)", operator X() const);
+  // For GCC, `volatile` keeps `array = t` from meaning Eigen's assignment of one number as well.
+  DYN_REFUSE("a tensor is not a number: read one with t.item(), and write sin(t), not std::sin(t)",
+             operator volatile T&() const);
+  // NOLINTEND(google-explicit-constructor)
+  DYN_REFUSE_FOR(class X, "this would change a temporary; for t[i] = value, write t.set({i}, value)",
+                 void operator=(X&&) &&);
+  DYN_REFUSE_FOR(detail::tensor_not_of<T> X, "the element types differ; convert with dyn::cast<T>(t)",
+                 void operator=(const X&) &);
+  DYN_REFUSE_FOR(detail::eigen_plain X,
+                 "make a tensor of an array with dyn::from(array) or dyn::borrow(array)",
+                 void operator=(const X&) &);
+  DYN_REFUSE_FOR(detail::number X, "to fill a tensor, write t = dyn::full_like(t, value)",
+                 void operator=(X) &);
+  DYN_REFUSE_FOR(class X, "this would change a temporary; for t[i] += x, write t.set({i}, t[i] + x)",
+                 void operator+=(X&&) &&);
+  DYN_REFUSE_FOR(class X, "this would change a temporary; for t[i] -= x, write t.set({i}, t[i] - x)",
+                 void operator-=(X&&) &&);
+  DYN_REFUSE("for t(i, j), read t.index({i, j}) and write t.set({i, j}, value)",
+             void operator()(const index_item&, ...) const);
+  DYN_REFUSE("the number of elements is t.numel(), and one size is t.size(dim)", void size() const);
+
  private:
   friend struct detail::access;
-  template <detail::tensor_like X>
-  friend detail::tensor_handle detail::settle(X&& x);
 
   const detail::extents& sizes() const { return detail::access::data(*this).view.sizes; }
   tensor& assign(detail::tensor_handle value) {
