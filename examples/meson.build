@@ -9,6 +9,8 @@ endif
 # These share the separately compiled core, as a larger program would.
 executable('convert', 'convert.cpp', dependencies: [dyn_core_dep, has_json ? [] : disabler()])
 executable('fit', 'fit.cpp', dependencies: dyn_core_dep)
+executable('poisson', 'poisson.cpp', dependencies: dyn_core_dep)
+executable('spectrum', 'spectrum.cpp', dependencies: dyn_core_dep)
 subdir('train')
 subdir('serve')
 

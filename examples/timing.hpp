@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstddef>
 
 /// The median of several runs, so that a slow first one does not count.
+template <std::size_t Runs = 31>
 double milliseconds(const auto& work) {
-  std::array<double, 31> runs{};
+  std::array<double, Runs> runs{};
   for (double& run : runs) {
     const auto start = std::chrono::steady_clock::now();
     work();
