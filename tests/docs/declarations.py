@@ -51,7 +51,8 @@ def parse(text: str) -> list[str]:
             open_groups[-1].append(group)
             open_groups.append(group.items)
         elif match[0] in (")", "]", "}"):
-            open_groups.pop()
+            if open_groups.pop() == ["["] and match[0] == "]":
+                open_groups[-1].pop()  # an attribute
         else:
             open_groups[-1].append(match[0])
     [items] = open_groups
