@@ -52,7 +52,6 @@
 #include <dyn/kernel/loop_kernel_impl.hpp>
 #include <dyn/kernel/parallel_impl.hpp>
 #include <dyn/kernel/schedule_impl.hpp>
-#include <dyn/kernel/tiling_impl.hpp>
 #include <dyn/passes/rematerialize_impl.hpp>
 #include <dyn/passes/resolve_impl.hpp>
 #include <dyn/passes/static_memory_impl.hpp>

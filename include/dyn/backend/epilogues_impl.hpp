@@ -11,6 +11,8 @@ class epilogue_finder {
   /// An op may wait for this many small loops, which prepare a scale or a bias for its epilogue. It waits for
   /// nothing else, since that would keep its operands in memory for longer.
   static constexpr id most_passed = 4;
+  /// A matrix with fewer elements is small, and more elements than the second in all make many of them.
+  static constexpr std::int64_t small_matrix = 64, many_elements = 4096;
 
  public:
   explicit epilogue_finder(fused_layout& plan) : plan_(plan) {}
@@ -61,8 +63,8 @@ class epilogue_finder {
     const layout& view = loop.arrays[loop.lead].view;
     const dim_order order = memory_order(view);
     const std::size_t rank = order.size();
-    if (rank < 3 || hint(view.sizes[order[rank - 1]]) * hint(view.sizes[order[rank - 2]]) >= 64 ||
-        volume(view.sizes) <= 4096)
+    if (rank < 3 || hint(view.sizes[order[rank - 1]]) * hint(view.sizes[order[rank - 2]]) >= small_matrix ||
+        volume(view.sizes) <= many_elements)
       return false;
     for (const plan_array& array : loop.arrays) {
       if (footprint(array.view) > 1 && footprint(array.view) < volume(view.sizes)) return true;

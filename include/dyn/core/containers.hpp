@@ -48,6 +48,8 @@ class per_dim {
 using dim_set = unsigned;
 constexpr dim_set dim_bit(std::size_t dim) { return 1U << dim; }
 constexpr bool has(dim_set set, std::size_t dim) { return (set & dim_bit(dim)) != 0; }
+/// The lowest of a set's dimensions, as a set.
+constexpr dim_set first_of(dim_set set) { return set & (0 - set); }
 constexpr dim_set first_dims(std::size_t count) { return dim_bit(count) - 1; }
 
 class untyped_list {

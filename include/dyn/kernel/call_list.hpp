@@ -7,7 +7,7 @@
 
 #include <dyn/kernel/copy.hpp>
 #include <dyn/kernel/loop.hpp>
-#include <dyn/kernel/loop_kernel_impl.hpp>
+#include <dyn/kernel/operand_buffer.hpp>
 
 namespace dyn::detail {
 

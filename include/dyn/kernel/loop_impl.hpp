@@ -26,18 +26,25 @@ DYN_CORE void run_loop(const loop_schedule& schedule, const stream_start* stream
   }
 }
 
+/// The part of the loop's own rows that starts at element `first`.
+DYN_CORE void run_epilogue_rows(const epilogue_schedule& schedule, const stream_start* streams,
+                                std::byte* scratch, std::int64_t first, std::int64_t rows,
+                                std::int64_t columns) {
+  if (rows == 0 || columns == 0) return;
+  const std::int64_t length = schedule.any_box.extents[0];
+  const bool whole = schedule.has_short_rows && columns == length;
+  tile_walker(whole ? schedule.whole_rows : schedule.any_box, streams, scratch, 0)
+      .run_rows(first / length, rows, first % length, columns);
+}
+
 DYN_CORE void run_epilogue(const epilogue_schedule& schedule, const stream_start* streams, std::byte* scratch,
                            const result_box& box) {
   if (box.rows == 0 || box.columns == 0) return;
   if (schedule.any_box.extents.empty()) return run_loop(schedule.any_box, streams, scratch, 1);
   const std::int64_t length = schedule.any_box.extents[0];
-  const auto run_rows = [&](std::int64_t first, std::int64_t rows, std::int64_t columns)
-                            __attribute__((noinline)) {
-                              if (rows == 0 || columns == 0) return;
-                              const bool whole = schedule.has_short_rows && columns == length;
-                              tile_walker(whole ? schedule.whole_rows : schedule.any_box, streams, scratch, 0)
-                                  .run_rows(first / length, rows, first % length, columns);
-                            };
+  const auto run_rows = [&](std::int64_t first, std::int64_t rows, std::int64_t columns) {
+    run_epilogue_rows(schedule, streams, scratch, first, rows, columns);
+  };
   if (box.row_stride == length && box.first % length + box.columns <= length)
     return run_rows(box.first, box.rows, box.columns);
   if (schedule.any_box.extents.size() == 1 && box.columns != box.row_stride) {

@@ -3,7 +3,7 @@
 
 #include <bit>
 #include <dyn/kernel/tile_memory.hpp>
-#include <dyn/kernel/tiling_impl.hpp>
+#include <dyn/kernel/tiler.hpp>
 
 namespace dyn::detail {
 
@@ -162,7 +162,7 @@ class step_writer {
 
   [[gnu::cold]] id write_map(const loop_body::op& op, dim_set axes, span<id> operands) {
     dim_set run = run_axes(axes);
-    const dim_set row = axes & (0 - axes);
+    const dim_set row = first_of(axes);
     bool by_rows = has_scattered_rows(op.store, row, run);
     for (const id operand : operands.subspan(1)) by_rows = by_rows || has_scattered_rows(operand, row, run);
     if (by_rows && count(row, s_.tile) >= tiling::least_row_packets * op.kernel->lanes) run = row;
@@ -201,7 +201,7 @@ class step_writer {
   /// Folds the innermost reduced axes that lie together, and removes them from `axes`. The first operand is
   /// set to the result.
   [[gnu::cold]] void fold_once(const loop_body::op& op, dim_set& axes, dim_set reduced, span<id> operands) {
-    const dim_set inner = axes & (0 - axes);
+    const dim_set inner = first_of(axes);
     const span<id> in = operands.subspan(1);
     for (id& from : in)
       from = is_contiguous(from, inner) ? from
@@ -225,7 +225,7 @@ class step_writer {
           products ? op.fold->fold_product_rows : op.fold->fold_rows;
       return;
     }
-    const dim_set inside = axes & ((folded & (0 - folded)) - 1);
+    const dim_set inside = axes & (first_of(folded) - 1);
     const bool is_one_run =
         (inside & tiles_.cut()) == 0 && is_contiguous(in.front(), inside) && is_contiguous(in.back(), inside);
     const dim_set columns = is_one_run ? inside : inner;
@@ -235,7 +235,7 @@ class step_writer {
 
   [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, span<id> operands) {
     const dim_set reduced = tiles_.translate(op.reduced);
-    const dim_set inner = axes & (0 - axes);
+    const dim_set inner = first_of(axes);
     const double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
     // A factor that is the same along a row would have to be spread out, which costs as much as the product.
     if (operands.size() == 3 &&

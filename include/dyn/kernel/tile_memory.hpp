@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <dyn/kernel/call_list.hpp>
-#include <dyn/kernel/tiling_impl.hpp>
+#include <dyn/kernel/tiler.hpp>
 
 namespace dyn::detail {
 

@@ -18,7 +18,8 @@ inline constexpr double cached_bytes = 12e6;
 inline constexpr std::int64_t prefetched_bytes = 2048;
 /// With more ops than this, a tile's calls are worked out anew each time, which a larger tile pays for.
 inline constexpr std::size_t long_body = 160;
-/// The same for a loop of one op, which keeps nothing in cache and only needs to spread the cost of a call.
+/// The elements in a tile of a loop of one op, which keeps nothing in cache and only needs to spread the cost
+/// of a call.
 inline constexpr std::int64_t lone_op_elements = 8192;
 /// The most elements in a tile of an epilogue, and in one of its rows.
 inline constexpr std::int64_t epilogue_elements = 2048, epilogue_row = 256;
@@ -34,6 +35,10 @@ inline constexpr std::int64_t block_rows = 64;
 inline constexpr std::int64_t summed_rows = 8;
 /// A reduction that spans tiles is dealt into at most this many parts, for the threads to share.
 inline constexpr std::int64_t max_parts = 64;
+/// A part has its own accumulators, so it should cover enough tiles to be worth them.
+inline constexpr std::int64_t least_part_tiles = 4;
+/// A row is cut at a multiple of this, which is whole packets of any type on any machine.
+inline constexpr std::int64_t cut_multiple = 64;
 }  // namespace tiling
 
 class tiler {
@@ -194,7 +199,7 @@ class tiler {
     for (const loop_body::op& op : body_.ops) {
       const dim_set reduced = translate(op.reduced);
       whole |= op.used ? reduced : 0;
-      summed |= has(reduced, 0) ? 0 : reduced & (0 - reduced);
+      summed |= has(reduced, 0) ? 0 : first_of(reduced);
       item_size = std::max(item_size, op.item_size);
     }
     const dim_set transposed = transposed_axes();
@@ -218,7 +223,8 @@ class tiler {
       const std::int64_t most = a != 0 || order_.size() == 1         ? room + room / 2
                                 : (whole | summed | transposed) == 0 ? 4 * room
                                                                      : 2 * room;
-      s_.tile[a] = s_.extents[a] <= most ? s_.extents[a] : a == 0 ? room / 64 * 64 : room;
+      const std::int64_t multiple = a == 0 ? tiling::cut_multiple : 1;
+      s_.tile[a] = s_.extents[a] <= most ? s_.extents[a] : room / multiple * multiple;
       elements *= s_.tile[a];
       if (s_.tile[a] < s_.extents[a]) cut_ |= dim_bit(a);
     }
@@ -253,9 +259,8 @@ class tiler {
         tiles[kept ? 1 : 0] *= ceil_div(s_.extents[a], s_.tile[a]);
       }
     }
-    // A part has its own accumulators, so it should cover enough tiles to be worth them.
-    const std::int64_t wanted =
-        std::max<std::int64_t>(1, std::min(tiling::max_parts / tiles[1], tiles[0] / 4));
+    const std::int64_t wanted = std::max<std::int64_t>(
+        1, std::min(tiling::max_parts / tiles[1], tiles[0] / tiling::least_part_tiles));
     s_.tiles_per_total = tiles[0];
     s_.tiles_per_part = ceil_div(tiles[0], wanted);
     s_.parts = ceil_div(tiles[0], s_.tiles_per_part);
