@@ -21,7 +21,7 @@ DYN_HOT int team_size(double cycles, std::int64_t tasks) {
   constexpr double min_cycles_per_thread = 32768;
   if (cycles < 2 * min_cycles_per_thread || tasks < 2) return 1;
   // libgomp's workers do not survive a fork, and a child that starts a team waits for them for ever.
-  if (forks.in_child) return 1;
+  if (forks.in_child || !sees_forks) return 1;
   // In the user's own team, unless they allow teams to nest.
   if (omp_in_parallel() != 0 && omp_get_active_level() >= omp_get_max_active_levels()) return 1;
 #ifdef KMP_VERSION_MAJOR

@@ -131,30 +131,34 @@ class singular_triplets {
     // Those are inexact for small singular values, but any orthogonal basis leaves the result as accurate.
     constexpr std::int64_t warm_start_from = 12;
     const bool warm = k >= warm_start_from && find_basis();
-    qr_.compute(warm ? multiply(a_, basis_) : a_);
+    if (warm) multiply(rotated_, a_, basis_);
+    qr_.compute(warm ? rotated_ : a_);
     square_.resize(k, k);
     for (std::int64_t i = 0; i < k * k; ++i) square_.coeffRef(i) = qr_.r(i % k, i / k);
     jacobi_.compute(square_, Eigen::ComputeFullU | Eigen::ComputeFullV);
     for (std::int64_t j = 0; j < k; ++j)
       std::copy_n(&jacobi_.matrixU().coeffRef(0, j), k, &u_.coeffRef(0, j));
     qr_.multiply_by_q(u_);
-    v_ = warm ? multiply(basis_, jacobi_.matrixV()) : jacobi_.matrixV();
+    if (warm)
+      multiply(v_, basis_, jacobi_.matrixV());
+    else
+      v_ = jacobi_.matrixV();
   }
 
   /// Negating AᵀA puts the largest singular value first.
   bool find_basis() {
-    square_ = -a_.transpose();
-    if (gram_.compute(multiply(square_, a_)).info() != Eigen::Success) return false;
+    negated_ = -a_.transpose();
+    multiply(square_, negated_, a_);
+    if (gram_.compute(square_).info() != Eigen::Success) return false;
     basis_ = gram_.eigenvectors();
     return true;
   }
 
-  const matrix<Real>& multiply(const matrix<Real>& left, const matrix<Real>& right) {
-    product_.noalias() = left * right;
-    return product_;
+  static void multiply(matrix<Real>& product, const matrix<Real>& left, const matrix<Real>& right) {
+    product.noalias() = left * right;
   }
 
-  matrix<Real> a_, u_, v_, square_, basis_, product_;
+  matrix<Real> a_, u_, v_, negated_, square_, basis_, rotated_;
   householder_factors<Real> qr_;
   Eigen::SelfAdjointEigenSolver<matrix<Real>> gram_;
   Eigen::JacobiSVD<matrix<Real>, Eigen::NoQRPreconditioner> jacobi_;
