@@ -96,6 +96,7 @@ class graph_interpreter {
     sym_int attributes[max_attributes];
     std::size_t count = 0;
     for (const sym_int value : flat_values(node.attributes)) attributes[count++] = bound(value, how_.symbols);
+    if (about.test.run != nullptr) test(about, {attributes, count});
     generator& source = default_generator();
     if (about.draws) {
       operands_[0].bits = source.seed();
@@ -112,6 +113,14 @@ class graph_interpreter {
       source.discard(static_cast<std::uint64_t>(result.numel()));
     scalars_[node.inputs[0] - data_.tensors.size()] = drawn.seed;
     scalars_[node.inputs[1] - data_.tensors.size()] = drawn.offset;
+  }
+
+  void test(const value_details& about, attribute_values attributes) {
+    static constexpr extents no_dims;
+    shapes_.clear();
+    for (const operand& in : operands_)
+      shapes_.push_back(in.tensor != nullptr ? &in.tensor->view.sizes : &no_dims);
+    about.test.run(about.test.rules, *about.op, shapes_, attributes);
   }
 
   /// The "result" nodes of control flow come straight after it.
@@ -131,6 +140,7 @@ class graph_interpreter {
   tensors values_;
   list<std::uint64_t> scalars_;  // the graph's, with the seed and offset of each draw so far
   list<operand> operands_;
+  list<const extents*> shapes_;
 };
 
 DYN_LAZY DYN_CORE tensors run_graph(const graph& g, tensors inputs, const graph_run& how) {

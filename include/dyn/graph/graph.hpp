@@ -103,6 +103,12 @@ namespace detail {
 
 struct flow;
 
+/// Throws unless a node's operands and attributes meet `rules`, which its op's shape rule takes for granted.
+struct node_test {
+  void (*run)(const void* rules, const op_info&, operand_shapes, attribute_values) = nullptr;
+  const void* rules = nullptr;
+};
+
 /// What the library knows of a value beyond its public node.
 struct value_details {
   const op_info* op = nullptr;       // null for an input
@@ -114,6 +120,7 @@ struct value_details {
   /// Its first operands are a seed and an offset, which each run takes anew. A later op that reads those two
   /// values, as the derivative of dropout does, gets the same numbers.
   bool draws = false;
+  node_test test = {};  // for a node of a file, in each run
 };
 
 enum class flow_kind : std::uint8_t {
