@@ -72,7 +72,8 @@ struct axis_filter {
       return b > 0 ? static_cast<double>(a) / static_cast<double>(b) : 0;
     };
     if (aligns_corners) return rounded(ratio(sources - 1, targets - 1));
-    return rounded(scale_factor > 0 ? 1 / scale_factor : ratio(sources, targets));
+    // A saved graph can give any factor, and an infinite step would make positions that are NaN.
+    return rounded(scale_factor > 0 ? std::min(1 / scale_factor, 1e18) : ratio(sources, targets));
   }
 
   std::int64_t clamped(double position) const {
