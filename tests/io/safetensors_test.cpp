@@ -82,6 +82,15 @@ TEST_CASE("safetensors: 8- and 16-bit integers widen") {
   CHECK(holds(read.at("c").as<std::int32_t>(), {32768, 65535}));
 }
 
+TEST_CASE("safetensors: a header may be padded as the reference library allows") {
+  const scratch_folder folder;
+  const std::string header = "{" + entry("a", "U8", "[1]", "[0,1]") + "}";
+  for (const std::string& padded : {header + "\n\n", header + "\r \t\n", " \n\t\r" + header})
+    CHECK(holds(dyn::load_safetensors(folder.write("padded", file_of(padded, "\x07"))).at("a"), {7}));
+  for (const std::string& padded : {header + '\0', header + "\f", "\xef\xbb\xbf" + header, "   "s})
+    CHECK(refused(file_of(padded, "\x07"), {"JSON"}));
+}
+
 TEST_CASE("safetensors: a wrong header is refused, with its fault") {
   const auto one = [](const char* type, const char* shape, const char* offsets) {
     return file_of("{" + entry("w", type, shape, offsets) + "}", "12345678");

@@ -64,12 +64,13 @@ class safetensors_reader {
     std::uint64_t length = 0;
     const std::string start = file_.read_text(0, 32);
     std::memcpy(&length, start.data(), std::min(start.size(), sizeof length));
-    const bool has_brace = start.size() > sizeof length && start[sizeof length] == '{';
-    if (!has_brace || length > max_header_bytes)
+    // The reference library takes any of JSON's white space on both sides of the header.
+    const bool has_json = start.find_first_of("{ \t\r\n", sizeof length) == sizeof length;
+    if (!has_json || length > max_header_bytes)
       refuse_other_formats(start, "convert it with Python's safetensors package");
     if (start.size() <= sizeof length)
       fail<format_error>({"it is cut off: it has only ", file_.size(), " bytes"});
-    if (!has_brace)
+    if (!has_json)
       fail<format_error>({"it is not a safetensors file: no JSON header follows its first 8 bytes"});
     if (length > max_header_bytes)
       fail<format_error>({"its header claims ", length, " bytes, but the limit is ", max_header_bytes});
@@ -77,10 +78,7 @@ class safetensors_reader {
     if (data_start_ > file_.size())
       fail<format_error>(
           {"it is cut off: its header ends at byte ", data_start_, ", but it has ", file_.size()});
-    std::string text = file_.read_text(sizeof length, length);
-    text.erase(text.find_last_not_of(' ') + 1);
-    if (!text.ends_with('}')) fail<format_error>({"its header is not JSON that is padded with spaces"});
-    return text;
+    return file_.read_text(sizeof length, length);
   }
 
   static stored_type type_named(const std::string& name) {
