@@ -36,11 +36,21 @@ gradient_toolbox toolbox() {
 
 }  // namespace detail
 
+/// The same elements, untracked: no gradient flows back through them.
+template <detail::tensor_like X>
+tensor<detail::element_of<X>> detach(X&& x) {
+  if (detail::active_freezer() != nullptr) {  // a frozen graph keeps no handles, so it needs a node for this
+    const no_grad untracked;
+    return dyn::cast<detail::element_of<X>>(std::forward<X>(x));
+  }
+  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
+}
+
 template <class T>
 tensor<T>& tensor<T>::set_requires_grad(bool required) {
   static_assert(detail::floating<T>,
                 "dyn: only a floating tensor can require gradients; convert it with dyn::cast");
-  if (handle_.past) *this = detach(*this);
+  if (handle_.past) *this = dyn::detach(*this);
   if (required) detail::start_history(handle_, dtype(), detail::grad_node::role::leaf);
   return *this;
 }
@@ -82,16 +92,6 @@ void tensor<T>::set_grad(const tensor& gradient) const {
   }
   detail::assign(detail::access::whole(leaf.value), detail::own_elements(gradient));
   leaf.drop_other_shares();
-}
-
-/// The same elements, untracked: no gradient flows back through them.
-template <detail::tensor_like X>
-tensor<detail::element_of<X>> detach(X&& x) {
-  if (detail::active_freezer() != nullptr) {  // a frozen graph keeps no handles, so it needs a node for this
-    const no_grad untracked;
-    return dyn::cast<detail::element_of<X>>(std::forward<X>(x));
-  }
-  return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
 }
 
 namespace detail {
