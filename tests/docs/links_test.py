@@ -67,15 +67,13 @@ class Manual(unittest.TestCase):
         self.assertEqual({word for page in PAGES for word in words.findall(page.read_bytes())} - known, set())
 
     def test_the_deep_dive_names_what_its_files_hold(self) -> None:
-        rows = [row for row in pages.table_rows(ROOT / "docs/deep-dive.md") if "Code" in row]
-        self.assertTrue(rows)
-        for row in rows:
-            # A cell is a list of names, each group of them followed by its file in parentheses.
-            groups = re.findall(r"(.*?)\(`([\w/.]+)`\)", row["Code"])
-            self.assertTrue(groups, row["Code"])
-            for names, file in groups:
-                words = set(re.findall(r"\w+", (HEADERS / file).read_text(encoding="utf-8")))
-                self.assertEqual(set(re.findall(r"\w+", names)) - words, set(), f"not in {file}")
+        """It writes names and then their file, as in: `one`, `another` (`folder/file.hpp`)."""
+        text = pages.prose(ROOT / "docs/deep-dive.md")
+        groups = re.findall(r"((?:`[\w:]+`,? )+)\(`([\w/.]+)`\)", text)
+        self.assertTrue(groups)
+        for names, file in groups:
+            words = set(re.findall(r"\w+", (HEADERS / file).read_text(encoding="utf-8")))
+            self.assertEqual(set(re.findall(r"\w+", names)) - words, set(), f"not in {file}")
 
     def test_cpp_blocks_are_marked_for_the_compiler(self) -> None:
         for page in PAGES:
