@@ -11,6 +11,7 @@
 #include <dyn/autograd/recompute_impl.hpp>
 #include <dyn/backend/accuracy_impl.hpp>
 #include <dyn/backend/binding_impl.hpp>
+#include <dyn/backend/custom_plan_impl.hpp>
 #include <dyn/backend/eager_impl.hpp>
 #include <dyn/backend/epilogues_impl.hpp>
 #include <dyn/backend/executable_impl.hpp>
@@ -20,6 +21,7 @@
 #include <dyn/backend/lay_out_impl.hpp>
 #include <dyn/backend/lower_impl.hpp>
 #include <dyn/backend/memory_impl.hpp>
+#include <dyn/backend/plan_impl.hpp>
 #include <dyn/backend/program_impl.hpp>
 #include <dyn/backend/push_views_impl.hpp>
 #include <dyn/backend/registry_impl.hpp>
@@ -41,10 +43,12 @@
 #include <dyn/frozen/run_flow_impl.hpp>
 #include <dyn/frozen/simplify_impl.hpp>
 #include <dyn/graph/bind_impl.hpp>
+#include <dyn/graph/differences_impl.hpp>
 #include <dyn/graph/generalise_impl.hpp>
 #include <dyn/graph/graph_impl.hpp>
 #include <dyn/graph/op_info_impl.hpp>
 #include <dyn/graph/print_impl.hpp>
+#include <dyn/graph/verify_impl.hpp>
 #include <dyn/kernel/copy_impl.hpp>
 #include <dyn/kernel/direct_loop_impl.hpp>
 #include <dyn/kernel/gemm/product_impl.hpp>
@@ -63,6 +67,7 @@
 #include <dyn/trace/function_state_impl.hpp>
 #include <dyn/trace/journal_impl.hpp>
 #include <dyn/trace/loans_impl.hpp>
+#include <dyn/trace/logs_impl.hpp>
 #include <dyn/trace/opaque_impl.hpp>
 #include <dyn/trace/profile_output_impl.hpp>
 #include <dyn/trace/profiler_impl.hpp>

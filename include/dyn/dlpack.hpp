@@ -31,6 +31,7 @@ inline any_tensor from_dlpack(DLManagedTensor* managed) { return detail::dlpack:
   return managed;
 }
 
+/// The same for a tensor of DLPack 1. Throws on another major version.
 inline any_tensor from_dlpack(DLManagedTensorVersioned* managed) {
   if (managed != nullptr && managed->version.major != DLPACK_MAJOR_VERSION) {
     detail::fail<error>({"from_dlpack: the tensor is of DLPack ", managed->version.major,

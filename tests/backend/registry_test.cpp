@@ -50,6 +50,25 @@ TEST_CASE("a back end can read the graph, its options and this call's sizes") {
   CHECK(f.stats().compiles == 1);
 }
 
+TEST_CASE("a graph lists what its shape rules assume, and bind refuses sizes that break it") {
+  std::optional<dyn::graph> seen;
+  const auto keeper = [&](const dyn::graph& g, const dyn::backend_args& args) {
+    seen = g;
+    return dyn::lookup_backend("eager")(g, args);
+  };
+  const dyn::options settings{.dynamic = true, .backend = keeper};
+  dyn::compile([](const auto& x) { return group_norm(x, 2); }, settings)(dyn::ones({3, 4, 5}));
+  CHECK(std::ranges::any_of(seen->guards(), [](const std::string& line) { return line.ends_with(" == 0"); }));
+
+  dyn::compile([](const auto& x, const auto& y) { return x + y; }, settings)(dyn::ones({3}), dyn::ones({3}));
+  CHECK(seen->guards().size() == 3);  // one for each argument, and that their sizes are equal
+  const auto result_shape = [&](const dyn::any_tensor& x, const dyn::any_tensor& y) {
+    return seen->bind(std::vector{x, y})(seen->nodes().back().shape);
+  };
+  CHECK(result_shape(dyn::ones({5}), dyn::ones({5, 2}).index({dyn::slice(), 0})) == dyn::shape{5});
+  CHECK_THROWS_AS(result_shape(dyn::ones({1}), dyn::ones({5})), dyn::guard_error);
+}
+
 TEST_CASE("a back end that misbehaves is named, and spoils nothing") {
   std::string fault;
   const auto flaky = [&](const dyn::graph& g, const dyn::backend_args& args) -> dyn::executable {

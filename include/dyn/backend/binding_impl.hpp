@@ -87,8 +87,7 @@ DYN_CORE void binding::bind(const fused_layout& plan, const plan_variables& vari
       const dtype type = plan.buffers[array.buffer].type;
       const array_ref& located =
           bound.arrays[bound.arrays.push_back(locate(nullptr, type, array.view, value_of))];
-      const bool is_empty = std::find(located.sizes.begin(), located.sizes.end(), 0) != located.sizes.end();
-      bound.item_sizes.push_back(is_empty ? 0 : static_cast<std::int64_t>(element_size(type)));
+      bound.item_sizes.push_back(located.is_empty() ? 0 : static_cast<std::int64_t>(element_size(type)));
     }
   };
   const bool is_new = !std::exchange(is_valid, false);

@@ -1,11 +1,10 @@
-// The fused back end: its pipeline of passes, and how a call runs the result.
+// The fused back end: its pipeline of passes, and the plan that gives each call its memory and runs the
+// steps.
 #pragma once
 
 #include <algorithm>
-#include <cstring>
-#include <dyn/backend/binding.hpp>
 #include <dyn/backend/listener.hpp>
-#include <dyn/kernel/parallel.hpp>
+#include <dyn/backend/run_step.hpp>
 
 namespace dyn::detail {
 
@@ -26,17 +25,6 @@ DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) 
 class fused_plan final : public plan {
   using place = plan_buffer::place;
   using role = instruction::role;
-
-  struct bound_epilogue : epilogue {
-    const epilogue_schedule* schedule;
-    const stream_start* streams;
-    std::byte* scratch;
-
-    static void run_box(const epilogue& base, int member, const result_box& box) {
-      const auto& self = static_cast<const bound_epilogue&>(base);
-      run_epilogue(*self.schedule, self.streams, self.scratch + self.schedule->scratch_bytes(member), box);
-    }
-  };
 
  public:
   [[gnu::cold]] fused_plan(const graph& g, const plan_settings& settings)
@@ -73,7 +61,7 @@ class fused_plan final : public plan {
 
     for (bound_step* ready = bound.steps.data(); const plan_step& step : plan_.steps) {
       const std::int64_t start = this_thread.listener != nullptr ? now() : 0;
-      run_step(step, *ready++, call, bound, memory + slot_bytes);
+      run_step(plan_, step, *ready++, call, bound, memory + slot_bytes);
       if (start != 0) report_step(step, value_of, start);
     }
     for (frame_output* given = call.outputs.data(); const plan_array& output : plan_.outputs)
@@ -114,21 +102,6 @@ class fused_plan final : public plan {
       run.bytes += size;
     }
     DYN_VIRTUAL(this_thread.listener, kernel_listener::on_kernel)(run);
-  }
-
-  /// Returns the scratch memory that the step then needs.
-  static std::size_t choose_threads(const plan_step& step, bound_step& ready, size_values value_of) {
-    if (step.what == role::map) {
-      const loop_schedule& schedule = ready.schedule;
-      ready.threads = ready.is_direct ? 1 : team_size(schedule.cycles, schedule.tasks);
-      return schedule.scratch_bytes(ready.threads);
-    }
-    if (step.what != role::external) return 0;
-    if (const int threads = available_threads(); threads != ready.threads) {
-      ready.scratch_bytes = external_scratch(step, ready, threads, value_of);
-      ready.threads = threads;
-    }
-    return ready.scratch_bytes;
   }
 
   void find_addresses(frame& call, binding& bound) const {
@@ -210,105 +183,12 @@ class fused_plan final : public plan {
     return true;
   }
 
-  void run_step(const plan_step& step, bound_step& ready, const frame& call, binding& bound,
-                std::byte* scratch) const {
-    stream_start* const starts = bound.starts.data();
-    for (stream_start* start = starts; const plan_array& array : step.streams())
-      *start++ = {bound.addresses[array.buffer], call.value_of(array.view.offset)};
-    if (step.what != role::map) return run_alone(step, ready, call, bound, scratch);
-    ++this_thread.launches;
-    if (ready.is_direct)
-      ready.direct.run(starts, scratch);
-    else
-      run_loop(ready.schedule, starts, scratch, ready.threads);
-  }
-
-  static external_call job_of(const plan_step& step, const bound_step& ready,
-                              const attribute_numbers& attributes, int threads) {
-    const std::size_t last = ready.arrays.size() - 1;
-    external_call job{ready.arrays[last], ready.arrays.view(0, last), attributes.all(), threads};
-    job.tuned = step.tuned_blocks;
-    job.replaced = step.replaced;
-    return job;
-  }
-
-  /// An epilogue's scratch memory comes before that of its op.
-  [[gnu::noinline]] static std::size_t external_scratch(const plan_step& step, bound_step& ready, int threads,
-                                                        size_values value_of) {
-    const std::size_t before = ready.epilogue ? ready.epilogue->scratch_bytes(threads) : 0;
-    if (step.op->scratch == nullptr) return before;
-    // No memory is placed yet. The op reads no element, but it may add offsets, which a null pointer cannot
-    // take.
-    for (array_ref& array : ready.arrays) array.data = reinterpret_cast<std::byte*>(&ready);
-    const attribute_numbers attributes(step.attributes, value_of);
-    const epilogue tail{nullptr, ready.epilogue ? ready.epilogue->any_box.cycles : 0};
-    external_call job = job_of(step, ready, attributes, threads);
-    if (ready.epilogue) job.tail = &tail;
-    return before + step.op->scratch(job);
-  }
-
-  static void run_external(const plan_step& step, const bound_step& ready, const frame& call,
-                           const binding& bound, external_call& job) {
-    bound_epilogue tail{
-        {&bound_epilogue::run_box, 0}, ready.epilogue.get(), bound.starts.data(), job.scratch};
-    if (ready.epilogue) {
-      tail.cycles = tail.schedule->any_box.cycles;
-      job.tail = &tail;
-      job.scratch += tail.schedule->scratch_bytes(ready.threads);
-    }
-    for (std::size_t k = 0; k < std::min(job.in.size(), std::size(job.homes)); ++k) {
-      // An input that an output has taken is about to change.
-      const id buffer = step.own_arrays()[k].buffer;
-      if (buffer < call.inputs.size() && bound.taken[buffer] == 0)
-        job.homes[k] = packing_home(*call.inputs[buffer]);
-    }
-    ++this_thread.launches;
-    step.op->run(job);
-  }
-
-  [[gnu::noinline]] void run_alone(const plan_step& step, bound_step& ready, const frame& call,
-                                   const binding& bound, std::byte* scratch) const {
-    const size_values value_of = call.value_of;
-    list<array_ref>& arrays = ready.arrays;
-    for (std::size_t k = 0; const plan_array& array : step.own_arrays()) {
-      std::byte* const base = bound.addresses[array.buffer];
-      arrays[k].data = base != nullptr ? base + value_of(array.view.offset) * ready.item_sizes[k] : nullptr;
-      ++k;
-    }
-    const attribute_numbers attributes(step.attributes, value_of);
-    if (step.what == role::check) return step.op->check(*step.op, arrays[0], attributes.all());
-    if (step.what == role::external) {
-      external_call job = job_of(step, ready, attributes, ready.threads);
-      job.scratch = scratch;
-      return run_external(step, ready, call, bound, job);
-    }
-    const std::size_t last = arrays.size() - 1;
-    const std::size_t size = bytes_of(plan_.buffers[step.arrays[last].buffer], value_of);
-    const bool copies = arrays[last].data != arrays[0].data && size != 0;
-    if (copies) std::memcpy(arrays[last].data, arrays[0].data, size);
-    if (copies || step.copies_callers_data) this_thread.bytes_copied += size;
-  }
-
   graph graph_;
   fused_layout plan_;
   plan_variables variables_;
   decltype(plan_settings::new_memory) new_memory_;  // null unless its memory is static
   list<std::uint8_t> dense_inputs_;
 };
-
-DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernels) {
-  std::string out;
-  for (const kernel_info& kernel : kernels) {
-    append(out, {"  kernel ", &kernel - kernels.data(), " over ", extents_of(kernel.sizes), ":"});
-    for (const graph::value_id node : kernel.nodes) append(out, {" ", one_line(g.value(node).op)});
-    if (kernel.steps != 0)
-      append(out, {" (", kernel.steps, kernel.steps == 1 ? " step" : " steps", " on each tile)"});
-    out += '\n';
-    for (const std::string& reason : kernel.not_fused) append(out, {"    ", one_line(reason), "\n"});
-    for (const std::string& effect : kernel.passes) append(out, {"    ", effect, "\n"});
-  }
-  return out;
-}
 
 DYN_COLD owned<plan> make_fused_plan(const graph& g, const plan_settings& settings) {
   return make_owned<fused_plan>(g, settings);

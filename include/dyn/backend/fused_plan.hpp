@@ -38,8 +38,8 @@ struct plan_step {
   const op_info* op = nullptr;
   loop_body body = {};
   extents axes = {};
-  list<plan_array> arrays =
-      {};  // the streams of `body`; then, unless it is a loop, the operands and the result
+  /// The streams of `body`; then, unless it is a loop, the operands and the result.
+  list<plan_array> arrays = {};
   list<sym_int> attributes = {};
   bool copies_callers_data = false;
   kernel_info info = {};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/backend/eager.hpp>
-#include <dyn/backend/plan.hpp>
+#include <dyn/backend/interpreter.hpp>
 #include <dyn/core/thread_state.hpp>
 
 namespace dyn::detail {

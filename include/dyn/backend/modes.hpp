@@ -20,7 +20,7 @@ struct options;
 
 /// A ready-made choice of passes.
 enum class mode : std::uint8_t {
-  standard,
+  standard,         ///< none
   reduce_overhead,  ///< static-memory
   max_autotune,     ///< matmul-tune and kernel-autotune
 };
@@ -44,6 +44,7 @@ class mode_choice {
   constexpr operator mode() const { return value_; }
   // NOLINTEND(google-explicit-constructor)
 
+  /// Whether none was given.
   bool is_default() const { return resolve_ == nullptr; }
   friend detail::settings_resolver resolver_of(const mode_choice& choice) { return choice.resolve_; }
 
@@ -77,7 +78,8 @@ class pass_value {
   template <class T>
   T as() const {
     if (!holds<T>())
-      detail::fail<error>({"pass_value::as: ", to_string(), " is not ", type_name(kind_of<T>)});
+      detail::fail<error>(
+          {"pass_value::as: ", to_string(), " is not ", type_name(kind_of<T>), "; test its type with holds"});
     if constexpr (std::same_as<T, std::string>)
       return text_;
     else
@@ -105,8 +107,7 @@ class pass_value {
   std::string text_;
 };
 
-/// Named values for a back end, in the order given: `{{"static-memory", true}, {"rematerialize-threshold",
-/// 2}}`.
+/// Named values for a back end, in the order given: `{{"static-memory", true}, {"kernel-mm", false}}`.
 class pass_list {
  public:
   struct entry {
@@ -147,7 +148,9 @@ class pass_list {
   /// Throws if it has no such pass.
   const pass_value& at(std::string_view name) const {
     const pass_value* const found = find(name);
-    if (found == nullptr) detail::fail<error>({"pass_list::at: there is no pass \"", name, "\" in the list"});
+    if (found == nullptr)
+      detail::fail<error>(
+          {"pass_list::at: there is no pass \"", name, "\" in the list; test for it with find or contains"});
     return *found;
   }
 

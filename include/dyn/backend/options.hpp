@@ -67,6 +67,7 @@ class backend_choice {
   const std::string& name() const { return name_; }
   /// Null for a name.
   const backend* callable() const { return is_callable_ ? &callable_ : nullptr; }
+  /// Whether none was given.
   bool is_default() const { return resolve_ == nullptr; }
 
   friend auto resolver_of(const backend_choice& choice) { return choice.resolve_; }
@@ -79,11 +80,13 @@ class backend_choice {
   detail::resolved_backend (*resolve_)(const backend_choice&) = nullptr;
 };
 
+/// The options of `compile`.
 struct options {
   /// A graph break throws `graph_break_error`.
   bool fullgraph = false;
   /// True: sizes are symbolic from the first call. False: never. Unset: once a size has changed.
   std::optional<bool> dynamic = std::nullopt;
+  /// What compiles and runs each graph.
   backend_choice backend = {};
   /// Give a mode or passes, but not both.
   mode_choice mode = {};
@@ -98,6 +101,7 @@ struct options {
   std::string tuning_cache = {};
 };
 
+/// What a back end is given besides the graph.
 struct backend_args {
   /// The inputs of the call that is being compiled.
   std::span<const any_tensor> example_inputs;

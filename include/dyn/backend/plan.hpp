@@ -63,33 +63,6 @@ owned<plan> make_eager_plan(const graph& g, const plan_settings& settings = {});
 /// A line for each kernel, with its ops, and one for each reason that it did not fuse with a later one.
 std::string kernels_text(const graph& g, span<const kernel_info> kernels);
 
-/// Runs a graph's ops one at a time.
-class interpreter {
- public:
-  interpreter(const graph& g, const frame& call);
-
-  /// If an op throws, the values before it remain.
-  void run();
-  /// Null if the value is not computed, or was freed after its last reader.
-  const ref<tensor_data>& value(id index) const { return values_[index]; }
-  /// How many ops have succeeded.
-  std::size_t progress() const { return progress_; }
-  /// Keeps a value that is not an output.
-  void keep(id index) { last_reader_[index] = none; }
-  /// Keeps a value at least until a later op has succeeded. Each op can be given one.
-  void keep_until(id index, id op) {
-    if (last_reader_[index] < op) last_reader_[index] = op;
-    replaced_[op] = index;
-  }
-
- private:
-  const graph& graph_;
-  const frame& call_;
-  object_list<ref<tensor_data>> values_;
-  list<id> last_reader_, replaced_;
-  std::size_t progress_ = 0;
-};
-
 /// Gives `result` the elements of `computed`.
 inline void adopt_elements(tensor_data& result, const tensor_data& computed) {
   result.view.strides = computed.view.strides;

@@ -42,7 +42,7 @@ struct instruction {
   dim_set reduced = 0;
   const op_info* op = nullptr;
   const statement* offer = nullptr;
-  std::uint64_t bits = 0;
+  std::uint64_t bits = 0;  // for an op, whether it is recomputing, so that it is not merged with the original
   id first_operand = 0, operand_count = 0;
   id first_attribute = 0, attribute_count = 0;  // of an external or a check, among the steps' attributes
   id target = none;

@@ -12,6 +12,8 @@ class view_pusher {
   static constexpr std::uint32_t most_ops = 64;
   /// Cycles for each packet that are worth repeating to save a trip through memory.
   static constexpr double most_repeated_cycles = 24;
+  /// For each packet of an operand whose elements lie apart.
+  static constexpr double gather_cycles = 4;
 
   struct usage {
     bool live = false;
@@ -95,7 +97,7 @@ class view_pusher {
     for (std::size_t d = 0; d < view.rank(); ++d) {
       if (hint(view.strides[d]) == 1 && hint(view.sizes[d]) > 1) return 1;
     }
-    return 4;
+    return gather_cycles;
   }
 
   /// Sizes up the instructions added since the last call. Copies have one reader; `original` has `use`.

@@ -81,6 +81,7 @@ class any_tensor {
             detail::ref<detail::tensor_data>::share(&detail::access::data(tensor<detail::element_of<X>>(t))),
             detail::access::whole(t).past) {}
 
+  /// These are as for `tensor`, and none of them breaks a graph.
   dyn::dtype dtype() const { return handle_.data ? handle_.data->type : dyn::dtype::float32; }
   dyn::shape shape() const { return detail::access::data(*this).view.sizes; }
   std::int64_t size(std::int64_t dim) const { return shape()[dim]; }

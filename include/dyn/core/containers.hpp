@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <dyn/core/config.hpp>
+#include <dyn/core/integers.hpp>
 #include <dyn/core/object_list.hpp>
 #include <dyn/core/owned.hpp>
 #include <dyn/core/span.hpp>
@@ -44,14 +45,7 @@ class per_dim {
   std::size_t size_ = 0;
 };
 
-/// A set of dimensions or axes, one bit each.
-using dim_set = unsigned;
-constexpr dim_set dim_bit(std::size_t dim) { return 1U << dim; }
-constexpr bool has(dim_set set, std::size_t dim) { return (set & dim_bit(dim)) != 0; }
-/// The lowest of a set's dimensions, as a set.
-constexpr dim_set first_of(dim_set set) { return set & (0 - set); }
-constexpr dim_set first_dims(std::size_t count) { return dim_bit(count) - 1; }
-
+/// The part of a `list` that does not depend on its type.
 class untyped_list {
  protected:
   void grow(std::size_t count, std::size_t item_size);
@@ -124,14 +118,6 @@ class list : untyped_list {
 /// An index into a list, or `none`.
 using id = std::uint32_t;
 inline constexpr id none = ~id{0};
-
-constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;  // 2^64 over the golden ratio
-  return hash ^ (hash >> 32);
-}
-inline std::uint64_t address_hash(const void* address) {
-  return mix(0, reinterpret_cast<std::uintptr_t>(address));
-}
 
 /// Finds ids by hash. The caller keeps the things themselves and says which are equal.
 class hash_index {

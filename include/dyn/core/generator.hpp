@@ -15,6 +15,7 @@ class generator {
   /// Starts again from a seed.
   void manual_seed(std::uint64_t seed) { *this = generator(seed); }
   std::uint64_t seed() const { return seed_; }
+  /// How many numbers have been drawn or skipped.
   std::uint64_t offset() const { return offset_; }
   /// Skips `count` numbers.
   void discard(std::uint64_t count) { offset_ += count; }

@@ -37,6 +37,10 @@ struct array_ref {
   dtype type = dtype::float32;
   per_dim<std::int64_t> sizes;
   per_dim<std::int64_t> strides;
+
+  bool is_empty() const {
+    return any_of(sizes, [](std::int64_t size) { return size == 0; });
+  }
 };
 
 sym_int product(const extents& sizes);

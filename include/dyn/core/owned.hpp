@@ -1,13 +1,13 @@
 // The engine's owning pointer.
 //
-// Each detail::owned<T> instantiates a tuple and some thirty functions, and the engine has twenty of them.
+// Each std::unique_ptr<T> instantiates a tuple and some thirty functions, and the engine has twenty of them.
 #pragma once
 
 #include <cstddef>
 
 namespace dyn::detail {
 
-/// `owned<T>`, with only what the engine uses.
+/// `std::unique_ptr<T>`, with only what the engine uses.
 template <class T>
 class owned {
  public:

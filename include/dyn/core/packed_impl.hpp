@@ -10,7 +10,8 @@ namespace dyn::detail {
 inline bool claims_packing(storage& home, std::uint64_t hash) {
   constexpr std::uint32_t claimed = 0xff;
   // A buffer whose copies have been dropped is being trained, and must be used more often to pay for one.
-  const std::uint32_t needed = home.drops == 0 ? 2 : home.drops == 1 ? 16 : 128;
+  constexpr std::uint32_t uses_by_drops[] = {2, 16, 128};
+  const std::uint32_t needed = uses_by_drops[home.drops];
   const std::uint32_t tag = static_cast<std::uint32_t>(hash) & ~claimed;
   for (std::atomic<std::uint32_t>& slot : home.uses) {
     std::uint32_t seen = slot.load(std::memory_order_relaxed);

@@ -1,4 +1,4 @@
-// Reference-counted buffers, and the record that a tensor handle points to.
+// The buffers that tensors share, and the record that a tensor handle points to.
 #pragma once
 
 #include <atomic>
@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <dyn/core/layout.hpp>
 #include <dyn/core/pool.hpp>
+#include <dyn/core/ref.hpp>
 #include <new>
 #include <utility>
 
@@ -13,55 +14,6 @@ namespace dyn::detail {
 
 /// Buffers start on a cache line, which is also the widest packet.
 inline constexpr std::size_t buffer_alignment = 64;
-
-constexpr std::size_t round_up(std::size_t n, std::size_t step) { return (n + step - 1) / step * step; }
-constexpr std::int64_t ceil_div(std::int64_t n, std::int64_t step) { return (n + step - 1) / step; }
-
-/// Owns one reference to a `T` that has an atomic `refs` and a static `destroy`.
-template <class T>
-class ref {
- public:
-  constexpr ref() = default;
-  /// Takes over a reference that the caller owns.
-  static ref adopt(T* object) {
-    ref result;
-    result.object_ = object;
-    return result;
-  }
-  static ref share(T* object) {
-    if (object != nullptr) object->refs.fetch_add(1, std::memory_order_relaxed);
-    return adopt(object);
-  }
-  ref(const ref& other) : ref(share(other.object_)) {}
-  ref(ref&& other) noexcept : object_(other.release()) {}
-  ref& operator=(ref other) noexcept {
-    std::swap(object_, other.object_);
-    return *this;
-  }
-  ~ref() {
-    if (object_ != nullptr) drop(object_);
-  }
-
-  T* get() const { return object_; }
-  T* operator->() const { return object_; }
-  T& operator*() const { return *object_; }
-  explicit operator bool() const { return object_ != nullptr; }
-  T* release() { return std::exchange(object_, nullptr); }
-
-  // Out of line, because user code holds many handles and each would repeat this.
-  [[gnu::noinline]] static void drop(T* object) {
-    if (holders(*object) == 1 || object->refs.fetch_sub(1, std::memory_order_acq_rel) == 1)
-      T::destroy(object);
-  }
-
- private:
-  T* object_ = nullptr;
-};
-
-template <class T>
-std::int64_t holders(const T& object) {
-  return object.refs.load(std::memory_order_acquire);
-}
 
 struct packed_copy;
 
@@ -170,8 +122,8 @@ class workspace {
     if (bytes == 0) return nullptr;
     if (!buffer_ || buffer_->capacity < bytes) {
       buffer_ = {};
-      buffer_ =
-          storage::allocate(bytes + bytes / 8);  // the slack spares a growing size a new buffer each call
+      // The slack spares a growing size a new buffer each call.
+      buffer_ = storage::allocate(bytes + bytes / 8);
     }
     return buffer_->data;
   }

@@ -33,8 +33,8 @@ class sym_int {
  public:
   constexpr sym_int() = default;
   template <std::integral I>
-  constexpr sym_int(I value)
-      : word_(static_cast<std::int64_t>(value)) {  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr sym_int(I value) : word_(static_cast<std::int64_t>(value)) {
     if constexpr (sizeof(I) >= sizeof(std::int64_t)) {
       if (word_ < (std::is_signed_v<I> ? lowest : 0)) [[unlikely]]
         detail::fail<shape_error>(
@@ -42,6 +42,7 @@ class sym_int {
     }
   }
 
+  /// Whether it is an expression, and not a plain number.
   constexpr bool is_symbolic() const { return word_ < lowest; }
   /// The number. Throws `guard_error` if it is symbolic.
   constexpr std::int64_t value() const {
@@ -55,6 +56,7 @@ class sym_int {
     return static_cast<T>(value());
   }
 
+  /// On plain numbers, these throw `shape_error` on overflow and on division by zero.
   friend sym_int operator+(sym_int a, sym_int b) { return detail::combine(detail::arithmetic::add, a, b); }
   friend sym_int operator-(sym_int a, sym_int b) {
     return detail::combine(detail::arithmetic::subtract, a, b);
@@ -68,6 +70,7 @@ class sym_int {
   }
   friend sym_int operator-(sym_int a) { return 0 - a; }
 
+  /// Comparing a symbolic size answers for the call being traced, and makes the answer a guard.
   friend bool operator==(sym_int a, sym_int b) {
     return a.word_ == b.word_ || (either_symbolic(a, b) && detail::decide(detail::relation::equal, a, b));
   }
@@ -102,6 +105,8 @@ struct symbol {
   std::int64_t hint;  // its value in the call being traced
   sym_int equals;     // itself, until a guard shows that it equals something simpler
 
+  /// Whether a `sym_int` can hold the number.
+  static bool fits(std::int64_t number) { return number >= sym_int::lowest; }
   static std::int64_t word(sym_int value) { return value.word_; }
   static symbol& of(sym_int value) {
     const auto address = static_cast<std::uintptr_t>(value.word_ - std::numeric_limits<std::int64_t>::min())

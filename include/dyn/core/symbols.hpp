@@ -13,6 +13,12 @@ class symbol_table {
     relation how;
     bool holds;
     sym_int a, b;
+
+    /// Given the values of `a` and `b` in a call, which may be numbers or another graph's symbols.
+    template <class Size>
+    bool is_met(Size left, Size right) const {
+      return (how == relation::equal ? left == right : left < right) == holds;
+    }
   };
 
   symbol_table() = default;

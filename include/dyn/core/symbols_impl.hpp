@@ -129,9 +129,7 @@ DYN_CORE const symbol_table::guard* symbol_table::evaluate(span<const std::int64
     values.push_within_room(value);
   }
   for (const guard& fact : guards_) {
-    const std::int64_t a = value_of(fact.a);
-    const std::int64_t b = value_of(fact.b);
-    if ((fact.how == relation::equal ? a == b : a < b) != fact.holds) return &fact;
+    if (!fact.is_met(value_of(fact.a), value_of(fact.b))) return &fact;
   }
   return nullptr;
 }
@@ -141,7 +139,8 @@ DYN_COLD void append_expression(std::string& out, sym_int value, int depth) {
   if (!value.is_symbolic()) return append(out, {hint(value)});
   const symbol& s = symbol::of(value);
   if (s.how == arithmetic::source) return append(out, {"s", s.index});
-  if (depth == 6) return append(out, {"..."});
+  constexpr int deepest = 6;
+  if (depth == deepest) return append(out, {"..."});
   if (depth > 0) out += '(';
   append_expression(out, s.a, depth + 1);
   out += spelling(s.how);

@@ -1,4 +1,4 @@
-// Checks the inputs of a frozen graph, and works out its sizes from them.
+// Checks the inputs of a graph, and works out its sizes from them.
 #pragma once
 
 #include <dyn/core/symbols_impl.hpp>
@@ -49,8 +49,8 @@ DYN_CORE list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> i
   for (const symbol* s : frozen.symbols->symbols()) {
     const sym_int a = bound(s->a, values), b = bound(s->b, values);
     std::int64_t number = 0;
-    const bool fits = s->how == arithmetic::source ||
-                      (calculate(s->how, hint(a), hint(b), number) && number > -(std::int64_t{1} << 62));
+    const bool fits =
+        s->how == arithmetic::source || (calculate(s->how, hint(a), hint(b), number) && symbol::fits(number));
     overflows = overflows || !fits;
     values.push_back(s->how == arithmetic::source ? sources[static_cast<std::size_t>(s->a)]
                      : fits                       ? combine(s->how, a, b)
@@ -58,7 +58,7 @@ DYN_CORE list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> i
   }
   for (const symbol_table::guard& fact : frozen.symbols->guards()) {
     const sym_int a = bound(fact.a, values), b = bound(fact.b, values);
-    if ((fact.how == relation::equal ? a == b : a < b) == fact.holds) continue;
+    if (fact.is_met(a, b)) continue;
     const graph::node* first = input_behind(g, fact.a);
     const graph::node* second = input_behind(g, fact.b);
     const graph::node* blamed =
@@ -70,4 +70,69 @@ DYN_CORE list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> i
   return values;
 }
 
+DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tensor> inputs) {
+  const graph_data& data = data_of(g);
+  if (data.frozen) fail<error>({"a back end cannot run a frozen graph; give it to dyn::executor"});
+  if (inputs.size() != data.input_count()) {
+    fail<guard_error>({"the graph takes ", data.input_count(), " inputs, not ", inputs.size()});
+  }
+  for (const graph::node& expected : g.inputs()) {
+    const any_tensor& actual = inputs[expected.id];
+    const bool exact = expected.id >= data.tensors.size() || data.tensors[expected.id].fixed_sizes;
+    if (actual.dtype() != expected.dtype || actual.shape().size() != expected.shape.size() ||
+        (exact && actual.shape() != expected.shape)) {
+      fail<guard_error>({"the graph's input ", expected.id, " must be ", expected.dtype,
+                         extents_of(expected.shape), ", not ", actual.dtype(), extents_of(actual.shape())});
+    }
+    if (access::data(actual).pending != nullptr || access::data(actual).is_lost()) {
+      fail<guard_error>({"the graph's input ", expected.id, " is not computed; call dyn::eval on it first"});
+    }
+  }
+  list<std::int64_t> sources;
+  if (data.integer_count != 0) {
+    const array_ref integers = access::data(inputs.back()).elements();
+    for (std::int64_t i = 0; i < integers.sizes[0]; ++i) {
+      sources.push_back(reinterpret_cast<const std::int64_t*>(integers.data)[i * integers.strides[0]]);
+    }
+  }
+  for (std::size_t i = 0; i < data.tensors.size(); ++i) {
+    append_sources(sources, access::data(inputs[i]).view, data.tensors[i].fixed_sizes);
+  }
+  return sources;
+}
+
+DYN_COLD bound_sizes bind_inputs(const graph& g, std::span<const any_tensor> inputs,
+                                 span<const std::int64_t> sources) {
+  list<std::int64_t> values;
+  data_of(g).guards.symbols.evaluate(sources, values);
+  bound_sizes sizes(std::move(values));
+  for (const graph::node& input : g.inputs()) {
+    if (sizes(input.shape) == inputs[input.id].shape()) continue;
+    fail<guard_error>({"the graph's value ", input.id, " must have the shape ",
+                       extents_of(sizes(input.shape)), ", not ", extents_of(inputs[input.id].shape())});
+  }
+  return sizes;
+}
+
 }  // namespace dyn::detail
+
+namespace dyn {
+
+DYN_COLD bound_sizes graph::bind(std::span<const any_tensor> inputs) const {
+  if (data_->frozen) {
+    detail::list<std::int64_t> values;
+    for (const sym_int value : detail::bind_frozen(*this, inputs)) values.push_back(value.value());
+    return bound_sizes(std::move(values));
+  }
+  bound_sizes sizes = detail::bind_inputs(*this, inputs, detail::sources_of(*this, inputs));
+  // Strides are the business of the back end that reads the elements.
+  for (const detail::symbol_table::guard& fact : data_->guards.on_sizes()) {
+    if (fact.is_met(sizes(fact.a), sizes(fact.b))) continue;
+    detail::fail<guard_error>({"graph::bind: the graph needs ", fact, ", but the two sides are now ",
+                               sizes(fact.a), " and ", sizes(fact.b),
+                               "; pass the inputs that its executable was given"});
+  }
+  return sizes;
+}
+
+}  // namespace dyn

@@ -93,6 +93,7 @@ DYN_COLD graph generalise(const graph& structure, span<const std::int64_t> sourc
     if (is_tensor) data.tensors[input.id].view = reader.input(position, traced.tensors[input.id]);
     data.add(input.op, input.dtype, is_tensor ? data.tensors[input.id].view.sizes : extents_of(input.shape));
   }
+  data.guards.on_strides = data.guards.symbols.guards().size();
   position = 0;
   list<const extents*> shapes;
   list<sym_int> attributes;

@@ -24,6 +24,7 @@ class attribute_list {
   attribute_list(detail::span<const detail::attribute_spec> specs, detail::attribute_values values)
       : specs_(specs), values_(values) {}
 
+  /// In the order that the op declares them.
   std::vector<std::string> names() const;
   /// One value, or one for each dimension. Throws if the op has no such attribute.
   std::vector<sym_int> operator[](std::string_view name) const;
@@ -40,6 +41,7 @@ class bound_sizes {
  public:
   explicit bound_sizes(detail::list<std::int64_t> values) : values_(std::move(values)) {}
 
+  /// A size, a shape or an attribute's values, as numbers.
   std::int64_t operator()(sym_int size) const { return detail::size_values{values_.data()}(size); }
   dyn::shape operator()(const dyn::shape& sizes) const;
   std::vector<std::int64_t> operator()(const std::vector<sym_int>& sizes) const;
@@ -48,6 +50,7 @@ class bound_sizes {
   detail::list<std::int64_t> values_;
 };
 
+/// The ops between two breaks, as a back end or `explain` gets them, or a whole frozen function.
 class graph {
  public:
   /// Values are numbered: the inputs first, then the result of each node.
@@ -71,12 +74,15 @@ class graph {
 
   explicit graph(std::shared_ptr<detail::graph_data> data) : data_(std::move(data)) {}
 
+  /// What a call passes, in that order.
   std::span<const node> inputs() const;
   /// In a frozen graph, the tensors and scalars that it holds. They are numbered after the inputs.
   std::span<const node> constants() const;
   /// The ops, each after those that it reads.
   std::span<const node> nodes() const;
+  /// The values that a call gives back, in that order.
   std::span<const value_id> outputs() const;
+  /// An input, a constant or an op. Throws `index_error` if there is no such value.
   const node& value(value_id id) const;
 
   /// What a frozen graph was called when it was made, and otherwise "graph".
@@ -177,7 +183,9 @@ struct guard_set {
   list<id> fixed;
   list<std::uint8_t> changed;  // whether each source has had another value in an earlier call
   symbol_table symbols;
+  std::size_t on_strides = 0;  // how many of its first guards are on the strides of the inputs
 
+  span<const symbol_table::guard> on_sizes() const { return symbols.guards().subspan(on_strides); }
   /// Whether a call may use the graph. If so, `values` holds its symbols.
   bool accept(span<const std::int64_t> call, list<std::int64_t>& values) const {
     for (const id position : fixed) {
@@ -221,6 +229,9 @@ inline void append_sources(list<std::int64_t>& sources, const layout& view, bool
 /// The sources of a call, from the inputs that a back end gets. Throws `guard_error` on a wrong count or
 /// type.
 list<std::int64_t> sources_of(const graph& g, std::span<const any_tensor> inputs);
+/// The sizes in a call with these sources. Throws `guard_error` if an input differs from the graph in a size
+/// that is fixed, but checks no guard between sizes.
+bound_sizes bind_inputs(const graph& g, std::span<const any_tensor> inputs, span<const std::int64_t> sources);
 
 /// When a size becomes a symbol.
 enum class size_policy : std::uint8_t { never, once_changed, always };
@@ -250,6 +261,8 @@ std::string one_line(std::string_view label);
 std::string input_name(const graph& g, std::size_t tensor);
 /// Why `g` does not accept a call of the same trace: "argument 0: size 1 was 64, now 32".
 std::string describe_failed_guard(const graph& g, span<const std::int64_t> sources);
+/// Why `now` is not the same trace as `before`: "argument 0: element type was float32, now float64".
+std::string describe_other_trace(const graph& before, const graph& now);
 
 }  // namespace detail
 }  // namespace dyn

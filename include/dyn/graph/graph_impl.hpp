@@ -1,4 +1,4 @@
-// Reads a graph, and checks that it is well formed.
+// Reads a graph, and adds values to one.
 #pragma once
 
 #include <dyn/core/thread_state.hpp>
@@ -71,26 +71,6 @@ DYN_COLD std::vector<std::string> graph::ops() const {
   return names;
 }
 
-DYN_COLD bound_sizes graph::bind(std::span<const any_tensor> inputs) const {
-  detail::list<std::int64_t> values;
-  if (data_->frozen) {
-    for (const sym_int value : detail::bind_frozen(*this, inputs)) values.push_back(value.value());
-    return bound_sizes(values);
-  }
-  const detail::list<std::int64_t> sources = detail::sources_of(*this, inputs);
-  data_->guards.symbols.evaluate(sources, values);
-  const bound_sizes sizes(values);
-  // Strides are the business of the back end that reads the elements, so only sizes are checked here.
-  const auto check = [&](const node& value, const shape& actual) {
-    if (sizes(value.shape) != actual) {
-      detail::fail<guard_error>({"the graph's value ", value.id, " must have the shape ",
-                                 extents_of(sizes(value.shape)), ", not ", extents_of(actual)});
-    }
-  };
-  for (std::size_t i = 0; i < inputs.size(); ++i) check(data_->values[i], inputs[i].shape());
-  return sizes;
-}
-
 namespace detail {
 
 DYN_COLD void graph_data::add(std::string_view name, dtype type, const extents& sizes,
@@ -111,72 +91,6 @@ DYN_COLD void graph_data::add(std::string_view name, dtype type, const extents& 
   value.where = where;
   if ((about.modes & mode::autocast) != 0)
     value.autocast = (about.modes & mode::autocast_half) != 0 ? dtype::half : dtype::bfloat16;
-}
-
-DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tensor> inputs) {
-  const graph_data& data = data_of(g);
-  if (data.frozen) fail<error>({"a back end cannot run a frozen graph; give it to dyn::executor"});
-  if (inputs.size() != data.input_count()) {
-    fail<guard_error>({"the graph takes ", data.input_count(), " inputs, not ", inputs.size()});
-  }
-  for (const graph::node& expected : g.inputs()) {
-    const any_tensor& actual = inputs[expected.id];
-    const bool exact = expected.id >= data.tensors.size() || data.tensors[expected.id].fixed_sizes;
-    if (actual.dtype() != expected.dtype || actual.shape().size() != expected.shape.size() ||
-        (exact && actual.shape() != expected.shape)) {
-      fail<guard_error>({"the graph's input ", expected.id, " must be ", expected.dtype,
-                         extents_of(expected.shape), ", not ", actual.dtype(), extents_of(actual.shape())});
-    }
-    if (access::data(actual).pending != nullptr || access::data(actual).is_lost()) {
-      fail<guard_error>({"the graph's input ", expected.id, " is not computed; call dyn::eval on it first"});
-    }
-  }
-  list<std::int64_t> sources;
-  if (data.integer_count != 0) {
-    const array_ref integers = access::data(inputs.back()).elements();
-    for (std::int64_t i = 0; i < integers.sizes[0]; ++i) {
-      sources.push_back(reinterpret_cast<const std::int64_t*>(integers.data)[i * integers.strides[0]]);
-    }
-  }
-  for (std::size_t i = 0; i < data.tensors.size(); ++i) {
-    append_sources(sources, access::data(inputs[i]).view, data.tensors[i].fixed_sizes);
-  }
-  return sources;
-}
-
-DYN_COLD void verify_graph(const graph& g) {
-  const graph_data& data = data_of(g);
-  // The rules run on the traced numbers: on symbols they could add guards, which a planned graph refuses.
-  list<extents> traced;
-  for (const graph::node& value : data.values) {
-    traced.push_back(extents_of(value.shape));
-    for (sym_int& size : traced.back()) size = hint(size);
-  }
-  list<const extents*> shapes;
-  list<sym_int> attributes;
-  for (const graph::node& node : g.nodes()) {
-    const op_info& op = *data.details[node.id].op;
-    shapes.clear();
-    attributes.clear();
-    for (const sym_int value : flat_values(node.attributes)) attributes.push_back(hint(value));
-    for (const id operand : node.inputs) {
-      if (operand >= node.id)
-        fail<error>({"invalid graph: value ", node.id, " reads the later value ", operand});
-      shapes.push_back(&traced[operand]);
-    }
-    for (const graph& body : node.subgraphs) verify_graph(body);
-    if (op.kind == op_kind::frozen) continue;
-    const extents sizes = infer_shape(op, shapes, attributes);
-    if (node.dtype != op.result || !same(sizes, traced[node.id])) {
-      fail<error>({"invalid graph: value ", node.id, " is ", node.dtype, extents_of(node.shape), ", but ",
-                   op.name, " gives ", op.result, sizes});
-    }
-  }
-  for (const id output : g.outputs()) {
-    if ((output < data.input_count() && !data.frozen) || output >= data.values.size()) {
-      fail<error>({"invalid graph: the output ", output, " is not the result of an op"});
-    }
-  }
 }
 
 }  // namespace detail

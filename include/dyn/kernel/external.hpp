@@ -79,7 +79,4 @@ constexpr std::uint64_t pack_format(char op, std::uint64_t variant = 0) {
   return variant << 8 | static_cast<std::uint8_t>(op);
 }
 
-/// The most threads that work on this thread may use now.
-inline int available_threads() { return team_size(any_amount_of_work, max_threads); }
-
 }  // namespace dyn::detail

@@ -29,10 +29,11 @@ inline void check_thread_count(std::string_view what, std::int64_t count) {
 inline constexpr double first_team_cycles = 4e6;
 inline constinit thread_local double shareable_cycles = 0;
 
-/// Cycles that ask only how many threads there could be.
-inline constexpr double any_amount_of_work = 1e18;
+/// The most threads that work on this thread may use now.
+int available_threads();
 
-/// The threads worth starting for `cycles` of work in `tasks` independent pieces. Small work gets one.
+/// The threads worth starting for `cycles` of work in `tasks` independent pieces. Small work gets one. Other
+/// work is added to `shareable_cycles`, which never changes the answer: scratch memory is sized by it.
 int team_size(double cycles, std::int64_t tasks);
 
 /// Work for one member of a team: the tasks from `first` up to `last`. It must not throw.

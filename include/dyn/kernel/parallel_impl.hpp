@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-
 #include <dyn/core/config.hpp>
 #include <dyn/kernel/parallel.hpp>
 
@@ -16,10 +15,7 @@ namespace dyn::detail {
 
 #ifdef _OPENMP
 
-DYN_HOT int team_size(double cycles, std::int64_t tasks) {
-  // Starting a team and moving its data between caches costs a few microseconds.
-  constexpr double min_cycles_per_thread = 32768;
-  if (cycles < 2 * min_cycles_per_thread || tasks < 2) return 1;
+DYN_HOT int available_threads() {
   // libgomp's workers do not survive a fork, and a child that starts a team waits for them for ever.
   if (forks.in_child || !sees_forks) return 1;
   // In the user's own team, unless they allow teams to nest.
@@ -33,8 +29,15 @@ DYN_HOT int team_size(double cycles, std::int64_t tasks) {
     watch_forks();
   });
 #endif
-  if (cycles < any_amount_of_work) shareable_cycles += cycles;
-  const int limit = thread_limit != 0 ? thread_limit : omp_get_max_threads();
+  return std::min(thread_limit != 0 ? thread_limit : omp_get_max_threads(), max_threads);
+}
+
+DYN_HOT int team_size(double cycles, std::int64_t tasks) {
+  // Starting a team and moving its data between caches costs a few microseconds.
+  constexpr double min_cycles_per_thread = 32768;
+  if (cycles < 2 * min_cycles_per_thread || tasks < 2) return 1;
+  const int limit = available_threads();
+  shareable_cycles += cycles;
   return static_cast<int>(
       std::min({cycles / min_cycles_per_thread, static_cast<double>(tasks), static_cast<double>(limit)}));
 }
@@ -59,6 +62,7 @@ DYN_CORE void run_team(int threads, std::int64_t tasks, team_work work, const vo
 
 #else
 
+DYN_CORE int available_threads() { return 1; }
 DYN_CORE int team_size(double /*cycles*/, std::int64_t /*tasks*/) { return 1; }
 DYN_CORE void run_team(int /*threads*/, std::int64_t tasks, team_work work, const void* context) {
   work(context, 0, 0, tasks);

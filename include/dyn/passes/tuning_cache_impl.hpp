@@ -15,7 +15,7 @@
 #include <dyn/core/locks.hpp>
 #include <dyn/kernel/packet.hpp>
 #include <dyn/passes/tuning_cache.hpp>
-#include <dyn/trace/journal.hpp>
+#include <dyn/trace/logs.hpp>
 #include <mutex>
 
 namespace dyn::detail {

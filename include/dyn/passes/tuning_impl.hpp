@@ -17,6 +17,7 @@ namespace tuning {
 inline constexpr std::int64_t tiles[] = {0, 256, 512, 2048, 4096, 16384, 65536};
 /// A product's depth and bytes, in percent, as one number.
 constexpr std::int64_t blocks(std::int64_t depth, std::int64_t bytes) { return depth * 1000 + bytes; }
+constexpr product_blocks blocks_of(std::int64_t choice) { return {choice / 1000, choice % 1000}; }
 inline constexpr std::int64_t block_sizes[] = {blocks(100, 100), blocks(50, 100),  blocks(200, 100),
                                                blocks(100, 50),  blocks(100, 200), blocks(100, 400),
                                                blocks(50, 50),   blocks(200, 200)};
@@ -101,7 +102,7 @@ class step_trial {
   }
 
   [[gnu::cold]] double sample(std::int64_t choice) {
-    if (!is_loop_) return sample_product({choice / 1000, choice % 1000});
+    if (!is_loop_) return sample_product(tuning::blocks_of(choice));
     measure_loop(step_, value_of_, sizes_);
     sizes_.tuned_tile = choice;
     schedule_loop(step_.body, sizes_, schedule_);
@@ -165,12 +166,12 @@ DYN_LAZY DYN_COLD std::string tune_step(const graph& g, const fused_layout& plan
   if (is_loop)
     step.tuned_tile = choice;
   else
-    step.tuned_blocks = {choice / 1000, choice % 1000};
-  const std::string chosen =
-      choice == candidates[0] ? (is_loop ? "the usual tiles" : "the usual blocks")
-      : is_loop
-          ? join({"tiles of ", choice, " elements"})
-          : join({"blocks of ", choice / 1000, "% of the usual depth and ", choice % 1000, "% of the bytes"});
+    step.tuned_blocks = tuning::blocks_of(choice);
+  const std::string chosen = choice == candidates[0] ? (is_loop ? "the usual tiles" : "the usual blocks")
+                             : is_loop
+                                 ? join({"tiles of ", choice, " elements"})
+                                 : join({"blocks of ", step.tuned_blocks.depth, "% of the usual depth and ",
+                                         step.tuned_blocks.bytes, "% of the bytes"});
   if (from == tuning_cache<>::origin::unknown) return join({chosen, ", the fastest of ", candidates.size()});
   return join(
       {chosen, from == tuning_cache<>::origin::file ? ", from the tuning cache" : ", as timed before"});

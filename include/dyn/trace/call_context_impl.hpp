@@ -54,8 +54,8 @@ DYN_CORE ref<tensor_data> run_checked(const op_info& op, span<const operand> ope
   kernel_run run{now(), 0, 0, nullptr, {}, op.name};
   ref<tensor_data> result;
   {
-    const scoped_value<kernel_listener*> as_one(this_thread.listener,
-                                                nullptr);  // a composite's ops are part of it
+    // A composite's ops are part of it.
+    const scoped_value<kernel_listener*> as_one(this_thread.listener, nullptr);
     result = run_eager(op, operands, attributes);
   }
   run.finish = now();

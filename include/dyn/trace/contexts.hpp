@@ -2,7 +2,6 @@
 // exceptions.
 #pragma once
 
-#include <algorithm>
 #include <dyn/core/storage.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <string_view>
@@ -47,12 +46,15 @@ class cast_cache {
 
 /// Whether ops on this thread are tracked for gradients.
 inline bool is_grad_enabled() { return (detail::this_thread.modes & detail::mode::no_grad) == 0; }
+/// Whether this thread is inside an `inference_mode` that is on.
 inline bool is_inference_mode_enabled() { return (detail::this_thread.modes & detail::mode::inference) != 0; }
+/// Whether this thread is inside an `autocast` that is on.
 inline bool is_autocast_enabled() { return (detail::this_thread.modes & detail::mode::autocast) != 0; }
 
 /// True inside a compiled body, except where its ops run eagerly.
 inline bool is_compiling() { return detail::this_thread.recording != nullptr; }
 
+/// While it lives, ops on this thread are tracked for gradients, or are not.
 class set_grad_enabled {
  public:
   static constexpr std::string_view name = "set_grad_enabled";
@@ -63,11 +65,13 @@ class set_grad_enabled {
   detail::mode_scope scope_;
 };
 
+/// Turns gradients off while it lives.
 struct no_grad : set_grad_enabled {
   static constexpr std::string_view name = "no_grad";
   [[nodiscard]] no_grad() : set_grad_enabled(false) {}
 };
 
+/// Turns gradients on while it lives, even inside `no_grad`.
 struct enable_grad : set_grad_enabled {
   static constexpr std::string_view name = "enable_grad";
   [[nodiscard]] enable_grad() : set_grad_enabled(true) {}
@@ -85,6 +89,7 @@ class inference_mode {
   detail::mode_scope scope_;
 };
 
+/// The options of `autocast`. `dtype` is `bfloat16` or `half`.
 struct autocast_options {
   dyn::dtype dtype = dyn::dtype::bfloat16;
   bool enabled = true;

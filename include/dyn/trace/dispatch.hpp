@@ -1,10 +1,9 @@
 // The entry points that tensors and ops use: apply an op, assign a handle, read data.
 #pragma once
 
-#include <dyn/trace/freezing.hpp>
-
 #include <dyn/backend/eager.hpp>
 #include <dyn/core/thread_state.hpp>
+#include <dyn/trace/freezing.hpp>
 #include <source_location>
 
 namespace dyn::detail {

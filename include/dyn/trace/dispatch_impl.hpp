@@ -118,8 +118,8 @@ DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {
   if (tensor.pending.load(std::memory_order_acquire) != nullptr) {
     fail<error>({op,
                  ": the tensor is not computed yet: it belongs to a compiled call on another thread, or to "
-                 "the graph that is "
-                 "running this code, or to a library with its own copy of dyn; call dyn::eval on it first"});
+                 "the graph that is running this code, or to a library with its own copy of dyn; call "
+                 "dyn::eval on it first"});
   }
   if (tensor.is_lost()) {
     fail<error>({op,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dyn/core/thread_state.hpp>
-
 #include <dyn/trace/tape.hpp>
 
 namespace dyn::detail {

@@ -5,6 +5,7 @@
 #include <dyn/backend/registry.hpp>
 #include <dyn/core/locks.hpp>
 #include <dyn/trace/journal.hpp>
+#include <dyn/trace/logs.hpp>
 #include <dyn/trace/tape.hpp>
 #include <mutex>
 

@@ -1,4 +1,4 @@
-// What compiled functions have done: their counts, their failed guards, and the logs that DYN_LOGS turns on.
+// What compiled functions have done: their counts and their failed guards.
 #pragma once
 
 #include <atomic>
@@ -27,12 +27,14 @@ struct guard_failure {
   std::source_location where;  // of the `compile` call
 };
 
+/// How often one phase of compiling has run, and for how long in all.
 struct phase_metrics {
   std::string_view name;
   std::int64_t count = 0;
   double seconds = 0;
 };
 
+/// One function's entry in `compilation_metrics`.
 struct function_metrics {
   std::source_location where;  // of the `compile` call
   statistics stats;
@@ -82,15 +84,6 @@ function_record& open_record(std::source_location where);
 void close_record(function_record& record);
 /// Lets `reset` find the function.
 void attach_record(function_record& record, const std::shared_ptr<function_state>& function);
-
-enum class log_topic : std::uint8_t { graph_breaks, recompiles, guards, graph, kernels };
-
-/// The topics that DYN_LOGS names, as bits. Throws on an unknown one.
-unsigned read_log_topics();
-void write_log(std::string_view topic, std::source_location where, text message);
-
-/// Why `now` is not the same trace as `before`: "argument 0: element type was float32, now float64".
-std::string describe_other_trace(const graph& before, const graph& now);
 
 }  // namespace detail
 }  // namespace dyn

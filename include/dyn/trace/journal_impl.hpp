@@ -1,14 +1,12 @@
-// Keeps the records of all functions, within a bound, and writes the logs.
+// Keeps the records of all functions, within a bound.
 #pragma once
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <dyn/core/locks.hpp>
-#include <dyn/core/thread_state.hpp>
 #include <dyn/trace/function_state.hpp>
-#include <iostream>
 #include <mutex>
+#include <ostream>
 
 namespace dyn {
 namespace detail {
@@ -83,98 +81,6 @@ DYN_COLD void function_record::clear() {
   for (std::size_t p = 0; p < phase_count; ++p) phase_runs[p] = phase_nanoseconds[p] = 0;
   const std::lock_guard lock(journal::instance().mutex);
   failures.clear();
-}
-
-DYN_COLD unsigned read_log_topics() {
-  static constexpr std::string_view names[] = {"graph_breaks", "recompiles", "guards", "graph", "kernels"};
-  const char* setting = std::getenv("DYN_LOGS");  // NOLINT(concurrency-mt-unsafe)
-  unsigned topics = 0;
-  for (std::string_view rest = setting != nullptr ? setting : ""; !rest.empty();) {
-    const std::string_view name = rest.substr(0, rest.find_first_of(", "));
-    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
-    if (name.empty()) continue;
-    std::size_t topic = 0;
-    while (topic < std::size(names) && names[topic] != name) ++topic;
-    if (topic == std::size(names)) {
-      fail<error>({"DYN_LOGS: there is no log \"", name,
-                   "\"; the known ones are graph_breaks, recompiles, guards, graph, kernels"});
-    }
-    topics |= dim_bit(topic);
-  }
-  return topics;
-}
-
-DYN_COLD void write_log(std::string_view topic, std::source_location where, text message) {
-  std::string line = join({"dyn [", topic, "] ", where.file_name(), ":", where.line(), ": "});
-  append(line, message);
-  if (line.back() != '\n') line += '\n';
-  const std::ios_base::Init streams;  // this may run before the statics of its own file are made
-  std::cerr << line;                  // in one piece, so that threads do not mix their lines
-}
-
-DYN_COLD std::string mode_text(std::uint32_t modes, std::uint32_t which) {
-  if (which == mode::autocast)
-    return (modes & which) == 0 ? "off" : (modes & mode::autocast_half) != 0 ? "half" : "bfloat16";
-  return ((modes & which) != 0) == (which == mode::inference) ? "on" : "off";
-}
-
-DYN_COLD std::string describe_other_trace(const graph& before, const graph& now) {
-  const graph_data& was = data_of(before);
-  const graph_data& is = data_of(now);
-  for (std::size_t i = 0; i < std::min(was.tensors.size(), is.tensors.size()) &&
-                          was.tensors[i].argument == is.tensors[i].argument;
-       ++i) {
-    const graph::node& a = was.values[i];
-    const graph::node& b = is.values[i];
-    if (a.dtype != b.dtype)
-      return join({input_name(now, i), ": element type was ", a.dtype, ", now ", b.dtype});
-    if (a.shape.size() != b.shape.size())
-      return join({input_name(now, i), ": rank was ", a.shape.size(), ", now ", b.shape.size()});
-    if (was.tensors[i].fixed_sizes != is.tensors[i].fixed_sizes ||
-        (is.tensors[i].fixed_sizes && a.shape != b.shape)) {
-      return join({input_name(now, i), ": its type fixes other sizes; the shape was ", extents_of(a.shape),
-                   ", now ", extents_of(b.shape)});
-    }
-  }
-  // Ids shift with the number of inputs, so operands are compared by kind and by place among that kind.
-  const auto place = [](const graph_data& g, id value) {
-    return value >= g.input_count()   ? 2 * (value - g.input_count()) + 2
-           : value < g.tensors.size() ? 2 * std::size_t{value} + 1
-                                      : 0;
-  };
-  for (std::size_t n = 0; n < std::min(before.nodes().size(), now.nodes().size()); ++n) {
-    const graph::node& a = before.nodes()[n];
-    const graph::node& b = now.nodes()[n];
-    const std::string op = join({"op ", n, " (", b.op, ")"});
-    if (a.op != b.op) return join({"the body took another path: op ", n, " was ", a.op, ", now ", b.op});
-    for (const std::uint32_t which : {mode::inference, mode::no_grad, mode::autocast}) {
-      if (((was.details[a.id].modes ^ is.details[b.id].modes) & which) == 0) continue;
-      return join({op,
-                   which == mode::autocast  ? ": autocast"
-                   : which == mode::no_grad ? ": grad mode"
-                                            : ": inference mode",
-                   " was ", mode_text(was.details[a.id].modes, which), ", now ",
-                   mode_text(is.details[b.id].modes, which)});
-    }
-    bool same_operands = a.inputs.size() == b.inputs.size();
-    for (std::size_t k = 0; same_operands && k < a.inputs.size(); ++k)
-      same_operands = place(was, a.inputs[k]) == place(is, b.inputs[k]);
-    if (!same_operands)
-      return join({op, " has other operands, or two of them are no longer, or are now, the same tensor"});
-    const op_info& info = *is.details[b.id].op;
-    const attribute_values x = flat_values(a.attributes);
-    const attribute_values y = flat_values(b.attributes);
-    bool same_attributes = was.details[a.id].op == &info && x.size() == y.size();
-    for (std::size_t i = 0; same_attributes && i < x.size(); ++i)
-      same_attributes = info.varies(i) || same(x[i], y[i]);
-    if (!same_attributes) return join({op, " has other axes, options or scalar types"});
-  }
-  if (before.nodes().size() != now.nodes().size()) {
-    return join({"the body took another path: the number of ops was ", before.nodes().size(), ", now ",
-                 now.nodes().size()});
-  }
-  return join({"other values are held at the end of the graph: there were ", before.outputs().size(),
-               ", now ", now.outputs().size()});
 }
 
 }  // namespace detail

@@ -29,7 +29,8 @@ class op_overrides {
     std::size_t at = 0;
     while (at < count && entries_[at].op != op) ++at;
     if (at == capacity)
-      fail<error>({"the rules of at most ", capacity, " ops can be overridden, and ", op, " is one more"});
+      fail<error>({"the rules of at most ", capacity, " ops can be overridden, and ", op,
+                   " is one more; use the option `disallow`"});
     entries_[at].allowed.store(allowed, std::memory_order_relaxed);
     if (at < count) return;
     entries_[at].op = op;

@@ -1,11 +1,10 @@
 // Records and runs opaque nodes.
 #pragma once
 
-#include <dyn/core/locks.hpp>
-#include <dyn/trace/call.hpp>
-
 #include <cstring>
+#include <dyn/core/locks.hpp>
 #include <dyn/kernel/loop.hpp>
+#include <dyn/trace/call.hpp>
 #include <dyn/trace/opaque.hpp>
 #include <dyn/trace/tape.hpp>
 #include <mutex>
@@ -15,7 +14,6 @@ namespace dyn::detail {
 DYN_COLD void deferred_call::run(const array_ref& out, span<const array_ref> in) {
   if (failure_) std::rethrow_exception(failure_);
   if (!access::handle(result_)) {
-    // The operands may lie in the plan's workspace, and the callable is free to keep what it is given.
     std::vector<any_tensor> operands(in.size());
     for (std::size_t k = 0; k < in.size(); ++k)
       access::handle(operands[k]) =

@@ -85,8 +85,8 @@ DYN_COLD std::string profiler::chrome_trace() const {
   prepare_to_read();
   // The format counts microseconds. Integers keep the locale's decimal comma out of them.
   const auto microseconds = [](double seconds) {
-    const auto nanoseconds =
-        static_cast<std::int64_t>(seconds * 1e9 + 0.5);  // NOLINT(bugprone-incorrect-roundings): not negative
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative
+    const auto nanoseconds = static_cast<std::int64_t>(seconds * 1e9 + 0.5);
     return detail::join(
         {nanoseconds / 1000, ".", nanoseconds / 100 % 10, nanoseconds / 10 % 10, nanoseconds % 10});
   };

@@ -46,9 +46,11 @@ class profiler final : detail::kernel_listener {
   std::vector<profile_event> events() const;
   /// The slowest first. A kernel that fuses ops of several regions counts in each of them.
   std::vector<profile_row> rows() const;
+  /// The rows as text.
   std::string table() const;
   /// JSON in Chrome's trace event format, which Perfetto opens.
   std::string chrome_trace() const;
+  /// Writes that to a file, or throws.
   void save_chrome_trace(const std::string& path) const;
 
  private:

@@ -25,6 +25,7 @@ DYN_COLD std::pair<detail::id, detail::id> profiler::add(std::string_view label,
   detail::id row = row_index_.find(
       hash, [&](detail::id i) { return rows_[i].name == label && rows_[i].is_region == is_region; });
   if (row == detail::none) {
+    row_index_.make_room(1);  // or a failure would leave a row that has no calls
     row = static_cast<detail::id>(rows_.size());
     rows_.push_back({std::string(label), is_region});
     row_index_.insert(hash, row);
@@ -128,7 +129,9 @@ DYN_COLD record_function::~record_function() {
 DYN_COLD void profiler::prepare_to_read() const {
   detail::break_graph({"a profiler was read"}, {});
   if (incomplete_)
-    detail::fail<error>({"profiler: memory ran out while it was recording, so some kernels are missing"});
+    detail::fail<error>(
+        {"profiler: memory ran out while it was recording, so some kernels are missing; profile a shorter "
+         "run"});
 }
 
 DYN_COLD std::vector<profile_event> profiler::events() const {

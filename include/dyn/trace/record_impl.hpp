@@ -74,11 +74,11 @@ DYN_HOT id tape::add_input(tensor_data* tensor) {
 
 /// Returns its word in the key. There must be room for it.
 DYN_CORE std::uint64_t tape::add_operand(const operand& in) {
-  if (in.tensor == nullptr) return std::uint64_t{scalars.push_back(in.bits)} << 2 | scalar_operand;
+  if (in.tensor == nullptr) return operand_word(scalar_operand, scalars.push_back(in.bits));
   if (in.tensor->pending.load(std::memory_order_relaxed) == this)
-    return std::uint64_t{in.tensor->node} << 2 | node_operand;
+    return operand_word(node_operand, in.tensor->node);
   const id known = find_input(in.tensor);
-  return std::uint64_t{known != none ? known : add_input(in.tensor)} << 2 | input_operand;
+  return operand_word(input_operand, known != none ? known : add_input(in.tensor));
 }
 
 [[gnu::always_inline]] inline tensor_data* tape::add_node(const op_info& op, const extents& sizes) {
@@ -87,10 +87,6 @@ DYN_CORE std::uint64_t tape::add_operand(const operand& in) {
   result->view.sizes = sizes;
   nodes.push_within_room({{result}, &op, nullptr, {}});
   return result;
-}
-
-inline std::uint64_t header_word(std::size_t operands, std::size_t integers) {
-  return operands | integers << 32 | std::uint64_t{this_thread.modes} << 40;
 }
 
 DYN_CORE ref<tensor_data> tape::record(const op_info& op, span<const operand> operands,
@@ -149,9 +145,9 @@ template <std::size_t Count>
       continue;
     }
     if (const tape* const owner = tensor->pending.load(std::memory_order_acquire); owner == this) {
-      words[k] = std::uint64_t{tensor->node} << 2 | node_operand;
+      words[k] = operand_word(node_operand, tensor->node);
     } else if (!inputs.empty() && inputs[0] == tensor) {
-      words[k] = input_operand;
+      words[k] = operand_word(input_operand, 0);
     } else {
       if (owner != nullptr || tensor->is_lost()) return nullptr;
       needs_room = needs_room || !inputs.has_room(Count) || inputs.size() + Count > few_inputs;

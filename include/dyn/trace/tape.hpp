@@ -4,10 +4,10 @@
 // attributes. Equal keys mean equal graphs, so a lookup of the key is the guard on everything the body did.
 #pragma once
 
-#include <memory>
-
 #include <dyn/backend/eager.hpp>
+#include <dyn/core/thread_state.hpp>
 #include <dyn/graph/graph.hpp>
+#include <memory>
 #include <source_location>
 
 namespace dyn::detail {
@@ -102,8 +102,8 @@ class tape {
   }
   /// The operand that a word of the key names.
   operand operand_of(std::uint64_t word) const {
-    if ((word & 3) == scalar_operand) return {nullptr, {scalars[word >> 2]}};
-    return {(word & 3) == input_operand ? inputs[word >> 2] : nodes[word >> 2].result, {}};
+    if (kind_of(word) == scalar_operand) return {nullptr, {scalars[index_of(word)]}};
+    return {kind_of(word) == input_operand ? inputs[index_of(word)] : nodes[index_of(word)].result, {}};
   }
   /// A hash of the latest ops, which finds the same place in each turn of a loop.
   std::uint64_t recent_ops() const;
@@ -137,8 +137,15 @@ class tape {
   bool can_fail = false;  // an op may throw, or its check had to wait for its operand
 
  private:
-  /// An operand's word in the key: its kind, and its index among that kind.
+  /// An op's words in the key are its address, a header, one for each operand, and its fixed attributes.
+  static std::uint64_t header_word(std::size_t operands, std::size_t integers) {
+    return operands | integers << 32 | std::uint64_t{this_thread.modes} << 40;
+  }
+  /// An operand's word holds its kind, and its index among that kind.
   enum operand_kind : std::uint64_t { node_operand, input_operand, scalar_operand };
+  static std::uint64_t operand_word(operand_kind kind, std::uint64_t index) { return index << 2 | kind; }
+  static std::uint64_t kind_of(std::uint64_t word) { return word & 3; }
+  static std::size_t index_of(std::uint64_t word) { return word >> 2; }
   static constexpr std::size_t few_inputs = 8;  // searching these is faster than hashing
 
   const extents& infer_sizes(const op_info& op, span<const operand> operands, attribute_values integers);

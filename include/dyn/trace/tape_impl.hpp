@@ -81,7 +81,7 @@ DYN_COLD graph tape::to_graph(span<const tensor_data* const> arguments) const {
   for_each_node([&](id /*n*/, const op_info& op, span<const std::uint64_t> operands,
                     attribute_values integers, std::uint32_t) {
     for (std::size_t k = 0; k < operands.size(); ++k) {
-      if ((operands[k] & 3) == scalar_operand) data.add("scalar", op.scalar_types[k], {});
+      if (kind_of(operands[k]) == scalar_operand) data.add("scalar", op.scalar_types[k], {});
     }
     for (std::size_t i = 0; i < integers.size(); ++i) data.integer_count += op.varies(i) ? 1 : 0;
   });
@@ -93,7 +93,7 @@ DYN_COLD graph tape::to_graph(span<const tensor_data* const> arguments) const {
                     std::uint32_t modes) {
     values.clear();
     for (const std::uint64_t word : operands)
-      values.push_back(static_cast<id>(first[word & 3] + (word >> 2)));
+      values.push_back(static_cast<id>(first[kind_of(word)] + index_of(word)));
     data.add(op.name, op.result, nodes[n].result->view.sizes, {&op, nodes[n].offer, modes}, values, integers,
              nodes[n].where);
   });

@@ -39,7 +39,7 @@ class resample_kernel {
 
  public:
   static std::size_t scratch(const external_call& job) {
-    if (is_empty(job.out)) return 0;
+    if (job.out.is_empty()) return 0;
     const axis_filter<T> map = filter_of(job);
     const std::int64_t taps =
         map.is_box() ? std::max(map.sources, map.targets) : map.targets * map.most_taps();
@@ -48,7 +48,7 @@ class resample_kernel {
   }
 
   static void run(const external_call& job) {
-    if (is_empty(job.out)) return;
+    if (job.out.is_empty()) return;
     const resample_kernel kernel(job);
     std::int64_t tasks = kernel.size_ * kernel.bundles();
     for (std::size_t d = 1; d < kernel.outer_.sizes.size(); ++d) tasks *= kernel.outer_.sizes[d];
@@ -64,10 +64,6 @@ class resample_kernel {
   }
 
  private:
-  static bool is_empty(const array_ref& array) {
-    return std::find(array.sizes.begin(), array.sizes.end(), 0) != array.sizes.end();
-  }
-
   static axis_filter<T> filter_of(const external_call& job) {
     namespace at = resampling;
     const auto values = job.attributes;

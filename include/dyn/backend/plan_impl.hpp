@@ -1,0 +1,22 @@
+// Puts a plan's kernels into words.
+#pragma once
+
+#include <dyn/backend/plan.hpp>
+
+namespace dyn::detail {
+
+DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernels) {
+  std::string out;
+  for (const kernel_info& kernel : kernels) {
+    append(out, {"  kernel ", &kernel - kernels.data(), " over ", extents_of(kernel.sizes), ":"});
+    for (const graph::value_id node : kernel.nodes) append(out, {" ", one_line(g.value(node).op)});
+    if (kernel.steps != 0)
+      append(out, {" (", kernel.steps, kernel.steps == 1 ? " step" : " steps", " on each tile)"});
+    out += '\n';
+    for (const std::string& reason : kernel.not_fused) append(out, {"    ", one_line(reason), "\n"});
+    for (const std::string& effect : kernel.passes) append(out, {"    ", effect, "\n"});
+  }
+  return out;
+}
+
+}  // namespace dyn::detail
