@@ -15,6 +15,14 @@ namespace dyn {
 
 namespace detail {
 
+/// In row-major order. Unlike numbers, bytes tell 0 from -0 and find a NaN equal to itself.
+inline std::string element_bytes(const tensor_data& tensor) {
+  const auto count = static_cast<std::size_t>(volume(tensor.view.sizes));
+  if (count == 0) return {};
+  const ref<tensor_data> rows = copy_of(tensor.elements(), row_major(tensor.view.rank()));
+  return {reinterpret_cast<const char*>(rows->first_element()), count * element_size(tensor.type)};
+}
+
 /// What an argument adds to the key: nothing for a tensor, its text for a string, else a copy.
 template <class X>
 auto key_part([[maybe_unused]] const X& x) {
@@ -22,8 +30,10 @@ auto key_part([[maybe_unused]] const X& x) {
     return std::tuple<>();
   } else if constexpr (becomes_proxy<X>) {  // by its elements, since a map would go stale
     const not_recording at_once;
-    const auto copy = dyn::from(x);
-    return std::tuple(copy.shape(), copy.to_vector());
+    const any_tensor copy = dyn::from(x);
+    return std::tuple(copy.dtype(), copy.shape(), element_bytes(access::data(copy)));
+  } else if constexpr (narrow_float<X>) {
+    return std::tuple<float>(x);
   } else if constexpr (std::convertible_to<const X&, std::string_view> && !std::same_as<X, std::nullptr_t>) {
     return std::tuple<std::string>(std::string_view(x));
   } else if constexpr (std::same_as<X, sym_int>) {
@@ -67,16 +77,17 @@ class constant_callable {
     std::uint64_t resets = reset_count;
     std::unordered_multimap<std::uint64_t, entry> entries;
   };
+  template <class... Args>
+  using result_for =
+      std::remove_cvref_t<typename decltype(returned_type<std::invoke_result_t<Fn&, Args...>, true>())::type>;
 
  public:
   explicit constant_callable(Fn fn) : fn_(std::move(fn)) {}
 
   template <class... Args>
     requires std::invocable<Fn&, Args...>
-  auto operator()(Args&&... args) const -> std::remove_cvref_t<
-      typename decltype(returned_type<std::invoke_result_t<Fn&, Args...>, true>())::type> {
-    using result = std::remove_cvref_t<
-        typename decltype(returned_type<std::invoke_result_t<Fn&, Args...>, true>())::type>;
+  result_for<Args...> operator()(Args&&... args) const {
+    using result = result_for<Args...>;
     if (this_thread.recording == nullptr) return std::invoke(fn_, std::forward<Args>(args)...);
 
     auto key = std::tuple_cat(key_part(args)...);
