@@ -12,12 +12,14 @@
 #include <dyn/compile/compile.hpp>
 #include <dyn/compile/constant_result.hpp>
 #include <dyn/compile/controls.hpp>
+#include <dyn/compile/decorator.hpp>
 #include <dyn/compile/explain.hpp>
 #include <dyn/compile/pointwise_function.hpp>
 #include <dyn/frozen/builder.hpp>
 #include <dyn/frozen/control_flow.hpp>
 #include <dyn/frozen/export.hpp>
 #include <dyn/nn/attention.hpp>
+#include <dyn/nn/clip.hpp>
 #include <dyn/nn/convolution.hpp>
 #include <dyn/nn/layers.hpp>
 #include <dyn/nn/norms.hpp>

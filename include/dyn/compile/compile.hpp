@@ -108,6 +108,7 @@ class compiled_function {
     }
   }
 
+  /// Its counts of calls, compiles, breaks and copied bytes.
   statistics stats() const { return state().record.stats(); }
   /// Why its latest calls could not use its plans, the oldest first.
   std::vector<guard_failure> guard_failures() const { return state().record.latest_failures(); }
@@ -167,6 +168,7 @@ class compiled<R(Args...)> : public compiled_function<std::function<R(detail::er
   compiled(const compiled_function<Fn>& f)  // NOLINT(google-explicit-constructor)
       : compiled::compiled_function(f.original(), detail::function_access::state(f)) {}
 
+  /// Whether it holds a function.
   explicit operator bool() const { return detail::function_access::state(*this) != nullptr; }
 };
 

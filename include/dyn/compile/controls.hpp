@@ -1,5 +1,4 @@
-// Wrappers that decide how a callable meets the tracer. Each takes a function, lambda or module, and they
-// nest.
+// Wrappers that decide how a callable meets the tracer. They take any callable, and they nest.
 #pragma once
 
 #include <dyn/compile/compile.hpp>
@@ -9,6 +8,10 @@
 namespace dyn {
 
 namespace detail {
+
+/// A compiled function, or one in any number of these wrappers.
+template <class Fn>
+concept has_into = is_compiled<Fn> || Fn::wraps_compiled;
 
 /// Calls `Fn` inside a `Scope`, which is made anew for each call from `Settings`.
 template <class Scope, class Fn, class... Settings>
@@ -25,14 +28,12 @@ class scoped_callable {
   }
 
   template <class... Args>
-    requires is_compiled<Fn> || requires(Fn& fn) { fn.wraps_compiled(); }
+    requires has_into<Fn>
   void into(Args&&... args) const {
     [[maybe_unused]] const Scope scope = std::make_from_tuple<Scope>(settings_);
     fn_.into(std::forward<Args>(args)...);
   }
-  static void wraps_compiled()
-    requires is_compiled<Fn> || requires(Fn& fn) { fn.wraps_compiled(); }
-  {}
+  static constexpr bool wraps_compiled = has_into<Fn>;
 
   /// The wrapped callable.
   const Fn& original() const { return fn_; }
@@ -117,41 +118,6 @@ detail::scoped_callable<autocast, std::decay_t<Fn>, autocast_options> with(Fn&& 
                                                                            autocast_options settings) {
   return detail::scoped_callable<autocast, std::decay_t<Fn>, autocast_options>(std::forward<Fn>(fn),
                                                                                settings);
-}
-
-/// Compiles the callables that it is given, all with the same options.
-class decorator {
- public:
-  /// Throws on an unknown back end or a bad option.
-  explicit decorator(options settings) : settings_(std::move(settings)) { detail::check_options(settings_); }
-
-  template <class Fn>
-  compiled_function<std::decay_t<Fn>> operator()(
-      Fn&& fn, std::source_location where = std::source_location::current()) const {
-    return dyn::compile(std::forward<Fn>(fn), settings_, where);
-  }
-
- private:
-  options settings_;
-};
-
-inline decorator compile(options settings = {}) { return decorator(std::move(settings)); }
-
-/// `optimize("eager")(fn)`. The back end is the first argument, so `settings` must not name another.
-inline decorator optimize(backend_choice backend = {}, options settings = {}) {
-  if (!settings.backend.is_default() &&
-      (settings.backend.callable() != nullptr || settings.backend.name() != backend.name())) {
-    detail::fail<error>({"optimize: the back end is both \"", backend.name(), "\" and, in the options, \"",
-                         settings.backend.name(), "\"; give it once"});
-  }
-  settings.backend = std::move(backend);
-  return decorator(std::move(settings));
-}
-
-/// `optimize` with `fullgraph`.
-inline decorator optimize_assert(backend_choice backend = {}, options settings = {}) {
-  settings.fullgraph = true;
-  return optimize(std::move(backend), std::move(settings));
 }
 
 }  // namespace dyn

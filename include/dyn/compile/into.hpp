@@ -36,7 +36,7 @@ inline array_ref fit_target(const array_ref& target, const extents& sizes, std::
   for (std::size_t d = 0; d < sizes.size(); ++d) {
     if (fitted.sizes[d] > 1 && fitted.strides[d] == 0 && volume(sizes) != 0) {
       fail<shape_error>({"into: target ", position, " repeats its elements along axis ", d,
-                         ", so it cannot hold the result"});
+                         ", so it cannot hold the result; give each element memory of its own"});
     }
   }
   return fitted;

@@ -19,7 +19,8 @@ DYN_LAZY DYN_COLD freezer::freezer(std::string name, gradient_toolbox gradients,
     if (where.line() == 0) last_where_ = outer->last_where_;
   }
   if (is_body && ++nesting_ > max_graph_depth)
-    fail<error>({name, ": control flow is nested deeper than the limit of ", max_graph_depth});
+    fail<error>({name, ": control flow is nested deeper than the limit of ", max_graph_depth,
+                 "; combine some of its predicates"});
   made_.name = std::move(name);
   made_.symbols = symbols;
   made_.is_body = is_body;
@@ -85,8 +86,7 @@ DYN_LAZY DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control,
                                             span<const value_type> results, std::source_location where) {
   if (where.line() != 0) last_where_ = where;
   list<operand> in;
-  for (const any_tensor& each : operands)
-    in.push_back({&access::data(each), {}, false, access::whole(each).past.get()});
+  for (const any_tensor& each : operands) in.push_back(held_operand(each));
   for (const graph& body : control->bodies)
     made_.depth = std::max(made_.depth, data_of(body).frozen->depth + 1);
   made_.flows.push_back(control);

@@ -22,6 +22,7 @@ struct additive_mask : optional_tensor<T> {
 
 namespace nn {
 
+/// The keywords of PyTorch's MultiheadAttention.
 struct multihead_attention_options {
   double dropout = 0;
   bool bias = true;
@@ -32,12 +33,15 @@ struct multihead_attention_options {
   bool batch_first = false;
 };
 
+/// What a `multihead_attention` returns.
 template <class T>
 struct attention_result {
   tensor<T> output;
   tensor<T> weights;  // empty unless they were asked for
 };
 
+/// Projects queries, keys and values, attends with each head on its share of the features, and projects
+/// again.
 template <class T>
 struct basic_multihead_attention {
   parameter<T> in_proj_weight;
@@ -55,9 +59,9 @@ struct basic_multihead_attention {
         heads_(num_heads.value()),
         settings_(settings) {
     if (embed_dim < 1 || num_heads < 1 || embed_dim % num_heads != 0)
-      detail::fail<shape_error>(
-          {"multihead_attention: ", num_heads, " heads do not divide ", embed_dim, " features"});
-    static_cast<void>(basic_dropout<T>(settings.dropout));  // checks it
+      detail::fail<shape_error>({"multihead_attention: ", num_heads, " heads do not divide ", embed_dim,
+                                 " features; choose a number of heads that does"});
+    detail::check_probability("multihead_attention: dropout", settings.dropout);
     const auto xavier = [](sym_int rows, sym_int columns) {
       return uniform_parameter<T>({rows, columns}, std::sqrt(6 / static_cast<double>(rows + columns)));
     };
@@ -179,7 +183,7 @@ struct basic_multihead_attention {
     const detail::extents sizes = extents_of(scores);
     std::optional<tensor<T>> mask;
     const auto add = [&](const tensor<T>& part, std::string_view name, const shape& wanted, const shape& as) {
-      if (!std::ranges::equal(detail::sizes_of(part), extents_of(wanted))) {
+      if (!detail::equal_sizes(detail::sizes_of(part), extents_of(wanted))) {
         detail::fail<shape_error>({"multihead_attention: ", name, " has the shape ", detail::sizes_of(part),
                                    ", but must have ", extents_of(wanted)});
       }
@@ -200,6 +204,7 @@ struct basic_multihead_attention {
   multihead_attention_options settings_;
 };
 
+/// The layer on `float`.
 using multihead_attention = basic_multihead_attention<float>;
 
 }  // namespace nn

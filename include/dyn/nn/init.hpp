@@ -66,12 +66,4 @@ parameter<T> constant_parameter(const shape& sizes, int value, bool wanted = tru
   return wanted ? parameter<T>(dyn::full<T>(sizes, value)) : parameter<T>();
 }
 
-/// A shape, or one size: `768` or `{16, 16}`.
-struct last_sizes : shape {
-  using shape::shape;
-  template <size_like I>
-  last_sizes(I size) : shape{size} {}               // NOLINT(google-explicit-constructor)
-  last_sizes(const shape& sizes) : shape(sizes) {}  // NOLINT(google-explicit-constructor)
-};
-
 }  // namespace dyn::detail

@@ -4,6 +4,18 @@
 #include <dyn/core/types.hpp>
 #include <dyn/nn/init.hpp>
 
+namespace dyn::detail {
+
+/// A shape, or one size: `768` or `{16, 16}`.
+struct last_sizes : shape {
+  using shape::shape;
+  template <size_like I>
+  last_sizes(I size) : shape{size} {}               // NOLINT(google-explicit-constructor)
+  last_sizes(const shape& sizes) : shape(sizes) {}  // NOLINT(google-explicit-constructor)
+};
+
+}  // namespace dyn::detail
+
 namespace dyn::nn {
 
 /// Normalises over the last dimensions, which have `normalized_shape`.

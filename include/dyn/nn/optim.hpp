@@ -1,16 +1,16 @@
-// The optimizers, with PyTorch's options and formulas, and gradient clipping.
+// The optimizers, with PyTorch's options and formulas.
 #pragma once
 
 #include <dyn/core/floats.hpp>
 #include <dyn/nn/optimizer.hpp>
 #include <dyn/ops/pointwise/list.hpp>
-#include <dyn/ops/reduction/list.hpp>
 #include <dyn/ops/shape/list.hpp>
 
 namespace dyn {
 
 namespace optim {
 
+/// The options of `sgd`, with the names and defaults of torch.optim.SGD.
 struct sgd_options {
   double lr = 1e-3;
   double momentum = 0;
@@ -20,6 +20,7 @@ struct sgd_options {
   bool maximize = false;
 };
 
+/// The options of `adam`, with the names and defaults of torch.optim.Adam.
 struct adam_options {
   double lr = 1e-3;
   std::pair<double, double> betas = {0.9, 0.999};
@@ -122,38 +123,5 @@ using adam = detail::optimizers::optimizer<detail::optimizers::adam_rule<adam_op
 using adamw = detail::optimizers::optimizer<detail::optimizers::adam_rule<adamw_options, true>>;
 
 }  // namespace optim
-
-/// Scales the gradients so that their norm, taken as one vector, is at most `max_norm`. Returns the norm that
-/// they had. Only `error_if_nonfinite` breaks a graph.
-template <class T>
-tensor<detail::widened<T>> clip_grad_norm(const std::vector<parameter<T>>& parameters, double max_norm,
-                                          double norm_type = 2, bool error_if_nonfinite = false) {
-  using wide = detail::widened<T>;
-  if (!(max_norm >= 0))
-    detail::fail<error>({"clip_grad_norm: max_norm is ", max_norm, ", but must be at least 0"});
-  const no_grad untracked;
-  std::vector<tensor<wide>> norms;
-  for (const parameter<T>& each : parameters) {
-    if (each.has_grad() && each.numel() != 0)
-      norms.emplace_back(dyn::norm(dyn::cast<wide>(each.grad()), norm_type));
-  }
-  if (norms.empty()) return dyn::zeros<wide>({});
-  const tensor<wide> total = dyn::norm(dyn::stack(norms), norm_type);
-  if (error_if_nonfinite && !detail::is_finite(total.item()))
-    detail::fail<error>(
-        {"clip_grad_norm: the norm of the gradients is ", total.item(), ", so they cannot be clipped"});
-  const tensor<wide> factor = dyn::minimum(max_norm / (total + 1e-6), 1);
-  for (const parameter<T>& each : parameters) {
-    if (each.has_grad()) each.set_grad(dyn::cast<T>(each.grad() * factor));
-  }
-  return total;
-}
-
-namespace nn {
-using dyn::clip_grad_norm;
-}
-namespace optim {
-using dyn::clip_grad_norm;
-}
 
 }  // namespace dyn

@@ -144,7 +144,8 @@ class optimizer {
 
   options& group_at(std::size_t group) const {
     if (group >= state_->groups.size())
-      fail<index_error>({Rule::name, ": there is no group ", group, " among its ", state_->groups.size()});
+      fail<index_error>({Rule::name, ": there is no group ", group, " among its ", state_->groups.size(),
+                         "; groups count from 0"});
     return state_->groups[group];
   }
 
