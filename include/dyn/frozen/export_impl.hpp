@@ -1,10 +1,11 @@
-// Freezes a user's function, and the backward pass of a frozen graph.
+// Makes whole frozen graphs: of a user's function, of a graph's backward pass, and of a call that failed.
 #pragma once
 
 #include <dyn/autograd/arithmetic_impl.hpp>
 #include <dyn/core/generator.hpp>
 #include <dyn/frozen/flow.hpp>
 #include <dyn/trace/op_rules.hpp>
+#include <dyn/trace/opaque.hpp>
 
 namespace dyn::detail {
 
@@ -82,6 +83,46 @@ DYN_LAZY DYN_COLD graph differentiate_graph(gradient_toolbox tools, const graph&
   }
   pull_back(tools, results, seeds, targets);
   return frozen.finish(std::move(targets), true);
+}
+
+DYN_LAZY DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tools, const tape& recorded,
+                                                           const failed_op* last) {
+  freezer frozen("the graph that failed", tools, false, {});
+  const freezer::scope recording(frozen);
+  tensors inputs, placeholders, values;
+  const auto input_for = [&](tensor_data& tensor) {
+    inputs.push_back(access::wrap<any_tensor>(ref<tensor_data>::share(&tensor)));
+    return placeholders.emplace_back(frozen.add_input(tensor.type, tensor.view.sizes, false));
+  };
+  for (tensor_data* input : recorded.inputs) input_for(*input);
+  std::size_t next_call = 0;
+  const auto repeat = [&](const op_info& op, list<operand> operands, attribute_values attributes) {
+    tensors in;
+    for (operand& each : operands) {
+      if (each.tensor == nullptr) continue;
+      const id input = recorded.find_input(each.tensor);
+      in.push_back(each.tensor->pending == &recorded ? values[each.tensor->node]
+                   : input != none                   ? placeholders[input]
+                                                     : input_for(*each.tensor));
+      each = {&access::data(in.back()), {}};
+    }
+    values.push_back(op.is_opaque ? recorded.calls[next_call++]->freeze(op.name, in)
+                                  : access::wrap<any_tensor>(apply_untracked(op, operands, attributes, {})));
+  };
+  recorded.for_each_node([&](id /*n*/, const op_info& op, span<const std::uint64_t> words,
+                             attribute_values attributes, std::uint32_t modes) {
+    const scoped_value as_recorded(this_thread.modes, modes);
+    list<operand> operands;
+    for (const std::uint64_t word : words) operands.push_back(recorded.operand_of(word));
+    repeat(op, std::move(operands), attributes);
+  });
+  tensors outputs;
+  for (const id output : recorded.outputs) outputs.push_back(values[output]);
+  if (last != nullptr) {
+    repeat(last->op, list<operand>(last->operands), last->attributes);
+    outputs.push_back(values.back());
+  }
+  return {frozen.finish(std::move(outputs), true), std::move(inputs)};
 }
 
 }  // namespace dyn::detail
