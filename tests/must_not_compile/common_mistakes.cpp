@@ -20,6 +20,7 @@ void use(dyn::tensor<float>& t, const dyn::tensor<double>& wide, Eigen::ArrayXf&
   f.into(array, array);
   matrix = dyn::to_eigen(f(matrix));
   dyn::compile([](auto x, const auto& y) { x += y; })(array, array);
+  t = dyn::sort(t, -1, true).values + sum(t, {0, 1}, true) + dropout(t, 0.5, false) + maximum(t, 0.0F);
 #else
   t.sum();                         // error: ops are free functions, as in dyn::sum(t)
   (t * t).mean(0, true);           // error: ops are free functions, as in dyn::mean(t)
@@ -55,5 +56,27 @@ void use(dyn::tensor<float>& t, const dyn::tensor<double>& wide, Eigen::ArrayXf&
   dyn::compile([](auto& x) { x += 1; })(array);                          // error: make its parameter auto
   dyn::compile([](dyn::tensor<double> x) { return x; })(array);  // error: dyn::tensor of its element type
   f(array, array);                                               // error: check their number
+
+  t* array;           // error: Pass the array to the compiled function as an argument
+  array.sin() + t;    // error: Pass the array to the compiled function as an argument
+  matrix* t;          // error: Pass the array to the compiled function as an argument
+  matmul(matrix, t);  // error: Pass the array to the compiled function as an argument
+  t += array;         // error: dyn::from(array)
+
+  sort(t, true);                                              // error: give the arguments before it too
+  argsort(t, true);                                           // error: give the arguments before it too
+  topk(t, 2, false);                                          // error: give the arguments before it too
+  argmax(t, true);                                            // error: give the arguments before it too
+  min(t, true);                                               // error: give the arguments before it too
+  mean(t, true);                                              // error: give the arguments before it too
+  var(t, false);                                              // error: give the arguments before it too
+  norm(t, true);                                              // error: give the arguments before it too
+  softmax(t, true);                                           // error: give the arguments before it too
+  dropout(t, done);                                           // error: give the arguments before it too
+  max_pool2d(t, 2, 2, true);                                  // error: give the arguments before it too
+  scaled_dot_product_attention(t, t, t, std::nullopt, true);  // error: give the arguments before it too
+  sum(t, 0, 1);                                               // error: several axes go in braces
+  max(t, 0.0F);                                               // error: write maximum(a, b)
+  dyn::min(t, t * 2);                                         // error: write minimum(a, b)
 #endif
 }

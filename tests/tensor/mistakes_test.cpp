@@ -63,3 +63,14 @@ TEST_CASE("a function can be overloaded for tensors of each type, for Eigen's ar
   CHECK(chosen(array + 1) == 2);
   CHECK(chosen(2) == 3);
 }
+
+TEST_CASE("an axis may be any integer, an enumerator, or for some ops an optional") {
+  enum { rows, columns };
+  const floats x{{1, 5}, {3, 2}};
+  CHECK(holds(argmax(x, columns), {1, 0}));
+  CHECK(holds(argmax(x, std::optional<int>(rows)), {1, 0}));
+  CHECK(holds(argmax(x, std::optional<std::int64_t>()), {}, {1}));
+  CHECK(holds(argmax(x, {}, true), {1, 1}, {1}));
+  CHECK(holds(max(x, std::size_t{1}).values, {5, 3}));
+  CHECK(holds(cumsum(x, rows), {2, 2}, {1, 5, 4, 7}));
+}

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <dyn/core/layout.hpp>
+#include <dyn/core/strict_arguments.hpp>
 #include <initializer_list>
 #include <iterator>
 #include <optional>
@@ -99,8 +100,9 @@ class dims {
   // NOLINTBEGIN(google-explicit-constructor)
   dims(std::nullopt_t /*all*/) {}
   template <std::integral I>
-    requires(!std::same_as<I, bool>)  // or `sum(x, /*keepdim=*/true)` would reduce axis 1
+    requires(!std::same_as<I, bool>)
   dims(I dim) : axes_{dim} {}
+  DYN_REFUSE_FLAG(dims);
   dims(std::initializer_list<sym_int> axes) : axes_(axes) {}
   template <detail::size_range R>
   dims(const R& axes) : axes_(axes) {}

@@ -19,6 +19,15 @@ namespace detail {
 template <class... Args>
 concept any_overridden = (overridden<Args> || ...);
 
+template <class X>
+concept floating_eigen = floating<typename std::remove_cvref_t<X>::PlainObject::Scalar>;
+
+/// Operands that the op's own function does not take. Besides those with overrides, there is a likely
+/// mistake: an Eigen array beside a tensor. Catching it here costs no overload.
+template <class... Args>
+concept intercepted =
+    any_overridden<Args...> || ((floating_eigen<Args> || ...) && (tensor_like<Args> || ...));
+
 template <class First, class... Rest>
 constexpr auto first_overridden() {
   if constexpr (overridden<First>)
@@ -74,8 +83,13 @@ auto intercept_as(Op op, Args&&... args) {
 
 template <class Op, class... Args>
 auto intercept(Args&&... args) {
-  return intercept_as<typename decltype(first_overridden<Args...>())::type>(Op{},
-                                                                            std::forward<Args>(args)...);
+  static_assert(
+      any_overridden<Args...>,
+      "dyn: an op cannot mix a tensor with an Eigen array. Pass the array to the compiled function as an "
+      "argument, or make a tensor of it with dyn::borrow(array) or dyn::from(array)");
+  if constexpr (any_overridden<Args...>)
+    return intercept_as<typename decltype(first_overridden<Args...>())::type>(Op{},
+                                                                              std::forward<Args>(args)...);
 }
 
 }  // namespace detail
@@ -84,7 +98,7 @@ auto intercept(Args&&... args) {
 /// Lets overrides intercept the op of this name. The macros for pointwise functions include it.
 #define DYN_OVERRIDABLE(name)                                        \
   template <class... Args>                                           \
-    requires detail::any_overridden<Args...>                         \
+    requires detail::intercepted<Args...>                            \
   auto name(Args&&... args) {                                        \
     return detail::intercept<op::name>(std::forward<Args>(args)...); \
   }                                                                  \
@@ -107,7 +121,7 @@ auto intercept(Args&&... args) {
 
 #define DYN_OVERRIDABLE_OPERATOR(symbol, name)                                  \
   template <class A, class B>                                                   \
-    requires detail::any_overridden<A, B>                                       \
+    requires detail::intercepted<A, B>                                          \
   auto operator symbol(A&& a, B&& b) {                                          \
     return detail::intercept<op::name>(std::forward<A>(a), std::forward<B>(b)); \
   }

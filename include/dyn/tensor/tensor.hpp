@@ -175,10 +175,17 @@ class tensor : public detail::absent::members {
                  void operator=(const X&) &);
   DYN_REFUSE_FOR(detail::number X, "to fill a tensor, write t = dyn::full_like(t, value)",
                  void operator=(X) &);
-  DYN_REFUSE_FOR(class X, "this would change a temporary; for t[i] += x, write t.set({i}, t[i] + x)",
-                 void operator+=(X&&) &&);
-  DYN_REFUSE_FOR(class X, "this would change a temporary; for t[i] -= x, write t.set({i}, t[i] - x)",
-                 void operator-=(X&&) &&);
+#define DYN_REFUSE_UPDATE(sign)                                                                \
+  DYN_REFUSE_FOR(class X, "this would change a temporary; write t.set({i}, t[i] " #sign " x)", \
+                 void operator sign##=(X&&)&&);                                                \
+  DYN_REFUSE_FOR(detail::eigen_plain X,                                                        \
+                 "make a tensor of an array with dyn::from(array) or dyn::borrow(array)",      \
+                 void operator sign##=(const X&)&)
+  DYN_REFUSE_UPDATE(+);
+  DYN_REFUSE_UPDATE(-);
+  DYN_REFUSE_UPDATE(*);
+  DYN_REFUSE_UPDATE(/);
+#undef DYN_REFUSE_UPDATE
   DYN_REFUSE("for t(i, j), read t.index({i, j}) and write t.set({i, j}, value)",
              void operator()(const index_item&, ...) const);
   DYN_REFUSE("the number of elements is t.numel(), and one size is t.size(dim)", void size() const);

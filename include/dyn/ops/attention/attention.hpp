@@ -179,7 +179,7 @@ template <detail::tensor_like Q, detail::tensor_like K, detail::tensor_like V>
 detail::op_expr<op::scaled_dot_product_attention, Q, K, V> scaled_dot_product_attention(
     Q&& query, K&& key, V&& value,
     const detail::attention::mask_argument<detail::element_of<Q>>& attn_mask = std::nullopt,
-    double dropout_p = 0, bool is_causal = false, std::optional<double> scale = std::nullopt,
+    detail::strict<double> dropout_p = 0, bool is_causal = false, std::optional<double> scale = std::nullopt,
     bool enable_gqa = false, std::source_location where = std::source_location::current()) {
   using T = detail::element_of<Q>;
   static_assert(detail::floating<T> && detail::tensor_of<K, T> && detail::tensor_of<V, T>,

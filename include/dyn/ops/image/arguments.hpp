@@ -16,7 +16,9 @@ class per_axis {
   // NOLINTBEGIN(google-explicit-constructor)
   per_axis(std::nullopt_t /*unset*/) {}
   template <std::convertible_to<Value> One>
+    requires(!std::same_as<One, bool>)
   per_axis(One value) : values_(1, std::optional<Value>(value)) {}
+  DYN_REFUSE_FLAG(per_axis);
   per_axis(std::initializer_list<std::optional<Value>> values) { append(values); }
   template <class Range>
     requires requires(const Range& range) {

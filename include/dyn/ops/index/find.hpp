@@ -182,7 +182,7 @@ tensor<detail::element_of<X>> masked_select(X&& x, Mask&& mask,
 template <detail::tensor_like X>
 unique_result<detail::element_of<X>> unique(X&& x, [[maybe_unused]] bool sorted, bool return_inverse,
                                             bool return_counts = false,
-                                            std::optional<std::int64_t> dim = std::nullopt,
+                                            detail::optional_axis dim = std::nullopt,
                                             std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   tensor<T> input = std::forward<X>(x);

@@ -95,7 +95,7 @@ struct embedding {
 
 /// For `dim` 0, `result[i][j]` is `x[index[i][j]][j]`. The result has the shape of `index`.
 template <detail::tensor_like X, detail::tensor_like Index>
-detail::op_expr<op::gather, X, Index> gather(X&& x, std::int64_t dim, Index&& index,
+detail::op_expr<op::gather, X, Index> gather(X&& x, detail::one_axis dim, Index&& index,
                                              std::source_location where = std::source_location::current()) {
   const detail::indexed_dim along("gather", detail::sizes_of(x), dim);
   return detail::apply_op<detail::op_expr<op::gather, X, Index>>(
@@ -107,7 +107,8 @@ detail::op_expr<op::gather, X, Index> gather(X&& x, std::int64_t dim, Index&& in
 /// The slices of `x` along `dim` that a list of indices names.
 template <detail::tensor_like X, detail::tensor_like Index>
 detail::op_expr<op::index_select, X, Index> index_select(
-    X&& x, std::int64_t dim, Index&& index, std::source_location where = std::source_location::current()) {
+    X&& x, detail::one_axis dim, Index&& index,
+    std::source_location where = std::source_location::current()) {
   const detail::indexed_dim along("index_select", detail::sizes_of(x), dim);
   return detail::apply_op<detail::op_expr<op::index_select, X, Index>>(
       detail::indexing_op<op::index_select, X, Index>(),

@@ -93,7 +93,7 @@ operand source_operand([[maybe_unused]] std::string_view op, Source&& source) {
 /// repeated. Where an index repeats, the last one wins.
 template <detail::tensor_like X, detail::tensor_like Index, detail::operand_like Source>
 detail::op_expr<op::scatter, X, Index, Source> scatter(
-    X&& x, std::int64_t dim, Index&& index, Source&& src,
+    X&& x, detail::one_axis dim, Index&& index, Source&& src,
     std::source_location where = std::source_location::current()) {
   const detail::indexed_dim along("scatter", detail::sizes_of(x), dim);
   return detail::apply_op<detail::op_expr<op::scatter, X, Index, Source>>(
@@ -106,7 +106,7 @@ detail::op_expr<op::scatter, X, Index, Source> scatter(
 /// Like `scatter`, but it adds, in the order of the indices.
 template <detail::tensor_like X, detail::tensor_like Index, detail::tensor_like Source>
 detail::op_expr<op::scatter_add, X, Index, Source> scatter_add(
-    X&& x, std::int64_t dim, Index&& index, Source&& src,
+    X&& x, detail::one_axis dim, Index&& index, Source&& src,
     std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   const detail::indexed_dim along("scatter_add", detail::sizes_of(x), dim);
@@ -121,7 +121,7 @@ detail::op_expr<op::scatter_add, X, Index, Source> scatter_add(
 template <detail::tensor_like X, detail::tensor_like Index, detail::tensor_like Source,
           detail::scalar_like Alpha = int>
 detail::op_expr<op::index_add, X, Index, Source> index_add(
-    X&& x, std::int64_t dim, Index&& index, Source&& source, Alpha alpha = 1,
+    X&& x, detail::one_axis dim, Index&& index, Source&& source, Alpha alpha = 1,
     std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   static_assert(detail::floating<T> || !detail::floating<Alpha>,

@@ -97,7 +97,7 @@ sort_result<T> values_in_order(const tensor<T>& x, attribute_values attributes, 
 
 /// Sorts along `dim`. Equal elements keep their order, and NaN counts as larger than any number.
 template <detail::tensor_like X>
-sort_result<detail::element_of<X>> sort(X&& x, std::int64_t dim = -1, bool descending = false,
+sort_result<detail::element_of<X>> sort(X&& x, detail::one_axis dim = -1, bool descending = false,
                                         std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("sort", dim, detail::sizes_of(x).size()), descending};
   return detail::values_in_order<op::sort, detail::element_of<X>>(std::forward<X>(x), attributes, where);
@@ -106,7 +106,7 @@ sort_result<detail::element_of<X>> sort(X&& x, std::int64_t dim = -1, bool desce
 /// The indices that `sort` gives.
 template <detail::tensor_like X>
 expr<std::int64_t, op::argsort, detail::absorbed<X>> argsort(
-    X&& x, std::int64_t dim = -1, bool descending = false,
+    X&& x, detail::one_axis dim = -1, bool descending = false,
     std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("argsort", dim, detail::sizes_of(x).size()), descending};
   return detail::apply_op<expr<std::int64_t, op::argsort, detail::absorbed<X>>>(
@@ -117,7 +117,7 @@ expr<std::int64_t, op::argsort, detail::absorbed<X>> argsort(
 /// The `k` largest or smallest elements along `dim`, in linear time. NaN is the largest, and in a tie the
 /// lower index comes first. `sorted = false` allows any order, and gets the sorted one, which costs no more.
 template <detail::tensor_like X>
-sort_result<detail::element_of<X>> topk(X&& x, sym_int k, std::int64_t dim = -1, bool largest = true,
+sort_result<detail::element_of<X>> topk(X&& x, sym_int k, detail::one_axis dim = -1, bool largest = true,
                                         [[maybe_unused]] bool sorted = true,
                                         std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("topk", dim, detail::sizes_of(x).size()), largest, k};

@@ -95,7 +95,7 @@ tensor<T> mirrored_lower(const tensor<T>& a) {
 #define DYN_LINALG_OVERRIDABLE(name)                                 \
   namespace linalg {                                                 \
   template <class... Args>                                           \
-    requires detail::any_overridden<Args...>                         \
+    requires detail::intercepted<Args...>                            \
   auto name(Args&&... args) {                                        \
     return detail::intercept<op::name>(std::forward<Args>(args)...); \
   }                                                                  \

@@ -122,7 +122,7 @@ tensor<detail::element_of<X>> bernoulli(const X& x, double p, generator& source 
 /// Multiplies each element by 0 with the probability `p`, and otherwise by `1 / (1 - p)`. If `p` is 0 or it
 /// is not training, it gives `x` and draws nothing.
 template <detail::tensor_like X>
-tensor<detail::element_of<X>> dropout(X&& x, double p = 0.5, bool training = true,
+tensor<detail::element_of<X>> dropout(X&& x, detail::strict<double> p = 0.5, bool training = true,
                                       generator& source = default_generator(),
                                       std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
@@ -130,7 +130,7 @@ tensor<detail::element_of<X>> dropout(X&& x, double p = 0.5, bool training = tru
                 "dyn::dropout needs a floating tensor; convert it with dyn::cast<float>");
   detail::check_probability("dropout", p);
   if (!training || p == 0) return std::forward<X>(x);
-  return detail::draw_with<T>(detail::dropout_op<T>(), source, {}, where, detail::scalar_operand(p),
+  return detail::draw_with<T>(detail::dropout_op<T>(), source, {}, where, detail::scalar_operand(p.value),
                               detail::tensor_operand(std::forward<X>(x)));
 }
 

@@ -81,6 +81,10 @@ struct extremum_result {
 
 namespace detail {
 
+/// What cannot be an axis, in `max(x, y)`.
+template <class Y>
+concept second_operand = tensor_like<Y> || floating<Y>;
+
 template <class Op, class X>
 using position_expr = expr<std::int64_t, Op, absorbed<X>>;
 
@@ -121,26 +125,27 @@ struct derivative<op::min> : extremum_derivative<op::min> {};
 
 #define DYN_POSITION(name)                                                                                  \
   template <detail::tensor_like X>                                                                          \
-  detail::position_expr<op::name, X> name(X&& x, std::optional<std::int64_t> dim = std::nullopt,            \
+  detail::position_expr<op::name, X> name(X&& x, detail::optional_axis dim = std::nullopt,                  \
                                           bool keepdim = false,                                             \
                                           std::source_location where = std::source_location::current()) {   \
     return detail::apply_position<op::name>(std::forward<X>(x), dim ? dims(*dim) : dims(), keepdim, where); \
   }                                                                                                         \
   DYN_OVERRIDABLE(name)
 
-// An axis must be an integer, so that `max(x, 0.0f)` does not pass for `maximum`.
-#define DYN_EXTREMUM(name)                                                                                  \
-  template <detail::tensor_like X>                                                                          \
-  detail::reduction_expr<op::name::whole, X> name(                                                          \
-      X&& x, std::source_location where = std::source_location::current()) {                                \
-    return detail::apply_reduction<op::name::whole>(std::forward<X>(x), {}, false, where);                  \
-  }                                                                                                         \
-  template <detail::tensor_like X, std::integral Dim>                                                       \
-  extremum_result<detail::element_of<X>> name(                                                              \
-      X&& x, Dim dim, bool keepdim = false, std::source_location where = std::source_location::current()) { \
-    return detail::apply_extremum<op::name, detail::element_of<X>>(                                         \
-        std::forward<X>(x), static_cast<std::int64_t>(dim), keepdim, where);                                \
-  }                                                                                                         \
+#define DYN_EXTREMUM(name)                                                                                   \
+  template <detail::tensor_like X>                                                                           \
+  detail::reduction_expr<op::name::whole, X> name(                                                           \
+      X&& x, std::source_location where = std::source_location::current()) {                                 \
+    return detail::apply_reduction<op::name::whole>(std::forward<X>(x), {}, false, where);                   \
+  }                                                                                                          \
+  template <detail::tensor_like X>                                                                           \
+  extremum_result<detail::element_of<X>> name(                                                               \
+      X&& x, detail::one_axis dim, bool keepdim = false,                                                     \
+      std::source_location where = std::source_location::current()) {                                        \
+    return detail::apply_extremum<op::name, detail::element_of<X>>(std::forward<X>(x), dim, keepdim, where); \
+  }                                                                                                          \
+  DYN_REFUSE_FOR(detail::second_operand Y, #name " reduces; for two values, write " #name "imum(a, b)",      \
+                 void name(const any_tensor&, const Y&));                                                    \
   DYN_OVERRIDABLE(name)
 
 /// Each takes `(x, dim = std::nullopt, keepdim = false)`. Without `dim` it counts through all the elements in

@@ -166,7 +166,7 @@ reduction_expr<Op, X> apply_reduction(X&& x, const dims& axes, bool keepdim, loc
 
 #define DYN_REDUCTION(name)                                                                                \
   template <detail::tensor_like X>                                                                         \
-  detail::reduction_expr<op::name, X> name(X&& x, const dims& dim = {}, bool keepdim = false,              \
+  detail::reduction_expr<op::name, X> name(X&& x, const dims& dim = {}, detail::keep_flag keepdim = false, \
                                            std::source_location where = std::source_location::current()) { \
     return detail::apply_reduction<op::name>(std::forward<X>(x), dim, keepdim, where);                     \
   }                                                                                                        \

@@ -85,21 +85,21 @@ tensor<T> exclusive_scan(sym_int dim, bool reverse, const tensor<T>& x, const Mo
 
 /// The sum of each element and those before it along `dim`. Integers and bools become int64.
 template <detail::tensor_like X>
-detail::scan_expr<op::cumsum, X> cumsum(X&& x, std::int64_t dim,
+detail::scan_expr<op::cumsum, X> cumsum(X&& x, detail::one_axis dim,
                                         std::source_location where = std::source_location::current()) {
   return detail::apply_scan<op::cumsum>(std::forward<X>(x), dim, where);
 }
 
 /// The product of each element and those before it along `dim`. Integers and bools become int64.
 template <detail::tensor_like X>
-detail::scan_expr<op::cumprod, X> cumprod(X&& x, std::int64_t dim,
+detail::scan_expr<op::cumprod, X> cumprod(X&& x, detail::one_axis dim,
                                           std::source_location where = std::source_location::current()) {
   return detail::apply_scan<op::cumprod>(std::forward<X>(x), dim, where);
 }
 
 /// The product along some axes, or all. Integers and bools become int64.
 template <detail::tensor_like X>
-detail::reduction_expr<op::prod, X> prod(X&& x, const dims& dim = {}, bool keepdim = false,
+detail::reduction_expr<op::prod, X> prod(X&& x, const dims& dim = {}, detail::keep_flag keepdim = false,
                                          std::source_location where = std::source_location::current()) {
   return detail::apply_reduction<op::prod>(std::forward<X>(x), dim, keepdim, where);
 }

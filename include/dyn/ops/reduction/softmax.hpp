@@ -82,7 +82,7 @@ struct logsumexp {
 
 /// `exp(x)` over its sum along `dim`. A row of only -inf gives NaN.
 template <detail::tensor_like X>
-detail::op_expr<op::softmax, X> softmax(X&& x, std::int64_t dim,
+detail::op_expr<op::softmax, X> softmax(X&& x, detail::one_axis dim,
                                         std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("softmax", dim, detail::sizes_of(x).size())};
   const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x))};
@@ -92,7 +92,7 @@ detail::op_expr<op::softmax, X> softmax(X&& x, std::int64_t dim,
 /// `log(softmax(x, dim))`, accurate where the softmax would round to 0.
 template <detail::tensor_like X>
 detail::op_expr<op::log_softmax, X> log_softmax(
-    X&& x, std::int64_t dim, std::source_location where = std::source_location::current()) {
+    X&& x, detail::one_axis dim, std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {detail::wrap_dim("log_softmax", dim, detail::sizes_of(x).size())};
   const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x))};
   return detail::apply_composite<op::log_softmax, X>(operands, attributes, where);
@@ -101,9 +101,10 @@ detail::op_expr<op::log_softmax, X> log_softmax(
 /// `log(sum(exp(x), dim, keepdim))` without overflow. Integers become `float`.
 template <detail::tensor_like X, class T = detail::float_if_integral<detail::element_of<X>>>
 expr<T, op::logsumexp, detail::absorbed<X>> logsumexp(
-    X&& x, const dims& dim, bool keepdim = false,
+    X&& x, const dims& dim, detail::keep_flag keepdim = false,
     std::source_location where = std::source_location::current()) {
-  const sym_int attributes[] = {detail::reduced_axes("logsumexp", dim, detail::sizes_of(x).size()), keepdim};
+  const sym_int attributes[] = {detail::reduced_axes("logsumexp", dim, detail::sizes_of(x).size()),
+                                keepdim.value};
   return detail::apply_op<expr<T, op::logsumexp, detail::absorbed<X>>>(
       detail::composite_info<op::logsumexp, T, detail::element_of<X>>,
       {detail::tensor_operand(std::forward<X>(x))}, attributes, where);

@@ -46,7 +46,9 @@ struct norm_order {
   // NOLINTBEGIN(google-explicit-constructor)
   norm_order(std::nullopt_t /*fro*/) {}
   template <number N>
+    requires(!std::same_as<N, bool>)
   norm_order(N order) : p(static_cast<double>(order)) {}
+  DYN_REFUSE_FLAG(norm_order);
   template <std::convertible_to<std::string_view> Name>
   norm_order(const Name& order) {
     if (std::string_view(order) != "fro")
@@ -151,9 +153,10 @@ DYN_SPREAD(std_dev)
 /// `sum(abs(x)^p)^(1/p)`. A `p` of 0 counts the elements that are not zero, and an infinite one picks the
 /// largest or the smallest magnitude.
 template <detail::tensor_like X>
-detail::op_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& dim = {}, bool keepdim = false,
+detail::op_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& dim = {},
+                                  detail::keep_flag keepdim = false,
                                   std::source_location where = std::source_location::current()) {
-  const sym_int attributes[] = {detail::reduced_axes("norm", dim, detail::sizes_of(x).size()), keepdim,
+  const sym_int attributes[] = {detail::reduced_axes("norm", dim, detail::sizes_of(x).size()), keepdim.value,
                                 static_cast<int>(p.formula())};
   const detail::operand operands[] = {
       detail::tensor_operand(std::forward<X>(x)),

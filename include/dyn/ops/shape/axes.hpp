@@ -94,13 +94,13 @@ struct derivative<op::movedim> : derivative<op::permute> {};
 
 /// Merges the axes from `start_dim` to `end_dim`, both included. It copies only if no strides fit.
 template <detail::tensor_like X>
-detail::op_expr<op::flatten, X> flatten(X&& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1,
+detail::op_expr<op::flatten, X> flatten(X&& x, detail::one_axis start_dim = 0, detail::one_axis end_dim = -1,
                                         std::source_location where = std::source_location::current()) {
   const std::size_t rank = detail::sizes_of(x).size();
   const sym_int attributes[] = {detail::wrap_dim("flatten", start_dim, rank),
                                 detail::wrap_dim("flatten", end_dim, rank)};
   if (attributes[0] > attributes[1]) {
-    detail::fail<index_error>({"flatten: start_dim ", start_dim, " comes after end_dim ", end_dim,
+    detail::fail<index_error>({"flatten: start_dim ", start_dim.value, " comes after end_dim ", end_dim.value,
                                " at rank ", rank, "; swap them"});
   }
   return detail::apply_view<op::flatten>(std::forward<X>(x), attributes, where);
@@ -108,7 +108,7 @@ detail::op_expr<op::flatten, X> flatten(X&& x, std::int64_t start_dim = 0, std::
 
 /// Divides the axis `dim` into several with these sizes; one may be -1.
 template <detail::tensor_like X>
-detail::op_expr<op::unflatten, X> unflatten(X&& x, std::int64_t dim, const shape& sizes,
+detail::op_expr<op::unflatten, X> unflatten(X&& x, detail::one_axis dim, const shape& sizes,
                                             std::source_location where = std::source_location::current()) {
   const detail::extents resolved = detail::unflattened_sizes(detail::sizes_of(x), dim, extents_of(sizes));
   return detail::apply_view<op::unflatten>(std::forward<X>(x), detail::as_attributes(resolved), where);
@@ -127,8 +127,8 @@ DYN_OVERRIDABLE(unflatten)
 DYN_OVERRIDABLE(movedim)
 
 template <detail::overridden X>
-auto unflatten(X&& x, std::int64_t dim, shape&& sizes) {
-  return detail::intercept<op::unflatten>(std::forward<X>(x), dim, sizes);
+auto unflatten(X&& x, detail::one_axis dim, shape&& sizes) {
+  return detail::intercept<op::unflatten>(std::forward<X>(x), dim.value, sizes);
 }
 template <detail::overridden X>
 auto movedim(X&& x, dims&& source, dims&& destination) {

@@ -189,8 +189,8 @@ any_tensor op::diag_embed::define(std::span<const any_tensor> in, detail::attrib
 /// A view in which a last axis runs along the diagonal of `dim1` and `dim2`, and replaces them. A positive
 /// offset is above the main diagonal.
 template <detail::tensor_like X>
-detail::op_expr<op::diagonal, X> diagonal(X&& x, sym_int offset = 0, std::int64_t dim1 = 0,
-                                          std::int64_t dim2 = 1,
+detail::op_expr<op::diagonal, X> diagonal(X&& x, sym_int offset = 0, detail::one_axis dim1 = 0,
+                                          detail::one_axis dim2 = 1,
                                           std::source_location where = std::source_location::current()) {
   const auto attributes =
       detail::diagonal_attributes("diagonal", detail::sizes_of(x).size(), offset, dim1, dim2);
@@ -200,7 +200,7 @@ detail::op_expr<op::diagonal, X> diagonal(X&& x, sym_int offset = 0, std::int64_
 /// `x`, with `source` in place of what `diagonal` picks.
 template <detail::tensor_like X, detail::tensor_like Source>
 tensor<detail::element_of<X>> diagonal_scatter(X&& x, Source&& source, sym_int offset = 0,
-                                               std::int64_t dim1 = 0, std::int64_t dim2 = 1,
+                                               detail::one_axis dim1 = 0, detail::one_axis dim2 = 1,
                                                std::source_location where = std::source_location::current()) {
   static_assert(detail::tensor_of<Source, detail::element_of<X>>,
                 "dyn::diagonal_scatter needs two tensors of one element type; convert one with dyn::cast");
@@ -213,8 +213,8 @@ tensor<detail::element_of<X>> diagonal_scatter(X&& x, Source&& source, sym_int o
 /// Square matrices in `dim1` and `dim2` of the result, with the last axis of `x` on a diagonal and 0
 /// elsewhere.
 template <detail::tensor_like X>
-detail::op_expr<op::diag_embed, X> diag_embed(X&& x, sym_int offset = 0, std::int64_t dim1 = -2,
-                                              std::int64_t dim2 = -1,
+detail::op_expr<op::diag_embed, X> diag_embed(X&& x, sym_int offset = 0, detail::one_axis dim1 = -2,
+                                              detail::one_axis dim2 = -1,
                                               std::source_location where = std::source_location::current()) {
   const auto attributes =
       detail::diagonal_attributes("diag_embed", detail::sizes_of(x).size() + 1, offset, dim1, dim2);

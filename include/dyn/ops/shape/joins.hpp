@@ -208,43 +208,43 @@ any_tensor op::stack::define(std::span<const any_tensor> in, detail::attribute_v
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define DYN_JOIN_CELLS(name, type)                                                           \
-  template <std::same_as<type> T = type>                                                     \
-  tensor<T> name(std::initializer_list<detail::join_part<type>> parts, std::int64_t dim = 0, \
-                 std::source_location where = std::source_location::current()) {             \
-    return detail::join_tensors<op::name, T>(parts, dim, where);                             \
+#define DYN_JOIN_CELLS(name, type)                                                               \
+  template <std::same_as<type> T = type>                                                         \
+  tensor<T> name(std::initializer_list<detail::join_part<type>> parts, detail::one_axis dim = 0, \
+                 std::source_location where = std::source_location::current()) {                 \
+    return detail::join_tensors<op::name, T>(parts, dim, where);                                 \
   }
 
-#define DYN_JOIN(name)                                                                                  \
-  template <element T>                                                                                  \
-  tensor<T> name(std::initializer_list<tensor<T>> parts, std::int64_t dim = 0,                          \
-                 std::source_location where = std::source_location::current()) {                        \
-    return detail::join_tensors<op::name, T>(parts, dim, where);                                        \
-  }                                                                                                     \
-  template <class Range, class Part = decltype(*std::begin(std::declval<const Range&>()))>              \
-    requires detail::tensor_like<Part> && std::is_lvalue_reference_v<Part>                              \
-  tensor<detail::element_of<Part>> name(const Range& parts, std::int64_t dim = 0,                       \
-                                        std::source_location where = std::source_location::current()) { \
-    return detail::join_tensors<op::name, detail::element_of<Part>>(parts, dim, where);                 \
-  }                                                                                                     \
-  DYN_JOIN_CELLS(name, bool)                                                                            \
-  DYN_JOIN_CELLS(name, std::uint8_t)                                                                    \
-  DYN_JOIN_CELLS(name, std::int32_t)                                                                    \
-  DYN_JOIN_CELLS(name, std::int64_t)                                                                    \
-  DYN_JOIN_CELLS(name, half)                                                                            \
-  DYN_JOIN_CELLS(name, bfloat16)                                                                        \
-  DYN_JOIN_CELLS(name, float)                                                                           \
-  DYN_JOIN_CELLS(name, double)                                                                          \
-  inline tensor<float> name(detail::mixed_tensors /*parts*/, std::int64_t /*dim*/ = 0) { return {}; }   \
-  template <detail::overridden X>                                                                       \
-  auto name(const std::vector<X>& parts, std::int64_t dim = 0) {                                        \
-    return detail::intercept_as<X>(op::name{}, std::span<const X>(parts), dim);                         \
-  }                                                                                                     \
-  template <detail::overridden X>                                                                       \
-  auto name(std::initializer_list<X> parts, std::int64_t dim = 0) {                                     \
-    return detail::intercept_as<X>(op::name{}, std::span<const X>(parts.begin(), parts.size()), dim);   \
-  }                                                                                                     \
-  template <>                                                                                           \
+#define DYN_JOIN(name)                                                                                      \
+  template <element T>                                                                                      \
+  tensor<T> name(std::initializer_list<tensor<T>> parts, detail::one_axis dim = 0,                          \
+                 std::source_location where = std::source_location::current()) {                            \
+    return detail::join_tensors<op::name, T>(parts, dim, where);                                            \
+  }                                                                                                         \
+  template <class Range, class Part = decltype(*std::begin(std::declval<const Range&>()))>                  \
+    requires detail::tensor_like<Part> && std::is_lvalue_reference_v<Part>                                  \
+  tensor<detail::element_of<Part>> name(const Range& parts, detail::one_axis dim = 0,                       \
+                                        std::source_location where = std::source_location::current()) {     \
+    return detail::join_tensors<op::name, detail::element_of<Part>>(parts, dim, where);                     \
+  }                                                                                                         \
+  DYN_JOIN_CELLS(name, bool)                                                                                \
+  DYN_JOIN_CELLS(name, std::uint8_t)                                                                        \
+  DYN_JOIN_CELLS(name, std::int32_t)                                                                        \
+  DYN_JOIN_CELLS(name, std::int64_t)                                                                        \
+  DYN_JOIN_CELLS(name, half)                                                                                \
+  DYN_JOIN_CELLS(name, bfloat16)                                                                            \
+  DYN_JOIN_CELLS(name, float)                                                                               \
+  DYN_JOIN_CELLS(name, double)                                                                              \
+  inline tensor<float> name(detail::mixed_tensors /*parts*/, std::int64_t /*dim*/ = 0) { return {}; }       \
+  template <detail::overridden X>                                                                           \
+  auto name(const std::vector<X>& parts, detail::one_axis dim = 0) {                                        \
+    return detail::intercept_as<X>(op::name{}, std::span<const X>(parts), dim.value);                       \
+  }                                                                                                         \
+  template <detail::overridden X>                                                                           \
+  auto name(std::initializer_list<X> parts, detail::one_axis dim = 0) {                                     \
+    return detail::intercept_as<X>(op::name{}, std::span<const X>(parts.begin(), parts.size()), dim.value); \
+  }                                                                                                         \
+  template <>                                                                                               \
   struct detail::function_of<op::name> : join_function<op::name> {};
 // NOLINTEND(bugprone-macro-parentheses)
 

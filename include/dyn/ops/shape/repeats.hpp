@@ -178,7 +178,7 @@ detail::op_expr<op::tile, X> tile(X&& x, const shape& counts,
 /// Repeats each element along `dim`. Without one, the result is flat.
 template <detail::tensor_like X>
 detail::op_expr<op::repeat_interleave, X> repeat_interleave(
-    X&& x, sym_int repeats, std::optional<std::int64_t> dim = std::nullopt,
+    X&& x, sym_int repeats, detail::optional_axis dim = std::nullopt,
     std::source_location where = std::source_location::current()) {
   const sym_int attributes[] = {
       repeats, dim ? sym_int(detail::axis_to_cut("repeat_interleave", *dim, detail::sizes_of(x))) : -1};

@@ -76,7 +76,7 @@ std::vector<tensor<T>> given_parts(const tensor<T>& x, const Sizes& sizes, std::
 
 /// `length` elements along `dim`, from `start`, which counts from the end if it is negative.
 template <detail::tensor_like X>
-detail::op_expr<op::narrow, X> narrow(X&& x, std::int64_t dim, sym_int start, sym_int length,
+detail::op_expr<op::narrow, X> narrow(X&& x, detail::one_axis dim, sym_int start, sym_int length,
                                       std::source_location where = std::source_location::current()) {
   const detail::extents& sizes = detail::sizes_of(x);
   const std::size_t axis = detail::axis_to_cut("narrow", dim, sizes);
@@ -91,7 +91,7 @@ detail::op_expr<op::narrow, X> narrow(X&& x, std::int64_t dim, sym_int start, sy
 
 /// One position along `dim`, which is dropped.
 template <detail::tensor_like X>
-detail::op_expr<op::select, X> select(X&& x, std::int64_t dim, sym_int index,
+detail::op_expr<op::select, X> select(X&& x, detail::one_axis dim, sym_int index,
                                       std::source_location where = std::source_location::current()) {
   const detail::extents& sizes = detail::sizes_of(x);
   const std::size_t axis = detail::axis_to_cut("select", dim, sizes);
@@ -106,7 +106,7 @@ detail::op_expr<op::select, X> select(X&& x, std::int64_t dim, sym_int index,
 
 /// Parts of `size` elements along `dim`; the last may be shorter.
 template <detail::tensor_like X>
-detail::parts_of<X> split(X&& x, sym_int size, std::int64_t dim = 0,
+detail::parts_of<X> split(X&& x, sym_int size, detail::one_axis dim = 0,
                           std::source_location where = std::source_location::current()) {
   const tensor<detail::element_of<X>> whole = std::forward<X>(x);
   const std::size_t axis = detail::axis_to_cut("split", dim, detail::sizes_of(whole));
@@ -119,20 +119,20 @@ detail::parts_of<X> split(X&& x, sym_int size, std::int64_t dim = 0,
 
 /// Parts of these sizes, which must add up to that of `dim`.
 template <detail::tensor_like X>
-detail::parts_of<X> split(X&& x, std::initializer_list<sym_int> sizes, std::int64_t dim = 0,
+detail::parts_of<X> split(X&& x, std::initializer_list<sym_int> sizes, detail::one_axis dim = 0,
                           std::source_location where = std::source_location::current()) {
   return detail::given_parts<detail::element_of<X>>(std::forward<X>(x), sizes, dim, where);
 }
 /// The same for a vector, array or span of sizes.
 template <detail::tensor_like X, detail::size_range Sizes>
-detail::parts_of<X> split(X&& x, const Sizes& sizes, std::int64_t dim = 0,
+detail::parts_of<X> split(X&& x, const Sizes& sizes, detail::one_axis dim = 0,
                           std::source_location where = std::source_location::current()) {
   return detail::given_parts<detail::element_of<X>>(std::forward<X>(x), sizes, dim, where);
 }
 
 /// At most `chunks` parts along `dim`, of one size but for the last: 5 elements in 4 chunks are 2, 2 and 1.
 template <detail::tensor_like X>
-detail::parts_of<X> chunk(X&& x, sym_int chunks, std::int64_t dim = 0,
+detail::parts_of<X> chunk(X&& x, sym_int chunks, detail::one_axis dim = 0,
                           std::source_location where = std::source_location::current()) {
   const tensor<detail::element_of<X>> whole = std::forward<X>(x);
   const std::size_t axis = detail::axis_to_cut("chunk", dim, detail::sizes_of(whole));
@@ -145,7 +145,7 @@ detail::parts_of<X> chunk(X&& x, sym_int chunks, std::int64_t dim = 0,
 
 /// Each position along `dim`, which is dropped.
 template <detail::tensor_like X>
-detail::parts_of<X> unbind(X&& x, std::int64_t dim = 0,
+detail::parts_of<X> unbind(X&& x, detail::one_axis dim = 0,
                            std::source_location where = std::source_location::current()) {
   const tensor<detail::element_of<X>> whole = std::forward<X>(x);
   const std::size_t axis = detail::axis_to_cut("unbind", dim, detail::sizes_of(whole));

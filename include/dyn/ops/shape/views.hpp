@@ -65,7 +65,7 @@ detail::op_expr<op::reshape, X> reshape(X&& x, const shape& sizes,
 
 /// Swaps two axes.
 template <detail::tensor_like X>
-detail::op_expr<op::transpose, X> transpose(X&& x, std::int64_t dim0, std::int64_t dim1,
+detail::op_expr<op::transpose, X> transpose(X&& x, detail::one_axis dim0, detail::one_axis dim1,
                                             std::source_location where = std::source_location::current()) {
   const std::size_t rank = detail::sizes_of(x).size();
   const sym_int attributes[] = {detail::wrap_dim("transpose", dim0, rank),
@@ -110,7 +110,7 @@ detail::op_expr<op::squeeze, X> squeeze(X&& x, const dims& axes = {},
 
 /// Adds an axis of the size 1, which is axis `dim` of the result.
 template <detail::tensor_like X>
-detail::op_expr<op::unsqueeze, X> unsqueeze(X&& x, std::int64_t dim,
+detail::op_expr<op::unsqueeze, X> unsqueeze(X&& x, detail::one_axis dim,
                                             std::source_location where = std::source_location::current()) {
   detail::check_rank("unsqueeze", detail::sizes_of(x).size() + 1);
   const sym_int attributes[] = {detail::wrap_dim("unsqueeze", dim, detail::sizes_of(x).size() + 1)};
