@@ -9,7 +9,7 @@ from pathlib import Path
 INCLUDE = Path(__file__).resolve().parent.parent / "include"
 OWN_HEADER = re.compile(r'#include [<"](dyn/[^>"]+)[>"]')
 PREAMBLE = """\
-// dyn in one file, made by packaging/single_header.py. It needs C++20, Eigen 3.4 and Boost.Hana.
+// dyn in one file, made by packaging/single_header.py. It needs C++20, Eigen 3.4 or 5, and Boost.Hana.
 #pragma once
 
 #ifdef DYN_SEPARATE_CORE

@@ -37,29 +37,25 @@ constexpr Bits hidden_bits(Bits bits) {
   return bits;
 }
 
-/// Under -ffast-math, Clang takes `std::numeric_limits<T>::infinity()` for code that is never reached.
-template <std::floating_point T>
-constexpr T infinity() {
-  return __builtin_bit_cast(T, hidden_bits(infinity_bits<T>));
-}
-
 template <std::floating_point T>
 constexpr T quiet_nan() {
   return __builtin_bit_cast(T, hidden_bits(infinity_bits<T> | infinity_bits<T> >> 1));
 }
 
-/// The value that no other of `T` is above, or is below.
+/// Infinity, or the largest integer. Under -ffast-math, Clang takes a function that returns a constant
+/// infinity for one that is never called.
 template <class T>
 constexpr T top_value() {
   if constexpr (std::floating_point<T>)
-    return infinity<T>();
+    return __builtin_bit_cast(T, hidden_bits(infinity_bits<T>));
   else
     return std::numeric_limits<T>::max();
 }
+
 template <class T>
 constexpr T bottom_value() {
   if constexpr (std::floating_point<T>)
-    return -infinity<T>();
+    return -top_value<T>();
   else
     return std::numeric_limits<T>::lowest();
 }

@@ -19,7 +19,7 @@ enum slot : std::uint8_t { query, key, value, scale, common_operands };
 enum attribute : std::uint8_t { is_causal, enable_gqa, has_scale, has_mask };
 
 template <class T>
-inline constexpr T minus_infinity = -infinity<T>();
+inline constexpr T minus_infinity = bottom_value<T>();
 
 /// The fewest queries that make whole tiles both as rows and as columns.
 template <class T>

@@ -24,7 +24,7 @@ struct ieee {
   static constexpr T rounder = T(1.5) * first_whole;
   static constexpr T min_normal = std::numeric_limits<T>::min();
   static constexpr T max = std::numeric_limits<T>::max();
-  static constexpr T infinity = detail::infinity<T>();
+  static constexpr T infinity = top_value<T>();
   static constexpr T nan = quiet_nan<T>();
 };
 

@@ -107,7 +107,7 @@ any_tensor probability_loss(std::span<const any_tensor> in, attribute_values val
   }
   if (values[class_loss::has_weight] != 0) target = target * per_class(widen<T>(in[2]), sizes_of(x));
   const tensor<wide> logs = dyn::log_softmax(x, static_cast<std::int64_t>(axis));
-  const tensor<bool> ruled_out = dyn::logical_and(target == 0, logs == -infinity<wide>());
+  const tensor<bool> ruled_out = dyn::logical_and(target == 0, logs == bottom_value<wide>());
   return narrow<T>(reduced_loss<wide>(-dyn::sum(dyn::where(ruled_out, 0, logs) * target, axis), values));
 }
 
