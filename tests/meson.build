@@ -75,6 +75,7 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   endif
 endforeach
 
+subdir('embedding')
 subdir('op_table')
 
 sources = []

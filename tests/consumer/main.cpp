@@ -3,4 +3,7 @@
 
 #include "twice.hpp"
 
-int main() { return twice(dyn::tensor<float>{1, 2}).to_vector() == std::vector<float>{2, 4} ? 0 : 1; }
+int main() {
+  const bool is_right = doubling(twice(dyn::tensor<float>{1, 2})).to_vector() == std::vector<float>{4, 8};
+  return is_right && doubling.stats().calls == 2 && doubling.stats().compiles == 1 ? 0 : 1;
+}

@@ -1,6 +1,4 @@
-// The consumer's compiled function.
+// The consumer's other caller of its compiled function.
 #include "twice.hpp"
 
-dyn::tensor<float> twice(const dyn::tensor<float>& x) {
-  return dyn::compile([](auto y) { return y + y; })(x);
-}
+dyn::tensor<float> twice(const dyn::tensor<float>& x) { return doubling(x); }

@@ -1,0 +1,63 @@
+# Builds the program that tests dyn inside other programs. It has its own heap, statics and shared libraries.
+cases = custom_target(
+  input: ['libraries.cpp', 'lifetime.cpp', 'out_of_memory.cpp', 'threads.cpp'],
+  output: 'cases.cpp',
+  command: [python, files('../harness/joining.py'), '@OUTPUT@', '@INPUT@'],
+)
+host_needs = [dyn_core_dep, doctest_main, meson.get_compiler('cpp').find_library('dl', required: false)]
+host = static_library('host', cases, 'heap.cpp', dependencies: host_needs, kwargs: quick_to_compile)
+host_program = {'link_whole': host, 'dependencies': host_needs}
+own_heap = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free'
+
+# One object is linked four times. Under -fvisibility=hidden each library then runs its own copy of the code.
+libraries = {}
+foreach visibility : ['hidden', 'default']
+  code = static_library(
+    visibility,
+    'plugin.cpp',
+    dependencies: dyn_dep,
+    gnu_symbol_visibility: visibility == 'hidden' ? 'inlineshidden' : 'default',
+    override_options: ['optimization=0', 'debug=false'],
+    build_by_default: false,
+  )
+  made = []
+  foreach role : ['linked', 'opened', 'closed', 'isolated']
+    made += shared_library(
+      f'@visibility@_@role@',
+      link_whole: code,
+      dependencies: dyn_dep,
+      link_args: role == 'isolated' ? ['-Wl,--version-script=' + meson.current_source_dir() / 'isolated.map'] : [],
+      build_by_default: false,
+    )
+  endforeach
+  libraries += {visibility: made}
+
+  # The library is named only weakly, so the linker must be told to keep it.
+  program = executable(
+    f'embedding_@visibility@',
+    link_with: made[0],
+    link_args: [own_heap],
+    override_options: ['b_asneeded=false'],
+    build_by_default: false,
+    kwargs: host_program,
+  )
+  if visibility == 'hidden'
+    test(
+      'embedding',
+      program,
+      depends: made,
+      env: {'DYN_TEST_LIBRARIES': meson.current_build_dir() / 'libhidden'},
+      suite: 'cases',
+      kwargs: long_enough,
+    )
+  endif
+endforeach
+
+opening = executable(
+  'embedding_unlinked',
+  link_args: own_heap,
+  export_dynamic: true,
+  build_by_default: false,
+  kwargs: host_program,
+)
+alias_target('embedding_in_full', opening, program, libraries['hidden'], libraries['default'])
