@@ -2,30 +2,22 @@
 #include <doctest/doctest.h>
 
 #include <dyn/io.hpp>
-#include <dyn/io/checksum.hpp>
-#include <iomanip>
 
+#include "graph_text.hpp"
 #include "support/expect.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace {
 
 using namespace expect;
-
-std::uint64_t checksum(std::string_view text, std::uint64_t seed = 0) {
-  return dyn::detail::io::xxh64(std::as_bytes(std::span(text)), seed);
-}
+using graph_text::checksum;
 
 /// Loads a graph of one input, float32[2, 3], that is written as docs/file-formats.md says.
 dyn::graph load(const std::string& nodes,
                 const std::string& start = R"("version":1,"sizes":[],"guards":[])") {
   const std::string text = "{" + start + R"(,"name":"mine","inputs":[{"dtype":"float32","shape":[2,3]}],)" +
                            R"("constants":[],"nodes":[)" + nodes + R"(],"outputs":[1]})";
-  std::ostringstream sum;
-  sum << std::hex << std::setfill('0') << std::setw(16) << checksum(text);
-  const scratch_folder folder;
-  dyn::save_safetensors(folder / "graph", {}, {{"dyn.graph", text}, {"dyn.checksum", sum.str()}});
-  return dyn::load_graph(folder / "graph");
+  return graph_text::loaded(text);
 }
 
 std::string node(const std::string& op, const std::string& inputs, const std::string& rest = "",

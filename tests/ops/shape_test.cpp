@@ -120,6 +120,7 @@ TEST_CASE("a malformed equation is refused at its fault") {
       {"ij,jk", "subscript j has the size 2 in the shape [2, 3] of operand 1, but 3"},
       {"ii,jk", "a diagonal needs equal sizes"}};
   for (const auto& row : rows) CHECK(refuses(LATER(einsum(row.first, a, a)), {"einsum", row.second}));
+  CHECK(holds(einsum(std::string(30, ','), std::vector<floats>(31, a[0][2])), {}, {0x1p31}));
   CHECK(refuses(LATER(einsum("", std::vector<floats>(32))), {"einsum", "1 to 31 operands, not 32"}));
   CHECK(refuses<shape_error>(LATER(outer(a, a[0])), {"outer", "[2, 3]"}));
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <dyn/ops/pointwise/signature.hpp>
-#include <limits>
 
 namespace dyn::detail::io {
 
@@ -35,6 +34,7 @@ struct operand_rule {
 struct attribute_rule {
   enum kind : std::uint8_t {
     past_last,
+    any,
     range,     // from `least` to `most`
     dim,       // below the rank, or 0
     axis,      // below the rank, and at least `least`
@@ -46,10 +46,11 @@ struct attribute_rule {
   std::int64_t least = 0, most = 0;
 };
 
-/// A node's operands and attributes as numbers, for the example inputs.
+/// A node's operands and attributes, for the example inputs or in one run.
 struct op_use {
-  span<const extents> shapes;
-  span<const std::int64_t> attributes;
+  const op_info& op;
+  operand_shapes shapes;
+  attribute_values attributes;
 };
 
 /// All that an op's function makes sure of, and so its shape rule takes for granted.
@@ -58,6 +59,7 @@ struct op_form {
   attribute_rule attributes[9] = {};
   /// Above 1, the attributes go round their rules any number of times up to this.
   std::size_t rounds = 1;
+  /// It may throw instead, to say more.
   bool (*fits)(const op_use&) = nullptr;
   /// The type is the first operand's that has it, and not the result's.
   bool has_own_result = false;

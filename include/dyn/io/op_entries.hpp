@@ -96,6 +96,14 @@ inline constexpr op_info label_loss_info = [] {
   return info;
 }();
 
+/// A file can give a sort any positions, and the elements at those out of range would be left unset.
+template <class Op, class T>
+inline constexpr op_info checked_values_info = [] {
+  op_info info = ordered_values_info<Op, T>;
+  info.check = &check_positions;
+  return info;
+}();
+
 /// These have little or no code for each type.
 template <class T>
 inline constexpr op_entry for_every_type[] = {cast<bool, T>(),
@@ -139,8 +147,8 @@ inline constexpr op_entry for_every_type[] = {cast<bool, T>(),
                                               indexing<op::index_select, T>(forms::gather),
                                               indexing<op::embedding, T>(forms::embedding),
                                               indexing<op::scatter, T>(forms::scatter),
-                                              at<T>(ordered_values_info<op::sort, T>, forms::gather),
-                                              at<T>(ordered_values_info<op::topk, T>, forms::gather)};
+                                              at<T>(checked_values_info<op::sort, T>, forms::gather),
+                                              at<T>(checked_values_info<op::topk, T>, forms::gather)};
 
 /// Each floating type draws numbers in its own way.
 template <class T>

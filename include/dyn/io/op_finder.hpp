@@ -3,7 +3,7 @@
 
 #include <array>
 #include <dyn/core/locks.hpp>
-#include <dyn/io/catalogue.hpp>
+#include <dyn/io/form_check.hpp>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -74,14 +74,15 @@ class op_finder {
 
   bool knows(std::string_view name) { return !named(name).empty(); }
 
-  /// Null if no form of the op fits. Otherwise `attributes` receives them in the op's order.
-  const op_info* find(const op_request& node, list<sym_int>& attributes) {
+  /// The entry, with its op adapted, or one with no op. `attributes` receives them in the op's order.
+  op_entry find(const op_request& node, list<sym_int>& attributes) {
     for (int steps = 0; steps < 4; ++steps) {
       for (const op_entry* entry : named(node.name)) {
-        if (const op_info* found = try_entry(*entry, node, steps, attributes)) return found;
+        if (const op_info* found = try_entry(*entry, node, steps, attributes))
+          return {found, entry->type, entry->form};
       }
     }
-    return nullptr;
+    return {};
   }
 
   const op_info* cast(dtype to, dtype from) {
@@ -144,28 +145,6 @@ class op_finder {
     return total == flat.size();
   }
 
-  static bool obeys(const attribute_rule& rule, std::int64_t value, std::int64_t rank) {
-    switch (rule.what) {
-      case attribute_rule::dim: return value == 0 || (value > 0 && value < rank);
-      case attribute_rule::axis: return value >= rule.least && value < rank;
-      case attribute_rule::new_axis: return value >= 0 && value <= rank && rank < std::int64_t{max_rank};
-      case attribute_rule::axes: return value >> rank == 0;
-      default: return value >= rule.least && value <= rule.most;
-    }
-  }
-
-  static bool obeys(const op_form& form, const op_use& use) {
-    const auto width = static_cast<std::size_t>(std::ranges::count_if(
-        form.attributes, [](const attribute_rule& rule) { return rule.what != attribute_rule::past_last; }));
-    const std::size_t count = use.attributes.size();
-    if (form.rounds == 1 ? count != width : count % width != 0 || count / width > form.rounds) return false;
-    const std::int64_t rank = use.shapes.empty() ? 0 : std::ssize(use.shapes[0]);
-    for (std::size_t i = 0; i < count; ++i) {
-      if (!obeys(form.attributes[i % width], use.attributes[i], rank)) return false;
-    }
-    return true;
-  }
-
   /// The rule of each operand, given how many there are.
   static list<operand_rule::kind> spell_out(const op_form& form, const op_use& use) {
     list<operand_rule::kind> rules;
@@ -220,11 +199,16 @@ class op_finder {
     const op_form& form = *entry.form;
     if (form.has_own_result ? op.result != node.result : entry.type != wider(node.result, steps))
       return nullptr;
-    if (!flatten(op, node, attributes)) return nullptr;
-    list<std::int64_t> numbers;
+    // Only an op that computes its elements can cast them afterwards.
+    const bool computes = op.kind == op_kind::pointwise || op.kind == op_kind::reduction ||
+                          op.kind == op_kind::composite || op.kind == op_kind::external;
+    if ((op.result != node.result && !computes) || !flatten(op, node, attributes)) return nullptr;
+    list<sym_int> numbers;
     for (const sym_int value : attributes) numbers.push_back(hint(value));
-    const op_use use{node.shapes, numbers};
-    if (!obeys(form, use)) return nullptr;
+    list<const extents*> shapes;
+    for (const extents& sizes : node.shapes) shapes.push_back(&sizes);
+    const op_use use{op, shapes, numbers};
+    if (!has_attributes_of(form, use)) return nullptr;
     const list<operand_rule::kind> rules = spell_out(form, use);
     if (rules.size() != node.operands.size() || (form.fits != nullptr && !form.fits(use))) return nullptr;
     const dtype own = own_type(form, rules, node);

@@ -3,6 +3,7 @@
 
 #include <dyn/frozen/custom_op.hpp>
 #include <dyn/frozen/flow.hpp>
+#include <dyn/io/form_check.hpp>
 #include <dyn/io/json.hpp>
 #include <dyn/io/op_finder.hpp>
 #include <dyn/io/saved_graph.hpp>
@@ -35,12 +36,22 @@ class graph_rebuilder {
     values.insert(values.end(), constants.begin(), constants.end());
     const graph made = frozen_.finish(record(saved_.body, std::move(values)), true);
     data_of(made).frozen->needs_gradient = saved_.needs_gradient;
+    for (const symbol* each : frozen_.symbols->symbols()) shorten(each->handle());
+    test_in_each_run(made, [&](const op_info& op) { return forms_[&op]; });
     return made;
   }
 
  private:
+  /// Guards can equate each size with the one before it, and then every use would walk that whole chain.
+  static void shorten(sym_int size) {
+    const sym_int end = simplest(size);
+    while (symbol::word(size) != symbol::word(end)) size = std::exchange(symbol::of(size).equals, end);
+  }
+
   sym_int size(const saved_size& saved) const {
-    return saved.symbol != none ? symbols_[saved.symbol] : saved.number;
+    if (saved.symbol == none) return saved.number;
+    shorten(symbols_[saved.symbol]);
+    return symbols_[saved.symbol];
   }
 
   sym_int add_symbol(const saved_symbol& saved) const {
@@ -74,14 +85,18 @@ class graph_rebuilder {
     return picked(values, body.outputs);
   }
 
+  static const any_tensor& use(const any_tensor& value) {
+    for (const sym_int each : access::data(value).view.sizes) shorten(each);
+    return value;
+  }
   static tensors picked(const tensors& values, span<const id> which) {
     tensors some;
-    for (const id value : which) some.push_back(values[value]);
+    for (const id value : which) some.push_back(use(values[value]));
     return some;
   }
   static tensors inputs_of(const saved_node& node, const tensors& values) {
     tensors some;
-    for (const saved_operand& input : node.inputs) some.push_back(values[input.value]);
+    for (const saved_operand& input : node.inputs) some.push_back(use(values[input.value]));
     return some;
   }
 
@@ -93,8 +108,8 @@ class graph_rebuilder {
       for (const saved_size& each : node.results[k].shape) stated.push_back(size(each));
       const extents& found = access::data(results[k]).view.sizes;
       if (results[k].dtype() != node.results[k].type || !same(examples_of(found), examples_of(stated)))
-        fail<format_error>(
-            {"it gives ", results[k].dtype(), found, ", but the file says ", node.results[k].type, stated});
+        fail<format_error>({"it gives ", results[k].dtype(), examples_of(found), ", but the file says ",
+                            node.results[k].type, examples_of(stated)});
     }
   }
 
@@ -126,7 +141,7 @@ class graph_rebuilder {
     list<operand_type> types;
     list<extents> shapes;
     for (const saved_operand& input : node.inputs) {
-      tensor_data* const tensor = input.value != none ? &access::data(values[input.value]) : nullptr;
+      tensor_data* const tensor = input.value != none ? &access::data(use(values[input.value])) : nullptr;
       operands.push_back({tensor, {input.bits}});
       types.push_back({tensor != nullptr ? tensor->type : input.type, tensor == nullptr});
       shapes.push_back(tensor != nullptr ? examples_of(tensor->view.sizes) : extents());
@@ -138,8 +153,13 @@ class graph_rebuilder {
     }
     const op_request request{node.op, types, shapes, node.results[0].type, node.operands_as, named};
     list<sym_int> attributes;
-    const op_info* const op = ops_.find(request, attributes);
+    const op_entry found = ops_.find(request, attributes);
+    const op_info* const op = found.info;
     if (op == nullptr) refuse(request);
+    forms_[op] = found.form;
+    if ((node.draws || node.draws_as != none) &&
+        (op->scalar_types[0] != dtype::int64 || op->scalar_types[1] != dtype::int64))
+      fail<format_error>({"the op takes no seed and offset, so it cannot draw"});
     for (std::size_t k = 0; k < operands.size(); ++k) {
       if (types[k].is_scalar) convert(operands[k], types[k].type, op->scalar_types[k]);
     }
@@ -180,6 +200,7 @@ class graph_rebuilder {
   op_finder& ops_;
   freezer frozen_;
   list<sym_int> symbols_;
+  std::map<const op_info*, const op_form*> forms_;
 };
 
 }  // namespace dyn::detail::io
