@@ -76,6 +76,7 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
 endforeach
 
 subdir('embedding')
+subdir('fuzz')
 subdir('op_table')
 
 sources = []

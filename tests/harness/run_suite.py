@@ -74,6 +74,9 @@ def checks_in(paths: list[Path], checks: list[Check], build: Path) -> list[Check
     """The checks that come from these files or folders, without the rest of the runner."""
     whole_table = any((discover.TESTS / "op_table").is_relative_to(path.resolve()) for path in paths)
     chosen = [check for check in checks if check.name == "op table" and whole_table]
+    for folder in ("embedding", "fuzz"):  # each is one program, of the same name
+        if any((discover.TESTS / folder).is_relative_to(path.resolve()) for path in paths):
+            chosen += [check for check in checks if check.name == folder]
     for kind, source in dict.fromkeys(discover.discover()):
         if kind == "op_table" and whole_table:
             continue

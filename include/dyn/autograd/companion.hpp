@@ -44,7 +44,20 @@ class autograd_companion final : public tape_companion {
 
   void before_graph() override { settle_nodes(); }
   void after_graph() override { copy_borrowed(); }
+  void undo_lost() noexcept override {
+    for (grad_node* node : nodes) {
+      if (node == nullptr || !node->can_undo() || !tape_.aliases[node->values[1].bits].result->lost) continue;
+      std::swap(node->values[0], node->values[2]);
+      node->values[1].first_size = node->values[0].first_size;
+      node->values[1].rank = node->values[0].rank;
+    }
+  }
   void clear() noexcept override {
+    for (grad_node* node : nodes) {
+      grad_node* const unused =
+          node != nullptr && node->can_undo() ? node->values.pop_back().source : nullptr;
+      if (unused != nullptr) drop(unused);
+    }
     while (!nodes.empty()) drop(nodes.pop_back());
     nodes_made = 0;
   }

@@ -111,10 +111,18 @@ class grad_node final : public history {
     track_op(applied, in, integers, where, result);
   }
   bool is_leaf() const override { return what == role::leaf; }
+  void prepare_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias) override {
+    if (!is_leaf() && old.past.get() != this) add_undo(old, value, alias);
+  }
+
+  /// Whether `add_undo` made it, and its graph has yet to run. Its last value is the variable's old one.
+  bool can_undo() const { return what == role::target && values.size() == 3; }
 
  private:
   static void track_op(const op_info& op, span<const operand> operands, attribute_values attributes,
                        std::source_location where, tensor_handle& result);
+  /// The tape cannot reach a variable, so it puts a node before the new history that can turn to the old one.
+  static void add_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias);
   void release() override { release_chain(this); }
   const any_tensor& compute_again();
 

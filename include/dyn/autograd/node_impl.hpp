@@ -130,6 +130,17 @@ DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operand
   result.past = as_history(std::move(node));
 }
 
+DYN_CORE void grad_node::add_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias) {
+  if (autograd_companion::current() == nullptr) return;
+  ref<grad_node> node = make(role::target);
+  node->operand_count = 1;
+  node->add(*value.data, value.past.get());
+  node->add(*value.data, nullptr).bits = alias;
+  node->add(old.data ? *old.data : empty_tensor(value.data->type), old.past.get());
+  watch_node(*node);
+  value.past = as_history(std::move(node));
+}
+
 DYN_CORE void start_history(tensor_handle& handle, dtype type, grad_node::role what) {
   if (!handle.data) handle.data = ref<tensor_data>::share(&empty_tensor(type));
   ref<grad_node> node = grad_node::make(what);

@@ -84,6 +84,13 @@ class backward_pass final : backward_step {
       any_tensor& share = node.own_share();
       any_tensor total =
           node.holds_gradient(share) ? sum_of(share, m_.gradients[at]) : std::move(m_.gradients[at]);
+      // A failed graph undoes only what it was to compute, and the caller's own gradient exists already.
+      if (const tape* recording = this_thread.recording;
+          recording != nullptr && recording->can_fail && access::data(total).pending == nullptr) {
+        const extents sizes = access::data(total).view.sizes;
+        const op_info& same_again = *ops_for(tools_, total.dtype()).expand;
+        total = apply_to(same_again, std::move(total), {sizes.begin(), sizes.size()});
+      }
       ref<tensor_data> kept = own_elements(std::exchange(total, {}));
       assign(access::whole(share), std::move(kept));
     }

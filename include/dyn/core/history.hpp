@@ -20,6 +20,9 @@ class history {
   virtual void track(const op_info& op, span<const operand> operands, span<const sym_int> attributes,
                      std::source_location where, tensor_handle& result) = 0;
   virtual bool is_leaf() const = 0;
+  /// Called on the history of `value`, which is about to replace `old` in an assignment that a failure of the
+  /// graph would undo. `alias` is that assignment's place on the tape.
+  virtual void prepare_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias) = 0;
   static void destroy(history* unused) { DYN_VIRTUAL(unused, history::release)(); }
 
  protected:

@@ -15,7 +15,7 @@ struct additive_mask : optional_tensor<T> {
   template <tensor_of<bool> X>
   additive_mask(X&& hidden)  // NOLINT(google-explicit-constructor)
       : optional_tensor<T>(
-            dyn::masked_fill(dyn::zeros<T>(hidden.shape()), hidden, -detail::infinity<double>())) {}
+            dyn::masked_fill(dyn::zeros<T>(hidden.shape()), hidden, detail::bottom_value<double>())) {}
 };
 
 }  // namespace detail
@@ -196,7 +196,8 @@ struct basic_multihead_attention {
     if (pairs && pairs->rank() == 3)
       add(*pairs, "attn_mask", {sizes[0] * sizes[1], sizes[2], sizes[3]}, scores);
     if (pairs && pairs->rank() != 3) add(*pairs, "attn_mask", square, shared);
-    if (is_causal) add(dyn::triu(dyn::full<T>(square, -detail::infinity<double>()), 1), "", square, shared);
+    if (is_causal)
+      add(dyn::triu(dyn::full<T>(square, detail::bottom_value<double>()), 1), "", square, shared);
     return mask;
   }
 

@@ -9,7 +9,7 @@ namespace dyn::detail {
 
 /// Throws unless `low <= value < high`.
 inline void check_option(std::string_view optimizer, std::string_view option, double value, double low = 0,
-                         double high = infinity<double>()) {
+                         double high = top_value<double>()) {
   if (!is_nan(value) && value >= low && value < high) return;
   fail<error>({optimizer, ": ", option, " is ", value, ", but must be at least ", low, " and below ", high});
 }

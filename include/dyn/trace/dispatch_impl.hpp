@@ -73,7 +73,10 @@ DYN_CORE void assign_any(tensor_handle& handle, tensor_handle&& value) {
   if (recording != nullptr && fresh && handle.data.get() != fresh.get() &&
       (handle.data || recording->can_fail) && fresh->pending.load(std::memory_order_acquire) == recording) {
     tensor_data& old = handle.data ? *handle.data : empty_tensor(fresh->type);
+    const std::size_t alias = recording->aliases.size();
     fresh = recording->note_assignment(old, std::move(fresh));
+    if (value.past && recording->aliases.size() > alias)
+      DYN_VIRTUAL(value.past.get(), history::prepare_undo)(handle, value, alias);
   }
   handle = std::move(value);
 }

@@ -48,6 +48,7 @@ DYN_COLD void call_context::recover() {
     }
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): then nothing was computed
   }
+  if (tape_.companion != nullptr) DYN_VIRTUAL(tape_.companion, tape_companion::undo_lost)();
   for (std::size_t k = 0; k < count; ++k) {
     if (promise(k).result->lost && promise(k).replaces != nullptr) promise(k).restore();
   }

@@ -22,6 +22,8 @@ class tape_companion {
   /// Its last chance to let go of values, which then need not be stored.
   virtual void before_graph() = 0;
   virtual void after_graph() = 0;
+  /// The graph has failed, and the results that it never computed are marked lost.
+  virtual void undo_lost() noexcept = 0;
   /// The tape is being cleared, whether its graph ran or failed.
   virtual void clear() noexcept = 0;
   /// Deletes it. A destructor could not be called through `DYN_VIRTUAL`.

@@ -86,6 +86,7 @@ struct gradient_rule {
     const any_tensor mask = masked ? step.any_operand(common_operands) : any_tensor();
     std::array<tensor<T>, 4> gradients;
     if (is_grad_enabled() || (masked && step.wants(common_operands))) {
+      const scoped_value exact(this_thread.modes, this_thread.modes & ~mode::autocast);
       gradients = formula<T>(in[query], in[key], in[value], factor, mask, step.attributes).gradients(g);
       if (masked && step.wants(common_operands)) step.give(common_operands, gradients[3]);
     } else {

@@ -80,6 +80,8 @@ op_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attribute
 
 template <class T>
 tensor<T> matrix_product(const tensor<T>& a, const tensor<T>& b) {
+  // Autocast leaves these ops alone, and so their derivatives too.
+  const scoped_value exact(this_thread.modes, this_thread.modes & ~mode::autocast);
   return dyn::matmul(a, b);
 }
 /// The symmetric matrix that has the lower triangle of `a`.

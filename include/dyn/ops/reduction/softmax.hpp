@@ -71,7 +71,7 @@ struct logsumexp {
     const dims axes = detail::as_dims(values[0]);
     const tensor<wide> peak = detail::peak_of(x, axes);
     // An infinite peak would be taken from itself.
-    const tensor<wide> shift = dyn::where(dyn::abs(peak) == detail::infinity<wide>(), 0, peak);
+    const tensor<wide> shift = dyn::where(dyn::abs(peak) == detail::top_value<wide>(), 0, peak);
     tensor<wide> y = detail::log_total(x, shift, axes) + shift;
     if (values[1] == 0) y = dyn::squeeze(std::move(y), axes);
     return detail::narrow<T>(std::move(y));

@@ -1,0 +1,59 @@
+// Tries a range of seeds, and prints each failure as a few lines. tests/fuzz/run builds and starts it.
+#include <unistd.h>
+
+#include <charconv>
+#include <csignal>
+#include <iostream>
+
+#include "fuzzer.hpp"
+
+namespace {
+
+constexpr int most_failures = 60;
+volatile std::uint64_t current_seed = 0;
+
+void name_the_seed(int signal) {
+  char text[64] = "Crashed on the seed ";
+  char* const end = std::to_chars(text + 20, text + 60, std::uint64_t{current_seed}).ptr;
+  *end = '\n';
+  [[maybe_unused]] const auto written = write(STDOUT_FILENO, text, end + 1 - text);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+bool parse(std::string_view text, std::uint64_t& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::uint64_t count = 100'000, first = 0;
+  if (argc > 3 || (argc > 1 && !parse(argv[1], count)) || (argc > 2 && !parse(argv[2], first))) {
+    std::cerr << "usage: tests/fuzz/run [COUNT] [FIRST_SEED]\n";
+    return 2;
+  }
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, name_the_seed);
+  current_seed = first;
+  if (count == 1) {  // in case it crashes
+    const fuzz::recipe r = fuzz::recipe_of(first);
+    for (const fuzz::call& c : r.calls) std::cout << text_of(fuzz::write(r, c)) << std::endl;
+  }
+  fuzz::tally counts;
+  std::uint64_t passed = 0, failed = 0;
+  while (passed + failed < count && failed < most_failures) {
+    current_seed = first + passed + failed;
+    const std::optional<std::string> failure = fuzz::try_seed(current_seed, counts);
+    ++(failure ? failed : passed);
+    if (failure) std::cout << *failure << std::endl;
+  }
+  std::cout << counts.calls << " calls; " << counts.errors << " threw, and " << counts.other_sizes
+            << " gave a frozen graph new sizes.\n"
+            << counts.steps << " steps, " << counts.unjudged_steps << " of them beyond the reference; "
+            << counts.gradients << " gradients confirmed.\n"
+            << counts.values << " values compared with eager ones, " << counts.unjudged_values
+            << " of them swamped by rounding.\n"
+            << passed << " passed, " << failed << " failed\n";
+  return failed == 0 ? 0 : 1;
+}

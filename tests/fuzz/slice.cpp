@@ -1,0 +1,60 @@
+// The fuzzer's first seeds, and proof that it finds and shrinks a fault.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "fuzzer.hpp"
+
+namespace {
+
+TEST_CASE("random programs agree with eager ops, a naive reference and finite differences, on threads too") {
+  constexpr int count = 6000;
+  fuzz::tally counts;
+  for (int seed = 0, failures = 0; seed < count && failures < 3; ++seed) {
+    const std::optional<std::string> failure = fuzz::try_seed(seed, counts);
+    if (failure) FAIL_CHECK(*failure);
+    failures += failure ? 1 : 0;
+  }
+
+  // The comparisons are not idle.
+  CHECK(counts.unjudged_steps < counts.steps / 20);
+  CHECK(counts.unjudged_values < counts.values / 100);
+  CHECK(counts.gradients > count / 20);
+  CHECK(counts.errors > count / 500);
+  CHECK(counts.other_sizes > count / 100);
+  CHECK(std::ranges::min(counts.ways) > count / 200);
+  unsigned types = 0;
+  for (const auto& [op, some] : counts.judged_ops) types |= some;
+  CHECK(types == (1U << fuzz::type_count) - 1);
+
+  // These have no reference of their own: they run as control flow, or in the derivatives of other ops.
+  const std::set<std::string_view> indirect{};
+  for (const std::string_view op : fuzz::library_ops()) {
+    INFO("the op ", std::string(op), " needs a row in tests/fuzz/rows");
+    CHECK(counts.judged_ops.contains(op) != indirect.contains(op));
+  }
+}
+
+TEST_CASE("a back end that is wrong for one op is found, and the program shrinks to a few lines") {
+  const fuzz::sabotage planted = [](const std::vector<std::string>& ops) {
+    return std::ranges::count(ops, "cumsum") > 0;
+  };
+  fuzz::tally counts;
+  int found = 0;
+  for (int seed = 0; seed < 20'000 && found < 5; ++seed) {
+    const fuzz::recipe long_one = fuzz::recipe_of(seed);
+    if (long_one.sketches.size() < 10 || !fuzz::try_recipe(long_one, counts, planted)) continue;
+    ++found;
+    const fuzz::recipe shrunk = fuzz::shrink(long_one, planted);
+    const std::string report = fuzz::try_recipe(shrunk, counts, planted).value_or("");
+    INFO(report);
+    CHECK(shrunk.sketches.size() <= 3);
+    CHECK(report.find("cumsum(") != std::string::npos);
+    CHECK(std::ranges::count(report, '\n') <= 12);
+    CHECK_FALSE(fuzz::try_recipe(shrunk, counts));
+  }
+  CHECK(found == 5);
+}
+
+}  // namespace
