@@ -7,6 +7,11 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=3', 'buildtype=debugoptimized'],
 )
 
+# g++ is about a seventh faster on these sources if it collects no garbage in its first gigabyte and a half.
+if not meson.is_subproject() and meson.get_compiler('cpp').get_id() == 'gcc'
+  add_project_arguments('--param=ggc-min-heapsize=1500000', language: 'cpp')
+endif
+
 # Meson 1.0's own search turns down OpenMP 5.1 and later, which would leave Clang on one thread.
 has_openmp = meson.get_compiler('cpp').links(
   '#include <omp.h>\nint main() { return omp_get_max_threads(); }',

@@ -14,16 +14,25 @@ doctest_main = declare_dependency(
 )
 
 # Over Eigen's packets, -Og compiles faster than -O0 and runs much faster. The core keeps the build's level.
-quick_to_compile = {'override_options': get_option('optimization') == '0' ? [] : ['optimization=g']}
+quick_level = get_option('optimization') == '0' ? '0' : 'g'
+quick_to_compile = {'override_options': ['optimization=' + quick_level]}
+quick_library = quick_to_compile + {'pic': false}
 long_enough = {'timeout': 900}
+subdir('harness')
+
+# The catalogue of ops is every kernel there is, so it too is compiled for a short build and not for speed.
+quick_io = static_library('quick_io', dyn_io_source, dependencies: [with_core, separate_io], kwargs: quick_library)
+with_files = declare_dependency(link_with: quick_io, dependencies: [with_core, separate_io])
+# So are the models of the examples.
+quick_models = static_library(
+  'quick_models',
+  models_sources,
+  dependencies: [with_core, separate_io],
+  kwargs: quick_library,
+)
+with_models = declare_dependency(link_with: quick_models, dependencies: with_files)
 
 op_table_areas = []
-# The catalogue of ops is every kernel there is, so it too is compiled for a short build and not for speed.
-quick_io = static_library('quick_io', dyn_io_source, dependencies: separate_io, kwargs: quick_to_compile)
-with_files = declare_dependency(link_with: quick_io, dependencies: separate_io)
-# So are the models of the examples.
-quick_models = static_library('quick_models', models_sources, dependencies: separate_io, kwargs: quick_to_compile)
-with_models = declare_dependency(link_with: quick_models, dependencies: with_files)
 uses_files = {}
 
 runner_sources = {}
@@ -59,7 +68,7 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
       manual_mpi_source = source
       continue
     endif
-    library = uses_files[id] ? with_files : dyn_core_dep
+    library = uses_files[id] ? with_files : with_core
     program = executable(f'@id@_@number@', source, dependencies: library, kwargs: quick_to_compile)
     test(f'@name@ program @number@', program, suite: 'docs', kwargs: long_enough)
   elif kind == 'standalone'
@@ -87,7 +96,6 @@ endforeach
 runner = executable(
   'runner',
   sources,
-  cpp_pch: 'harness/precompiled.hpp',
   dependencies: [with_models, doctest_main],
   kwargs: quick_to_compile,
 )
@@ -103,7 +111,7 @@ test(
 
 # `tests/run FILE` builds that file by itself.
 foreach id, source : runner_sources
-  library = uses_files[id] ? with_files : dyn_core_dep
+  library = uses_files[id] ? with_files : with_core
   executable(
     'only_' + id,
     source,
@@ -115,7 +123,7 @@ endforeach
 
 foreach path : must_not_compile
   arguments = [files('harness/must_not_compile.py'), meson.global_build_root(), files(path)]
-  test(path, python, args: arguments, depends: runner, suite: 'must_not_compile', kwargs: long_enough)
+  test(path, python, args: arguments, depends: precompiled, suite: 'must_not_compile', kwargs: long_enough)
 endforeach
 
 # mpi/run builds and starts these, so the other tests need no MPI.
@@ -124,14 +132,14 @@ if mpi.found()
   executable(
     'data_parallel',
     'mpi/data_parallel.cpp',
-    dependencies: [dyn_core_dep, doctest_main.partial_dependency(compile_args: true, includes: true), mpi],
+    dependencies: [with_core, doctest_main.partial_dependency(compile_args: true, includes: true), mpi],
     build_by_default: false,
     kwargs: quick_to_compile,
   )
   executable(
     'manual_mpi',
     manual_mpi_source,
-    dependencies: [dyn_core_dep, mpi],
+    dependencies: [with_core, mpi],
     build_by_default: false,
     kwargs: quick_to_compile,
   )

@@ -271,15 +271,17 @@ TEST_CASE("an opaque callable is traced through where its gradient is wanted") {
   CHECK(holds(dyn::with<dyn::no_grad>(hidden)(floats{4}), {4}));
 }
 
-TEST_CASE("a graph that fails leaves no gradient behind") {
-  const floats w = leaf({1, 2});
-  const auto step =
-      dyn::compile([&](const longs& at) { dyn::sum(dyn::index_select(w, 0, at + 1)).backward(); });
-  CHECK(throws<dyn::index_error>([&] { step(longs{7}); }, {"index_select"}));
-  CHECK_FALSE(w.has_grad());
-  CHECK(holds(w.grad(), {0, 0}));
-  step(longs{0});
-  CHECK(holds(w.grad(), {0, 1}));
+TEST_CASE("autocast leaves alone the derivatives of the ops that it leaves alone") {
+  const floats a = dyn::reshape(floats{1.001F, 0.3F, 0.7F, 2.003F}, {2, 2});
+  const function inverse = [](const floats& x) -> floats { return dyn::sum(dyn::linalg::inv(x)); };
+  const function by_mask = [&](const floats& x) -> floats {
+    return dyn::sum(dyn::scaled_dot_product_attention(a, a, a, x));
+  };
+  for (const function& loss : {inverse, by_mask}) {
+    const numbers wanted = values_of(dyn::grad(loss)(a));
+    const dyn::autocast narrow;
+    CHECK(holds(dyn::grad(loss)(a), a.shape(), wanted));
+  }
 }
 
 TEST_CASE("threads add to the gradient of a leaf that they share") {

@@ -4,8 +4,8 @@ cases = custom_target(
   output: 'cases.cpp',
   command: [python, files('../harness/joining.py'), '@OUTPUT@', '@INPUT@'],
 )
-host_needs = [dyn_core_dep, doctest_main, meson.get_compiler('cpp').find_library('dl', required: false)]
-host = static_library('host', cases, 'heap.cpp', dependencies: host_needs, kwargs: quick_to_compile)
+host_needs = [with_core, doctest_main, meson.get_compiler('cpp').find_library('dl', required: false)]
+host = static_library('host', cases, 'heap.cpp', dependencies: host_needs, kwargs: quick_library)
 host_program = {'link_whole': host, 'dependencies': host_needs}
 own_heap = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free'
 
@@ -36,8 +36,7 @@ foreach visibility : ['hidden', 'default']
   program = executable(
     f'embedding_@visibility@',
     link_with: made[0],
-    link_args: [own_heap],
-    override_options: ['b_asneeded=false'],
+    link_args: [own_heap, '-Wl,--undefined=dyn_test_plugin'],
     build_by_default: false,
     kwargs: host_program,
   )

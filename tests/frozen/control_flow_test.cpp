@@ -104,6 +104,20 @@ TEST_CASE("random numbers in and after control flow are the same each way, and i
   }
 }
 
+TEST_CASE("under no_grad the results are untracked, even if a body returns its argument") {
+  const auto same = [](const floats& t) { return t; };
+  const auto fn = dyn::with<dyn::no_grad>([&](const floats& x) {
+    return std::tuple{dyn::cond(dyn::sum(x) > 0, same, same, x), dyn::for_loop(0, same, x)};
+  });
+  floats x{1, 2};
+  x.set_requires_grad(true);
+  for (const auto& [chosen, looped] : {fn(x), dyn::compile(fn)(x)}) {
+    CHECK(holds(chosen, {1, 2}));
+    CHECK(!chosen.requires_grad());
+    CHECK(!looped.requires_grad());
+  }
+}
+
 TEST_CASE("bodies that cannot be a graph are clear errors") {
   const floats x{1, 2};
   const auto same = [](const floats& t) { return t; };

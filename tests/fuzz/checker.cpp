@@ -33,6 +33,13 @@ bool is_cast_under_autocast(const given& g) {
          (g.t == type::float32 && (op == "matmul" || op == "linear" || op == "conv2d" || op == "conv1d"));
 }
 
+/// Which of 0 and -0 is the larger depends on the order in which they meet.
+bool picks_among_zeros(const given& g) {
+  return g.s.op->of_line != nullptr && is_floating(g.s.to.holds) &&
+         std::ranges::count(g.found->data, 0) > 0 &&
+         std::ranges::any_of(g.x[0].data, [](real x) { return x == 0 && std::signbit(x); });
+}
+
 [[noreturn]] void refuse(const step& s, const std::string& why) {
   throw std::runtime_error("eagerly, v" + std::to_string(s.to.id) + ' ' + why);
 }
@@ -121,7 +128,7 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
   given g{s, s.args, s.computes.value_or(s.to.holds)};
   std::tie(g.seed, g.offset) = machine_->randomness();
   const bool is_narrowed = modes_.autocast && is_cast_under_autocast(g);
-  state made{s.op->is >= accuracy::summed && is_floating(g.t), false, false, -1, {}};
+  state made;
   for (const operand& in : s.in) {
     array& x = g.x.emplace_back(in.id >= 0 ? machine_->read(in.id) : array{{}, {in.number}});
     if (in.id < 0) continue;
@@ -135,12 +142,13 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
   g.found = &found;
   array expected = s.op->reference(g);
   if (is_beyond_reference(g) || std::isnan(expected.terms)) expected.terms = infinity;
-  const bool is_coarse =
-      modes_.autocast && s.op->name == "einsum" && is_floating(g.t) && g.t != type::float64;
+  const bool is_coarse = modes_.autocast && (s.op->name == "einsum" || s.op->name == "matmul_like") &&
+                         is_floating(g.t) && g.t != type::float64;
   if (is_coarse) expected.terms *= epsilon(*modes_.autocast) / epsilon(type::float32);  // its products round
   if (!noise_) judge(g, expected, found);
-  if (noise_ && s.op->is >= accuracy::summed && is_floating(g.t))
-    machine_->add_noise(s.to.id, noise_for(found, s.to.holds, expected.terms));
+  const bool rounds = is_floating(g.t) && (s.op->is >= accuracy::summed || picks_among_zeros(g));
+  made.varies = made.varies || rounds;
+  if (noise_ && rounds) machine_->add_noise(s.to.id, noise_for(found, s.to.holds, expected.terms));
 
   if (made.tracked && program_.has_gradients) {
     coarsest_ =
@@ -178,9 +186,9 @@ void checker::judge(const given& g, const array& expected, const array& found) {
   }
 }
 
-/// Central differences. It gives nothing where the differences on the two sides disagree, or are too steep.
-std::optional<array> checker::follow(given g, const array& middle) {
-  std::vector<std::pair<std::size_t, const array*>> moving;
+/// How fast the result follows its operands.
+std::optional<array> checker::follow(const given& g, const array& middle) {
+  motions moving;
   real fastest = 0;
   for (std::size_t k = 0; k < g.x.size(); ++k) {
     const state* const from = g.s.in[k].id >= 0 ? &states_[g.s.in[k].id] : nullptr;
@@ -191,6 +199,15 @@ std::optional<array> checker::follow(given g, const array& middle) {
   }
   if (std::isinf(middle.terms) || !middle.is_finite()) return {};
   if (fastest == 0) return filled(middle.sizes, 0);
+  // Operands that move together can hide a kink, or steep terms that cancel.
+  for (std::size_t k = 0; k < moving.size() && moving.size() > 1; ++k) {
+    if (!differences(g, middle, {moving[k]}, fastest)) return {};
+  }
+  return differences(g, middle, moving, fastest);
+}
+
+/// Central differences. It gives nothing where the differences on the two sides disagree, or are too steep.
+std::optional<array> checker::differences(given g, const array& middle, const motions& moving, real fastest) {
   const real h = 1e-8L / fastest;
   const auto moved = [&](real by) {
     for (const auto& [k, tangent] : moving) {

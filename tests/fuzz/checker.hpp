@@ -28,6 +28,8 @@ class checker final : observer {
     int channel = -1;              // the differentiation that `tangent` belongs to; in any other it is zero
     std::optional<array> tangent;  // none after a kink or a jump
   };
+  /// The number and the tangent of each operand that moves.
+  using motions = std::vector<std::pair<std::size_t, const array*>>;
   /// One side of the equation between the two modes.
   struct dot_product {
     real sum = 0, size = 0;
@@ -42,7 +44,8 @@ class checker final : observer {
   void watch_backward(const step& s, const std::function<void()>& run);
   void watch_grad(const step& s, const std::function<void()>& run);
   void judge(const given& g, const array& expected, const array& found);
-  std::optional<array> follow(given g, const array& middle);
+  std::optional<array> follow(const given& g, const array& middle);
+  std::optional<array> differences(given g, const array& middle, const motions& moving, real fastest);
   void add_change(dot_product& to, const state& of, const ints& sizes) const;
   void compare(const dot_product& forward, const dot_product& reverse);
   state new_leaf(const variable& v);

@@ -63,6 +63,8 @@ class baseline {
       ++counts_.values;
       if (!(have.elements && same_elements(*have.elements, *want.elements)) && !is_rounding(k, have))
         throw std::runtime_error(difference(have, *want.elements));
+      // A failed call can leave an empty leaf with an empty gradient in the place of none.
+      if (program_.fails && want.elements->sizes == ints{0}) continue;
       // What only a body that did not run reads is tracked in a graph, and gets a gradient of zeros.
       if (have.tracked != want.tracked && !program_.has_flow && !recipe_.is_frozen())
         throw std::runtime_error(have.name + (have.tracked ? " is tracked or set, but not eagerly"
@@ -158,7 +160,7 @@ std::optional<std::string> try_recipe(const recipe& r, tally& counts, const sabo
   try {
     for (const call& c : r.calls) calls.push_back(write(r, c));
     dice d{r.salt};
-    if (r.is_frozen()) calls.push_back(grown(calls[0], d.between(1, 5), d));
+    if (r.is_frozen() && !calls[0].is_rigid) calls.push_back(grown(calls[0], d.between(1, 5), d));
     tried = subject::make(r, calls, planted);
     for (; number < calls.size(); ++number) {
       const std::uint64_t seed = d.next();

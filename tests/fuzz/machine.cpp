@@ -274,6 +274,9 @@ void tensor_machine::plain_flow(const step& s) {
     release(parameter);
     forget(is_other ? s.other : s.body);
   }
+  if (dyn::is_grad_enabled()) return;
+  const step untracked{&row_named("detach"), s.to, {s.to}};
+  run(untracked);
 }
 
 outcome tensor_machine::complete(const program& p, action around, std::uint64_t seed,

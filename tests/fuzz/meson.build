@@ -15,9 +15,10 @@ machine = static_library(
   'typed_ops.cpp',
   'ways.cpp',
   dependencies: with_files,
+  pic: false,
   override_options: one_unit + quick_to_compile['override_options'],
 )
-fuzzer = declare_dependency(link_whole: [reference, machine], dependencies: with_files)
+fuzzer = declare_dependency(link_whole: [reference, machine], link_with: quick_io, dependencies: separate_io)
 
 slice = executable('slice', 'slice.cpp', dependencies: [fuzzer, doctest_main], kwargs: quick_to_compile)
 test('fuzz', slice, suite: 'cases', kwargs: long_enough)

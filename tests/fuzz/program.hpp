@@ -141,6 +141,8 @@ struct program {
   int results[2] = {-1, -1};  // of float, for a call on arrays
   ints result_sizes[2];
   bool breaks = false, fails = false, has_flow = false, has_gradients = false;
+  /// It applies an op that only derivatives use. Those take sizes that fit for granted, so none may change.
+  bool is_rigid = false;
 };
 
 /// One row to write. It fits itself to whatever came before, so any can be left out.

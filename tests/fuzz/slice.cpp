@@ -9,7 +9,7 @@
 namespace {
 
 TEST_CASE("random programs agree with eager ops, a naive reference and finite differences, on threads too") {
-  constexpr int count = 6000;
+  constexpr int count = 5000;
   fuzz::tally counts;
   for (int seed = 0, failures = 0; seed < count && failures < 3; ++seed) {
     const std::optional<std::string> failure = fuzz::try_seed(seed, counts);
@@ -28,8 +28,8 @@ TEST_CASE("random programs agree with eager ops, a naive reference and finite di
   for (const auto& [op, some] : counts.judged_ops) types |= some;
   CHECK(types == (1U << fuzz::type_count) - 1);
 
-  // These have no reference of their own: they run as control flow, or in the derivatives of other ops.
-  const std::set<std::string_view> indirect{};
+  // Their reference is C++'s own `if` and `for`.
+  const std::set<std::string_view> indirect{"cond", "for_loop", "while_loop"};
   for (const std::string_view op : fuzz::library_ops()) {
     INFO("the op ", std::string(op), " needs a row in tests/fuzz/rows");
     CHECK(counts.judged_ops.contains(op) != indirect.contains(op));

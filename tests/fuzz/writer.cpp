@@ -60,7 +60,7 @@ program writer::finish() && {
       last.drops.push_back(slot.id);
   }
   act(std::move(last));
-  if (plan.gradients && !graph_is_freed && is_floating(kept[0].holds)) {
+  if (plan.gradients && !graph_is_freed && is_floating(kept[0].holds) && kept[0].id < first_unreached) {
     made.after.push_back({&row_named("backward"), {}, {kept[0]}, {d.below(2)}});
     made.has_gradients = true;
   }
@@ -166,6 +166,7 @@ step writer::begin(type t, std::vector<operand> in, ints args) const {
 
 variable writer::add(step s, bool runs) {
   if (s.to.id < 0) s.to.id = made.variable_count++;
+  made.is_rigid = made.is_rigid || s.op->op().ends_with("_grad") || s.op->op().ends_with("_scatter");
   try {
     if (runs) pad_->run(s);
   } catch (const std::exception& error) {

@@ -34,6 +34,7 @@ struct writer {
   int grad_depth = 0;     // in `dyn::grad`
   int attempt_depth = 0;  // in `try` blocks
   bool may_be_untracked = false, graph_is_freed = false;
+  int first_unreached = std::numeric_limits<int>::max();  // of the variables, in a plain run that fails
   std::vector<variable> leaves;
 
   static void require(bool suits) {

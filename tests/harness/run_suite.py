@@ -55,17 +55,10 @@ def refresh(build: Path) -> None:
 def registered_checks(build: Path) -> list[Check]:
     info = build / "meson-info"
     targets = {t["id"]: t["filename"][0] for t in json.loads((info / "intro-targets.json").read_text())}
-    precompiled = [
-        entry["output"]
-        for entry in json.loads((build / "compile_commands.json").read_text())
-        if entry["output"].endswith((".gch", ".pch"))
-    ]
     checks = []
     for test in json.loads((info / "intro-tests.json").read_text()):
         suite = test["suite"][0].removeprefix("dyn:")
         needs = [os.path.relpath(targets[target], build) for target in test["depends"]]
-        if suite == "must_not_compile":
-            needs = precompiled
         checks.append(Check(test["name"], suite, test["cmd"], needs, test["env"], test["timeout"]))
     return checks
 

@@ -2,6 +2,7 @@
 #include <dyn/io.hpp>
 
 #include "graph_text.hpp"
+#include "limits/table.hpp"
 #include "support/expect.hpp"
 
 namespace {
@@ -95,9 +96,8 @@ TEST_CASE("file limits: the passes of a recorded failure") {
     const std::string failure = R"({"backend":"fused","threads":1,"inputs":[],"passes":[)" + passes + "]}";
     return dyn::replay(graph_text::write(folder, graph_of(""), failure));
   };
-  CHECK(replay(dyn::detail::io::most_recorded_passes).empty());
-  CHECK(throws<dyn::format_error>([&] { replay(dyn::detail::io::most_recorded_passes + 1); },
-                                  {"limit is 1024"}));
+  CHECK(replay(stated("Passes in a recorded")).empty());
+  CHECK(throws<dyn::format_error>([&] { replay(stated("Passes in a recorded") + 1); }, {"limit is 1024"}));
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ struct counts_arguments : dyn::function<counts_arguments> {
 }  // namespace
 
 TEST_CASE("limits: each row of the table is read by a test") {
-  std::string sources;
+  std::string sources = printed(std::ifstream(DYN_SOURCE_DIR "/tests/io/limits_test.cpp").rdbuf());
   for (const auto& file : std::filesystem::directory_iterator(DYN_SOURCE_DIR "/tests/limits"))
     sources += printed(std::ifstream(file.path()).rdbuf());
   const auto rows = table_of_limits();

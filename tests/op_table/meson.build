@@ -4,15 +4,10 @@ checks = static_library(
   'checks',
   'gradients.cpp',
   'values.cpp',
-  dependencies: [dyn_core_dep, doctest_main],
-  kwargs: quick_to_compile,
+  dependencies: [with_core, doctest_main],
+  kwargs: quick_library,
 )
-# The rows are thousands of kernels that each run on a few elements. -Og compiles them faster than -O0 or -O1.
-rows_program = {
-  'link_with': checks,
-  'dependencies': [dyn_core_dep, doctest_main],
-  'override_options': ['optimization=g'],
-}
+rows_program = quick_to_compile + {'link_with': checks, 'dependencies': [with_core, doctest_main]}
 
 # The areas in one source file share the kernels of their derivatives, so there are only two.
 groups = {'elementwise': [], 'structured': []}

@@ -17,8 +17,15 @@ using namespace dyn::detail;
 
 /// A graph may ask for any amount of work, so only small ones are run.
 constexpr double most_elements = 3000, most_work = 10'000;
-constexpr int most_turns = 8;
-int turns = 0;
+constexpr int most_turns = 8, most_recorded_turns = 100;
+int turns = 0, recorded_turns = 0;
+
+/// Whatever `work` does may loop only so often.
+template <class Work>
+auto with_few_turns(Work work) {
+  turns = recorded_turns = 0;
+  return work();
+}
 
 const std::filesystem::path& graph_path() {
   static const std::filesystem::path path = scratch() / "graph.safetensors";
@@ -133,7 +140,7 @@ std::optional<dyn::graph> load_correcting(std::string_view input, json& document
   for (int attempt = 0; attempt < 4; ++attempt) {
     write_graph(std::string(input), document);
     try {
-      return load(graph_path());
+      return with_few_turns([] { return load(graph_path()); });
     } catch (const dyn::format_error& problem) {
       if (!correct_result(document, problem.what())) break;
     }
@@ -157,8 +164,7 @@ void run_if_small(const dyn::graph& g, std::size_t way, bool changes_sizes) {
     inputs.push_back(made_up(input.dtype, sizes, way));
   }
   try {
-    turns = 0;
-    if (work(g, bind_frozen(g, inputs)) < most_work) run(g, std::move(inputs), way);
+    if (work(g, bind_frozen(g, inputs)) < most_work) with_few_turns([&] { run(g, std::move(inputs), way); });
   } catch (const dyn::error&) {  // NOLINT(bugprone-empty-catch): a run may be refused
   }
 }
@@ -179,8 +185,7 @@ void replay_if_small(const dyn::graph& g, json document) {
   }
   write_graph({}, std::move(document));
   try {
-    turns = 0;
-    replay(graph_path());
+    with_few_turns([] { replay(graph_path()); });
   } catch (const dyn::error&) {  // NOLINT(bugprone-empty-catch): a run may be refused
   }
 }
@@ -196,7 +201,8 @@ bool loads(std::string_view input) {
   if (document.contains("replay")) replay_if_small(*g, std::move(document));
   if (way / 11 % 4 == 0) {
     dyn::save_graph(graph_path(), *g);
-    require(load(graph_path()).ops() == g->ops(), "a graph has the same ops after saving");
+    const dyn::graph again = with_few_turns([] { return load(graph_path()); });
+    require(again.ops() == g->ops(), "a graph has the same ops after saving");
   }
   return true;
 }
@@ -218,9 +224,13 @@ extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
     if (++parsers::turns > parsers::most_turns) throw dyn::error("the loop goes on too long");
     return parsers::made_up(dyn::dtype::boolean, {}, 1);
   };
-  dyn::register_op("turn", {.shape = [](std::span<const dyn::shape> /*inputs*/) { return dyn::shape(); },
-                            .kernel = count_turn,
-                            .dtype = dyn::dtype::boolean});
+  // A loop whose predicate exists already is recorded for thousands of turns before any of them runs.
+  const auto count_recorded = [](std::span<const dyn::shape> /*inputs*/) {
+    if (++parsers::recorded_turns > parsers::most_recorded_turns)
+      throw dyn::error("the loop goes on too long");
+    return dyn::shape();
+  };
+  dyn::register_op("turn", {.shape = count_recorded, .kernel = count_turn, .dtype = dyn::dtype::boolean});
   return 0;
 }
 

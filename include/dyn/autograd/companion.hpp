@@ -46,10 +46,8 @@ class autograd_companion final : public tape_companion {
   void after_graph() override { copy_borrowed(); }
   void undo_lost() noexcept override {
     for (grad_node* node : nodes) {
-      if (node == nullptr || !node->can_undo() || !tape_.aliases[node->values[1].bits].result->lost) continue;
-      std::swap(node->values[0], node->values[2]);
-      node->values[1].first_size = node->values[0].first_size;
-      node->values[1].rank = node->values[0].rank;
+      if (node != nullptr && node->can_undo() && tape_.aliases[node->values[1].bits].result->lost)
+        std::swap(node->values[0], node->values[2]);
     }
   }
   void clear() noexcept override {

@@ -162,7 +162,8 @@ class backward_pass final : backward_step {
   }
 
   void run_node() {
-    if (node_->what == role::target) return pass_through();
+    // Not fitted to its stated sizes, which are stale once an assignment has been undone.
+    if (node_->what == role::target) return wants(0) ? add(find(node_->values[0].source), gradient_) : void();
     if (node_->what == role::custom) {
       std::vector<any_tensor> kept;
       for (std::size_t slot = node_->operand_count + 1; slot < node_->values.size(); ++slot)
@@ -222,8 +223,12 @@ class backward_pass final : backward_step {
   void give(std::size_t k, any_tensor gradient) override {
     if (!wants(k) || !is_set(gradient)) return;
     const saved_value& slot = node_->values[k];
-    gradient = convert_floating(tools_, fit_gradient(tools_, std::move(gradient), sizes(k)), slot.type);
-    any_tensor& total = m_.gradients[find(slot.source)];
+    gradient = fit_gradient(tools_, std::move(gradient), sizes(k));
+    add(find(slot.source), convert_floating(tools_, std::move(gradient), slot.type));
+  }
+
+  void add(id at, any_tensor gradient) {
+    any_tensor& total = m_.gradients[at];
     total = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
   }
 
@@ -249,8 +254,7 @@ class backward_pass final : backward_step {
     any_tensor gradient =
         convert_floating(tools_, last.assemble(last.view->sizes_of(whole), m_.gathered), whole.type);
     m_.gathered.clear();
-    any_tensor& total = m_.gradients[at];
-    total = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
+    add(at, std::move(gradient));
   }
 
   gradient_toolbox tools_;

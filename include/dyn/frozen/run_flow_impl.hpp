@@ -56,6 +56,15 @@ class flow_runner {
   tensors run() {
     if (form_.kind == flow_kind::function) return function();
     if (form_.kind == flow_kind::gradient) return gradient();
+    tensors results = branch_or_loop();
+    // As in a graph, where this is one op, even if a body returns its argument.
+    for (std::size_t k = 0; k < results.size() && (this_thread.modes & mode::no_grad) != 0; ++k)
+      access::whole(results[k]).past = {};
+    return results;
+  }
+
+ private:
+  tensors branch_or_loop() {
     // The bodies draw from a generator of their own, so what follows does not depend on how much they drew.
     const auto seed = static_cast<std::uint64_t>(read(is_set(call_.key) ? call_.key : draw_key()));
     const scoped_value<generator> own_numbers(default_generator(), generator(seed));
@@ -67,7 +76,6 @@ class flow_runner {
     return std::move(call_.carried);
   }
 
- private:
   static void end_graph() {
     if (this_thread.recording != nullptr) this_thread.recording->context->cut();
   }

@@ -80,9 +80,8 @@ DYN_IO void write_failure(const std::string& folder, const tape& recorded, const
   }
 }
 
-inline constexpr std::size_t most_recorded_passes = 1024;
-
 inline void read_mode_and_passes(const field& about, pass_setter set_pass, options& settings) {
+  constexpr std::size_t most_recorded_passes = 1024;
   if (const std::optional<field> name = about.find("mode"))
     settings.mode = static_cast<dyn::mode>(name->choice(mode_words));
   if (!about.find("passes")) return;

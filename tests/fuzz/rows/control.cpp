@@ -77,6 +77,7 @@ void write_failure(writer& w) {
   w.act(std::move(s));
   w.act({&row_named("drop")});
   w.made.fails = true;
+  w.first_unreached = w.made.variable_count;
 }
 
 void require_gradients(writer& w) {

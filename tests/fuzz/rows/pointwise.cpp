@@ -19,6 +19,7 @@ enum traits : unsigned {
   settings = 32,     // the operands after the first are scalars
   first_order = 64,  // it has no derivative beyond that
   constant = 128,    // it has none
+  scaled = 256,      // its third operand is a scalar
 };
 
 template <int Count, unsigned Traits>
@@ -35,7 +36,8 @@ void write_pointwise(writer& w) {
   if ((Traits & on_bools) != 0) t = type::boolean;
   std::vector<operand> in{x};
   for (int k = 1; k < Count; ++k) {
-    const bool is_scalar = (Traits & settings) != 0 || (!is_mixed && w.d.one_in(3));
+    const bool is_scalar =
+        (Traits & settings) != 0 || ((Traits & scaled) != 0 && k == 2) || (!is_mixed && w.d.one_in(3));
     if (!is_scalar) {
       variable y = w.partner(other, x.sizes);
       if ((Traits & divides) != 0 && !is_floating(t)) y = w.helper("bitwise_or", {y, {t, 1}});
@@ -170,8 +172,8 @@ rows pointwise_rows() {
     rounded<2>("sub", numbers, FORMULA(plus(t, x[0], times(t, -1, x[1])))),
     rounded<2>("mul", any_type, FORMULA(times(t, x[0], x[1]))),
     rounded<2, to_float>("div", numbers, FORMULA(x[0] / x[1])),
-    rounded<3, cancels>("add scaled", numbers, FORMULA(plus(t, x[0], times(t, x[1], x[2])))),
-    rounded<3, cancels>("sub scaled", numbers, FORMULA(plus(t, x[0], times(t, -1, times(t, x[1], x[2]))))),
+    rounded<3, cancels | scaled>("add scaled", numbers, FORMULA(plus(t, x[0], times(t, x[1], x[2])))),
+    rounded<3, cancels | scaled>("sub scaled", numbers, FORMULA(plus(t, x[0], times(t, -1, times(t, x[1], x[2]))))),
     exact<1>("neg", numbers, FORMULA(times(t, -1, x[0]))),
     rounded<1>("square", numbers, FORMULA(times(t, x[0], x[0]))),
     rounded<1, to_float>("reciprocal", numbers, FORMULA(1 / x[0])),

@@ -1,0 +1,49 @@
+// What gradients and histories are left after a graph fails.
+#include "support/expect.hpp"
+
+namespace {
+
+using namespace expect;
+
+floats leaf(floats values) { return values.set_requires_grad(true); }
+
+/// Throws only once its graph runs.
+void fail_late() { const longs quotient = dyn::div(longs{1}, longs{1} * 0, "floor"); }
+
+TEST_CASE("a graph that fails leaves no gradient behind") {
+  const floats w = leaf({1, 2});
+  const auto step =
+      dyn::compile([&](const longs& at) { dyn::sum(dyn::index_select(w, 0, at + 1)).backward(); });
+  CHECK(throws<dyn::index_error>([&] { step(longs{7}); }, {"index_select"}));
+  CHECK_FALSE(w.has_grad());
+  CHECK(holds(w.grad(), {0, 0}));
+  step(longs{0});
+  CHECK(holds(w.grad(), {0, 1}));
+}
+
+TEST_CASE("nor does it leave a gradient that needed no op") {
+  const floats w = leaf({1, 2}), given{3, 4};
+  const auto step = dyn::compile([&] {
+    fail_late();
+    w.backward(given);
+  });
+  CHECK(throws(step, {"division by zero"}));
+  CHECK_FALSE(w.has_grad());
+}
+
+TEST_CASE("a variable that gets its old value back gets its old history too, through any number of shapes") {
+  const floats w = leaf({1, 2}), other = leaf({5});
+  floats y = w * 3;
+  const auto step = dyn::compile([&] {
+    fail_late();
+    y = dyn::expand(w, {4, 2}) * other;
+    y = dyn::sum(y);
+  });
+  CHECK(throws(step, {"division by zero"}));
+  CHECK(holds(y, {3, 6}));
+  dyn::sum(y).backward();
+  CHECK(holds(w.grad(), {3, 3}));
+  CHECK_FALSE(other.has_grad());
+}
+
+}  // namespace
