@@ -1,4 +1,6 @@
 // What gradients and histories are left after a graph fails.
+#include <thread>
+
 #include "support/expect.hpp"
 
 namespace {
@@ -29,6 +31,31 @@ TEST_CASE("nor does it leave a gradient that needed no op") {
   });
   CHECK(throws(step, {"division by zero"}));
   CHECK_FALSE(w.has_grad());
+}
+
+TEST_CASE("a retained graph can be walked again after a backward pass that never ran") {
+  const floats w = leaf({1, 2});
+  const floats loss = dyn::compile([](const floats& x) -> floats { return dyn::sum((x + 1) * (x + 2)); })(w);
+  const auto step = dyn::compile([&] {
+    fail_late();
+    loss.backward(std::nullopt, true);
+  });
+  CHECK(throws(step, {"division by zero"}));
+  loss.backward();
+  CHECK(holds(w.grad(), {5, 7}));
+}
+
+TEST_CASE("a set_grad that is undone leaves what all threads had added") {
+  const floats w = leaf({1, 2});
+  const auto add = [&] { dyn::sum(w * w).backward(); };
+  add();
+  std::thread(add).join();
+  const auto step = dyn::compile([&] {
+    fail_late();
+    w.set_grad(w.grad() / 2);
+  });
+  CHECK(throws(step, {"division by zero"}));
+  CHECK(holds(w.grad(), {4, 8}));
 }
 
 TEST_CASE("a variable that gets its old value back gets its old history too, through any number of shapes") {

@@ -75,6 +75,18 @@ std::vector<body> products() {
           [=] { return matmul(dyn::cast<double>(w), transpose(dyn::cast<double>(a), 0, 1)); }};
 }
 
+TEST_CASE("no pass takes a user's op for the built-in one of the same name") {
+  const floats a = scattered({130, 130}, 1), b = scattered({130, 130}, 2);
+  const dyn::options others{.passes = {{"kernel-mm", false}, {"kernel-convolution", false}}};
+  for (const char* name : {"linear", "conv2d"}) {
+    const dyn::custom_op second = dyn::register_op(name, {.kernel = [](auto in) { return in[1]; }});
+    const auto first = dyn::allow_in_graph([](const floats& x, const floats& /*y*/) { return x; }, name);
+    const body fn = LATER(second(a, b) - first(a, b));
+    CHECK(agrees(fn, others));
+    CHECK(agrees(fn, {.mode = dyn::mode::max_autotune}));
+  }
+}
+
 TEST_CASE("kernel-mm and kernel-bmm choose between our kernels and Eigen's product") {
   const floats a = scattered({20, 20}), batch = scattered({2, 20, 20});
   const body both = LATER(matmul(matmul(batch, a) + 1, batch) + 1);

@@ -32,11 +32,11 @@ foreach visibility : ['hidden', 'default']
   endforeach
   libraries += {visibility: made}
 
-  # The library is named only weakly, so the linker must be told to keep it.
   program = executable(
     f'embedding_@visibility@',
+    'linked.cpp',
     link_with: made[0],
-    link_args: [own_heap, '-Wl,--undefined=dyn_test_plugin'],
+    link_args: own_heap,
     build_by_default: false,
     kwargs: host_program,
   )

@@ -244,6 +244,27 @@ TEST_CASE("out of memory: a backward pass after its compiled call, and dyn::grad
   check_function(dyn::grad(loss), {3, 5});
 }
 
+TEST_CASE("out of memory: a variable that keeps its old value is not differentiated as the new one") {
+  int refused = 0;
+  for (long which = 0, failed = 1; failed != 0; ++which) {
+    floats w{2};
+    floats h = w.set_requires_grad(true) * 3;
+    const auto step = dyn::compile(std::function<void()>([&] { h = h * w; }));
+    try {
+      heap::fail_at(which, true);
+      step();
+      failed = 0;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): what is left is checked below
+    }
+    heap::stop_failing();
+    if (throws([&] { h.backward(); }, {"call that failed", "detach"}))
+      ++refused;
+    else
+      CHECK(w.grad().item() == (h.item() == 6 ? 3 : 12));
+  }
+  CHECK(refused > 0);
+}
+
 TEST_CASE("out of memory: export, and the executor") {
   const function looped = [](floats x) -> floats {
     return dyn::for_loop(2, [](const longs& /*turn*/, const floats& y) -> floats { return y * 2; }, x + 1);

@@ -104,6 +104,15 @@ TEST_CASE("random numbers in and after control flow are the same each way, and i
   }
 }
 
+TEST_CASE("a body can differentiate by a tensor that it captures") {
+  const function cube = [](const floats& t) -> floats { return dyn::sum(t * t * t); };
+  const function fn = [&](const floats& x) {
+    return dyn::for_loop(2, [&](const floats& t) { return t + dyn::grad(cube)(x); }, x);
+  };
+  check(fn, {1, 2}, {7, 26}, {13, 25});  // x + 6 x^2
+  CHECK(!dyn::compile(fn)(floats{1, 2}).requires_grad());
+}
+
 TEST_CASE("under no_grad the results are untracked, even if a body returns its argument") {
   const auto same = [](const floats& t) { return t; };
   const auto fn = dyn::with<dyn::no_grad>([&](const floats& x) {

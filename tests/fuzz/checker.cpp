@@ -33,6 +33,18 @@ bool is_cast_under_autocast(const given& g) {
          (g.t == type::float32 && (op == "matmul" || op == "linear" || op == "conv2d" || op == "conv1d"));
 }
 
+/// In the op or its derivative, where autocast may round their operands.
+bool has_hidden_products(const given& g) {
+  const std::string_view op = g.s.op->name;
+  return op == "einsum" || op == "matmul_like" || (op == "conv1d" && g.t != type::float32);
+}
+
+/// With equal bounds `clamp` is flat, yet passes a gradient where `x` equals them, as PyTorch's does.
+bool is_pinched(const given& g) {
+  return g.s.op->op() == "clamp" && g.x.size() == 3 &&
+         std::ranges::count(map(g.x[1], g.x[2], std::minus()).data, 0) > 0;
+}
+
 /// Which of 0 and -0 is the larger depends on the order in which they meet.
 bool picks_among_zeros(const given& g) {
   return g.s.op->of_line != nullptr && is_floating(g.s.to.holds) &&
@@ -142,8 +154,8 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
   g.found = &found;
   array expected = s.op->reference(g);
   if (is_beyond_reference(g) || std::isnan(expected.terms)) expected.terms = infinity;
-  const bool is_coarse = modes_.autocast && (s.op->name == "einsum" || s.op->name == "matmul_like") &&
-                         is_floating(g.t) && g.t != type::float64;
+  const bool is_coarse =
+      modes_.autocast && has_hidden_products(g) && is_floating(g.t) && g.t != type::float64;
   if (is_coarse) expected.terms *= epsilon(*modes_.autocast) / epsilon(type::float32);  // its products round
   if (!noise_) judge(g, expected, found);
   const bool rounds = is_floating(g.t) && (s.op->is >= accuracy::summed || picks_among_zeros(g));
@@ -194,10 +206,10 @@ std::optional<array> checker::follow(const given& g, const array& middle) {
     const state* const from = g.s.in[k].id >= 0 ? &states_[g.s.in[k].id] : nullptr;
     if (!g.x[k].is_finite()) return {};
     if (from == nullptr || from->channel != channel_) continue;
-    if (!from->tangent) return {};
+    if (!from->tangent || g.x[k].largest() > 1e9) return {};  // which would swallow the step
     fastest = std::max(fastest, moving.emplace_back(k, &*from->tangent).second->largest());
   }
-  if (std::isinf(middle.terms) || !middle.is_finite()) return {};
+  if (std::isinf(middle.terms) || !middle.is_finite() || is_pinched(g)) return {};
   if (fastest == 0) return filled(middle.sizes, 0);
   // Operands that move together can hide a kink, or steep terms that cancel.
   for (std::size_t k = 0; k < moving.size() && moving.size() > 1; ++k) {
@@ -270,11 +282,12 @@ void checker::watch_grad(const step& s, const std::function<void()>& run) {
   const int outer = std::exchange(channel_, channels_++);
   const bool tracked = std::exchange(modes_.tracks, true);
   states_[parameter.id] = new_leaf(parameter);
+  states_[parameter.id].is_leaf = false;  // it passes its gradient on to the argument
   states_[parameter.id].varies = states_[s.in[0].id].varies;
   run();
   const array gradient = machine_->read(s.to.id);
   dot_product forward, reverse;
-  add_change(forward, states_[s.args[1]], parameter.sizes);
+  add_change(forward, states_[s.args[1]], s.to.sizes);
   reverse.add(gradient, directions_.at(parameter.id));
   compare(forward, reverse);
   channel_ = outer;

@@ -108,7 +108,9 @@ class compiled_subject final : public subject {
       options.backend = "eager";
     else
       choose_passes(options, d, settings);
-    if (chooses(d.one_in(12) && std::ranges::none_of(calls, &program::has_flow), ", disallow"))
+    // A late error would come out of an update, for which the machine has emptied the variable.
+    const auto may_disallow = [](const program& p) { return !p.has_flow && !p.fails; };
+    if (chooses(d.one_in(12) && std::ranges::all_of(calls, may_disallow), ", disallow"))
       options.disallow = dyn::ops<dyn::op::mul, dyn::op::sum, dyn::op::index>;
     else
       options.fullgraph =

@@ -223,7 +223,11 @@ operand writer::scalar(type t) {
   return {t, stored(t, is_floating(t) && varied.one_in(2) ? 3 * varied.fraction() : whole)};
 }
 
-variable writer::pick() { return slots_[d.one_in(3) ? d.below(slot_count) : latest_]; }
+variable writer::pick() {
+  const variable& x = slots_[d.one_in(3) ? d.below(slot_count) : latest_];
+  require(x.rank() < 8);  // the step may add an axis
+  return x;
+}
 
 variable writer::pick(unsigned types, integer rank) {
   variable x = pick();

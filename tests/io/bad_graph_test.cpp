@@ -109,7 +109,7 @@ TEST_CASE("every truncation of a graph's file, and a change to any byte, is refu
     for (const int change : {0x01, 0x02, 0x20, 0x2a, 0x80}) {
       std::string bad = good;
       bad[at] = static_cast<char>(bad[at] ^ change);
-      check(bad);
+      if (good[at] != ' ' || bad[at] != '\n') check(bad);  // either may pad the header
     }
   }
   std::string bad = good;

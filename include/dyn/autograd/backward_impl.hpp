@@ -97,7 +97,7 @@ DYN_LAZY DYN_CORE void track_custom(any_tensor& result, std::span<const any_tens
     slot.bits = slot.source == nullptr && &access::data(kept) == &access::data(result) ? 1 : 0;
     grad_node::save(slot, access::data(kept));
   }
-  watch_node(*node);
+  watch_node(*node, access::data(result));
   access::whole(result).past = as_history(std::move(node));
 }
 

@@ -46,7 +46,10 @@ class autograd_companion final : public tape_companion {
   void after_graph() override { copy_borrowed(); }
   void undo_lost() noexcept override {
     for (grad_node* node : nodes) {
-      if (node != nullptr && node->can_undo() && tape_.aliases[node->values[1].bits].result->lost)
+      if (node == nullptr || node->place == none) continue;
+      if (!node->can_undo())
+        node->is_lost = tape_.nodes[node->place].result->lost;
+      else if (tape_.aliases[node->place].result->lost)
         std::swap(node->values[0], node->values[2]);
     }
   }

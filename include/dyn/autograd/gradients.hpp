@@ -90,6 +90,18 @@ void tensor<T>::set_grad(const tensor& gradient) const {
     detail::fail<shape_error>({"set_grad: the gradient has the shape ", gradient.sizes(),
                                ", but must have the tensor's, ", sizes()});
   }
+  // If the graph fails, only one share gets its old value back, so that one must be the whole.
+  int shares = 0;
+  bool are_computed = true;
+  leaf.for_each_share([&](const any_tensor& share) {
+    ++shares;
+    are_computed = are_computed && detail::access::data(share).pending == nullptr;
+  });
+  if (shares > 1 && are_computed && detail::this_thread.recording != nullptr) {
+    const detail::not_recording at_once;
+    leaf.value = grad();
+    leaf.drop_other_shares();
+  }
   detail::assign(detail::access::whole(leaf.value), detail::own_elements(gradient));
   leaf.drop_other_shares();
 }

@@ -51,11 +51,14 @@ class grad_node final : public history {
   role what = role::leaf;
   bool can_redo = false;  // it keeps all its operands, or how to compute them
   bool freed = false;     // a backward pass has dropped what it needs
+  bool is_lost = false;   // its graph failed before the op ran
   /// It was made while a graph was being frozen, and its sizes mean nothing once that has ended.
   bool is_frozen = false;
   std::uint32_t modes = 0;
   /// Greater than the number of any node that it was computed from.
   std::uint64_t number = 0;
+  /// While its graph has yet to run: the tape's node for its result, or the alias that it may have to undo.
+  id place = none;
   const op_info* op = nullptr;
   id operand_count = 0, attribute_count = 0;
   list<saved_value> values;  // the operands, the result, and what a custom function saved
@@ -147,7 +150,7 @@ inline ref<tensor_data> own_elements(const any_tensor& value) {
 }
 
 /// Lets the tape that is recording see a finished node before its graph runs.
-void watch_node(grad_node& node);
+void watch_node(grad_node& node, const tensor_data& result);
 
 /// Makes the handle a new leaf, or a target of `dyn::grad` that passes gradients on to its old history.
 void start_history(tensor_handle& handle, dtype type, grad_node::role what);

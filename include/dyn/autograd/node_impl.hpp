@@ -20,7 +20,7 @@ DYN_CORE ref<grad_node> grad_node::make(role what) {
   auto node = ref<grad_node>::adopt(reuses ? pool->spare_nodes.pop_back() : new grad_node);
   node->refs.store(1, std::memory_order_relaxed);
   node->what = what;
-  node->can_redo = node->freed = false;
+  node->can_redo = node->freed = node->is_lost = false;
   node->is_frozen = active_freezer() != nullptr;
   node->modes = this_thread.modes & mode::autocast;
   node->number = ++this_thread.last_history;
@@ -88,9 +88,10 @@ DYN_CORE void grad_node::drop_saved() {
   custom = nullptr;
 }
 
-DYN_CORE void watch_node(grad_node& node) {
+DYN_CORE void watch_node(grad_node& node, const tensor_data& result) {
   autograd_companion* companion = autograd_companion::current();
   if (companion == nullptr || this_thread.recording->nodes.empty()) return;
+  node.place = result.pending == this_thread.recording ? result.node : none;
   companion->nodes.push_back(&node);
   node.refs.fetch_add(1, std::memory_order_relaxed);
 }
@@ -126,7 +127,7 @@ DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operand
   result.data = apply_untracked(op, operands, attributes, where);
   saved_value& own = node->add(*result.data, nullptr);
   if ((reads & reads_result) != 0 && !node->can_redo) save(own, *result.data);
-  watch_node(*node);
+  watch_node(*node, *result.data);
   result.past = as_history(std::move(node));
 }
 
@@ -135,9 +136,10 @@ DYN_CORE void grad_node::add_undo(const tensor_handle& old, tensor_handle& value
   ref<grad_node> node = make(role::target);
   node->operand_count = 1;
   node->add(*value.data, value.past.get());
-  node->add(*value.data, nullptr).bits = alias;
+  node->add(*value.data, nullptr);
   node->add(old.data ? *old.data : empty_tensor(value.data->type), old.past.get());
-  watch_node(*node);
+  watch_node(*node, *value.data);
+  node->place = static_cast<id>(alias);
   value.past = as_history(std::move(node));
 }
 

@@ -125,6 +125,11 @@ class backward_pass final : backward_step {
           {"backward: an earlier backward pass freed this graph, so it cannot run a second time; compute "
            "the value again, or call backward(std::nullopt, /*retain_graph=*/true) the first time"});
     }
+    if (node.is_lost) {
+      fail<error>(
+          {"backward: a tensor behind this one was assigned in a compiled call that failed, and lost "
+           "its history; dyn::detach it, or call set_requires_grad on it"});
+    }
     if (node.is_frozen && active_freezer() == nullptr) {
       fail<error>(
           {"backward: a tensor behind this one was assigned in an export or a body of control flow that "

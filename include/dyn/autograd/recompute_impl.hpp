@@ -101,7 +101,10 @@ DYN_CORE void autograd_companion::copy_borrowed() {
 }
 
 DYN_CORE const any_tensor& grad_node::compute_again() {
-  const auto is_ready = [](const grad_node& node) { return static_cast<bool>(access::handle(node.value)); };
+  // The graph of an earlier backward pass may have failed before it computed the value.
+  const auto is_ready = [](const grad_node& node) {
+    return access::handle(node.value) && !access::data(node.value).is_lost();
+  };
   // A checkpoint may be a long chain, so the nodes that wait are linked through themselves.
   next_unused_ = nullptr;
   for (grad_node* node = this; !is_ready(*this);) {

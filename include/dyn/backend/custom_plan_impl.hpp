@@ -64,7 +64,8 @@ class custom_plan final : public plan {
       }
       if (actual.type != expected.type || !same(actual.view.sizes, expected.view.sizes)) {
         fail<error>({"the back end \"", name_, "\" gave ", actual.type, actual.view.sizes, " for output ", k,
-                     ", which must be ", expected.type, expected.view.sizes});
+                     ", which must be ", expected.type, expected.view.sizes,
+                     "; take its shape from graph::bind"});
       }
       if (actual.pending != nullptr || actual.is_lost()) {
         fail<error>({"the back end \"", name_, "\" gave a tensor that is not computed for output ", k,

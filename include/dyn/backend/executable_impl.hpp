@@ -31,7 +31,8 @@ class planned_executable {
   [[gnu::cold]] void run(std::span<const any_tensor> in, std::span<any_tensor> out) {
     const graph_data& data = data_of(graph_);
     if (out.size() != data.outputs.size())
-      fail<guard_error>({"the graph has ", data.outputs.size(), " outputs, not ", out.size()});
+      fail<guard_error>({"the graph has ", data.outputs.size(), " outputs, not ", out.size(),
+                         "; give one for each of graph::outputs()"});
     const list<std::int64_t> sources = sources_of(graph_, in);
     bind_inputs(graph_, in, sources);
     list<std::int64_t> values;

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <dyn/backend/modes.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 #include <functional>
 #include <optional>
 #include <span>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/backend/settings.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 #include <memory>
 #include <string>
 #include <vector>

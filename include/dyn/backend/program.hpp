@@ -4,7 +4,7 @@
 // operand is a layout over its source's home, so every view op has one rule, the same as on a real tensor.
 #pragma once
 
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 
 namespace dyn::detail {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/core/owned.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 #include <string>
 
 namespace dyn::detail {

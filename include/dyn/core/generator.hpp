@@ -14,6 +14,7 @@ class generator {
 
   /// Starts again from a seed.
   void manual_seed(std::uint64_t seed) { *this = generator(seed); }
+  /// What it last started from.
   std::uint64_t seed() const { return seed_; }
   /// How many numbers have been drawn or skipped.
   std::uint64_t offset() const { return offset_; }

@@ -23,10 +23,12 @@ DYN_CORE std::int64_t volume(const extents& sizes) {
 DYN_CORE void check_sizes(std::string_view op, const extents& sizes) {
   std::int64_t total = 1;
   for (const sym_int size : sizes) {
-    if (hint(size) < 0) fail<shape_error>({op, ": the shape ", sizes, " has a negative size"});
+    if (hint(size) < 0)
+      fail<shape_error>({op, ": the shape ", sizes, " has a negative size; each must be 0 or more"});
     if (__builtin_mul_overflow(total, std::max<std::int64_t>(hint(size), 1), &total) ||
         total > max_elements) {
-      fail<shape_error>({op, ": the shape ", sizes, " overflows the limit of ", max_elements, " elements"});
+      fail<shape_error>(
+          {op, ": the shape ", sizes, " overflows the limit of ", max_elements, " elements; work in parts"});
     }
   }
 }

@@ -67,7 +67,8 @@ class shape {
   /// One size, which may be symbolic in a graph.
   sym_int symbolic(std::int64_t dim) const {
     if (empty())
-      detail::fail<index_error>({"size: axis ", dim, " is out of range, since rank 0 has no axes"});
+      detail::fail<index_error>(
+          {"size: axis ", dim, " is out of range, since rank 0 has no axes; use numel(), or unsqueeze it"});
     return sizes_[detail::wrap_dim("size", dim, size())];
   }
   void push_back(sym_int size) {

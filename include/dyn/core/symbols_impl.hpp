@@ -49,7 +49,8 @@ DYN_CORE sym_int combine(arithmetic how, sym_int a, sym_int b) {
   if (a.is_symbolic() || b.is_symbolic()) return combine_symbols(how, a, b);
   std::int64_t result = 0;
   if (!calculate(how, hint(a), hint(b), result)) {
-    fail<shape_error>({"the size ", a, spelling(how), b, same(b, 0) ? " divides by zero" : " overflows"});
+    fail<shape_error>({"the size ", a, spelling(how), b, same(b, 0) ? " divides by zero" : " overflows",
+                       "; check the sizes that it comes from"});
   }
   return result;
 }

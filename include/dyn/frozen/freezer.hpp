@@ -125,6 +125,7 @@ class freezer final : public tape_freezer {
   list<id> capture_nodes_;
   hash_index capture_index_;
   std::size_t source_count_ = 0;
+  std::uint64_t last_outer_history_ = this_thread.last_history;
   std::source_location last_where_;
   std::size_t nesting_ = 0;
 };

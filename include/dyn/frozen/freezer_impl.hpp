@@ -106,6 +106,9 @@ DYN_LAZY DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control,
 /// The tensor itself if it is on the tape, and otherwise the node that stands for it.
 DYN_COLD tensor_data* freezer::own(tensor_data& tensor, history* past) {
   if (tensor.pending == &tape_) return &tensor;
+  // What `dyn::grad` or `set_requires_grad` has added to its history in here is no part of the capture.
+  while (past != nullptr && node_of(past)->is_frozen && node_of(past)->number > last_outer_history_)
+    past = node_of(past)->values[0].source;
   const std::uint64_t hash = address_hash(&tensor);
   id known = capture_index_.find(hash, [&](id k) {
     return &access::data(captures[k]) == &tensor && access::whole(captures[k]).past.get() == past;

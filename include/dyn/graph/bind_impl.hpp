@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/core/symbols_impl.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 
 namespace dyn::detail {
 
@@ -24,9 +24,11 @@ DYN_COLD const graph::node* input_behind(const graph& g, sym_int size) {
 DYN_CORE list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> inputs) {
   const frozen_data& frozen = *data_of(g).frozen;
   if (inputs.size() != frozen.input_count)
-    fail<guard_error>({frozen.name, " takes ", frozen.input_count, " inputs, but was given ", inputs.size()});
+    fail<guard_error>({frozen.name, " takes ", frozen.input_count, " inputs, but was given ", inputs.size(),
+                       "; pass one for each of graph::inputs()"});
   if (frozen.is_body && !frozen.symbols->empty())
-    fail<guard_error>({frozen.name, " takes its sizes from the graph around it, so it cannot run alone"});
+    fail<guard_error>(
+        {frozen.name, " takes its sizes from the graph around it, so it cannot run alone; run that one"});
   const auto refuse = [&](const graph::node& input, text why) {
     fail<guard_error>({frozen.name, ": input ", input.id, " is ", inputs[input.id].dtype(),
                        access::data(inputs[input.id]).view.sizes, ", but must be ", input.dtype,
@@ -66,7 +68,9 @@ DYN_CORE list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> i
     refuse(*blamed, {" with ", fact, "; the two sides are now ", a, " and ", b});
   }
   if (overflows)
-    fail<guard_error>({frozen.name, ": with these inputs, a size in the graph overflows or divides by zero"});
+    fail<guard_error>(
+        {frozen.name,
+         ": with these inputs, a size in the graph overflows or divides by zero; check their sizes"});
   return values;
 }
 
@@ -74,7 +78,8 @@ DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tenso
   const graph_data& data = data_of(g);
   if (data.frozen) fail<error>({"a back end cannot run a frozen graph; give it to dyn::executor"});
   if (inputs.size() != data.input_count()) {
-    fail<guard_error>({"the graph takes ", data.input_count(), " inputs, not ", inputs.size()});
+    fail<guard_error>({"the graph takes ", data.input_count(), " inputs, not ", inputs.size(),
+                       "; pass the inputs that the executable was given"});
   }
   for (const graph::node& expected : g.inputs()) {
     const any_tensor& actual = inputs[expected.id];
@@ -82,7 +87,8 @@ DYN_COLD list<std::int64_t> sources_of(const graph& g, std::span<const any_tenso
     if (actual.dtype() != expected.dtype || actual.shape().size() != expected.shape.size() ||
         (exact && actual.shape() != expected.shape)) {
       fail<guard_error>({"the graph's input ", expected.id, " must be ", expected.dtype,
-                         extents_of(expected.shape), ", not ", actual.dtype(), extents_of(actual.shape())});
+                         extents_of(expected.shape), ", not ", actual.dtype(), extents_of(actual.shape()),
+                         "; pass the inputs that the executable was given"});
     }
     if (access::data(actual).pending != nullptr || access::data(actual).is_lost()) {
       fail<guard_error>({"the graph's input ", expected.id, " is not computed; call dyn::eval on it first"});
@@ -109,7 +115,8 @@ DYN_COLD bound_sizes bind_inputs(const graph& g, std::span<const any_tensor> inp
   for (const graph::node& input : g.inputs()) {
     if (sizes(input.shape) == inputs[input.id].shape()) continue;
     fail<guard_error>({"the graph's value ", input.id, " must have the shape ",
-                       extents_of(sizes(input.shape)), ", not ", extents_of(inputs[input.id].shape())});
+                       extents_of(sizes(input.shape)), ", not ", extents_of(inputs[input.id].shape()),
+                       "; pass the inputs that the executable was given"});
   }
   return sizes;
 }

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <dyn/core/thread_state.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 
 namespace dyn::detail {
 

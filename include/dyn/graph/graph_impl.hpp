@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/core/thread_state.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 
 namespace dyn {
 

@@ -1,7 +1,7 @@
 // States what a legal graph is.
 #pragma once
 
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 
 namespace dyn::detail {
 

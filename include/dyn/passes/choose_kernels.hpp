@@ -35,7 +35,7 @@ class kernel_chooser {
       job.replaced = step.op;
       if (std::string effect = padded_product<T>(job).describe(); !effect.empty())
         replace(padded, std::move(effect));
-    } else if (const std::string_view name = step.op->name;
+    } else if (const std::string_view name = built_in_name(step);
                !settings.own_convolution &&
                (name == "conv2d" || name == "conv_transpose2d" || name == "conv2d_weight_grad")) {
       replace(by_eigen<&convolution_of>, "kernel-convolution: Eigen's product");

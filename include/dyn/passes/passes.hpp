@@ -25,9 +25,15 @@ inline list<std::int64_t> traced_values(const graph& g) {
   return values;
 }
 
+/// Empty unless the step is a product, a convolution or the like. A user's op can have any name, and unlike
+/// those it may throw.
+inline std::string_view built_in_name(const plan_step& step) {
+  return step.what == instruction::role::external && !step.op->may_throw ? step.op->name : std::string_view();
+}
+
 inline bool is_matrix_product(const plan_step& step) {
-  if (step.what != instruction::role::external) return false;
-  return step.op->name == "matmul" || step.op->name == "linear" || step.op->name == "matmul_like";
+  const std::string_view name = built_in_name(step);
+  return name == "matmul" || name == "linear" || name == "matmul_like";
 }
 
 }  // namespace dyn::detail

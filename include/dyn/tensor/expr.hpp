@@ -132,7 +132,9 @@ struct static_graph {
   static constexpr boost::hana::basic_type<std::remove_cvref_t<Expression>> tree{};
 
  public:
+  /// How many ops it has.
   static constexpr std::size_t size = detail::count_ops(tree, [](std::string_view) { return true; });
+  /// Whether one of them is `Op`, a type in `dyn::op`.
   template <class Op>
   static constexpr bool contains =
       detail::count_ops(tree, [](std::string_view name) { return name == Op::name; }) != 0;

@@ -88,11 +88,13 @@ std::ostream& operator<<(std::ostream& out, const X& t) {
                     .text;
 }
 
+/// Prints it as a tensor of its own element type.
 template <std::same_as<any_tensor> X>
 std::ostream& operator<<(std::ostream& out, const X& t) {
   return detail::visit(t.dtype(), [&]<class T>(T) -> std::ostream& { return out << t.template as<T>(); });
 }
 
+/// Prints the type's name.
 template <std::same_as<dtype> X>
 std::ostream& operator<<(std::ostream& out, X type) {
   return out << dtype_name(type);

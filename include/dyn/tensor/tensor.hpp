@@ -83,7 +83,7 @@ class tensor : public detail::absent::members {
     return assign(detail::settle(std::forward<X>(x)));
   }
 
-  // None of these breaks a graph.
+  /// Its sizes, one of them, their number and their product. None of these breaks a graph.
   dyn::shape shape() const { return sizes(); }
   std::int64_t size(std::int64_t dim) const { return shape()[dim]; }
   std::int64_t rank() const { return static_cast<std::int64_t>(sizes().size()); }
@@ -148,6 +148,7 @@ class tensor : public detail::absent::members {
   tensor grad() const;
   /// Whether a backward pass has reached this leaf since `zero_grad`.
   bool has_grad() const;
+  /// Drops a leaf's gradient.
   void zero_grad() const;
   /// Replaces a leaf's gradient with a tensor of the leaf's shape.
   void set_grad(const tensor& gradient) const;

@@ -153,8 +153,8 @@ array_ref elements_of(const X& x) {
   if constexpr (requires { traits_of<X>::strides(x); }) {
     for (const std::int64_t stride : dyn::shape(traits_of<X>::strides(x))) array.strides.push_back(stride);
     if (array.strides.size() != array.sizes.size()) {
-      fail<shape_error>(
-          {"tensor_traits: there are ", array.strides.size(), " strides for the shape ", extents_of(sizes)});
+      fail<shape_error>({"tensor_traits: there are ", array.strides.size(), " strides for the shape ",
+                         extents_of(sizes), "; return one for each dimension"});
     }
   } else {
     array.strides = array.sizes;
@@ -164,7 +164,8 @@ array_ref elements_of(const X& x) {
   if constexpr (requires { traits_of<X>::extents; }) {
     if (sizes != dyn::shape(traits_of<X>::extents)) {
       fail<shape_error>({"tensor_traits: the shape ", extents_of(sizes), " is not the type's extents ",
-                         extents_of(dyn::shape(traits_of<X>::extents))});
+                         extents_of(dyn::shape(traits_of<X>::extents)),
+                         "; leave those out if the sizes vary"});
     }
   }
   return array;

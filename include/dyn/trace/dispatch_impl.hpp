@@ -101,7 +101,8 @@ DYN_CORE void break_graph(text reason, std::source_location where) {
   if (recording->freezer != nullptr)
     DYN_VIRTUAL(recording->freezer, tape_freezer::refuse_break)(reason, where);
   if (recording->context == nullptr)
-    fail<error>({"the definition of a composite op cannot break the graph: ", join(reason)});
+    fail<error>({"the definition of a composite op cannot break the graph: ", join(reason),
+                 "; use where, or make it an external op"});
   recording->context->break_graph(reason, where);
 }
 

@@ -68,8 +68,7 @@ DYN_COLD function_state::~function_state() {
 [[noreturn]] DYN_COLD void refuse_other_copy() {
   fail<error>(
       {"this function was compiled in a shared library that has its own copy of dyn's state; link the "
-       "program "
-       "with -rdynamic, and see \"Shared libraries\" in docs/embedding.md"});
+       "program with -rdynamic, and see \"Shared libraries\" in docs/embedding.md"});
 }
 
 DYN_HOT call_context* function_state::acquire() {

@@ -6,7 +6,7 @@
 
 #include <dyn/backend/eager.hpp>
 #include <dyn/core/thread_state.hpp>
-#include <dyn/graph/graph.hpp>
+#include <dyn/graph/graph_data.hpp>
 #include <memory>
 #include <source_location>
 

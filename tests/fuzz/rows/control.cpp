@@ -26,6 +26,7 @@ void write_context(writer& w) {
   const action does = w.current->op->does;
   if (does == action::disable || does == action::skip) w.breaks();
   writer::require(does < action::nested || !w.is_frozen());
+  writer::require(does != action::enable_grad || !w.plan.is_frozen() || w.plan.around == action::copy);
   step s{w.current->op};
   if (does == action::autocast) s.args = {w.d.below(2), w.d.one_in(5) ? 0 : 1, w.d.below(2)};
   const scoped untracked(w.may_be_untracked,
