@@ -48,6 +48,7 @@ TEST_CASE("limits: the ops in a graph") {
     const auto report = dyn::explain(dyn::compile(fn, {.backend = "eager"}));
     CHECK(report.breaks.empty());
     std::vector<std::int64_t> sizes;
+    sizes.reserve(report.graphs.size());
     for (const dyn::graph& g : report.graphs) sizes.push_back(std::ssize(g.nodes()));
     return sizes;
   };

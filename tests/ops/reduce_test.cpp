@@ -62,6 +62,18 @@ TEST_CASE("var divides by the count less the correction") {
   CHECK(gives(LATER(var(floats{3})), {}, {not_a_number}));
 }
 
+TEST_CASE("equal elements have no spread, and that has no gradient, though their mean rounds") {
+  const auto slope = dyn::grad([](const floats& x) { return std_dev(x); });
+  for (const int count : {3, 7, 100, 4099}) {
+    for (const float value : {0.1F, -46.6484F, 1e7F / 3}) {
+      const floats x = dyn::full<float>({count}, value) * 1;
+      CHECK(gives(LATER(std_dev(x)), {}, {0}));
+      CHECK(gives(LATER(amax(abs(slope(x)))), {}, {0}));
+    }
+  }
+  CHECK(gives(LATER(var(floats{3e37F, -1e37F, 7e36F})), {}, {std::numeric_limits<double>::infinity()}));
+}
+
 TEST_CASE("softmax normalises one axis, however large the inputs") {
   const floats x{{1000, 1001}, {1002, 1001}};
   const long double low = 1 / (1 + std::exp(1.0L));

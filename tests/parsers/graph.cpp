@@ -116,7 +116,8 @@ bool correct_result(json& document, const std::string& complaint) {
     const std::size_t number = std::strtoul(&complaint[at + 7], nullptr, 10);
     nodes.clear();
     for (json* scope : std::exchange(scopes, {})) {
-      if (number >= (*scope)["nodes"].size()) continue;
+      if (!scope->contains("nodes") || !(*scope)["nodes"].is_array() || number >= (*scope)["nodes"].size())
+        continue;
       json& node = *nodes.emplace_back(&(*scope)["nodes"][number]);
       if (!node.contains("bodies")) continue;
       for (json& body : node["bodies"]) {

@@ -5,6 +5,7 @@ import json
 import shutil
 import struct
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -13,22 +14,22 @@ TYPES = {"bool": "bool", "u8": "uint8", "i32": "int32", "i64": "int64", "f32": "
 PACKING = {"bool": ">B", "u8": ">B", "i32": ">i", "i64": ">q", "f32": ">f", "f64": ">d"}
 
 
-def numbers(text):
+def numbers(text: str) -> list[int]:
     return [int(each) for each in text.split(",") if each]
 
 
-def tensor_type(word):
+def tensor_type(word: str) -> dict:
     name, sizes = word.rstrip("]").split("[")
     return {"dtype": TYPES[name], "shape": numbers(sizes)}
 
 
-def scalar(word):
+def scalar(word: str) -> dict:
     name, value = word.split(":")
     bits = struct.pack(PACKING[name], float(value) if name[0] == "f" else int(value))
     return {"dtype": TYPES[name], "bits": bits.hex()}
 
 
-def graph_of(line):
+def graph_of(line: str) -> dict:
     """The graph of one line of nodes.txt."""
     (op, *operands), (result, *rest) = (side.split() for side in line.split("->"))
     inputs, node = [], {"op": op, "inputs": [], "results": [tensor_type(result)]}
@@ -44,7 +45,7 @@ def graph_of(line):
     return {"version": 1, "name": "", "outputs": [len(inputs)], **parts}
 
 
-def flows_around(graph):
+def flows_around(graph: dict) -> Iterator[dict]:
     """Each kind of control flow, with the graph as its body. Its result must have its first input's type."""
     first, count = graph["inputs"][0], len(graph["inputs"])
     body = {"captures": list(range(1, count)), "nodes": graph["nodes"], "outputs": graph["outputs"]}
@@ -62,7 +63,7 @@ def flows_around(graph):
         yield {**graph, "inputs": inputs, "nodes": [{**node, "results": [first]}], "outputs": [count + 1]}
 
 
-def graphs():
+def graphs() -> Iterator[dict]:
     for line in (HERE / "nodes.txt").read_text().splitlines():
         if line.startswith("#"):
             continue
@@ -75,7 +76,7 @@ def graphs():
             yield {**graph, "replay": {**options, "passes": passes}}
 
 
-def headers():
+def headers() -> Iterator[bytes]:
     """Without their data, which the target adds. The second has tensors that are large enough to map."""
     small = {"a": {"dtype": "I16", "shape": [2], "data_offsets": [0, 4]}}
     large = {
@@ -86,7 +87,7 @@ def headers():
         yield struct.pack("<Q", len(text)) + text.encode()
 
 
-def main(name, folder):
+def main(name: str, folder: Path) -> None:
     copied = {"npy": ["*.npy"], "safetensors": ["*.safetensors", "sharded/*"]}
     for pattern in copied.get(name, []):
         for path in FIXTURES.glob(pattern):

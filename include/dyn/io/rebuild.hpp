@@ -85,7 +85,7 @@ class graph_rebuilder {
     return picked(values, body.outputs);
   }
 
-  static const any_tensor& use(const any_tensor& value) {
+  static any_tensor use(any_tensor value) {
     for (const sym_int each : access::data(value).view.sizes) shorten(each);
     return value;
   }

@@ -92,8 +92,8 @@ array einsum(const given& g) {
     real& sum = result[spelt(g.args.back(), labels, index)];
     sum = plus(g.t, sum, term);
   });
-  return with_terms(result,
-                    g.size() * static_cast<real>(count(sizes) / std::max<integer>(count(result.sizes), 1)));
+  const integer terms_each = count(sizes) / std::max<integer>(count(result.sizes), 1);
+  return with_terms(result, g.size() * static_cast<real>(terms_each));
 }
 
 /// The attributes say whether it is causal, groups its heads, has a scale, and has a mask.
@@ -169,7 +169,7 @@ rows product_rows() {
     }, [](const given& g) {
       given turned = g;
       turned.x[1] = transposed(g.x[1]);
-      const array y = matmul(turned);
+      array y = matmul(turned);
       if (g.x.size() == 2) return y;
       return with_terms(map(y, g.x[2], [&](real a, real b) { return plus(g.t, a, b); }), y.terms + g.size());
     }, summed},

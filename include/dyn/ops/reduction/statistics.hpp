@@ -17,15 +17,20 @@ tensor<T> degrees_of_freedom(const extents& sizes, sym_int axes, const Correctio
   return dyn::relu(surplus);
 }
 
-/// Two passes, because the one-pass formula cancels when the mean is large.
+/// Two passes, because the one-pass formula cancels when the mean is large. The second also takes off what
+/// the mean's rounding added, so that equal elements give 0 (Chan, Golub and LeVeque's corrected algorithm).
 template <class T>
 tensor<widened<T>> variance_of(std::span<const any_tensor> in, attribute_values values) {
   using wide = widened<T>;
   const tensor<wide> x = widen<T>(in[0]);
   const dims axes = as_dims(values[0]);
   const tensor<wide> centred = x - dyn::mean(x, axes, true);
-  return dyn::sum(centred * centred, axes, values[1] != 0) /
-         degrees_of_freedom<wide>(sizes_of(x), values[0], in[1].as<wide>());
+  const tensor<wide> squares = dyn::sum(centred * centred, axes, values[1] != 0);
+  const tensor<wide> drift = dyn::sum(centred, axes, values[1] != 0);
+  const tensor<wide> excess = drift * (drift / folded_count<wide>(sizes_of(x), values[0]));
+  // Where the squares have overflowed, the excess may have too.
+  const tensor<wide> corrected = squares - dyn::nan_to_num(excess);
+  return dyn::relu(corrected) / degrees_of_freedom<wide>(sizes_of(x), values[0], in[1].as<wide>());
 }
 
 /// The gradient of a variance's operand, given twice the gradient of the variance.
@@ -197,7 +202,8 @@ struct detail::derivative<op::std_dev> {
   static void backward(backward_step& step) {
     const tensor<T> y = step.result<T>();
     const tensor<T> divisor = dyn::where(y == 0, 1, y);
-    give_deviations<T>(step, step.grad<T>() / divisor);
+    const tensor<T> twice = step.grad<T>() / divisor;
+    give_deviations<T>(step, dyn::where(y == 0, 0, twice));
   }
 };
 
