@@ -36,7 +36,7 @@ has_package() {
     openmpi-bin) has_command mpirun ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     llvm-19) has_command llvm-symbolizer-19 ;;
-    lib*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
+    lib*-dev | llvm-*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
     *) has_command "$1" ;;
   esac
 }

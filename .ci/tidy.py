@@ -1,6 +1,6 @@
 """Runs clang-tidy over the named files, in as few translation units as it can.
 
-Most of clang-tidy's time on a file goes on Eigen and dyn. So the library's headers make one unit, and the
+Most of clang-tidy's time on a file goes on parsing Eigen and dyn. So the library's headers make one unit, and the
 tests are joined in batches, each in a namespace of its own. Files that cannot live in one are joined
 as they are with the others in their folder, or else tidied alone.
 """
@@ -20,17 +20,18 @@ from joining import NEEDS_GLOBAL_SCOPE, can_join, joined
 ROOT = Path(__file__).resolve().parents[1]
 LIBRARY = ROOT / "include"
 CLANG = "clang++-19"
+LLVM = ["-isystem", "/usr/lib/llvm-19/include"]
 BATCH = 16  # files; a larger unit saves little more time, and takes gigabytes
 
 NEEDS_ITS_OWN_UNIT = re.compile(r"^#(if|define)|operator new|^extern |^\S.* \w+::\w+\(.*\{$", re.MULTILINE)
-CHANGES_OTHERS = re.compile(r"^#(if|define)|operator new|^int main\(", re.MULTILINE)
+CHANGES_OTHERS = re.compile(r"^#(if|define)|operator new|^int main\(|LLVMFuzzerTestOneInput", re.MULTILINE)
 SETS_A_SWITCH = re.compile(r"^#define (DYN|EIGEN)_", re.MULTILINE)
 COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 
 
 def is_plain_source(path: Path) -> bool:
     text = path.read_text()
-    if path.parent.name == "op_table":  # its files call what the others define
+    if path.parent.name in ("op_table", "fuzz", "rows", "parsers"):  # its files call what the others define
         return False
     return (
         path.suffix == ".cpp" and not NEEDS_GLOBAL_SCOPE.search(text) and not NEEDS_ITS_OWN_UNIT.search(text)
@@ -46,10 +47,19 @@ class Tidier:
 
     def __init__(self, flags: list[str], scratch: Path) -> None:
         self.library_flags = flags
-        self.flags = [*flags, "-DDYN_SEPARATE_CORE", "-DDYN_SEPARATE_IO", "-DDYN_TEST_CONTROL"]
+        self.flags = [*flags, "-DDYN_SEPARATE_CORE", "-DDYN_SEPARATE_IO", "-DDYN_TEST_CONTROL", *LLVM]
         self.flags.append(f'-DDYN_SOURCE_DIR="{ROOT}"')
         self.precompiled = scratch / "dyn.pch"
         self.lock = threading.Lock()
+        self.plugin = scratch / "own_code.so"
+        source = str(ROOT / ".ci/own_code.cpp")
+        subprocess.run(
+            [CLANG, "-std=c++20", "-shared", "-fPIC", *LLVM, source, "-o", self.plugin], check=True
+        )
+        planted = scratch / "planted.cpp"
+        planted.write_text("int* pointer = 0;\n")
+        if "modernize-use-nullptr" not in self.run([planted])[1]:
+            sys.exit("clang-tidy misses a planted fault when .ci/own_code.cpp is loaded")
 
     def header_flags(self, unit: Path, paths: list[Path]) -> list[str]:
         """The precompiled templates stay unparsed until they are used, so the checks need not walk them."""
@@ -67,6 +77,7 @@ class Tidier:
 
     def run(self, paths: list[Path]) -> tuple[bool, str]:
         command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", "--header-filter=.*"]
+        command += [f"--load={self.plugin}", "--checks=dyn-own-code"]
         with tempfile.TemporaryDirectory() as scratch:
             unit = Path(scratch) / "unit.cpp"
             if paths[0].suffix == ".cpp" and len(paths) == 1:

@@ -81,7 +81,9 @@ void each_index(const ints& sizes, const std::function<void(const ints&)>& visit
   ints index(sizes.size(), 0);
   for (integer left = count(sizes); left > 0; --left) {
     visit(index);
-    for (std::size_t d = sizes.size(); d-- > 0 && ++index[d] == sizes[d];) index[d] = 0;
+    for (std::size_t d = sizes.size(); d-- > 0; index[d] = 0) {
+      if (++index[d] < sizes[d]) break;
+    }
   }
 }
 

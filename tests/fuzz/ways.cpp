@@ -135,6 +135,7 @@ class compiled_subject final : public subject {
       make_room(longer[covered[t]->buffer], type::float32, targets[t], d);
     }
     std::vector<std::vector<float>> buffers;
+    buffers.reserve(longer.size());
     for (const line& each : longer) buffers.emplace_back(each.begin(), each.end());
     const auto argument = [&](int k) {
       return strided{buffers[p.inputs[k].buffer].data(), p.inputs[k].where};

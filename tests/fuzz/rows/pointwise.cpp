@@ -57,8 +57,8 @@ template <bool Cancels>
 array elementwise(const given& g) {
   ints sizes;
   for (const array& each : g.x) sizes = broadcast(sizes, each.sizes);
-  std::vector<array> all;
-  for (const array& each : g.x) all.push_back(each.expand(sizes));
+  std::vector<array> all = g.x;
+  for (array& each : all) each = each.expand(sizes);
   array result = all[0];
   for (std::size_t i = 0; i < result.data.size(); ++i) {
     real x[4] = {};
