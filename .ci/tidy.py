@@ -1,7 +1,7 @@
 """Runs clang-tidy over the named files, in as few translation units as it can.
 
-Most of clang-tidy's time on a file goes on parsing Eigen and dyn. So the library's headers make one unit, and the
-tests are joined in batches, each in a namespace of its own. Files that cannot live in one are joined
+Most of clang-tidy's time on a file goes on parsing Eigen and dyn. So the library's headers make one unit,
+and the tests are joined in batches, each in a namespace of its own. Files that cannot live in one are joined
 as they are with the others in their folder, or else tidied alone.
 """
 

@@ -92,7 +92,7 @@ TEST_CASE("out of memory: breaks, and an opaque callable") {
   const auto opaque = dyn::allow_in_graph([](const floats& x) -> floats { return x * 2; }, "doubled");
   check_function(
       [&](floats x) -> floats {
-        const floats y = x * 2;
+        floats y = x * 2;
         if (dyn::sum(y).item() > 100) return y;
         dyn::graph_break();
         return opaque(y + x) + y;

@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
   current_seed = first;
   if (count == 1) {  // in case it crashes
     const fuzz::recipe r = fuzz::recipe_of(first);
-    for (const fuzz::call& c : r.calls) std::cout << text_of(fuzz::write(r, c)) << std::endl;
+    for (const fuzz::call& c : r.calls) std::cout << text_of(fuzz::write(r, c)) << '\n' << std::flush;
   }
   fuzz::tally counts;
   std::uint64_t passed = 0, failed = 0;
@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
     current_seed = first + passed + failed;
     const std::optional<std::string> failure = fuzz::try_seed(current_seed, counts);
     ++(failure ? failed : passed);
-    if (failure) std::cout << *failure << std::endl;
+    if (failure) std::cout << *failure << '\n' << std::flush;
   }
   std::cout << counts.calls << " calls; " << counts.errors << " threw, and " << counts.other_sizes
             << " gave a frozen graph new sizes.\n"

@@ -27,7 +27,8 @@ def runner_command(build: Path) -> list[str]:
     entries = json.loads((build / "compile_commands.json").read_text())
     entry = next(e for e in entries if "tests/runner.p/" in e["output"] and e["output"].endswith(".o"))
     words = shlex.split(entry["command"])
-    return words[: words.index("-MD")]
+    # g++ crashes on -fpch-deps without -MD.
+    return [word for word in words[: words.index("-MD")] if word != "-fpch-deps"]
 
 
 def run_compiler(build: Path, source: Path, *command: str) -> subprocess.CompletedProcess[str]:

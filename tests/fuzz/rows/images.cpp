@@ -88,9 +88,8 @@ void each_term(array& wide, array& kernel, array& narrow, const ints& args,
 }
 
 array biased(const given& g, const ints& sizes) {
-  const array zeros =
-      with_terms(filled(sizes, 0),
-                 2 * g.size() * static_cast<real>(count(g.x[1].sizes) / g.x[1].size(0) + g.x[0].size(1)));
+  const integer terms = count(g.x[1].sizes) / g.x[1].size(0) + g.x[0].size(1);
+  const array zeros = with_terms(filled(sizes, 0), 2 * g.size() * static_cast<real>(terms));
   return g.x.size() == 2 ? zeros : map(zeros, g.x[2].reshape({sizes[1], 1, 1}), std::plus());
 }
 
@@ -254,7 +253,8 @@ rows image_rows() {
     {"conv2d_weight_grad", &write_convolution<form::weight_grad>, [](const given& g) {
       array x = g.x[0], y = g.x[1], kernel = filled({y.size(1), x.size(1) / g.args[6], g.args[7], g.args[8]}, 0);
       each_term(x, kernel, y, g.args, [](real& in, real& weight, real& out) { weight += in * out; });
-      return with_terms(kernel, g.size() * static_cast<real>(count(y.sizes) / y.size(1)));
+      const integer terms = count(y.sizes) / y.size(1);
+      return with_terms(kernel, g.size() * static_cast<real>(terms));
     }, composed},
     {"max_pool2d", &write_pooling<pooling::values>, &at_maxima},
     {"max_pool2d_with_indices", &write_pooling<pooling::indices>, &maxima},
