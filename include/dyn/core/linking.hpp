@@ -27,7 +27,7 @@
     gnu::visibility("default"),                                                                            \
     gnu::abi_tag(DYN_VERSION_TAG(DYN_VERSION_MAJOR, DYN_VERSION_MINOR, DYN_VERSION_PATCH) DYN_LIBRARY_TAG) \
   ]]
-// A variable that each library has for itself, so that its initialiser runs in each.
+// What each library has for itself, so that a variable's initialiser runs in each.
 #define DYN_PER_LIBRARY [[gnu::visibility("hidden")]]
 
 #ifdef DYN_IN_SHARED_LIBRARY
@@ -37,13 +37,16 @@ namespace dyn::detail {
 static decltype(::dladdr) find_library __attribute__((weakref("dladdr")));
 static decltype(::dlopen) open_library __attribute__((weakref("dlopen")));
 
+/// Not a lambda, for which the dynamic linker could substitute another library's copy.
+DYN_PER_LIBRARY inline bool open_library_of(const void* own_variable) {
+  Dl_info own{};
+  return find_library != nullptr && open_library != nullptr && find_library(own_variable, &own) != 0 &&
+         open_library(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
+
 /// Plans, histories and registries anywhere in the process may point to a library's kernels and names, and
 /// the user cannot tell which do. So each library holds a handle on itself, and `dlclose` leaves it mapped.
-DYN_PER_LIBRARY inline const bool stays_loaded = [] {
-  Dl_info own{};
-  return find_library != nullptr && open_library != nullptr && find_library(&stays_loaded, &own) != 0 &&
-         open_library(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-}();
+DYN_PER_LIBRARY inline const bool stays_loaded = open_library_of(&stays_loaded);
 
 }  // namespace dyn::detail
 #undef DYN_IN_SHARED_LIBRARY

@@ -135,7 +135,7 @@ class singular_triplets {
     qr_.compute(warm ? rotated_ : a_);
     square_.resize(k, k);
     for (std::int64_t i = 0; i < k * k; ++i) square_.coeffRef(i) = qr_.r(i % k, i / k);
-    jacobi_.compute(square_, Eigen::ComputeFullU | Eigen::ComputeFullV);
+    rotate();
     for (std::int64_t j = 0; j < k; ++j)
       std::copy_n(&jacobi_.matrixU().coeffRef(0, j), k, &u_.coeffRef(0, j));
     qr_.multiply_by_q(u_);
@@ -161,7 +161,16 @@ class singular_triplets {
   matrix<Real> a_, u_, v_, negated_, square_, basis_, rotated_;
   householder_factors<Real> qr_;
   Eigen::SelfAdjointEigenSolver<matrix<Real>> gram_;
+
+  // Eigen 5 wants the options in the type, and 3.4 in the call.
+  static constexpr int both_bases = Eigen::ComputeFullU | Eigen::ComputeFullV;
+#if EIGEN_MAJOR_VERSION >= 5
+  Eigen::JacobiSVD<matrix<Real>, both_bases | Eigen::NoQRPreconditioner> jacobi_;
+  void rotate() { jacobi_.compute(square_); }
+#else
   Eigen::JacobiSVD<matrix<Real>, Eigen::NoQRPreconditioner> jacobi_;
+  void rotate() { jacobi_.compute(square_, both_bases); }
+#endif
 };
 
 }  // namespace dyn::detail::matrices
