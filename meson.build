@@ -7,9 +7,13 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=3', 'buildtype=debugoptimized'],
 )
 
-# g++ is about a seventh faster on these sources if it collects no garbage in its first gigabyte and a half.
 if not meson.is_subproject() and meson.get_compiler('cpp').get_id() == 'gcc'
+  # It is about a seventh faster on these sources if it collects no garbage in its first gigabyte and a half.
   add_project_arguments('--param=ggc-min-heapsize=1500000', language: 'cpp')
+  # g++ 12 warns about Eigen's AVX-512 code, where Eigen comes before dyn or is precompiled.
+  if meson.get_compiler('cpp').get_define('__AVX512F__') != ''
+    add_project_arguments('-Wno-uninitialized', '-Wno-maybe-uninitialized', language: 'cpp')
+  endif
 endif
 
 # Meson 1.0's own search turns down OpenMP 5.1 and later, which would leave Clang on one thread.

@@ -12,8 +12,6 @@ uses_it = ['-include', meson.current_build_dir() / 'precompiled.hpp']
 if cpp.get_id() == 'gcc'
   flags += '-fpch-deps'
   uses_it += '-fpch-deps'
-  # g++ 12 forgets a precompiled header's pragmas, and so warns about Eigen's AVX-512 code.
-  uses_it += cpp.get_define('__AVX512F__') == '' ? [] : ['-Wno-uninitialized', '-Wno-maybe-uninitialized']
 endif
 
 precompiled = custom_target(
