@@ -9,6 +9,7 @@
 #include <dyn/kernel/math/coefficients.hpp>
 #include <numbers>
 #include <type_traits>
+#include <utility>
 
 namespace dyn::detail::simd {
 
@@ -39,8 +40,12 @@ DYN_INLINE packet<T> signed_sine(packet<T> r, whole<T> n) {
 }
 
 /// Hands the lanes beyond `trig_limit` to the C library, which knows enough digits of pi.
-template <class T, class Exact>
-[[gnu::noinline, gnu::cold]] packet<T> redo_huge_angles(packet<T> x, packet<T> result, Exact exact) {
+template <class T>
+[[gnu::noinline, gnu::cold]] packet<T> redo_huge_angles(packet<T> x, packet<T> result,
+                                                        float (*of_float)(float),
+                                                        long double (*of_long)(long double)) {
+  // Under -ffast-math, g++ would replace a known function with an x87 instruction that does not.
+  const volatile auto exact = std::get<ieee<T>::single ? 0 : 1>(std::pair{of_float, of_long});
   for (std::size_t i = 0; i < packet<T>::lanes; ++i) {
     // glibc's double cos is 8 ulp off at the number nearest to a multiple of pi / 2.
     const std::conditional_t<ieee<T>::single, float, long double> angle = x[i];
@@ -54,7 +59,7 @@ DYN_INLINE packet<T> sin(packet<T> x) {
   const whole<T> n = round_product(x, std::numbers::inv_pi_v<T>, 0);
   const packet<T> result = signed_sine(reduce_by_pi(x, n.value), n);
   if (any(abs(x) > trig_limit<T>)) [[unlikely]]
-    return redo_huge_angles(x, result, [](auto huge) { return std::sin(huge); });
+    return redo_huge_angles(x, result, ::sinf, ::sinl);
   return result;
 }
 
@@ -65,7 +70,7 @@ DYN_INLINE packet<T> cos(packet<T> x) {
   const whole<T> n = round_product(angle + std::numbers::pi_v<T> / 2, std::numbers::inv_pi_v<T>, 0);
   const packet<T> result = signed_sine(reduce_by_pi(angle, n.value - T{0.5}), n);
   if (any(angle > trig_limit<T>)) [[unlikely]]
-    return redo_huge_angles(x, result, [](auto huge) { return std::cos(huge); });
+    return redo_huge_angles(x, result, ::cosf, ::cosl);
   return result;
 }
 
@@ -77,7 +82,7 @@ DYN_INLINE packet<T> tan(packet<T> x) {
   const packet<T> r = reduce_by_pi(angle, n.value * T{0.5}), t = odd_series(r, r * r, coefficients<T>::tan);
   const packet<T> result = select((n.bits & 1) == 0, t, -1 / t) ^ sign_bit(x);
   if (any(angle > trig_limit<T>)) [[unlikely]]
-    return redo_huge_angles(x, result, [](auto huge) { return std::tan(huge); });
+    return redo_huge_angles(x, result, ::tanf, ::tanl);
   return result;
 }
 

@@ -62,8 +62,9 @@ struct decimal_round : floating_only {
 template <detail::tensor_like X>
 detail::pointwise_expr<detail::families::decimal_round, X, double, bool> round(
     X&& x, std::int64_t decimals, std::source_location where = std::source_location::current()) {
+  const volatile double ten = 10;  // -ffast-math would turn a constant's power into an inexact exponential
   return detail::apply_pointwise<detail::families::decimal_round>(
-      where, std::forward<X>(x), std::pow(10.0, std::abs(static_cast<double>(decimals))), decimals >= 0);
+      where, std::forward<X>(x), std::pow(ten, std::abs(static_cast<double>(decimals))), decimals >= 0);
 }
 
 /// Replaces NaN and the infinities: by default with 0 and with the type's largest and lowest numbers.
