@@ -46,16 +46,29 @@ TEST_CASE("a retained graph can be walked again after a backward pass that never
 }
 
 TEST_CASE("a set_grad that is undone leaves what all threads had added") {
-  const floats w = leaf({1, 2});
-  const auto add = [&] { dyn::sum(w * w).backward(); };
-  add();
-  std::thread(add).join();
-  const auto step = dyn::compile([&] {
-    fail_late();
-    w.set_grad(w.grad() / 2);
-  });
-  CHECK(throws(step, {"division by zero"}));
-  CHECK(holds(w.grad(), {4, 8}));
+  for (const bool is_first : {true, false}) {
+    for (const bool adds_in_graph : {true, false}) {
+      CAPTURE(is_first);
+      CAPTURE(adds_in_graph);
+      const floats w = leaf({1, 2});
+      const auto add = [&] { dyn::sum(w * w).backward(); };
+      if (is_first) add();
+      std::thread(add).join();
+      if (!is_first) add();
+      const auto step = dyn::compile([&](bool fails) {
+        if (fails) fail_late();
+        if (adds_in_graph) add();
+        w.set_grad(w.grad() / 2);
+      });
+      CHECK(throws([&] { step(true); }, {"division by zero"}));
+      CHECK(holds(w.grad(), {4, 8}));
+      step(false);
+      CHECK((adds_in_graph ? holds(w.grad(), {3, 6}) : holds(w.grad(), {2, 4})));
+      std::thread(add).join();
+      add();
+      CHECK((adds_in_graph ? holds(w.grad(), {7, 14}) : holds(w.grad(), {6, 12})));
+    }
+  }
 }
 
 TEST_CASE("a variable that gets its old value back gets its old history too, through any number of shapes") {

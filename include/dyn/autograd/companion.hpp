@@ -54,11 +54,7 @@ class autograd_companion final : public tape_companion {
     }
   }
   void clear() noexcept override {
-    for (grad_node* node : nodes) {
-      grad_node* const unused =
-          node != nullptr && node->can_undo() ? node->values.pop_back().source : nullptr;
-      if (unused != nullptr) drop(unused);
-    }
+    if (!tape_.aliases.empty()) drop_old_histories();
     while (!nodes.empty()) drop(nodes.pop_back());
     nodes_made = 0;
   }
@@ -73,6 +69,13 @@ class autograd_companion final : public tape_companion {
   /// No tape is recording while its graph runs, so the node must be told where to go.
   void drop(grad_node* node) {
     if (node->refs.fetch_sub(1, std::memory_order_acq_rel) == 1) grad_node::release_chain(node, this);
+  }
+  /// Those that were kept to undo an assignment.
+  void drop_old_histories() {
+    for (grad_node* node : nodes) {
+      if (node == nullptr || !node->can_undo()) continue;
+      if (grad_node* const old = node->values.pop_back().source) drop(old);
+    }
   }
   void settle_nodes();
   void recompute_cheap_values();

@@ -90,20 +90,12 @@ void tensor<T>::set_grad(const tensor& gradient) const {
     detail::fail<shape_error>({"set_grad: the gradient has the shape ", gradient.sizes(),
                                ", but must have the tensor's, ", sizes()});
   }
-  // If the graph fails, only one share gets its old value back, so that one must be the whole.
-  int shares = 0;
-  bool are_computed = true;
-  leaf.for_each_share([&](const any_tensor& share) {
-    ++shares;
-    are_computed = are_computed && detail::access::data(share).pending == nullptr;
-  });
-  if (shares > 1 && are_computed && detail::this_thread.recording != nullptr) {
-    const detail::not_recording at_once;
-    leaf.value = grad();
-    leaf.drop_other_shares();
-  }
   detail::assign(detail::access::whole(leaf.value), detail::own_elements(gradient));
-  leaf.drop_other_shares();
+  if (detail::access::data(leaf.value).pending == nullptr) return leaf.drop_other_shares();
+  // If the graph fails, every thread's share must come back, so an op empties each of the others.
+  leaf.for_each_other_share([](any_tensor& share) {
+    detail::assign(detail::access::whole(share), detail::own_elements(dyn::zeros<T>({0})));
+  });
 }
 
 namespace detail {

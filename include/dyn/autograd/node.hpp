@@ -89,13 +89,18 @@ class grad_node final : public history {
   template <class Visit>
   void for_each_share(Visit visit) const {
     if (holds_gradient(value)) visit(value);
-    for (const gradient_share* other = other_shares_.load(); other != nullptr; other = other->next) {
+    for_each_other_share(visit);
+  }
+  /// The same without `value`.
+  template <class Visit>
+  void for_each_other_share(Visit visit) const {
+    for (gradient_share* other = other_shares_.load(); other != nullptr; other = other->next) {
       if (holds_gradient(other->sum)) visit(other->sum);
     }
   }
   /// Leaves only `value`, for any thread to take.
   void drop_other_shares();
-  /// A graph that failed to compute a leaf's first gradient leaves an empty tensor.
+  /// A share is an empty tensor after `set_grad`, or if a graph failed to compute its first gradient.
   bool holds_gradient(const any_tensor& share) const {
     if (!access::handle(share)) return false;
     const extents& sizes = access::data(share).view.sizes;
