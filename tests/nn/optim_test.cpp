@@ -108,6 +108,23 @@ TEST_CASE("training resumes from saved states with the same bits") {
                {"unexpected: state.0.max_exp_avg_sq"}));
 }
 
+TEST_CASE("a saved rate or count of steps that no run could have is refused, and nothing is loaded") {
+  const regression model;
+  const adam opt(dyn::parameters(model), {.lr = 0.5});
+  const dyn::tensor_map before = dyn::state_dict(opt);
+  const auto refuses = [&](const std::string& key, const dyn::any_tensor& value) {
+    dyn::tensor_map state = before;
+    state["state.1.step"] = dyn::full<std::int64_t>({}, 9);
+    state[key] = value;
+    return throws([&] { dyn::load_state_dict(opt, state); }, {key, "must be at least 0"});
+  };
+  CHECK(refuses("param_groups.0.lr", dyn::full<double>({}, -0.1)));
+  CHECK(refuses("param_groups.0.lr", dyn::full<float>({}, std::numeric_limits<float>::quiet_NaN())));
+  CHECK(refuses("state.0.step", dyn::full<std::int64_t>({}, -1)));
+  CHECK(refuses("state.0.step", dyn::full<std::int64_t>({}, std::numeric_limits<std::int64_t>::max())));
+  CHECK(agree(dyn::state_dict(opt), before, 0));
+}
+
 TEST_CASE("a parameter without a gradient is left alone, and so is its count of steps") {
   const regression model;
   const adamw opt(dyn::parameters(model));

@@ -99,6 +99,7 @@ class optimizer {
   tensor_map dyn_state() const { return dyn::state_dict(saved_form(*state_)); }
   load_report dyn_load(const tensor_map& given, bool strict) const {
     const saved_form form(*state_);
+    check_numbers(dyn::state_dict(form), given);
     load_report report = dyn::load_state_dict(form, given, strict);
     for (std::size_t k = 0; k < form.rates.size(); ++k) state_->groups[k].lr = form.rates[k].item();
     return report;
@@ -141,6 +142,20 @@ class optimizer {
     state& all;
     std::vector<buffer<double>> rates;
   };
+
+  /// Refuses a rate or a count of steps that no run could have saved. Loading reports the other faults.
+  static void check_numbers(const tensor_map& own, const tensor_map& given) {
+    for (const auto& [key, value] : given) {
+      if (!own.contains(key) || value.rank() != 0) continue;
+      if (key.ends_with(".lr") && value.is_floating_point()) {
+        const any_tensor rate = convert_floating(conversions<Rule>, value, dtype::float64);
+        check_option(Rule::name, key, rate.as<later<double, Rule>>().item());
+      } else if (key.ends_with(".step") && value.dtype() == dtype::int64) {
+        const std::int64_t steps = value.template as<later<std::int64_t, Rule>>().item();
+        check_option(Rule::name, key, static_cast<double>(steps), 0, 0x1p62);
+      }
+    }
+  }
 
   options& group_at(std::size_t group) const {
     if (group >= state_->groups.size())
