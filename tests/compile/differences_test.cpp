@@ -1,4 +1,4 @@
-// The four ways in which a compiled function differs from the plain one, and the copies that it counts.
+// The five ways in which a compiled function differs from the plain one, and the copies that it counts.
 #include <thread>
 
 #include "support/expect.hpp"
@@ -139,4 +139,32 @@ TEST_CASE("work happens at the next break") {
   };
   CHECK(dyn::compile(fn, {.backend = logging})(floats{1}).item() == 4);
   CHECK(events == strings{"recorded", "work", "returning", "work"});
+}
+
+TEST_CASE("an untaken body is traced, and what only it reads gets zeros, which an infinite slope makes NaN") {
+  floats w{0, 4}, x{1, 2};
+  w.set_requires_grad(true);
+  x.set_requires_grad(true);
+  int traced = 0;
+  const std::function<void(bool)> step = [&](bool is_inside) {
+    w.zero_grad();
+    const floats outside = dyn::sqrt(w);
+    const auto untaken = [&]() -> floats {
+      ++traced;
+      return is_inside ? floats(dyn::sqrt(w)) : outside;
+    };
+    dyn::sum(dyn::cond(dyn::sum(x) < 0, untaken, [&]() -> floats { return x * 2; })).backward();
+  };
+  step(false);
+  CHECK(traced == 0);
+  CHECK_FALSE(w.has_grad());
+
+  dyn::compile(step)(false);
+  CHECK(traced == 1);
+  CHECK(std::isnan(w.grad()[0].item()));
+  CHECK(w.grad()[1].item() == 0);
+
+  dyn::compile(step)(true);
+  CHECK(w.has_grad());
+  CHECK(holds(w.grad(), {0, 0}));
 }

@@ -1,3 +1,4 @@
+// Follows each variable through a plain run, and judges its values and gradients.
 #include "checker.hpp"
 
 #include <algorithm>

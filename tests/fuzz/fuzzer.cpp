@@ -80,8 +80,9 @@ class baseline {
     const array& want = *expected_.values[k].elements;
     const real gap = distance(have.elements, want);
     if (is_floating(have.holds) && gap <= 2 * epsilon(have.holds) * want.largest()) return true;
-    // Those zeros turn into NaN at an infinite slope.
-    real spread = program_.has_flow && program_.has_gradients && plain_.met_singularity() ? infinity : 0;
+    // An untaken body's zeros turn into NaN at an infinite slope, which may reach any later element.
+    const bool may_be_nan = program_.has_flow && program_.has_gradients && plain_.met_singularity();
+    real spread = may_be_nan && have.elements && have.elements->sizes == want.sizes ? infinity : 0;
     for (std::size_t trial = 0; trial < 24 && !(gap <= 2 * spread); ++trial) {
       if (trial == noisy_.size())
         noisy_.push_back(checker(program_, recipe_.around, counts_, dice{trial}).run(seed_));

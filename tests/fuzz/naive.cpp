@@ -1,3 +1,4 @@
+// The reference's element types, with their rounding, and its arrays.
 #include "naive.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Runs a program through each of the library's entry points.
 #include "ways.hpp"
 
 #include <dyn/io/declarations.hpp>
