@@ -4,7 +4,8 @@ cases = custom_target(
   output: 'cases.cpp',
   command: [python, files('../harness/joining.py'), '@OUTPUT@', '@INPUT@'],
 )
-host_needs = [with_core, doctest_main, meson.get_compiler('cpp').find_library('dl', required: false)]
+dl = meson.get_compiler('cpp').find_library('dl', required: false)
+host_needs = [with_core, doctest_main, dl]
 host = static_library('host', cases, 'heap.cpp', dependencies: host_needs, kwargs: quick_library)
 host_program = {'link_whole': host, 'dependencies': host_needs}
 own_heap = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free'
@@ -59,4 +60,19 @@ opening = executable(
   build_by_default: false,
   kwargs: host_program,
 )
-alias_target('embedding_in_full', opening, program, libraries['hidden'], libraries['default'])
+
+probes = []
+foreach role, flags : {'first': [], 'second': [], 'old_abi': ['-D_GLIBCXX_USE_CXX11_ABI=0']}
+  probes += shared_library(
+    f'probe_@role@',
+    'probe.cpp',
+    cpp_args: flags,
+    dependencies: dyn_dep,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: ['optimization=0', 'debug=false'],
+    build_by_default: false,
+  )
+endforeach
+bare = executable('bare_host', 'bare_host.cpp', dependencies: [doctest_main, dl], build_by_default: false)
+
+alias_target('embedding_in_full', opening, program, libraries['hidden'], libraries['default'], bare, probes)

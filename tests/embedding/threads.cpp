@@ -2,6 +2,7 @@
 #include <barrier>
 
 #include "heap.hpp"
+#include "limits/table.hpp"
 #include "support.hpp"
 
 using namespace expect;
@@ -16,6 +17,21 @@ void on_eight_threads(const std::function<void(int)>& work) {
 }
 
 }  // namespace
+
+TEST_CASE("a thread keeps a freed block only up to the stated size") {
+  if (dyn::detail::block_pool::most_kept == 0) return;  // under AddressSanitizer
+  const std::int64_t limit = stated("Small blocks", 1);
+  std::thread([&] {
+    const auto kept_of = [](std::size_t bytes) {
+      const long before = heap::blocks_alive();
+      dyn::detail::small_blocks.give(dyn::detail::small_blocks.take(bytes), bytes);
+      return heap::blocks_alive() - before;
+    };
+    kept_of(1);  // opens the pool
+    CHECK(kept_of(limit) == 1);
+    CHECK(kept_of(limit + 1) == 0);
+  }).join();
+}
 
 TEST_CASE("a million calls with changing shapes from eight threads, and resets, hold memory flat") {
   const no_warnings quiet;  // of the function that keeps needing plans

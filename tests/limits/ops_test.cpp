@@ -74,9 +74,27 @@ TEST_CASE("limits: the elements that are printed in full") {
 
 TEST_CASE("limits: windows, the sides of images, and classes") {
   const floats pixel = repeated({1, 1, 1, 1});
-  check_refusal<dyn::shape_error>(stated("Kernel size"), [&](std::int64_t step) {
-    return dyn::conv2d(pixel, pixel, std::nullopt, step, 0, step).item() == 4;
-  });
+  const std::function<bool(std::int64_t)> settings[] = {
+      [&](std::int64_t stride) { return dyn::conv2d(pixel, pixel, std::nullopt, stride).item() == 4; },
+      [&](std::int64_t gap) { return dyn::conv2d(pixel, pixel, std::nullopt, 1, 0, gap).item() == 4; },
+      [&](std::int64_t padding) {
+        const auto padded = [&](floats x) -> floats {
+          return dyn::conv2d(x, pixel, std::nullopt, 1, {0, padding});
+        };
+        return traced_shape(padded, pixel)[-1] == 2 * padding + 1;
+      },
+      [&](std::int64_t taps) {
+        return traced_shape([](floats x) -> floats { return dyn::conv2d(x, x); },
+                            repeated({1, 1, 1, taps}))[-1] == 1;
+      },
+      [&](std::int64_t taps) {
+        const auto pooled = [&](floats x) -> floats { return dyn::avg_pool2d(x, {1, taps}); };
+        return traced_shape(pooled, repeated({1, 1, 1, taps}))[-1] == 1;
+      }};
+  for (const auto& attempt : settings) {
+    INFO("setting ", &attempt - settings);
+    check_refusal<dyn::shape_error>(stated("Kernel size"), attempt);
+  }
   const std::function<floats(floats)> windows[] = {
       [](floats x) -> floats { return dyn::max_pool2d(x, 1); },
       [&](floats x) -> floats { return dyn::conv_transpose2d(x, pixel); }};
