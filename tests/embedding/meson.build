@@ -11,7 +11,7 @@ host_program = {'link_whole': host, 'dependencies': host_needs}
 own_heap = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free'
 
 # One object is linked four times. Under -fvisibility=hidden each library then runs its own copy of the code.
-libraries = {}
+in_full = []
 foreach visibility : ['hidden', 'default']
   code = static_library(
     visibility,
@@ -31,7 +31,6 @@ foreach visibility : ['hidden', 'default']
       build_by_default: false,
     )
   endforeach
-  libraries += {visibility: made}
 
   program = executable(
     f'embedding_@visibility@',
@@ -41,6 +40,7 @@ foreach visibility : ['hidden', 'default']
     build_by_default: false,
     kwargs: host_program,
   )
+  in_full += made + [program]
   if visibility == 'hidden'
     test(
       'embedding',
@@ -75,4 +75,4 @@ foreach role, flags : {'first': [], 'second': [], 'old_abi': ['-D_GLIBCXX_USE_CX
 endforeach
 bare = executable('bare_host', 'bare_host.cpp', dependencies: [doctest_main, dl], build_by_default: false)
 
-alias_target('embedding_in_full', opening, program, libraries['hidden'], libraries['default'], bare, probes)
+alias_target('embedding_in_full', in_full, opening, bare, probes)
