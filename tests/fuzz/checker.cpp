@@ -46,6 +46,16 @@ bool is_pinched(const given& g) {
          std::ranges::count(map(g.x[1], g.x[2], std::minus()).data, 0) > 0;
 }
 
+/// Whether kinks lie too close for differences to see: a tiny period, or a spread that is only rounding.
+bool hides_kinks(const given& g, const array& result) {
+  const auto has_tiny = [](const array& all, real bound) {
+    return std::ranges::any_of(all.data, [&](real x) { return x != 0 && std::abs(x) < bound; });
+  };
+  const std::string_view op = g.s.op->op();
+  return ((op == "fmod" || op == "remainder") && has_tiny(g.x[1], 1e-6)) ||
+         (op == "std_dev" && has_tiny(result, 64 * epsilon(wide(g.t)) * g.x[0].largest()));
+}
+
 /// Which of 0 and -0 is the larger depends on the order in which they meet.
 bool picks_among_zeros(const given& g) {
   return g.s.op->of_line != nullptr && is_floating(g.s.to.holds) &&
@@ -170,6 +180,8 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
       largest_value_ = std::max({largest_value_, x.largest(), found.largest()});
       most_elements_ = std::max<real>(most_elements_, std::max(x.data.size(), found.data.size()));
     }
+    // Eigen's product multiplies a weight by the zeros between a gradient's elements.
+    if (s.op->op().starts_with("conv") && !g.x[1].is_finite()) largest_value_ = infinity;
     made.channel = channel_;
     made.tangent = follow(g, expected);
     if (!made.tangent) met_singularity_ = true;
@@ -210,7 +222,7 @@ std::optional<array> checker::follow(const given& g, const array& middle) {
     if (!from->tangent || g.x[k].largest() > 1e9) return {};  // which would swallow the step
     fastest = std::max(fastest, moving.emplace_back(k, &*from->tangent).second->largest());
   }
-  if (std::isinf(middle.terms) || !middle.is_finite() || is_pinched(g)) return {};
+  if (std::isinf(middle.terms) || !middle.is_finite() || is_pinched(g) || hides_kinks(g, middle)) return {};
   if (fastest == 0) return filled(middle.sizes, 0);
   // Operands that move together can hide a kink, or steep terms that cancel.
   for (std::size_t k = 0; k < moving.size() && moving.size() > 1; ++k) {
@@ -228,11 +240,13 @@ std::optional<array> checker::differences(given g, const array& middle, const mo
     }
     return g.s.op->reference(g);
   };
-  const array above = moved(h), below = moved(-2 * h);
+  const array above = moved(h), below = moved(-2 * h), beyond = moved(3 * h);
   array tangent = map(above, below, [&](real a, real b) { return (a - b) / (2 * h); });
   for (std::size_t i = 0; i < tangent.data.size(); ++i) {
     const real bend = std::abs(above.data[i] + below.data[i] - 2 * middle.data[i]) / h;
-    if (!(bend <= 1e-5L * fastest && std::abs(tangent.data[i]) <= 1e4L * fastest)) return {};
+    // A product with three zeros is flat and does not bend, but its cubic term can be huge.
+    const real twist = std::abs(beyond.data[i] - below.data[i] - 3 * (above.data[i] - middle.data[i])) / h;
+    if (!(bend + twist <= 1e-5L * fastest && std::abs(tangent.data[i]) <= 1e4L * fastest)) return {};
   }
   largest_tangent_ = std::max(largest_tangent_, tangent.largest());
   steepest_ = std::max(steepest_, tangent.largest() / fastest);

@@ -166,7 +166,8 @@ step writer::begin(type t, std::vector<operand> in, ints args) const {
 
 variable writer::add(step s, bool runs) {
   if (s.to.id < 0) s.to.id = made.variable_count++;
-  made.is_rigid = made.is_rigid || s.op->op().ends_with("_grad") || s.op->op().ends_with("_scatter");
+  const std::string_view op = s.op->op();
+  made.is_rigid = made.is_rigid || op.ends_with("_grad") || op.ends_with("_scatter") || op == "linear_scan";
   try {
     if (runs) pad_->run(s);
   } catch (const std::exception& error) {
