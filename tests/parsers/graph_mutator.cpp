@@ -134,7 +134,9 @@ class editor {
     const json old = any(sizes), fresh = near(old);
     if (below(2) == 0) return void(any(sizes) = fresh);
     for (const char* key : {"size", "classes"}) collect(graph_["nodes"], key, sizes);
-    for (json* each : sizes) *each = *each == old ? fresh : *each;
+    for (json* each : sizes) {
+      if (each->is_primitive() && *each == old) *each = fresh;  // an object may hold others of them
+    }
   }
 
   /// No guard comes with it.
@@ -206,7 +208,7 @@ class editor {
       case 7: {
         const std::vector<json*> words = all("dtype");
         const json old = any(words), fresh = one_of(types);
-        if (below(3) == 0) return void(any(words) = fresh);
+        if (below(3) == 0 || old.is_structured()) return void(any(words) = fresh);
         for (json* owner : all("inputs")) {
           if (owner->contains("shape") && (*owner)["dtype"] == old) (*owner)["dtype"] = fresh;
         }
