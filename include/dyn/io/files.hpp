@@ -114,13 +114,15 @@ class replacement_file {
     }
   }
 
-  /// The bytes reach the disk first, so that a power cut leaves one whole file or the other.
+  /// The bytes reach the disk first, so that a power cut leaves one whole file or the other. If it throws,
+  /// the old file is still there, so nothing may allocate after the rename.
   void commit() {
+    const std::filesystem::path parent = target_.parent_path();
     if ((::fsync(file_.number) != 0 && errno != EINVAL) || ::rename(temporary_.c_str(), target_.c_str()) != 0)
       fail<error>({system_message()});
     temporary_.clear();
     // What the caller does next, such as removing an older file, must not reach the disk before the new name.
-    const descriptor folder(::open(target_.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
+    const descriptor folder(::open(parent.c_str(), O_RDONLY | O_CLOEXEC));
     if (folder.number >= 0) ::fsync(folder.number);
   }
 

@@ -174,15 +174,18 @@ inline void write_checkpoint(const std::filesystem::path& folder, const named_te
   if (problem) fail<error>({problem.message()});
   metadata.emplace("format", "pt");  // transformers before 5 refuses a file without it
   const std::vector<named_tensors> shards = split_into_shards(all, most_bytes);
-  const std::set<std::string> old = replaced_shards(folder / index_file_name);
+  // Each path is made first: running out of memory later would leave old files behind for good.
+  std::vector<std::filesystem::path> old;
+  for (const std::string& name : replaced_shards(folder / index_file_name)) old.push_back(folder / name);
+  const std::string_view other_form = shards.size() == 1 ? index_file_name : single_file_name;
+  const std::filesystem::path other_file = folder / other_form;
   if (shards.size() == 1)
     write_safetensors(folder / single_file_name, all, metadata);
   else
     write_shards(folder, shards, metadata);
-  const std::string_view other_form = shards.size() == 1 ? index_file_name : single_file_name;
-  std::filesystem::remove(folder / other_form, problem);
+  std::filesystem::remove(other_file, problem);
   if (problem) fail<error>({"the old ", other_form, " cannot be removed: ", problem.message()});
-  for (const std::string& name : old) ::unlink((folder / name).c_str());
+  for (const std::filesystem::path& path : old) ::unlink(path.c_str());
 }
 
 }  // namespace dyn::detail::io
