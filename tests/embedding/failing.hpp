@@ -23,10 +23,10 @@ class allocation_sweep {
   explicit allocation_sweep(std::function<subject()> prepare) : prepare_(std::move(prepare)) {}
 
   /// Each number fails alone, and then with all that follow it, as when memory has really run out.
-  verdict run() {
+  verdict run(bool in_full) {
     const long count = learn();
     if (count == 0) return {"the call allocates nothing"};
-    const long step = runs_in_full() ? 1 : count / everyday_attempts + 1;
+    const long step = in_full ? 1 : count / everyday_attempts + 1;
     for (long which = 0; which < count; which += step) {
       for (const bool stays : {false, true}) {
         std::string problem;
@@ -115,9 +115,9 @@ class allocation_sweep {
 };
 
 /// With the thread's pool closed, each small block is an allocation too.
-inline verdict survives(const std::function<subject()>& prepare) {
+inline verdict survives(const std::function<subject()>& prepare, bool in_full = runs_in_full()) {
   verdict found;
-  as_a_thread_ends([&] { found = allocation_sweep(prepare).run(); });
+  as_a_thread_ends([&] { found = allocation_sweep(prepare).run(in_full); });
   return found;
 }
 

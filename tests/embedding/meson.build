@@ -1,14 +1,14 @@
 # Builds the program that tests dyn inside other programs. It has its own heap, statics and shared libraries.
 cases = custom_target(
-  input: ['libraries.cpp', 'lifetime.cpp', 'out_of_memory.cpp', 'threads.cpp'],
+  input: ['files.cpp', 'libraries.cpp', 'lifetime.cpp', 'out_of_memory.cpp', 'threads.cpp'],
   output: 'cases.cpp',
   command: [python, files('../harness/joining.py'), '@OUTPUT@', '@INPUT@'],
 )
 dl = meson.get_compiler('cpp').find_library('dl', required: false)
-host_needs = [with_core, doctest_main, dl]
+host_needs = [with_files, doctest_main, dl]
 host = static_library('host', cases, 'heap.cpp', dependencies: host_needs, kwargs: quick_library)
 host_program = {'link_whole': host, 'dependencies': host_needs}
-own_heap = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free'
+wrapped = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fsync'
 
 # One object is linked four times. Under -fvisibility=hidden each library then runs its own copy of the code.
 in_full = []
@@ -36,7 +36,7 @@ foreach visibility : ['hidden', 'default']
     f'embedding_@visibility@',
     'linked.cpp',
     link_with: made[0],
-    link_args: own_heap,
+    link_args: wrapped,
     build_by_default: false,
     kwargs: host_program,
   )
@@ -55,7 +55,7 @@ endforeach
 
 opening = executable(
   'embedding_unlinked',
-  link_args: own_heap,
+  link_args: wrapped,
   export_dynamic: true,
   build_by_default: false,
   kwargs: host_program,

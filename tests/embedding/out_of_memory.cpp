@@ -1,9 +1,7 @@
 // Whichever allocation fails, std::bad_alloc reaches the caller, nothing leaks, and the next call is right.
-#include <dyn/npy.hpp>
 #include <future>
 
 #include "failing.hpp"
-#include "support/scratch_folder.hpp"
 
 using namespace expect;
 
@@ -279,18 +277,6 @@ TEST_CASE("out of memory: export, and the executor") {
       return after_calls(calls, {[&x, runner = dyn::executor(g)] { return runner.run_async({x}).get()[0]; }});
     }));
   }
-}
-
-TEST_CASE("out of memory: saving and loading an npy file") {
-  const scratch_folder folder;
-  const std::filesystem::path path = folder.write("x.npy", "");
-  const floats x = dyn::transpose(wave({3, 5}), 0, 1);
-  CHECK(survives([&] {
-    return subject{[&]() -> dyn::any_tensor {
-      dyn::save_npy(path, x);
-      return dyn::load_npy(path);
-    }};
-  }));
 }
 
 TEST_CASE("out of memory: explain and the profiler") {

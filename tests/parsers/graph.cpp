@@ -64,7 +64,8 @@ dyn::any_tensor made_up(dyn::dtype type, const extents& sizes, std::size_t way) 
 void make_up_tensors(const json& layouts, io::named_tensors& stored) {
   for (const json& each : layouts) {
     try {
-      const io::field about(each, "");
+      const io::json layout = io::parse_json("a layout", each.dump());
+      const io::field about(layout, "");
       io::saved_tensor wanted = io::read_layout(about);
       if (about.flag("repeats") && !wanted.sizes.empty()) wanted.sizes[0] = 1;
       const auto type = static_cast<dyn::dtype>(about["dtype"].choice(io::type_words));
@@ -175,7 +176,8 @@ void replay_if_small(const dyn::graph& g, json document) {
   if (!document["replay"].contains("inputs")) {
     json& inputs = document["replay"]["inputs"] = json::array();
     for (const dyn::graph::node& input : g.inputs()) {
-      json& about = inputs.emplace_back(io::graph_writer().store(join({"input.", input.id}), {}));
+      json& about = inputs.emplace_back(json::object());
+      about["tensor"] = join({"input.", input.id});
       about["dtype"] = io::type_words[static_cast<std::size_t>(input.dtype)];
       about["shape"] = about["order"] = json::array();
       for (const dyn::sym_int size : extents_of(input.shape)) about["shape"].push_back(hint(size));

@@ -3,7 +3,7 @@
 
 #include <charconv>
 #include <dyn/frozen/custom_op.hpp>
-#include <dyn/io/json.hpp>
+#include <dyn/io/json_field.hpp>
 #include <dyn/io/op_finder.hpp>
 #include <dyn/io/saved_graph.hpp>
 

@@ -25,7 +25,7 @@ class graph_writer {
     for (const symbol* each : frozen.symbols->symbols()) all["sizes"].push_back(describe(*each, g));
     for (const symbol_table::guard& fact : frozen.symbols->guards()) {
       const std::size_t relation = (fact.holds ? 2 : 0) + static_cast<std::size_t>(fact.how);
-      all["guards"].push_back(array_of({size(fact.a), word(relation_words, relation), size(fact.b)}));
+      all["guards"].push_back(json::array(size(fact.a), word(relation_words, relation), size(fact.b)));
     }
     for (const graph::node& input : g.inputs()) all["inputs"].push_back(type_of(input));
     for (std::size_t k = 0; k < frozen.constants.size(); ++k)
@@ -40,7 +40,7 @@ class graph_writer {
     layout distinct = data.view;
     json about;
     about["tensor"] = name;
-    about["shape"] = about["order"] = json::array();
+    for (const char* key : {"shape", "order"}) about[key] = json::array();
     for (std::size_t d = 0; d < distinct.rank(); ++d) {
       about["shape"].push_back(size(distinct.sizes[d]));
       if (distinct.strides[d] == 0 && distinct.sizes[d] > 1) distinct.sizes[d] = 1;
@@ -53,10 +53,9 @@ class graph_writer {
   named_tensors stored;
 
  private:
-  static json array_of(std::initializer_list<json> items) { return json::array_t(items); }
   template <class Enum>
   static json word(std::span<const std::string_view> words, Enum which) {
-    return std::string(words[static_cast<std::size_t>(which)]);
+    return words[static_cast<std::size_t>(which)];
   }
   static json size(sym_int value) {
     return value.is_symbolic() ? json(join({"s", symbol::of(value).index})) : json(value.value());
@@ -66,7 +65,7 @@ class graph_writer {
     json about;
     about["op"] = word(arithmetic_words, s.how);
     if (s.how != arithmetic::source) {
-      about["of"] = array_of({size(s.a), size(s.b)});
+      about["of"] = json::array(size(s.a), size(s.b));
       return about;
     }
     auto dim = static_cast<std::size_t>(s.a);
@@ -149,8 +148,7 @@ class graph_writer {
     for (const graph::node& node : g.nodes()) {
       const value_details& details = data_of(g).details[node.id];
       if (details.op != &frozen_op::result) {
-        nodes.push_back(json::object());
-        json& about = nodes.back();
+        json& about = nodes.push_back(json::object());
         about["op"] = node.op;
         if (details.control != nullptr)
           add_flow(about, g, node.inputs, *details.control);

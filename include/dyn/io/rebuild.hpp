@@ -4,7 +4,7 @@
 #include <dyn/frozen/custom_op.hpp>
 #include <dyn/frozen/flow.hpp>
 #include <dyn/io/form_check.hpp>
-#include <dyn/io/json.hpp>
+#include <dyn/io/json_field.hpp>
 #include <dyn/io/op_finder.hpp>
 #include <dyn/io/saved_graph.hpp>
 

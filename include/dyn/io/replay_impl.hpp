@@ -47,7 +47,7 @@ inline void write_replay_file(const std::filesystem::path& path, const tape& rec
   if (!settings.mode.is_default())
     about["mode"] = mode_words[static_cast<std::size_t>(dyn::mode{settings.mode})];
   for (const auto& [name, value] : settings.passes) {
-    json& entry = about["passes"][about["passes"].size()];
+    json& entry = about["passes"].push_back({});
     entry["name"] = name;
     if (value.holds<bool>()) entry["bool"] = value.as<bool>();
     if (value.holds<std::int64_t>()) entry["integer"] = value.as<std::int64_t>();
@@ -58,8 +58,7 @@ inline void write_replay_file(const std::filesystem::path& path, const tape& rec
   graph_writer writer;
   for (std::size_t k = 0; k < inputs.size(); ++k)
     about["inputs"].push_back(writer.store(join({"input.", k}), inputs[k]));
-  write_graph_file(path, g, std::move(writer),
-                   {{replay_key, about.dump(-1, ' ', false, json::error_handler_t::replace)}});
+  write_graph_file(path, g, std::move(writer), {{replay_key, json_text(about, {.mends_text = true})}});
 }
 
 DYN_IO void write_failure(const std::string& folder, const tape& recorded, const failed_op* last,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/io/elements.hpp>
-#include <dyn/io/json.hpp>
+#include <dyn/io/json_field.hpp>
 #include <dyn/io/mapping.hpp>
 #include <map>
 
@@ -139,7 +139,7 @@ class safetensors_reader {
 inline void write_safetensors(const std::filesystem::path& path, const named_tensors& all,
                               const named_texts& metadata) {
   json header = json::object();
-  for (const auto& [key, note] : metadata) header[std::string(metadata_key)][key] = note;
+  for (const auto& [key, note] : metadata) header[metadata_key][key] = note;
   std::vector<const any_tensor*> in_order;
   std::uint64_t next = 0;
   for (std::size_t width = 8; width > 0; width /= 2) {  // the widest first, so that each is aligned
@@ -149,7 +149,7 @@ inline void write_safetensors(const std::filesystem::path& path, const named_ten
       if (name == metadata_key)
         fail<error>({"the format keeps the name \"", name, "\" for itself; choose another"});
       json& entry = header[name];
-      entry["dtype"] = std::string(safetensors_types[static_cast<std::size_t>(data.type)]);
+      entry["dtype"] = safetensors_types[static_cast<std::size_t>(data.type)];
       entry["shape"] = json::array();
       for (const sym_int size : data.view.sizes) entry["shape"].push_back(size.value());
       entry["data_offsets"].push_back(next);

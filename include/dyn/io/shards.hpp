@@ -154,7 +154,7 @@ inline void write_shards(const std::filesystem::path& folder, const std::vector<
       }
     }
     index["metadata"]["total_size"] = total;
-    const std::string text = index.dump(2) + '\n';  // the shards' headers have shown the names to be UTF-8
+    const std::string text = json_text(index, {.indent = 2}) + '\n';
     if (text.size() > max_header_bytes)
       fail<error>({"the index would take ", text.size(), " bytes, but the limit is ", max_header_bytes});
     replacement_file file(folder / index_file_name);
