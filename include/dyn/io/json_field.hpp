@@ -51,6 +51,7 @@ class field {
     if (held.size() > most)
       fail<format_error>({"\"", excerpt(key_), "\" has ", held.size(), " items, but the limit is ", most});
     std::vector<field> all;
+    all.reserve(held.size());
     for (const json& each : held) all.emplace_back(each, key_);
     return all;
   }
