@@ -1,8 +1,8 @@
 """Fits the polynomials of the vectorised math functions and prints them as a C++ header.
 
     pip install mpmath
-    python bench/fit_coefficients.py > include/dyn/kernel/math/coefficients.hpp
-    clang-format-19 -i include/dyn/kernel/math/coefficients.hpp
+    python bench/fit_coefficients.py > include/dyn/math/coefficients.hpp
+    clang-format-19 -i include/dyn/math/coefficients.hpp
 
 Each fit is a least-squares fit, reweighted by its own errors until it is nearly minimax (Lawson's
 method). The coefficients are then rounded one at a time, so that later ones absorb the rounding.

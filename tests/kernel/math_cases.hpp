@@ -13,18 +13,18 @@
 #include <utility>
 #include <vector>
 
-#include "dyn/kernel/math/activation.hpp"
-#include "dyn/kernel/math/erf.hpp"
-#include "dyn/kernel/math/erf_tails.hpp"
-#include "dyn/kernel/math/exp.hpp"
-#include "dyn/kernel/math/gamma.hpp"
-#include "dyn/kernel/math/hyperbolic.hpp"
-#include "dyn/kernel/math/inverse_trig.hpp"
-#include "dyn/kernel/math/log.hpp"
-#include "dyn/kernel/math/pow.hpp"
-#include "dyn/kernel/math/rounding.hpp"
-#include "dyn/kernel/math/tanh.hpp"
-#include "dyn/kernel/math/trig.hpp"
+#include "dyn/math/activation.hpp"
+#include "dyn/math/erf.hpp"
+#include "dyn/math/erf_tails.hpp"
+#include "dyn/math/exp.hpp"
+#include "dyn/math/gamma.hpp"
+#include "dyn/math/hyperbolic.hpp"
+#include "dyn/math/inverse_trig.hpp"
+#include "dyn/math/log.hpp"
+#include "dyn/math/pow.hpp"
+#include "dyn/math/rounding.hpp"
+#include "dyn/math/tanh.hpp"
+#include "dyn/math/trig.hpp"
 #include "math_references.hpp"
 
 namespace math_cases {

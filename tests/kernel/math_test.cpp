@@ -82,12 +82,12 @@ TEST_CASE_TEMPLATE("math: random inputs are within 4 ulp", T, float, double) {
 TEST_CASE_TEMPLATE("math: special values and the ends of each formula are within 4 ulp", T, float, double) {
   using limits = std::numeric_limits<T>;
   check_every_function_on(special_values<T>());
-  check_every_function_on(
-      around<T>({std::log(limits::max()), std::log(limits::min()), std::log(limits::denorm_min()),
-                 limits::min(), std::numbers::sqrt2_v<T>, simd::exp_limit<T>, simd::trig_limit<T>,
-                 simd::erf_limit<T>, std::log(limits::max()) + std::numbers::ln2_v<T>,
-                 simd::ieee<T>::first_whole, 0.5, 1, 1.5, 2, 2.5, 7.5, 8, std::sqrt(-std::expm1(T{-6.25}))},
-                16));
+  check_every_function_on(around<T>(
+      {std::log(limits::max()), std::log(limits::min()), std::log(limits::denorm_min()), limits::min(),
+       std::numbers::sqrt2_v<T>, simd::exp_limit<T>, simd::trig_limit<simd::packet<T>>, simd::erf_limit<T>,
+       std::log(limits::max()) + std::numbers::ln2_v<T>, simd::ieee<T>::first_whole, 0.5, 1, 1.5, 2, 2.5, 7.5,
+       8, std::sqrt(-std::expm1(T{-6.25}))},
+      16));
 }
 
 TEST_CASE_TEMPLATE("math: sin, cos and tan are accurate at their zeros", T, float, double) {

@@ -1,5 +1,5 @@
 // Checks each packet operation against the same operation on scalars, bit for bit.
-#include "dyn/kernel/packet.hpp"
+#include "dyn/math/packet.hpp"
 
 #include <doctest/doctest.h>
 

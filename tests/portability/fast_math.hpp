@@ -1,7 +1,7 @@
 // The math functions as -ffast-math compiles them, for a file that is built without it to judge.
 #pragma once
 
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <vector>
 
 namespace fast_math {

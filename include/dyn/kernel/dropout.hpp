@@ -100,4 +100,18 @@ void run_dropout(const kernel_operand* in, std::byte* out, std::size_t count) {
   }
 }
 
+/// The same kernel for one element, as a program.
+template <class T>
+[[gnu::cold]] id trace_dropout(const id* in) {
+  using lane = symbolic<lane_of<T>>;
+  const symbolic_word position = word_named(in[0]);
+  const auto [a, b, c, d] = trace_block(position >> 2, in[1], in[2]).word;
+  const auto is_odd = (position & 1) != 0;
+  const symbolic_word word = select((position & 2) != 0, select(is_odd, d, c), select(is_odd, b, a));
+  const auto p = symbolic<double>::named(in[3]);
+  const auto is_kept = bits_as<std::int64_t>(word >> 1) >= convert<std::int64_t>(p * 0x1p31);
+  const lane factor = convert<lane_of<T>>(select(is_kept & (p < 1), 1 / (1 - p), 0));
+  return round_to<T>(lane::named(in[4]) * factor).value;
+}
+
 }  // namespace dyn::detail::simd

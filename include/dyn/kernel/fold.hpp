@@ -4,8 +4,8 @@
 #pragma once
 
 #include <algorithm>
-#include <dyn/kernel/lanes.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
+#include <dyn/math/lanes.hpp>
 #include <utility>
 
 // Clang 19 turns a recursive maximum of integer vectors into a loop with a malformed initial value.
@@ -222,6 +222,12 @@ class fold_kernels {
     }
   }
 
+  [[gnu::cold]] static id trace() {
+    using value = simd::symbolic<lane>;
+    [[maybe_unused]] const value start = Op::template identity<lane>;
+    return Op::combine(value::named(0), value::named(1)).value;
+  }
+
   static void reset(std::byte* totals, std::size_t count) {
     for (std::size_t i = 0; i < count; ++i)
       reinterpret_cast<total*>(totals)[i] = Op::template identity<total>;
@@ -263,7 +269,8 @@ class fold_kernels {
 template <class Op, class T, bool Averages = false>
 inline constexpr reducer reducer_of{&fold_kernels<Op, T>::fold_rows, &fold_kernels<Op, T>::fold_columns,
                                     &fold_kernels<Op, T>::reset,     &fold_kernels<Op, T>::accumulate,
-                                    &fold_kernels<Op, T>::finish,    Averages};
+                                    &fold_kernels<Op, T>::finish,    Averages,
+                                    &fold_kernels<Op, T>::trace};
 
 /// The same, able to fold the results of `product` without storing them.
 template <class Op, class T>

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <atomic>
 #include <dyn/kernel/inspect.hpp>
-#include <dyn/kernel/packet.hpp>
 #include <dyn/kernel/parallel.hpp>
+#include <dyn/math/packet.hpp>
 #include <limits>
 
 namespace dyn::detail::indexed {

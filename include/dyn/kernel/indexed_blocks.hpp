@@ -4,7 +4,7 @@
 #include <cstring>
 #include <dyn/kernel/copy.hpp>
 #include <dyn/kernel/inspect.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <type_traits>
 
 namespace dyn::detail::indexed {

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <dyn/core/span.hpp>
+#include <dyn/core/containers.hpp>
 
 namespace dyn::detail {
 
@@ -27,6 +27,8 @@ struct loop_kernel {
   std::uint32_t lanes;    // `count` is a multiple of this power of two
   std::uint32_t cost;     // cycles for each packet, roughly
   std::uint32_t scalars;  // a bit for each operand that is a single element, read once
+  /// Appends what it computes to `simd::traced_function`, given the instruction behind each operand.
+  id (*trace)(const id* operands);
 };
 
 /// A kernel for a whole statement, and the ops that it computes.
@@ -59,6 +61,9 @@ struct reducer {
   /// Merges `parts` sets of `count` totals, in order.
   void (*finish)(std::byte* out, std::byte* totals, std::size_t count, std::size_t parts, double divisor);
   bool averages;
+  /// Appends to `simd::traced_function` the identity, and then the combination of the instructions 0 and 1.
+  /// Returns that combination.
+  id (*trace)();
   /// If set, the pointwise kernel whose results `fold_product_rows` and `fold_product_columns` fold straight
   /// from its two operands, to the same bits.
   const loop_kernel* product = nullptr;

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <dyn/core/config.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 
 namespace dyn::detail {
 

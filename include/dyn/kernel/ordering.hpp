@@ -8,7 +8,7 @@
 #include <dyn/core/storage.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/inspect.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <limits>
 #include <utility>
 

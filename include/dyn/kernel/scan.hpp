@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <dyn/kernel/external.hpp>
-#include <dyn/kernel/lanes.hpp>
+#include <dyn/math/lanes.hpp>
 
 namespace dyn::detail {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <array>
-#include <dyn/kernel/lanes.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
+#include <dyn/math/lanes.hpp>
 #include <utility>
 
 namespace dyn::detail {
@@ -53,6 +53,21 @@ template <class T, class Op, class... Args>
 inline constexpr term_facts facts_of<term<T, Op, Args...>> =
     (term_facts{simd::width_of<T>, 0, 1, Op::cost, 0} + ... + facts_of<Args>);
 
+/// `Op` on packets that hold the element types `From`. The result holds `T`, and is not yet rounded to it.
+template <class Result, class T, class Op, class... From, class... Packets>
+DYN_INLINE Result apply_to_lanes(Packets... x) {
+  if constexpr (sizeof...(From) == 0) {
+    using integers = simd::mask_of<Result>;
+    return simd::cast<T, simd::lane_in<integers>>(integers(Op::value));
+  } else if constexpr (std::same_as<Op, conversion>) {
+    return simd::cast<T, From...>(x...);
+  } else if constexpr (!Op::takes_masks && (std::same_as<From, bool> && ...)) {
+    return Op::apply(-x...) != 0;  // arithmetic on bools sees 0 and 1
+  } else {
+    return Op::apply(x...);
+  }
+}
+
 /// Gives a term's packet some elements ahead of where it stands. Its constructor takes the term's operands
 /// from the list.
 template <class Term, std::size_t Width>
@@ -99,28 +114,12 @@ struct op_evaluator<std::index_sequence<Slots...>, Width, T, Op, Args...>
       : operand_evaluator<Slots, Args, Width>{evaluator<Args, Width>(next)}... {}
 
   DYN_INLINE result unrounded([[maybe_unused]] std::size_t ahead) const {
-    if constexpr (sizeof...(Args) == 0) {
-      return simd::cast<T, simd::int_like<typename result::value_type>>(
-          simd::mask<typename result::value_type>(Op::value));
-    } else {
-      return compute(operand_evaluator<Slots, Args, Width>::operand.at(ahead)...);
-    }
+    return apply_to_lanes<result, T, Op, typename Args::type...>(
+        operand_evaluator<Slots, Args, Width>::operand.at(ahead)...);
   }
   DYN_INLINE result at(std::size_t ahead) const { return simd::round_to<T>(unrounded(ahead)); }
   DYN_INLINE void advance([[maybe_unused]] std::size_t count) {
     (operand_evaluator<Slots, Args, Width>::operand.advance(count), ...);
-  }
-
- private:
-  template <class... Packets>
-  DYN_INLINE static result compute(Packets... x) {
-    if constexpr (std::same_as<Op, conversion>) {
-      return simd::cast<T, typename Args::type...>(x...);
-    } else if constexpr (!Op::takes_masks && (std::same_as<typename Args::type, bool> && ...)) {
-      return Op::apply(-x...) != 0;  // arithmetic on bools sees 0 and 1
-    } else {
-      return Op::apply(x...);
-    }
   }
 };
 
@@ -185,15 +184,46 @@ void run_resizing_cast(const kernel_operand* in, std::byte* out, std::size_t cou
   }
 }
 
+/// Traces one op. Within it a condition is as wide as the widest lane, and between ops it has 32 bits.
+template <class T, class Op, class... From>
+[[gnu::cold, gnu::noinline]] id trace_op(std::conditional_t<true, id, From>... operands) {
+  using simd::lane_of, simd::symbolic;
+  constexpr std::size_t width = (simd::width_of<T> | ... | simd::width_of<From>) == 8 ? 8 : 4;
+  const auto result = apply_to_lanes<symbolic<lane_of<T, width>>, T, Op, From...>(
+      simd::convert<lane_of<From, width>>(symbolic<lane_of<From>>::named(operands))...);
+  return simd::round_to<T>(simd::convert<lane_of<T>>(result)).value;
+}
+
+/// Traces a tree, whose leaves are the next operands.
+template <class Leaf>
+DYN_INLINE id trace_tree(const id*& next, Leaf /*leaf*/) {
+  return *next++;
+}
+template <class T, class Op, class... Args>
+DYN_INLINE id trace_tree([[maybe_unused]] const id*& next, term<T, Op, Args...> /*tree*/) {
+  struct call {
+    id result;
+    DYN_INLINE explicit call(std::conditional_t<true, id, Args>... operands)
+        : result(trace_op<T, Op, typename Args::type...>(operands...)) {}
+  };
+  return call{trace_tree(next, Args{})...}.result;  // unlike parentheses, braces evaluate from left to right
+}
+
+template <class Term>
+[[gnu::cold]] id trace_term(const id* operands) {
+  return trace_tree(operands, Term{});
+}
+
 /// The kernel of a tree. Its address identifies the computation. An op with its own loop specialises this.
 template <class Term>
 inline constexpr loop_kernel kernel_of{&run_term<Term>, simd::packet_bytes / kernel_width<Term>,
-                                       facts_of<Term>.cost, facts_of<Term>.scalars};
+                                       facts_of<Term>.cost, facts_of<Term>.scalars, &trace_term<Term>};
 
 template <class To, class From>
   requires((simd::width_of<To> | simd::width_of<From>) == (4 | 8))
-inline constexpr loop_kernel kernel_of<term<To, conversion, stream_term<From>>>{&run_resizing_cast<To, From>,
-                                                                                simd::packet_bytes / 4, 3, 0};
+inline constexpr loop_kernel kernel_of<term<To, conversion, stream_term<From>>>{
+    &run_resizing_cast<To, From>, simd::packet_bytes / 4, 3, 0,
+    &trace_term<term<To, conversion, stream_term<From>>>};
 
 /// The leaf that stands for an operand when its op runs alone.
 template <class Term>

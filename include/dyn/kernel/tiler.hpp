@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <dyn/kernel/loop.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 
 namespace dyn::detail {
 

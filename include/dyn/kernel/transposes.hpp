@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <dyn/kernel/copy.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <utility>
 
 namespace dyn::detail {

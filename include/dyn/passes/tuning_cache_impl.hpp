@@ -13,7 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <dyn/core/locks.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <dyn/passes/tuning_cache.hpp>
 #include <dyn/trace/logs.hpp>
 #include <mutex>

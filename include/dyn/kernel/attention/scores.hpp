@@ -8,8 +8,8 @@
 #include <dyn/core/floats.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/gemm/pack.hpp>
-#include <dyn/kernel/math/exp.hpp>
 #include <dyn/kernel/scratch.hpp>
+#include <dyn/math/exp.hpp>
 #include <numeric>
 
 namespace dyn::detail::attention {
@@ -187,7 +187,7 @@ DYN_INLINE simd::packet<T> weigh_scores(gemm::target<T> scores, simd::packet<T> 
   constexpr auto& ln2 = simd::coefficients<T>::ln2;
   packet x[] = {
       simd::at_least(gemm::load(scores.from(K, 0).data) - shift, -layout::bias * std::numbers::ln2_v<T>)...};
-  const simd::whole<T> n[] = {simd::round_product(x[K], std::numbers::log2e_v<T>, layout::bias)...};
+  const simd::whole<packet> n[] = {simd::round_product(x[K], std::numbers::log2e_v<T>, layout::bias)...};
   ((x[K] = simd::fma(n[K].value, -ln2[0], x[K])), ...);
   ((x[K] = simd::fma(n[K].value, -ln2[1], x[K])), ...);
   ((x[K] = simd::exp_near_zero(x[K])), ...);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <dyn/kernel/lanes.hpp>
+#include <dyn/math/lanes.hpp>
 #include <utility>
 
 namespace dyn::detail::gemm {

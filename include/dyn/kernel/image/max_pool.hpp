@@ -4,7 +4,7 @@
 #include <dyn/core/floats.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/image/view.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <utility>
 
 namespace dyn::detail {

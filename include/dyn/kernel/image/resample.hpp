@@ -5,7 +5,7 @@
 #include <dyn/core/storage.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/image/filters.hpp>
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 #include <utility>
 
 namespace dyn::detail {

@@ -1,8 +1,8 @@
 // The activation functions of neural networks. Their gradients stay finite where they saturate.
 #pragma once
 
-#include <dyn/kernel/math/activation.hpp>
-#include <dyn/kernel/math/choose.hpp>
+#include <dyn/math/activation.hpp>
+#include <dyn/math/choose.hpp>
 #include <dyn/ops/pointwise/define.hpp>
 
 namespace dyn {
@@ -108,7 +108,7 @@ namespace detail::families {
 struct either_gelu : op::gelu {
   static constexpr unsigned conditions = 0b10;
   DYN_INLINE static auto apply(auto x, auto by_tanh) {
-    return by_tanh[0] != 0 ? simd::gelu_tanh(x) : simd::gelu(x);
+    return simd::if_uniform(by_tanh, DYN_BRANCH(simd::gelu_tanh(x)), DYN_BRANCH(simd::gelu(x)));
   }
 };
 }  // namespace detail::families

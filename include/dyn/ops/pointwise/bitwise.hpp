@@ -20,8 +20,8 @@ struct shift : pointwise {
   template <class T>
   static constexpr bool accepts = std::integral<T> && !std::same_as<T, bool>;
 
-  template <class T>
-  static constexpr T last_bit(simd::packet<T> /*lanes*/) {
+  template <class P, class T = simd::lane_in<P>>
+  static constexpr T last_bit(P /*lanes*/) {
     return 8 * sizeof(T) - 1;
   }
   DYN_INLINE static auto in_range(auto count) { return (count & ~last_bit(count)) == 0; }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/core/floats.hpp>
-#include <dyn/kernel/math/choose.hpp>
+#include <dyn/math/choose.hpp>
 #include <dyn/ops/pointwise/define.hpp>
 #include <optional>
 

@@ -1,7 +1,7 @@
 // Quotients that are rounded to integers, and their remainders. Integer division by zero is an error.
 #pragma once
 
-#include <dyn/kernel/math/rounding.hpp>
+#include <dyn/math/rounding.hpp>
 #include <dyn/ops/pointwise/arithmetic.hpp>
 #include <optional>
 
@@ -47,7 +47,7 @@ struct rounded_div : division {
   static constexpr unsigned conditions = 0b100;
   static constexpr bool wide_scalars = true;
   DYN_INLINE static auto apply(auto a, auto b, auto down) {
-    return down[0] != 0 ? simd::floor_divide(a, b) : simd::trunc_divide(a, b);
+    return simd::if_uniform(down, DYN_BRANCH(simd::floor_divide(a, b)), DYN_BRANCH(simd::trunc_divide(a, b)));
   }
 };
 }  // namespace families

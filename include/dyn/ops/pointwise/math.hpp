@@ -1,10 +1,10 @@
 // Roots, powers, exponentials and logarithms. docs/accuracy.md has their measured errors.
 #pragma once
 
-#include <dyn/kernel/math/activation.hpp>
-#include <dyn/kernel/math/exp.hpp>
-#include <dyn/kernel/math/log.hpp>
-#include <dyn/kernel/math/pow.hpp>
+#include <dyn/math/activation.hpp>
+#include <dyn/math/exp.hpp>
+#include <dyn/math/log.hpp>
+#include <dyn/math/pow.hpp>
 #include <dyn/ops/pointwise/activation.hpp>
 #include <dyn/ops/pointwise/define.hpp>
 #include <dyn/ops/pointwise/rounding.hpp>
@@ -42,20 +42,21 @@ struct pow : detail::families::numeric {
   static constexpr bool wide_scalars = true;
   static constexpr std::uint32_t cost = 60;
 
-  template <std::floating_point T>
-  [[gnu::noinline]] static detail::simd::packet<T> apply(detail::simd::packet<T> x,
-                                                         detail::simd::packet<T> y) {
+  template <class P, std::floating_point T = detail::simd::lane_in<P>>
+  [[gnu::noinline]] static P apply(P x, P y) {
     return detail::simd::pow(x, y);
   }
+
   /// By squaring. A negative power is 0 unless the base is 1 or -1, as in PyTorch.
-  template <std::integral T>
-  [[gnu::noinline]] static detail::simd::packet<T> apply(detail::simd::packet<T> x,
-                                                         detail::simd::packet<T> y) {
+  template <class P, std::integral T = detail::simd::lane_in<P>>
+  [[gnu::noinline]] static P apply(P x, P y) {
     using detail::simd::select;
-    detail::simd::packet<T> result =
-        select((y < T{0}) & (detail::simd::abs(x) != T{1}), detail::simd::packet<T>(T{0}), T{1});
-    for (y = select(y < T{0}, y & T{1}, y); detail::simd::any(y != T{0}); y = y >> 1, x = x * x) {
+    P result = select((y < T{0}) & (detail::simd::abs(x) != T{1}), P(T{0}), T{1});
+    y = select(y < T{0}, y & T{1}, y);
+    for (int bit = 0; bit < std::numeric_limits<T>::digits && detail::simd::may_hold(y != T{0}); ++bit) {
       result = select((y & T{1}) != T{0}, result * x, result);
+      y = y >> 1;
+      x = x * x;
     }
     return result;
   }
@@ -71,18 +72,28 @@ struct uniform_pow : numeric {
   static constexpr bool wide_scalars = true;
   static constexpr std::uint32_t cost = 9;
 
-  template <class T>
-  DYN_INLINE static simd::packet<T> apply(simd::packet<T> x, simd::packet<T> y) {
-    if (y[0] == 2) [[likely]]
-      return x * x;
-    if (y[0] == 3) return x * x * x;
-    if (y[0] == 1) return x;
-    if constexpr (std::floating_point<T>) {
-      if (y[0] == T{0.5}) return simd::sqrt(x);
-      if (y[0] == T{-0.5}) return simd::rsqrt(x);
-      if (y[0] == -1) return T{1} / x;
+  template <class P>
+  DYN_INLINE static P apply(P x, P y) {
+    return power_is(2, y, DYN_BRANCH(x * x),
+                    DYN_BRANCH(power_is(3, y, DYN_BRANCH(x * x * x), DYN_BRANCH(other_power(x, y)))));
+  }
+
+ private:
+  template <class P, class Yes, class No>
+  DYN_INLINE static P power_is(simd::lane_in<P> exponent, P y, Yes yes, No no) {
+    return simd::if_uniform(y == exponent, yes, no);
+  }
+
+  template <class P>
+  DYN_INLINE static P other_power(P x, P y) {
+    const auto general = DYN_BRANCH(power_is(1, y, DYN_BRANCH(x), DYN_BRANCH(op::pow::apply(x, y))));
+    if constexpr (std::floating_point<simd::lane_in<P>>) {
+      const auto inverse = DYN_BRANCH(power_is(-1, y, DYN_BRANCH(1 / x), general));
+      const auto inverse_root = DYN_BRANCH(power_is(-0.5F, y, DYN_BRANCH(simd::rsqrt(x)), inverse));
+      return power_is(0.5F, y, DYN_BRANCH(simd::sqrt(x)), inverse_root);
+    } else {
+      return general();
     }
-    return op::pow::apply(x, y);
   }
 };
 }  // namespace detail::families

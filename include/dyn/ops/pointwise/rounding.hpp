@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <dyn/kernel/math/rounding.hpp>
+#include <dyn/math/rounding.hpp>
 #include <dyn/ops/pointwise/define.hpp>
 #include <limits>
 #include <optional>
@@ -53,7 +53,8 @@ struct decimal_round : floating_only {
   static constexpr bool wide_scalars = true;
   static constexpr std::uint32_t cost = 7;
   DYN_INLINE static auto apply(auto x, auto power, auto fractional) {
-    return fractional[0] != 0 ? simd::round(x * power) / power : simd::round(x / power) * power;
+    return simd::if_uniform(fractional, DYN_BRANCH(simd::round(x * power) / power),
+                            DYN_BRANCH(simd::round(x / power) * power));
   }
 };
 }  // namespace detail::families

@@ -1,9 +1,9 @@
 // The error functions and the gamma functions.
 #pragma once
 
-#include <dyn/kernel/math/erf.hpp>
-#include <dyn/kernel/math/erf_tails.hpp>
-#include <dyn/kernel/math/gamma.hpp>
+#include <dyn/math/erf.hpp>
+#include <dyn/math/erf_tails.hpp>
+#include <dyn/math/gamma.hpp>
 #include <dyn/ops/pointwise/define.hpp>
 #include <numbers>
 

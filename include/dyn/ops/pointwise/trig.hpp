@@ -1,10 +1,10 @@
 // The trigonometric and hyperbolic functions, and their inverses.
 #pragma once
 
-#include <dyn/kernel/math/hyperbolic.hpp>
-#include <dyn/kernel/math/inverse_trig.hpp>
-#include <dyn/kernel/math/tanh.hpp>
-#include <dyn/kernel/math/trig.hpp>
+#include <dyn/math/hyperbolic.hpp>
+#include <dyn/math/inverse_trig.hpp>
+#include <dyn/math/tanh.hpp>
+#include <dyn/math/trig.hpp>
 #include <dyn/ops/pointwise/define.hpp>
 
 namespace dyn {

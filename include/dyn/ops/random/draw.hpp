@@ -52,7 +52,7 @@ void check_exact(std::string_view op, std::int64_t low, std::int64_t high) {
 
 template <class T, bool Normal>
 inline constexpr loop_kernel draw_kernel{&simd::run_random<T, Normal>, simd::packet_bytes / simd::width_of<T>,
-                                         Normal ? 90 : 60, 0b110};
+                                         Normal ? 90 : 60, 0b110, &simd::trace_random<T, Normal>};
 
 template <class Op, class T>
 inline constexpr op_info draw_info = factory_info<T, std::int64_t>(
@@ -64,8 +64,8 @@ tensor<T> draw(const shape& sizes, generator& source, location where) {
   return draw_with<T>(draw_info<Op, T>, source, as_attributes(extents_of(sizes)), where);
 }
 
-inline constexpr loop_kernel randint_kernel{&simd::run_random_integers, simd::philox_word::lanes, 55,
-                                            0b11110};
+inline constexpr loop_kernel randint_kernel{&simd::run_random_integers, simd::philox_word::lanes, 55, 0b11110,
+                                            &simd::trace_random_integers};
 
 template <class T>
 inline constexpr op_info randint_info = [] {

@@ -35,7 +35,7 @@ void check_probabilities(const op_info& op, const array_ref& chances, span<const
 
 template <class Chance>
 inline constexpr loop_kernel bernoulli_kernel{&simd::run_bernoulli<Chance>, simd::packet<Chance>::lanes, 60,
-                                              0b0110};
+                                              0b0110, &simd::trace_bernoulli<Chance>};
 
 /// `Chance` is the type of a tensor of probabilities, or void for a scalar.
 template <class T, class Chance>
@@ -80,7 +80,7 @@ struct derivative<op::dropout> {
 
 template <class T>
 inline constexpr loop_kernel dropout_kernel{&simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 30,
-                                            0b01110};
+                                            0b01110, &simd::trace_dropout<T>};
 
 template <class T>
 inline constexpr op_info dropout_info{.name = op::dropout::name,

@@ -9,11 +9,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <dyn/core/eigen.hpp>
-#include <dyn/kernel/barriers.hpp>
+#include <dyn/math/barriers.hpp>
 #include <limits>
 #include <type_traits>
 
 #define DYN_INLINE [[gnu::always_inline]] inline
+/// One branch of `if_any` and its kin: an expression that is evaluated only if the branch is taken.
+#define DYN_BRANCH(...) [&]() __attribute__((always_inline)) { return __VA_ARGS__; }
 
 namespace dyn::detail::simd {
 
@@ -48,6 +50,9 @@ using int_like = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 template <class T>
 struct packet {
   using value_type = T;
+  template <class U>
+  using with_lanes = packet<U>;
+  static constexpr bool has_fma = simd::has_fma;
   static constexpr std::size_t lanes = packet_bytes / sizeof(T);
   using raw = vector<T, lanes>;
   raw v;
@@ -82,6 +87,22 @@ using mask = packet<int_like<T>>;
 template <class T>
 using operand = std::type_identity_t<packet<T>>;
 
+// A function on a type `P` takes both these packets and the symbolic ones of symbolic.hpp.
+
+template <class P>
+using lane_in = typename P::value_type;
+
+/// The kind of packet that `P` is, with lanes of `T`.
+template <class P, class T>
+using packet_of = typename P::template with_lanes<T>;
+
+template <class P>
+using mask_of = packet_of<P, int_like<lane_in<P>>>;
+
+/// A `P` parameter that a scalar may convert to.
+template <class P>
+using like = std::type_identity_t<P>;
+
 /// The same bits as lanes of another type.
 template <class To, class From>
 DYN_INLINE packet<To> bits_as(packet<From> x) {
@@ -89,9 +110,9 @@ DYN_INLINE packet<To> bits_as(packet<From> x) {
 }
 
 /// -0.0 in each lane. Under -ffast-math, that literal may be taken for 0.0.
-template <std::floating_point T>
-DYN_INLINE packet<T> minus_zero() {
-  return bits_as<T>(mask<T>(std::numeric_limits<int_like<T>>::lowest()));
+template <class P, std::floating_point T = lane_in<P>>
+DYN_INLINE P minus_zero() {
+  return bits_as<T>(mask_of<P>(std::numeric_limits<int_like<T>>::lowest()));
 }
 
 /// Converts each lane, as `static_cast` does. A floating lane must fit the integer it becomes.
@@ -293,10 +314,10 @@ DYN_INLINE bool all(packet<I> m) {
 #endif
 }
 
-template <class T>
-DYN_INLINE packet<T> abs(packet<T> x) {
+template <class P, class T = lane_in<P>>
+DYN_INLINE P abs(P x) {
   if constexpr (std::floating_point<T>)
-    return x ^ (x & minus_zero<T>());
+    return x ^ (x & minus_zero<P>());
   else
     return select(x < T{0}, -x, x);
 }
@@ -338,7 +359,7 @@ DYN_INLINE packet<T> floor(packet<T> x) {
 #if defined(EIGEN_VECTORIZE_AVX512)
   DYN_X86(roundscale, x.v, _MM_FROUND_FLOOR);
 #else
-  return through_eigen(DYN_EIGEN(pfloor), x) | (x & minus_zero<T>());
+  return through_eigen(DYN_EIGEN(pfloor), x) | (x & minus_zero<packet<T>>());
 #endif
 }
 

@@ -5,8 +5,9 @@
 #pragma once
 
 #include <dyn/core/dtype.hpp>
-#include <dyn/kernel/packet.hpp>
-#include <dyn/kernel/resize.hpp>
+#include <dyn/math/packet.hpp>
+#include <dyn/math/resize.hpp>
+#include <dyn/math/symbolic.hpp>
 #include <limits>
 
 namespace dyn::detail::simd {
@@ -23,8 +24,9 @@ using lane_of = std::conditional_t<one_of<T, bool, std::uint8_t>,
                                    std::conditional_t<narrow_float<T>, float, T>>;
 
 /// The nearest bfloat16, ties to even, in the high half of each lane. The low half is left over.
-DYN_INLINE packet<std::int32_t> nearest_bfloat16(packet<float> x) {
-  const packet<std::int32_t> bits = bits_as<std::int32_t>(x);
+template <class P>
+DYN_INLINE mask_of<P> nearest_bfloat16(P x) {
+  const mask_of<P> bits = bits_as<std::int32_t>(x);
   return select(x == x, bits + 0x7fff + ((bits >> 16) & 1), 0x7fc00000);
 }
 
@@ -89,18 +91,20 @@ DYN_INLINE void store(void* to, packet<Lane> x) {
     x.store(to);
 }
 
-template <class T>
-DYN_INLINE mask<T> is_nan(packet<T> x) {
+template <class P>
+DYN_INLINE mask_of<P> is_nan(P x) {
   return x != x;  // NOLINT(misc-redundant-expression)
 }
 
 /// What storing the lanes as `T` and loading them again would give.
-template <class T, class Lane>
-DYN_INLINE packet<Lane> round_to(packet<Lane> x) {
+template <class T, class P, class Lane = lane_in<P>>
+DYN_INLINE P round_to(P x) {
   if constexpr (std::same_as<T, std::uint8_t>)
     return x & 0xff;
   else if constexpr (std::same_as<T, bfloat16>)
     return bits_as<float>(nearest_bfloat16(x) & ~0xffff);
+  else if constexpr (std::same_as<T, half> && std::same_as<P, symbolic<float>>)
+    return P::of(opcode::round_to_half, x.value);
   else if constexpr (converts_in_hardware<T>)
     return half_instructions<Lane>::round(x);
   else if constexpr (narrow_float<T>)
@@ -110,16 +114,16 @@ DYN_INLINE packet<Lane> round_to(packet<Lane> x) {
 }
 
 /// Replaces the lanes that no `Int` can hold, NaN too, with the lowest `Int`: what x86 and PyTorch give.
-template <class Int, std::floating_point T>
-DYN_INLINE packet<T> within_range(packet<T> x) {
+template <class Int, class P, std::floating_point T = lane_in<P>>
+DYN_INLINE P within_range(P x) {
   constexpr auto lowest = static_cast<T>(std::numeric_limits<Int>::lowest());
   return select((x > lowest) & (x < -lowest), x, lowest);
 }
 
-/// A cast between types of one lane width, before `round_to`.
-template <class To, class From, class Lane>
-DYN_INLINE packet<lane_of<To, sizeof(Lane)>> cast(packet<Lane> x) {
-  using target = lane_of<To, sizeof(Lane)>;
+/// A cast, before `round_to`. In a register, the two types must have one lane width.
+template <class To, class From, class P, class Lane = lane_in<P>>
+DYN_INLINE auto cast(P x) {
+  using target = lane_of<To>;
   if constexpr (std::same_as<To, From>)
     return x;
   else if constexpr (std::same_as<To, bool>)

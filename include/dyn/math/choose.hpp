@@ -1,7 +1,7 @@
 // Choosing between lanes, spelled as on tensors. Any operand but one may be a scalar. A NaN is never dropped.
 #pragma once
 
-#include <dyn/kernel/math/blocks.hpp>
+#include <dyn/math/blocks.hpp>
 #include <type_traits>
 #include <utility>
 
@@ -12,9 +12,9 @@ template <class A, class B>
 using packet_among = decltype(std::declval<A>() + std::declval<B>());
 
 /// For floating lanes.
-template <class I, class A, class B>
-DYN_INLINE auto where(packet<I> condition, A a, B b) {
-  using result = packet<std::conditional_t<sizeof(I) == 4, float, double>>;
+template <class Mask, class A, class B, std::signed_integral I = lane_in<Mask>>
+DYN_INLINE auto where(Mask condition, A a, B b) {
+  using result = packet_of<Mask, std::conditional_t<sizeof(I) == 4, float, double>>;
   return select(condition, result(a), result(b));
 }
 
@@ -31,8 +31,8 @@ DYN_INLINE packet_among<A, B> minimum(A first, B second) {
 }
 
 /// With the bounds first, their tests for NaN leave the loop when they are scalars.
-template <class T>
-DYN_INLINE packet<T> clamp(packet<T> x, operand<T> low, operand<T> high) {
+template <class P>
+DYN_INLINE P clamp(P x, like<P> low, like<P> high) {
   return minimum(high, maximum(low, x));
 }
 

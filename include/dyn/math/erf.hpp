@@ -6,8 +6,8 @@
 #pragma once
 
 #include <concepts>
-#include <dyn/kernel/math/blocks.hpp>
-#include <dyn/kernel/math/coefficients.hpp>
+#include <dyn/math/blocks.hpp>
+#include <dyn/math/coefficients.hpp>
 
 namespace dyn::detail::simd {
 
@@ -16,16 +16,16 @@ template <class T>
 inline constexpr T erf_limit = ieee<T>::single ? 4 : 6;
 
 /// E(2) = 2 (1 - sqrt(erfc(x))) for 0 <= x <= `erf_limit`.
-template <class T>
-DYN_INLINE packet<T> erf_before_last_square(packet<T> x) {
-  const packet<T> e = fma(x, polynomial(x, coefficients<T>::erf), x), e2 = e * e;
+template <class P, class T = lane_in<P>>
+DYN_INLINE P erf_before_last_square(P x) {
+  const P e = fma(x, polynomial(x, coefficients<T>::erf), x), e2 = e * e;
   // Two squarings multiplied out, which saves a rounding.
   return fma(e2, fma(e2, T{-1} / 2048, fma(e, T{1} / 64, T{-3} / 16)), e);
 }
 
-template <std::floating_point T>
-DYN_INLINE packet<T> erf(packet<T> x) {
-  const packet<T> e = erf_before_last_square(at_most(abs(x), erf_limit<T>));
+template <class P, std::floating_point T = lane_in<P>>
+DYN_INLINE P erf(P x) {
+  const P e = erf_before_last_square(at_most(abs(x), erf_limit<T>));
   return fma(e * T{-0.25}, e, e) | sign_bit(x);
 }
 

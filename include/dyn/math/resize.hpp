@@ -4,7 +4,7 @@
 // has one. So the common cases are spelt out.
 #pragma once
 
-#include <dyn/kernel/packet.hpp>
+#include <dyn/math/packet.hpp>
 
 namespace dyn::detail::simd {
 
