@@ -88,7 +88,7 @@ TEST_CASE("labels stay text in the table and the Chrome trace") {
   }
   const std::string escaped = "a \\\"b\\\"\\n\\\\ \\u0009 \\ufffd \xc3\xa9";
   const std::string table = profile.table();
-  CHECK(has(table, escaped));
+  CHECK(has(table, "a \"b\"\\n\\ \\u0009 \\ufffd \xc3\xa9"));
   CHECK(std::count(table.begin(), table.end(), '\n') == 2);
   const std::string json = profile.chrome_trace();
   CHECK(

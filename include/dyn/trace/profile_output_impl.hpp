@@ -28,15 +28,16 @@ inline std::size_t utf8_length(std::string_view rest) {
   return length;
 }
 
-/// Text for a JSON string. A byte that is not UTF-8 becomes the replacement character.
-DYN_COLD std::string json_escaped(std::string_view label) {
+/// The label on one line: control characters are written as in JSON, and a byte that is not UTF-8 as the
+/// replacement character. With `for_json`, quotes and backslashes are escaped too.
+DYN_COLD std::string escaped_label(std::string_view label, bool for_json) {
   std::string out;
   while (!label.empty()) {
     const std::size_t length = utf8_length(label);
     const auto c = static_cast<unsigned char>(label[0]);
     char code[8];
     std::snprintf(code, sizeof code, "\\u%04x", length == 0 ? 0xfffdU : c);
-    if (c == '"' || c == '\\') out += '\\';
+    if (for_json && (c == '"' || c == '\\')) out += '\\';
     if (c == '\n')
       out += "\\n";
     else if (length == 0 || c < ' ' || c == 0x7f)
@@ -75,8 +76,8 @@ DYN_COLD std::string profiler::table() const {
     std::snprintf(numbers, sizeof numbers, "%9lld %11.3f %9.1f %13lld  ", static_cast<long long>(row.calls),
                   row.seconds * 1e3, row.seconds * 1e6 / static_cast<double>(row.calls),
                   static_cast<long long>(row.bytes));
-    detail::append(out,
-                   {numbers, row.is_region ? "region  " : "kernel  ", detail::json_escaped(row.name), "\n"});
+    detail::append(out, {numbers, row.is_region ? "region  " : "kernel  ",
+                         detail::escaped_label(row.name, /*for_json=*/false), "\n"});
   }
   return out;
 }
@@ -93,11 +94,11 @@ DYN_COLD std::string profiler::chrome_trace() const {
   std::string out = "{\"traceEvents\": [";
   for (const event& e : events_) {
     const profile_row& row = rows_[e.row];
-    detail::append(
-        out,
-        {&e == events_.begin() ? "\n" : ",\n", R"({"name": ")", detail::json_escaped(row.name),
-         R"(", "cat": ")", row.is_region ? "region" : "kernel", R"(", "ph": "X", "pid": 1, "tid": 1, "ts": )",
-         microseconds(e.start), R"(, "dur": )", microseconds(e.seconds), R"(, "args": {"bytes": )", e.bytes});
+    detail::append(out, {&e == events_.begin() ? "\n" : ",\n", R"({"name": ")",
+                         detail::escaped_label(row.name, /*for_json=*/true), R"(", "cat": ")",
+                         row.is_region ? "region" : "kernel", R"(", "ph": "X", "pid": 1, "tid": 1, "ts": )",
+                         microseconds(e.start), R"(, "dur": )", microseconds(e.seconds),
+                         R"(, "args": {"bytes": )", e.bytes});
     if (row.is_region) detail::append(out, {R"(, "later_kernels_us": )", microseconds(e.later_seconds)});
     out += "}}";
   }
