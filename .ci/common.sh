@@ -32,6 +32,7 @@ has_package() {
     libdlpack-dev) has_header dlpack/dlpack.h ;;
     libicu-dev) pkg-config --exists icu-i18n 2>/dev/null ;;
     libcurl4-openssl-dev) pkg-config --exists libcurl 2>/dev/null ;;
+    libzip-dev) pkg-config --exists libzip 2>/dev/null ;;
     zlib1g-dev) has_header zlib.h ;;
     openmpi-bin) has_command mpirun ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;

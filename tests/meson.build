@@ -5,6 +5,9 @@ foreach header : ['doctest/doctest.h', 'nlohmann/json.hpp', 'dlpack/dlpack.h']
   endif
 endforeach
 
+# Only <dyn/npz.hpp> needs libzip, so without it only that test is left out.
+libzip = dependency('libzip', include_type: 'system', required: false)
+
 python = find_program('python3')
 doc_blocks = files('harness/doc_blocks.py')
 doctest_main = declare_dependency(
@@ -45,6 +48,9 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   name = path.replace('../', '')
   id = name.underscorify()
 
+  if not libzip.found() and name == 'io/npz_test.cpp'
+    continue
+  endif
   uses_files += {id: import('fs').read(path).contains('#include <dyn/io.hpp>')}
 
   if kind == 'source'
@@ -96,7 +102,7 @@ endforeach
 runner = executable(
   'runner',
   sources,
-  dependencies: [with_models, doctest_main],
+  dependencies: [with_models, doctest_main, libzip],
   kwargs: quick_to_compile,
 )
 test('runner', runner, suite: 'cases', kwargs: long_enough)
@@ -116,7 +122,7 @@ foreach id, source : runner_sources
     'only_' + id,
     source,
     kwargs: quick_to_compile,
-    dependencies: [id.startswith('models_') ? with_models : library, doctest_main],
+    dependencies: [id.startswith('models_') ? with_models : library, doctest_main, libzip],
     build_by_default: false,
   )
 endforeach

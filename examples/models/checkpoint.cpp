@@ -106,7 +106,9 @@ void checkpoint::allow_only(std::string_view key, std::initializer_list<std::str
 std::map<std::string, dyn::any_tensor> checkpoint::weights(std::string_view prefix,
                                                            std::initializer_list<const char*> unused) const {
   std::map<std::string, dyn::any_tensor> kept;
-  for (const auto& [stored, value] : dyn::load_safetensors(folder_)) {
+  // Mapping starts sooner, and lets a large model's weights be packed. The hub never rewrites a file in
+  // place.
+  for (const auto& [stored, value] : dyn::load_safetensors(folder_, dyn::file_access::map)) {
     const std::string key = stored.substr(stored.starts_with(prefix) ? prefix.size() : 0);
     const auto matches = [&](const char* pattern) { return fnmatch(pattern, key.c_str(), 0) == 0; };
     if (std::ranges::none_of(unused, matches)) kept[key] = value;

@@ -22,6 +22,8 @@ bool is_mapped(const dyn::any_tensor& t) {
   return buffer_of(t).kind == dyn::detail::storage::ownership::mapped;
 }
 
+dyn::tensor_map mapped(const fs::path& path) { return dyn::load_safetensors(path, dyn::file_access::map); }
+
 /// Whole numbers so small that every sum of them is exact.
 floats weight() {
   std::vector<float> values(side * side);
@@ -53,7 +55,7 @@ TEST_CASE("mapping: a module adopts a large tensor, and keeps it when the file i
   const scratch_folder folder;
   const dyn::nn::linear layer(side, side);
   {
-    const auto read = dyn::load_safetensors(saved(folder));
+    const auto read = mapped(saved(folder));
     CHECK(is_mapped(read.at("weight")));
     CHECK(!is_mapped(read.at("bias")));
     dyn::load_state_dict(layer, read);
@@ -66,11 +68,41 @@ TEST_CASE("mapping: a module adopts a large tensor, and keeps it when the file i
   CHECK(holds(layer.weight, {side, side}, values_of(weight())));
 }
 
-TEST_CASE("mapping: a copied tensor does not depend on its file") {
+TEST_CASE("by default a loaded tensor keeps its values, whatever happens to its file") {
   const scratch_folder folder;
-  const auto read = dyn::load_safetensors(saved(folder), dyn::file_access::copy);
+  const auto read = dyn::load_safetensors(saved(folder));
+  std::ofstream(folder / "model", std::ios::binary) << std::string(side * side * 8, '\0');
+  CHECK(holds(read.at("weight"), {side, side}, values_of(weight())));
   fs::resize_file(folder / "model", 0);
   CHECK(holds(read.at("weight"), {side, side}, values_of(weight())));
+}
+
+TEST_CASE("a large model that is read, or converted, is not held again in packed form") {
+  const scratch_folder folder;
+  const auto gets_packed = [](const floats& w) {
+    const floats x = dyn::ones<float>({64, side});
+    for (int use = 0; use < 3; ++use) CHECK(holds(matmul(x, w), {64, side}, values_of(matmul(x, weight()))));
+    return buffer_of(w).packed.load() != nullptr;
+  };
+  constexpr std::int64_t room = dyn::max_packed_model_bytes - side * side * 4;
+  const auto loaded_beside = [&](std::int64_t other_bytes, dyn::file_access access) {
+    const auto rest = dyn::expand(bytes{0}, {other_bytes});
+    dyn::save_sharded_safetensors(folder.path, {{"rest", rest}, {"weight", weight()}}, room);
+    return dyn::load_safetensors(folder.path, access).at("weight").as<float>();
+  };
+  CHECK(gets_packed(loaded_beside(room, dyn::file_access::copy)));
+  CHECK(gets_packed(loaded_beside(room + 1, dyn::file_access::map)));
+  floats large = loaded_beside(room + 1, dyn::file_access::copy);
+  CHECK(!gets_packed(large));
+  large += 0;
+  CHECK(gets_packed(large));
+
+  const dyn::skip_init unset;
+  const std::array layers{dyn::nn::linear(side, side, false), dyn::nn::linear(room / 4 + 1, 1, false)};
+  dyn::load_state_dict(
+      layers, {{"0.weight", dyn::cast<dyn::half>(weight())},
+               {"1.weight", dyn::expand(dyn::tensor<dyn::half>{dyn::half(0)}, {1, room / 4 + 1}) + 0}});
+  CHECK(!gets_packed(layers[0].weight));
 }
 
 TEST_CASE("mapping: no write reaches the file") {
@@ -87,7 +119,7 @@ TEST_CASE("mapping: no write reaches the file") {
   for (const body& plain : {writing([&] { w += 1; }), writing([&] { w = std::move(w) + 1; }),
                             writing([&] { w.set({0, 1}, 2); })}) {
     for (const body& write : {plain, body(dyn::compile(plain))}) {
-      w = dyn::load_safetensors(path).at("weight").as<float>();
+      w = mapped(path).at("weight").as<float>();
       write();
       CHECK(values_of(w)[1] == 2);
       CHECK(values_of(w)[13] == values_of(w)[0]);
@@ -112,7 +144,7 @@ TEST_CASE("mapping: data at any offset gives the same results") {
   };
   const auto wanted = results(weight());
   for (const int shift : {0, 1, 2, 3, 4}) {
-    const floats w = dyn::load_safetensors(saved(folder, shift)).at("weight").as<float>();
+    const floats w = mapped(saved(folder, shift)).at("weight").as<float>();
     CHECK(is_mapped(w) == (shift % 4 == 0 || dyn::detail::io::maps_unaligned));
     for (int use = 0; use < 3; ++use) CHECK((results(w) == wanted));
     // Code that is not the library's gets only aligned elements.
@@ -124,7 +156,7 @@ TEST_CASE("mapping: data at any offset gives the same results") {
 TEST_CASE("mapping: a weight's pages are read on first use, and released once it is packed or dropped") {
   const scratch_folder folder;
   dyn::save_safetensors(folder / "model", {{"a", weight()}, {"b", weight()}});
-  auto read = dyn::load_safetensors(folder / "model");
+  auto read = mapped(folder / "model");
   CHECK(resident_kib(folder / "model") == 0);
   const floats x = dyn::ones<float>({64, side});
   const numbers wanted = values_of(matmul(x, weight()));

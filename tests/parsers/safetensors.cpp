@@ -19,10 +19,12 @@ std::map<std::string, std::string> contents(const tensors& all) {
 bool loads(const std::filesystem::path& path) {
   tensors all;
   try {
-    all = dyn::load_safetensors(path);
+    all = dyn::load_safetensors(path, dyn::file_access::map);
   } catch (const dyn::format_error&) {
     return false;
   }
+  // A tensor that dyn cannot hold has no elements to save.
+  std::erase_if(all, [](const auto& each) { return dyn::detail::access::data(each.second).is_lost(); });
   static const auto copy = parsers::scratch() / "copy.safetensors";
   const auto metadata = dyn::load_safetensors_metadata(path);
   dyn::save_safetensors(copy, all, metadata);

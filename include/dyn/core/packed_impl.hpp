@@ -43,6 +43,7 @@ DYN_CORE const std::byte* find_packed(storage& home, const array_ref& view, std:
                                       std::size_t bytes, packed_copy*& to_fill) {
   const std::byte* const known = known_packed(home, view, format);
   if (known != nullptr || !keeps_packed_copies.load(std::memory_order_relaxed)) return known;
+  if (is_packing_forbidden(home)) return nullptr;
   std::uint64_t hash = mix(format, reinterpret_cast<std::uintptr_t>(view.data));
   std::size_t covered = element_size(view.type);
   for (std::size_t d = 0; d < view.sizes.size(); ++d) {

@@ -22,6 +22,8 @@ struct memory_owner {
   virtual ~memory_owner() = default;
   /// These bytes may not be read for a long time. They must keep their values.
   virtual void release_pages(const std::byte* /*first*/, const std::byte* /*last*/) const {}
+  /// For a lost buffer: throws an error that says why `op` cannot have the elements, if it knows why.
+  virtual void refuse_use(std::string_view /*op*/) const {}
 };
 
 /// A buffer that tensors share.

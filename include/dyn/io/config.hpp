@@ -17,7 +17,7 @@ namespace dyn {
 /// How the elements of a safetensors file are loaded.
 enum class file_access : std::uint8_t {
   map,   // large tensors are read from the file as they are used, so it must not be changed in place
-  copy,  // all are read at once, and the file is free afterwards
+  copy,  // all are read at once, and nothing that then happens to the file matters
 };
 
 /// The longest header of a file or index of shards, in bytes. A saved graph is part of its file's header.

@@ -48,13 +48,6 @@ class input_file {
   std::uint64_t size() const { return size_; }
   int number() const { return file_.number; }
 
-  /// `count` bytes, or as many as there are after `offset`.
-  std::string read_text(std::uint64_t offset, std::uint64_t count) const {
-    std::string text(std::min(count, size_ - std::min(offset, size_)), '\0');
-    read(offset, std::as_writable_bytes(std::span(text)));
-    return text;
-  }
-
   void read(std::uint64_t offset, std::span<std::byte> into) const {
     while (!into.empty()) {
       const ssize_t count = ::pread(file_.number, into.data(), std::min(into.size(), longest_transfer),
@@ -71,6 +64,14 @@ class input_file {
   descriptor file_;
   std::uint64_t size_ = 0;
 };
+
+/// `count` bytes of an `input_file` or of a file in an archive, or as many as there are after `offset`.
+template <class File>
+std::string read_text(File& file, std::uint64_t offset, std::uint64_t count) {
+  std::string text(std::min(count, file.size() - std::min(offset, file.size())), '\0');
+  file.read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
 
 /// Writes a temporary file beside the target. `commit` puts it in the target's place; otherwise it is
 /// removed.

@@ -44,6 +44,7 @@ class graph_file {
     const json document = parse_json("its graph", file_.metadata[graph_key]);
     saved_ = graph_reader(ops_).read(field(document, graph_key));
     stored_ = file_.read_all();
+    for (const auto& [name, value] : stored_) require_supported(value);
     if (checksum_of(file_.metadata, stored_) != file_.metadata[checksum_key])
       fail<format_error>({"it is corrupt: its contents do not match its checksum"});
   }

@@ -30,10 +30,8 @@ inline constexpr bool maps_unaligned = DYN_MAPS_UNALIGNED;
 /// A smaller tensor shares most of its pages with its neighbours, and is read faster than it is faulted in.
 inline constexpr std::uint64_t least_mapped_bytes = std::uint64_t{64} << 10;
 
-/// Bools are copied, because each must be checked.
 inline bool suits_mapping(stored_type stored, std::uint64_t offset, std::uint64_t bytes) {
-  return bytes >= least_mapped_bytes && stored.is_native() && stored.type != dtype::boolean &&
-         (maps_unaligned || offset % stored.width == 0);
+  return bytes >= least_mapped_bytes && stored.is_native() && (maps_unaligned || offset % stored.width == 0);
 }
 
 /// A whole file, read-only. It outlives the file's descriptor, and its name.

@@ -14,18 +14,15 @@ inline constexpr std::string_view npy_types[] = {"b1", "u1", "i4", "i8", "f2", "
 inline stored_type npy_type_named(std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto* const known = std::ranges::find(npy_types, code);
-  stored_type stored{};
-  if (known != std::end(npy_types) && !code.empty()) {
-    stored = stored_as(static_cast<dtype>(known - npy_types));
-  } else if (code == "i1" || code == "i2" || code == "u2") {
-    stored = small_integer(code == "i1" ? 1 : 2, code != "u2");
-  } else if (code.starts_with('O')) {
-    fail<format_error>({"it holds a pickle of Python objects; save an array of numbers"});
-  } else {
-    fail<format_error>(
-        {"it has an unsupported element type, '", excerpt(descr),
-         "'; use astype to make it bool, a signed integer, uint8, uint16 or a float of up to 64 bits"});
+  const auto* const widened = std::ranges::find(widened_types, code, &widened_type::in_npy);
+  if (code.starts_with('O'))
+    fail<unsupported_elements>({"it holds a pickle of Python objects; save an array of numbers"});
+  if (code.empty() || (known == std::end(npy_types) && widened == std::end(widened_types))) {
+    fail<unsupported_elements>({"it has an unsupported element type, '", excerpt(descr),
+                                "'; use astype to make it bool, an integer or a float of up to 64 bits"});
   }
+  stored_type stored =
+      known != std::end(npy_types) ? stored_as(static_cast<dtype>(known - npy_types)) : widened->stored;
   stored.is_big_endian = descr.starts_with('>');
   return stored;
 }
@@ -103,7 +100,8 @@ class npy_header_parser {
   }
   stored_type element_type() {
     if (accept("[") || accept("("))
-      fail<format_error>({"it has an unsupported element type, a structure; save each field as an array"});
+      fail<unsupported_elements>(
+          {"it has an unsupported element type, a structure; save each field as an array"});
     return npy_type_named(quoted());
   }
 

@@ -33,7 +33,8 @@ inline void refuse_other_formats(std::string_view start, std::string_view advice
     fail<format_error>({"it is a Git LFS pointer, not the file itself; run `git lfs pull`"});
   if (start.starts_with("PK\x03\x04"))
     fail<format_error>(
-        {"it is a zip archive, such as the pickle that torch.save writes or an .npz; ", advice});
+        {"it is a zip archive. If it is an .npz, read it with dyn::load_npz; if torch.save wrote it, ",
+         advice});
   const bool has_protocol = start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;
   if (has_protocol || start.starts_with("(dp") || start.starts_with("ccollections\n") ||
       start.starts_with("cnumpy"))

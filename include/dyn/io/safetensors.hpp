@@ -4,11 +4,11 @@
 #include <dyn/io/elements.hpp>
 #include <dyn/io/json_field.hpp>
 #include <dyn/io/mapping.hpp>
-#include <map>
+#include <dyn/io/named_tensors.hpp>
+#include <optional>
 
 namespace dyn::detail::io {
 
-using named_tensors = std::map<std::string, any_tensor>;
 using named_texts = std::map<std::string, std::string>;
 
 /// In the order of `dtype`.
@@ -18,7 +18,8 @@ inline constexpr std::string_view metadata_key = "__metadata__";
 
 /// Where one tensor lies, counted from the end of the header.
 struct tensor_entry {
-  stored_type stored;
+  std::string type_name;
+  std::optional<stored_type> stored;  // none if dyn does not know that name
   extents sizes;
   std::uint64_t begin, end;
 };
@@ -42,18 +43,25 @@ class safetensors_reader {
   named_tensors read_all(file_access access = file_access::copy) {
     named_tensors all;
     for (const auto& [name, entry] : entries) all.emplace(name, read(name, access));
-    return all;
+    return finish_loading(std::move(all));
   }
 
   any_tensor read(const std::string& name, file_access access) {
     const tensor_entry& entry = entries.at(name);
     const std::uint64_t offset = data_start_ + entry.begin;
-    if (access == file_access::map && suits_mapping(entry.stored, offset, entry.end - entry.begin)) {
+    if (access == file_access::map && entry.stored &&
+        suits_mapping(*entry.stored, offset, entry.end - entry.begin)) {
       if (!mapping_) mapping_ = std::make_shared<file_mapping>(file_);
-      if (mapping_->exists()) return mapped_tensor(mapping_, offset, entry.stored.type, entry.sizes);
+      if (mapping_->exists()) return mapped_tensor(mapping_, offset, entry.stored->type, entry.sizes);
     }
-    return within({"the tensor \"", excerpt(name), "\""},
-                  [&] { return read_tensor(file_, offset, entry.stored, dense(entry.sizes)); });
+    return read_or_stand_in(name, entry.stored ? entry.stored->type : dtype::float32, entry.sizes, [&] {
+      if (!entry.stored) {
+        fail<unsupported_elements>({"it has an unsupported element type: dyn has no element type ",
+                                    excerpt(entry.type_name),
+                                    "; convert it to bool, an integer or a float of 8 to 64 bits"});
+      }
+      return read_tensor(file_, offset, *entry.stored, dense(entry.sizes));
+    });
   }
 
   std::map<std::string, tensor_entry> entries;
@@ -62,7 +70,7 @@ class safetensors_reader {
  private:
   std::string read_header() {
     std::uint64_t length = 0;
-    const std::string start = file_.read_text(0, 32);
+    const std::string start = read_text(file_, 0, 32);
     std::memcpy(&length, start.data(), std::min(start.size(), sizeof length));
     // The reference library takes any of JSON's white space on both sides of the header.
     const bool has_json = start.find_first_of("{ \t\r\n", sizeof length) == sizeof length;
@@ -78,29 +86,30 @@ class safetensors_reader {
     if (data_start_ > file_.size())
       fail<format_error>(
           {"it is cut off: its header ends at byte ", data_start_, ", but it has ", file_.size()});
-    return file_.read_text(sizeof length, length);
+    return read_text(file_, sizeof length, length);
   }
 
-  static stored_type type_named(const std::string& name) {
+  static std::optional<stored_type> type_named(const std::string& name) {
     if (const auto* known = std::ranges::find(safetensors_types, name); known != std::end(safetensors_types))
       return stored_as(static_cast<dtype>(known - safetensors_types));
-    if (name == "I8") return small_integer(1, true);
-    if (name == "I16" || name == "U16") return small_integer(2, name == "I16");
-    fail<format_error>({"it has an unsupported element type: dyn has no element type ", excerpt(name),
-                        "; convert it to BOOL, U8, I32, I64, F16, BF16, F32 or F64"});
+    const auto* const widened = std::ranges::find(widened_types, name, &widened_type::in_safetensors);
+    if (widened == std::end(widened_types)) return std::nullopt;
+    return widened->stored;
   }
 
   static tensor_entry read_entry(const field& about) {
     const std::string& type = about["dtype"].string();
-    tensor_entry entry{type_named(type), {}, 0, 0};
+    tensor_entry entry{type, type_named(type), {}, 0, 0};
     for (const field& size : about["shape"].items(max_rank)) entry.sizes.push_back(size.integer(0));
     check_sizes("its shape", entry.sizes);
     const std::vector<field> offsets = about["data_offsets"].items(2);
     if (offsets.size() != 2) fail<format_error>({"\"data_offsets\" must have a beginning and an end"});
     entry.begin = static_cast<std::uint64_t>(offsets[0].integer(0));
     entry.end = static_cast<std::uint64_t>(offsets[1].integer(0));
-    const std::uint64_t bytes = entry.stored.bytes(entry.sizes);
-    if (entry.end < entry.begin || entry.end - entry.begin != bytes) {
+    if (entry.end < entry.begin)
+      fail<format_error>({"it ends before it begins: its offsets are ", entry.begin, " and ", entry.end});
+    if (!entry.stored) return entry;
+    if (const std::uint64_t bytes = entry.stored->bytes(entry.sizes); entry.end - entry.begin != bytes) {
       fail<format_error>({type, entry.sizes, " takes ", bytes, " bytes, but its offsets are ", entry.begin,
                           " and ", entry.end});
     }

@@ -42,10 +42,10 @@ inline bool stays_in_folder(const std::string& name) {
 /// For each tensor, the name of its shard.
 inline named_texts read_index(const std::filesystem::path& path) {
   const input_file file(path);
-  refuse_other_formats(file.read_text(0, 32), "convert it with Python's safetensors package");
+  refuse_other_formats(read_text(file, 0, 32), "convert it with Python's safetensors package");
   if (file.size() > max_header_bytes)
     fail<format_error>({"the index has ", file.size(), " bytes, but the limit is ", max_header_bytes});
-  const json index = parse_json("the index", file.read_text(0, file.size()));
+  const json index = parse_json("the index", read_text(file, 0, file.size()));
   const std::optional<field> weight_map = field(index, "the index").find("weight_map");
   if (!weight_map) fail<format_error>({"it is not an index of shards: it has no \"weight_map\""});
   named_texts shard_of;
@@ -84,7 +84,7 @@ inline named_tensors read_shards(const std::filesystem::path& index, file_access
       fail<format_error>(
           {"the tensor \"", excerpt(name), "\" is not in its shard, \"", excerpt(shard), "\""});
   }
-  return all;
+  return finish_loading(std::move(all));
 }
 
 inline named_texts read_first_shard_metadata(const std::filesystem::path& index) {

@@ -126,6 +126,7 @@ DYN_CORE void require_elements(std::string_view op, const tensor_data& tensor) {
                  "dyn::eval on it first"});
   }
   if (tensor.is_lost()) {
+    if (tensor.buffer && tensor.buffer->owner != nullptr) tensor.buffer->owner->refuse_use(op);
     fail<error>({op,
                  ": the tensor was never computed, because the compiled call that made it failed; assign it "
                  "a new value"});
