@@ -10,22 +10,33 @@
 
 namespace dyn {
 
-/// A view of the tensor's elements, which it keeps alive until the receiver calls its `deleter`. No write of
-/// dyn's changes them. A write through the view changes every tensor that shares them. Breaks a graph.
-[[nodiscard]] inline DLManagedTensor* to_dlpack(
-    const any_tensor& t, std::source_location where = std::source_location::current()) {
-  return detail::dlpack::export_as<DLManagedTensor>(t, /*is_read_only=*/false, where);
+/// A writable view of the tensor's elements, which it keeps alive until the receiver calls its `deleter`. No
+/// write of dyn's changes them. Elements that another tensor shares, or that are not dyn's to write, are
+/// copied first; `t` then moves to the copy, unless it is const. Breaks a graph.
+template <class X>
+  requires detail::tensor_like<X> || std::same_as<std::remove_cvref_t<X>, any_tensor>
+[[nodiscard]] DLManagedTensor* to_dlpack(X&& t,
+                                         std::source_location where = std::source_location::current()) {
+  detail::ref<detail::tensor_data>* variable = nullptr;
+  if constexpr (detail::cell_like<X>) {  // a parameter or a buffer is writable even when it is const
+    if (t.defined()) variable = &detail::access::handle(detail::cell_access::variable(t));
+  } else if constexpr (!std::is_const_v<std::remove_reference_t<X>>) {
+    variable = &detail::access::handle(t);
+  }
+  return detail::dlpack::export_for_writing(detail::access::data(t), variable, where);
 }
 
 /// A tensor that reads the elements in place, and calls `deleter` when the last tensor over them is gone. If
 /// it throws, the caller still owns `managed`. In a compiled body it copies, as `borrow` does.
-inline any_tensor from_dlpack(DLManagedTensor* managed) { return detail::dlpack::adopt(managed); }
+inline any_tensor from_dlpack(DLManagedTensor* managed) {
+  return detail::dlpack::adopt(managed, /*is_read_only=*/false);
+}
 
 #ifdef DLPACK_MAJOR_VERSION
-/// As `to_dlpack`, in the form of DLPack 1, and marked as read-only.
+/// A view in the form of DLPack 1. It is marked as read-only, so shared elements need no copy.
 [[nodiscard]] inline DLManagedTensorVersioned* to_dlpack_versioned(
     const any_tensor& t, std::source_location where = std::source_location::current()) {
-  auto* const managed = detail::dlpack::export_as<DLManagedTensorVersioned>(t, /*is_read_only=*/true, where);
+  auto* const managed = detail::dlpack::export_for_reading<DLManagedTensorVersioned>(t, where);
   managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   managed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
   return managed;
@@ -37,7 +48,8 @@ inline any_tensor from_dlpack(DLManagedTensorVersioned* managed) {
     detail::fail<error>({"from_dlpack: the tensor is of DLPack ", managed->version.major,
                          ", but this program was built for ", DLPACK_MAJOR_VERSION});
   }
-  return detail::dlpack::adopt(managed);
+  return detail::dlpack::adopt(managed,
+                               managed != nullptr && (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
 }
 #endif
 

@@ -41,15 +41,17 @@ struct producer {
 
 TEST_CASE("dlpack: an export describes the tensor's own memory, and outlives it") {
   floats whole = counting({3, 4});
-  const exported view(dyn::to_dlpack(dyn::transpose(whole, 0, 1).index({dyn::slice(1, 3)})));
+  const void* const start = address_of(whole);
+  floats part = dyn::transpose(std::move(whole), 0, 1).index({dyn::slice(1, 3)});
+  const exported view(dyn::to_dlpack(part));
   const DLTensor& seen = view->dl_tensor;
-  CHECK(floats_in(view) - 1 == address_of(whole));
+  CHECK(floats_in(view) - 1 == start);
   CHECK(seen.byte_offset == 0);
   CHECK(seen.device.device_type == kDLCPU);
   CHECK(sizes(seen.shape, seen.shape + seen.ndim) == sizes{2, 3});
   CHECK(sizes(seen.strides, seen.strides + seen.ndim) == sizes{1, 4});
-  whole += 100;
-  whole = {};
+  part += 100;
+  part = {};
   CHECK(floats_in(view)[1 + 2 * 4] == 10);
   CHECK(exported(dyn::to_dlpack(floats()))->dl_tensor.data == nullptr);
 }
@@ -141,10 +143,47 @@ TEST_CASE("dlpack: what would not last or cannot be written is copied") {
 
   const scratch_folder folder;
   dyn::save_safetensors(folder / "w", {{"w", counting({1 << 16})}});
-  const dyn::any_tensor mapped = dyn::load_safetensors(folder / "w").at("w");
+  const dyn::any_tensor mapped = dyn::load_safetensors(folder / "w", dyn::file_access::map).at("w");
   view.reset(dyn::to_dlpack(mapped));
   floats_in(view)[1] = 5;
   CHECK(values_of(mapped)[1] == 1);
+}
+
+TEST_CASE("dlpack: a write reaches the exported variable, and nothing that held its value before") {
+  const auto write_through = [](auto&& t) { floats_in(exported(dyn::to_dlpack(t)))[0] = 100; };
+  floats x{1, 2};
+  const floats copy = x, first = x[0];
+  const auto graph = dyn::export_graph([&](const floats& in) { return in + x; }, floats{0, 0});
+  floats leaf{0, 0};
+  const floats loss = sum(leaf.set_requires_grad() * x);
+  write_through(x);
+  write_through(copy);
+  write_through(first);
+  loss.backward();
+  CHECK(holds(x, {100, 2}));
+  CHECK(holds(copy, {1, 2}));
+  CHECK(first.item() == 1);
+  CHECK(holds(graph(floats{0, 0}), {1, 2}));
+  CHECK(holds(leaf.grad(), {1, 2}));
+
+  const dyn::nn::layer_norm layer(2);
+  const dyn::tensor_map before = dyn::state_dict(layer);
+  write_through(layer.weight.value());
+  const exported bias(dyn::to_dlpack(layer.bias));
+  const dyn::tensor_map between = dyn::state_dict(layer);
+  floats_in(bias)[0] = 100;
+  CHECK(holds(layer.bias, {100, 0}));
+  CHECK(holds(before.at("weight"), {1, 1}));
+  CHECK(holds(before.at("bias"), {0, 0}));
+  CHECK(holds(between.at("bias"), {0, 0}));
+}
+
+TEST_CASE("dlpack: a borrowed array goes out as a copy, and a writable import as it is") {
+  const std::vector<float> constant{1, 2};
+  floats_in(exported(dyn::to_dlpack(dyn::borrow(constant))))[0] = 100;
+  CHECK(constant[0] == 1);
+  producer other({2});
+  CHECK(floats_in(exported(dyn::to_dlpack(other.take()))) == other.memory.data());
 }
 
 TEST_CASE("dlpack: a tensor that is refused stays its producer's") {
@@ -173,7 +212,10 @@ TEST_CASE("dlpack: the versioned form is read-only, and another major version is
   ++managed->version.major;
   CHECK(throws([&] { dyn::from_dlpack(managed); }, {"DLPack 2"}));
   --managed->version.major;
-  CHECK(address_of(dyn::from_dlpack(managed)) == address_of(t));
+  const dyn::any_tensor read_only = dyn::from_dlpack(managed);
+  CHECK(address_of(read_only) == address_of(t));
+  floats_in(exported(dyn::to_dlpack(read_only)))[0] = 100;
+  CHECK(holds(t, {1, 2}));
 }
 #endif
 

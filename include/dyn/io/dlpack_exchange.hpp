@@ -85,7 +85,7 @@ class imported final : public memory_owner {
 
 /// The producer may still write the elements, so they are borrowed: never packed, and copied to be kept.
 template <class Managed>
-any_tensor adopt(Managed* managed) {
+any_tensor adopt(Managed* managed, bool is_read_only) {
   if (managed == nullptr) fail<error>({"from_dlpack: the pointer is null"});
   const array_ref array = dlpack::elements_of(managed->dl_tensor);
   const ref<tensor_data> view = view_of(array);
@@ -94,6 +94,7 @@ any_tensor adopt(Managed* managed) {
     result = view->is_aligned() ? copy_of(*view) : aligned_copy(array);
     this_thread.bytes_copied += result->buffer->capacity;
   }
+  view->buffer->exported.store(!is_read_only, std::memory_order_relaxed);
   view->buffer->owner = new imported<Managed>(managed);  // nothing throws after this
   return access::wrap<any_tensor>(std::move(result));
 }
@@ -106,18 +107,24 @@ struct exported {
   ref<storage> buffer;
 };
 
-template <class Managed>
-Managed* export_as(const any_tensor& value, bool is_read_only, std::source_location where) {
-  const tensor_data& data = read_elements("to_dlpack", access::data(value), where);
-  const bool is_mapped = data.buffer && data.buffer->kind == storage::ownership::mapped;
-  // An argument's memory is gone after the call, and a write to a mapped file would end the program.
-  const bool copies = data.is_lent() || (is_mapped && (!is_read_only || !data.is_aligned()));
-  const ref<tensor_data> copy = copies ? copy_of(data) : ref<tensor_data>();
-  if (copies) this_thread.bytes_copied += copy->buffer->capacity;
-  const tensor_data& shared = copies ? *copy : data;
+/// Whether another library may write the elements: no other tensor shares them, and they are either dyn's own
+/// or came from `from_dlpack` as writable.
+inline bool can_be_written(const tensor_data& data) {
+  if (!data.buffer || data.is_exclusive()) return true;
+  return data.buffer->kind == storage::ownership::borrowed && data.is_exported() && holders(data) == 1 &&
+         holders(*data.buffer) == 1;
+}
 
+inline ref<tensor_data> counted_copy(const tensor_data& data) {
+  ref<tensor_data> copy = copy_of(data);
+  this_thread.bytes_copied += copy->buffer->capacity;
+  return copy;
+}
+
+/// Describes the elements where they lie, and keeps them alive.
+template <class Managed>
+Managed* share(const tensor_data& shared) {
   auto* const holder = new exported<Managed>{{}, shared.elements(), shared.buffer};
-  if (shared.buffer) shared.buffer->exported.store(true, std::memory_order_relaxed);
   holder->managed.manager_ctx = holder;
   holder->managed.deleter = [](Managed* self) { delete static_cast<exported<Managed>*>(self->manager_ctx); };
   DLTensor& described = holder->managed.dl_tensor;
@@ -129,6 +136,26 @@ Managed* export_as(const any_tensor& value, bool is_read_only, std::source_locat
   described.shape = holder->array.sizes.begin();
   described.strides = holder->array.strides.begin();
   return &holder->managed;
+}
+
+template <class Managed>
+Managed* export_for_reading(const any_tensor& value, std::source_location where) {
+  const tensor_data& data = read_elements("to_dlpack_versioned", access::data(value), where);
+  // An argument's memory is gone after the call.
+  return share<Managed>(data.is_lent() || !data.is_aligned() ? *counted_copy(data) : data);
+}
+
+/// `variable` is the handle that holds `value`, or null if it cannot be changed. If the elements have to be
+/// copied, it moves to the copy, and so sees the other library's writes either way.
+inline DLManagedTensor* export_for_writing(const tensor_data& value, ref<tensor_data>* variable,
+                                           std::source_location where) {
+  const tensor_data& data = read_elements("to_dlpack", value, where);
+  ref<tensor_data> copy = can_be_written(data) ? ref<tensor_data>() : counted_copy(data);
+  const tensor_data& shared = copy ? *copy : data;
+  auto* const managed = share<DLManagedTensor>(shared);
+  if (shared.buffer) shared.buffer->exported.store(true, std::memory_order_relaxed);
+  if (copy && variable != nullptr) *variable = std::move(copy);
+  return managed;
 }
 
 }  // namespace dyn::detail::dlpack
