@@ -3,6 +3,7 @@
 
 #include <dyn/core/floats.hpp>
 #include <dyn/nn/optimizer.hpp>
+#include <dyn/nn/setting.hpp>
 #include <dyn/ops/pointwise/list.hpp>
 #include <dyn/ops/shape/list.hpp>
 
@@ -12,32 +13,32 @@ namespace optim {
 
 /// The options of `sgd`, with the names and defaults of torch.optim.SGD.
 struct sgd_options {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-  bool maximize = false;
+  detail::setting<double> lr = detail::by_default(1e-3);
+  detail::setting<double> momentum = detail::by_default(0.0);
+  detail::setting<double> dampening = detail::by_default(0.0);
+  detail::setting<double> weight_decay = detail::by_default(0.0);
+  detail::setting<bool> nesterov = detail::by_default(false);
+  detail::setting<bool> maximize = detail::by_default(false);
 };
 
 /// The options of `adam`, with the names and defaults of torch.optim.Adam.
 struct adam_options {
-  double lr = 1e-3;
-  std::pair<double, double> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 0;
-  bool amsgrad = false;
-  bool maximize = false;
+  detail::setting<double> lr = detail::by_default(1e-3);
+  detail::pair_setting betas = detail::by_default(std::pair(0.9, 0.999));
+  detail::setting<double> eps = detail::by_default(1e-8);
+  detail::setting<double> weight_decay = detail::by_default(0.0);
+  detail::setting<bool> amsgrad = detail::by_default(false);
+  detail::setting<bool> maximize = detail::by_default(false);
 };
 
 /// Those of Adam, with another default for the decay.
 struct adamw_options {
-  double lr = 1e-3;
-  std::pair<double, double> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 1e-2;
-  bool amsgrad = false;
-  bool maximize = false;
+  detail::setting<double> lr = detail::by_default(1e-3);
+  detail::pair_setting betas = detail::by_default(std::pair(0.9, 0.999));
+  detail::setting<double> eps = detail::by_default(1e-8);
+  detail::setting<double> weight_decay = detail::by_default(1e-2);
+  detail::setting<bool> amsgrad = detail::by_default(false);
+  detail::setting<bool> maximize = detail::by_default(false);
 };
 
 }  // namespace optim
@@ -48,6 +49,15 @@ struct sgd_rule {
   static constexpr std::string_view name = "sgd";
   using options = optim::sgd_options;
 
+  static void inherit(options& group, const options& defaults) {
+    group.lr.inherit(defaults.lr);
+    group.momentum.inherit(defaults.momentum);
+    group.dampening.inherit(defaults.dampening);
+    group.weight_decay.inherit(defaults.weight_decay);
+    // A group that turns momentum off has no use for the constructor's kind of it.
+    if (group.momentum != 0) group.nesterov.inherit(defaults.nesterov);
+    group.maximize.inherit(defaults.maximize);
+  }
   static void check(const options& o) {
     check_option(name, "lr", o.lr);
     check_option(name, "momentum", o.momentum);
@@ -64,14 +74,15 @@ struct sgd_rule {
   template <class T>
   static void update(tensor<T>& p, tensor<T> g, tensor<T>* const* moments, std::int64_t step,
                      const options& o) {
+    const double lr = o.lr, momentum = o.momentum, decay = o.weight_decay;
     if (o.maximize) g = -g;
-    if (o.weight_decay != 0) g = g + p * o.weight_decay;
-    if (o.momentum != 0) {
+    if (decay != 0) g = g + p * decay;
+    if (momentum != 0) {
       tensor<T>& velocity = *moments[0];
-      velocity = velocity * o.momentum + g * (step == 1 ? 1 : 1 - o.dampening);
-      g = o.nesterov ? tensor<T>(g + velocity * o.momentum) : velocity;
+      velocity = velocity * momentum + g * (step == 1 ? 1 : 1 - o.dampening);
+      g = o.nesterov ? tensor<T>(g + velocity * momentum) : velocity;
     }
-    p -= g * o.lr;
+    p -= g * lr;
   }
 };
 
@@ -81,6 +92,14 @@ struct adam_rule {
   static constexpr std::string_view name = Decoupled ? "adamw" : "adam";
   using options = Options;
 
+  static void inherit(options& group, const options& defaults) {
+    group.lr.inherit(defaults.lr);
+    group.betas.inherit(defaults.betas);
+    group.eps.inherit(defaults.eps);
+    group.weight_decay.inherit(defaults.weight_decay);
+    group.amsgrad.inherit(defaults.amsgrad);
+    group.maximize.inherit(defaults.maximize);
+  }
   static void check(const options& o) {
     check_option(name, "lr", o.lr);
     check_option(name, "the first beta", o.betas.first, 0, 1);
@@ -96,10 +115,10 @@ struct adam_rule {
   template <class T>
   static void update(tensor<T>& p, tensor<T> g, tensor<T>* const* moments, std::int64_t step,
                      const options& o) {
+    const double first = o.betas.first, second = o.betas.second, eps = o.eps, decay = o.weight_decay;
     if (o.maximize) g = -g;
-    if (o.weight_decay != 0 && !Decoupled) g = g + p * o.weight_decay;
-    if (o.weight_decay != 0 && Decoupled) p *= 1 - o.lr * o.weight_decay;
-    const auto [first, second] = o.betas;
+    if (decay != 0 && !Decoupled) g = g + p * decay;
+    if (decay != 0 && Decoupled) p *= 1 - o.lr * decay;
     tensor<T>& mean = *moments[0];
     tensor<T>& square = *moments[1];
     mean = mean * first + g * (1 - first);
@@ -108,7 +127,7 @@ struct adam_rule {
     // The corrections for starting from zero are scalars, so a new step is not a new graph.
     const double rate = o.lr / (1 - std::pow(first, static_cast<double>(step)));
     const double scale = 1 / std::sqrt(1 - std::pow(second, static_cast<double>(step)));
-    p -= mean * rate / (dyn::sqrt(*moments[o.amsgrad ? 2 : 1]) * scale + o.eps);
+    p -= mean * rate / (dyn::sqrt(*moments[o.amsgrad ? 2 : 1]) * scale + eps);
   }
 };
 

@@ -34,8 +34,9 @@ class step_count {
 
 namespace optimizers {
 
-/// `Rule` has the `name` of the optimizer, its `options`, `check(options)`, `moments(options)`, which names
-/// the tensors that it keeps for each parameter, and `update`. Copies of an optimizer share their state.
+/// `Rule` has the `name` of the optimizer, its `options`, `check(options)`, `inherit(group, defaults)`,
+/// `moments(options)`, which names the tensors that it keeps for each parameter, and `update`. Copies of an
+/// optimizer share their state.
 template <class Rule>
 class optimizer {
  public:
@@ -43,15 +44,17 @@ class optimizer {
 
   template <class T>
   explicit optimizer(const std::vector<parameter<T>>& parameters, const options& settings = {}) {
+    state_->defaults = settings;
     add_param_group(parameters, settings);
   }
   template <class T>
   optimizer(std::initializer_list<parameter<T>> parameters, const options& settings = {})
       : optimizer(std::vector(parameters), settings) {}
 
-  /// Adds parameters with options of their own.
+  /// Adds parameters with options of their own. Those that are left out are as in the constructor.
   template <class T>
-  void add_param_group(const std::vector<parameter<T>>& parameters, const options& settings = {}) {
+  void add_param_group(const std::vector<parameter<T>>& parameters, options settings = {}) {
+    Rule::inherit(settings, state_->defaults);
     Rule::check(settings);
     if (parameters.empty())
       fail<error>({Rule::name, ": there are no parameters; does DYN_MODULE list them?"});
@@ -116,6 +119,7 @@ class optimizer {
     std::shared_ptr<cell> moments[most_moments];
   };
   struct state {
+    options defaults;  // the constructor's
     std::vector<options> groups;
     std::vector<entry> entries;
   };
@@ -125,7 +129,7 @@ class optimizer {
     explicit saved_form(state& whole) : all(whole) {
       for (const options& group : all.groups)
         rates.emplace_back(access::wrap<tensor<double>>(
-            scalar_tensor(dtype::float64, std::bit_cast<std::uint64_t>(group.lr))));
+            scalar_tensor(dtype::float64, std::bit_cast<std::uint64_t, double>(group.lr))));
     }
     using dyn_parameter_type = void;
     void dyn_visit(const std::string& /*key*/, module_visitor& visitor) const {
@@ -146,12 +150,13 @@ class optimizer {
   /// Refuses a rate or a count of steps that no run could have saved. Loading reports the other faults.
   static void check_numbers(const tensor_map& own, const tensor_map& given) {
     for (const auto& [key, value] : given) {
-      if (!own.contains(key) || value.rank() != 0) continue;
+      if (!own.contains(key) || value.numel() != 1) continue;
       if (key.ends_with(".lr") && value.is_floating_point()) {
         const any_tensor rate = convert_floating(conversions<Rule>, value, dtype::float64);
         check_option(Rule::name, key, rate.as<later<double, Rule>>().item());
-      } else if (key.ends_with(".step") && value.dtype() == dtype::int64) {
-        const std::int64_t steps = value.template as<later<std::int64_t, Rule>>().item();
+      } else if (key.ends_with(".step")) {
+        const std::optional<any_tensor> count = fitted_to<Rule>(value, own.at(key));
+        const std::int64_t steps = count ? count->template as<later<std::int64_t, Rule>>().item() : 0;
         check_option(Rule::name, key, static_cast<double>(steps), 0, 0x1p62);
       }
     }
