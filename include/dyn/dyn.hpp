@@ -5,6 +5,14 @@
 #error "dyn needs C++20: compile with -std=c++20"
 #endif
 
+// <windows.h> defines these words as macros, and the headers below use them as names.
+#pragma push_macro("near")
+#pragma push_macro("far")
+#pragma push_macro("small")
+#undef near
+#undef far
+#undef small
+
 #include <dyn/autograd/function.hpp>
 #include <dyn/autograd/gradients.hpp>
 #include <dyn/compile/allow_in_graph.hpp>
@@ -36,3 +44,7 @@
 #ifndef DYN_SEPARATE_CORE
 #include <dyn/core.hpp>
 #endif
+
+#pragma pop_macro("near")
+#pragma pop_macro("far")
+#pragma pop_macro("small")

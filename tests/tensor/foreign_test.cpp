@@ -86,12 +86,12 @@ TEST_CASE("a type with tensor_traits is an argument and a target") {
   CHECK(throws<dyn::shape_error>(LATER(doubled(plane)), {"tensor_traits", "[-2, 2]"}));
 }
 
-TEST_CASE("a proxy is a plain tensor unless the array's type fixes its sizes") {
+TEST_CASE("the proxy of an array is a plain tensor, or one of the sizes that the array's type fixes") {
   const auto is = []<class Proxy>(std::type_identity<Proxy>) {
     return dyn::compile([](auto x) { return std::same_as<decltype(x), Proxy>; });
   };
-  CHECK(is(std::type_identity<floats>{})(Eigen::VectorXf(0)));
-  CHECK(is(std::type_identity<dyn::fixed_tensor<float, 2, 2>>{})(Eigen::Matrix2f{{1, 2}, {3, 4}}));
+  CHECK(is(std::type_identity<floats>{})(Eigen::ArrayXf(0)));
+  CHECK(is(std::type_identity<dyn::fixed_tensor<float, 2, 2>>{})(Eigen::Array22f{{1, 2}, {3, 4}}));
   CHECK(is(std::type_identity<dyn::fixed_tensor<double, 2>>{})(std::array{1.0, 2.0}));
 }
 

@@ -169,7 +169,7 @@ class gradient_function {
   template <std::size_t K, class X>
   static decltype(auto) prepare(X&& x) {
     if constexpr (count<K> != 0)
-      return as_target(std::forward<X>(x));
+      return formed_like<X>(as_target(std::forward<X>(x)));
     else
       return std::forward<X>(x);
   }

@@ -12,13 +12,16 @@ namespace dyn::detail {
 template <class T, auto Extents, std::size_t... D>
 fixed_tensor<T, Extents[D]...> fixed_proxy(std::index_sequence<D...>);
 
-template <class T, class Traits>
+/// The type of the tensor that stands for an array.
+template <class T, class Traits, eigen_form Form>
 constexpr auto proxy_type() {
   if constexpr (requires { Traits::extents; }) {
-    return std::type_identity<decltype(fixed_proxy<T, Traits::extents>(
-        std::make_index_sequence<Traits::extents.size()>{}))>{};
+    using fixed =
+        decltype(fixed_proxy<T, Traits::extents>(std::make_index_sequence<Traits::extents.size()>{}));
+    // Fixed sizes tell a column from a matrix already, so only the meaning of `*` is left to remember.
+    return std::type_identity<with_form<fixed, Form == eigen_form::array ? eigen_form::none : Form>>{};
   } else {
-    return std::type_identity<tensor<T>>{};
+    return std::type_identity<tensor_in_form<T, Form>>{};
   }
 }
 
@@ -39,7 +42,7 @@ struct argument {
 
 template <class X, foreign_array Bare>
 struct argument<X, Bare> {
-  using type = typename decltype(proxy_type<foreign_element<X>, traits_of<X>>())::type;
+  using type = typename decltype(proxy_type<foreign_element<X>, traits_of<X>, form_of<Bare>>())::type;
   static type pass(call_scope& call, std::size_t position, const Bare& array) {
     return access::wrap<type>(call.lend(position, elements_of(array), fixed_sizes_tag<type>));
   }
@@ -47,7 +50,8 @@ struct argument<X, Bare> {
 
 template <class X, eigen_lazy Bare>
 struct argument<X, Bare> {
-  using type = typename decltype(proxy_type<typename Bare::Scalar, eigen_extents<Bare>>())::type;
+  using type =
+      typename decltype(proxy_type<typename Bare::Scalar, eigen_extents<Bare>, form_of<Bare>>())::type;
   static type pass(call_scope& call, std::size_t position, const Bare& expression) {
     ref<tensor_data> value = settle(dyn::from(expression)).data;
     value->fixed_sizes = fixed_sizes_tag<type>;
@@ -56,8 +60,17 @@ struct argument<X, Bare> {
   }
 };
 
+/// Such an array would stay an Eigen array in the body, which would return expressions that refer to its dead
+/// parameters.
+template <class X, lacks_scalar Bare>
+struct argument<X, Bare> {
+  static_assert((refuse_scalar<Bare>(), true));
+  using type = X&&;
+  static type pass(call_scope& /*call*/, std::size_t /*position*/, X&& x) { return std::forward<X>(x); }
+};
+
 template <class X, class Array>
-  requires foreign_array<Array>
+  requires foreign_array<Array> || lacks_scalar<Array>
 struct argument<X, std::reference_wrapper<Array>> {
   using type = Array&;
   static type pass(call_scope& /*call*/, std::size_t /*position*/, std::reference_wrapper<Array> array) {

@@ -14,13 +14,17 @@ namespace dyn {
 
 namespace detail {
 
+/// What a body gets for a carried tensor.
+template <class X>
+using body_parameter = tensor_formed_like<element_of<X>, X>;
+
 /// One carried tensor comes back as it is, and several as a tuple.
 template <class... X>
 using carried_result = std::conditional_t<sizeof...(X) == 1, std::tuple_element_t<0, std::tuple<plain<X>...>>,
                                           std::tuple<plain<X>...>>;
 
 template <class Branch, class... X>
-using result_of_branch = plain<std::invoke_result_t<Branch&, plain<X>...>>;
+using result_of_branch = plain<std::invoke_result_t<Branch&, body_parameter<X>...>>;
 
 template <class Then, class Else, class... X>
 struct both_branches {
@@ -52,8 +56,8 @@ detail::result_of_branch<Then, X...> cond(Pred&& pred, Then&& then_fn, Else&& el
   detail::flow_call call = detail::flow_of(detail::flow_kind::cond, std::forward<X>(x)...);
   call.form.has_head = true;
   call.head = detail::plain<Pred>(std::forward<Pred>(pred));
-  call.bodies[0] = detail::erased_body<detail::plain<X>...>(then_fn);
-  call.bodies[1] = detail::erased_body<detail::plain<X>...>(else_fn);
+  call.bodies[0] = detail::erased_body<detail::body_parameter<X>...>(then_fn);
+  call.bodies[1] = detail::erased_body<detail::body_parameter<X>...>(else_fn);
   return detail::unflattened<result>(detail::apply_flow(detail::toolbox<Pred>(), std::move(call)));
 }
 
@@ -62,8 +66,8 @@ template <std::same_as<bool> Pred, class Then, class Else, detail::tensor_like..
 detail::result_of_branch<Then, X...> cond(Pred pred, Then&& then_fn, Else&& else_fn, X&&... x) {
   using result = typename detail::both_branches<Then, Else, X...>::result;
   return detail::unflattened<result>(
-      pred ? detail::flattened(std::invoke(then_fn, detail::plain<X>(std::forward<X>(x))...))
-           : detail::flattened(std::invoke(else_fn, detail::plain<X>(std::forward<X>(x))...)));
+      pred ? detail::flattened(std::invoke(then_fn, detail::body_parameter<X>(std::forward<X>(x))...))
+           : detail::flattened(std::invoke(else_fn, detail::body_parameter<X>(std::forward<X>(x))...)));
 }
 
 /// `x... = body_fn(x...)` for as long as the one element of `cond_fn(x...)` is not zero. The body keeps each
@@ -71,11 +75,11 @@ detail::result_of_branch<Then, X...> cond(Pred pred, Then&& then_fn, Else&& else
 template <class Cond, class Body, detail::tensor_like... X>
   requires(sizeof...(X) != 0)
 detail::carried_result<X...> while_loop(Cond&& cond_fn, Body&& body_fn, X&&... x) {
-  static_assert(detail::tensor_like<std::invoke_result_t<Cond&, detail::plain<X>...>>,
+  static_assert(detail::tensor_like<std::invoke_result_t<Cond&, detail::body_parameter<X>...>>,
                 "dyn::while_loop: the test must return a tensor with one element, such as dyn::any(x > 0)");
   detail::flow_call call = detail::flow_of(detail::flow_kind::while_loop, std::forward<X>(x)...);
-  call.bodies[0] = detail::erased_body<detail::plain<X>...>(cond_fn);
-  call.bodies[1] = detail::erased_body<detail::plain<X>...>(body_fn);
+  call.bodies[0] = detail::erased_body<detail::body_parameter<X>...>(cond_fn);
+  call.bodies[1] = detail::erased_body<detail::body_parameter<X>...>(body_fn);
   return detail::unflattened<detail::carried_result<X...>>(
       detail::apply_flow(detail::toolbox<Body>(), std::move(call)));
 }
@@ -95,14 +99,14 @@ detail::carried_result<X...> for_loop(const Count& count, Body&& body_fn, X&&...
                   "dyn::for_loop: the count must be an integer, a size or a tensor");
     call.form.count = count;
   }
-  if constexpr (std::invocable<Body&, detail::plain<X>...>) {
-    call.bodies[0] = detail::erased_body<detail::plain<X>...>(body_fn);
+  if constexpr (std::invocable<Body&, detail::body_parameter<X>...>) {
+    call.bodies[0] = detail::erased_body<detail::body_parameter<X>...>(body_fn);
   } else {
-    static_assert(std::invocable<Body&, tensor<std::int64_t>, detail::plain<X>...>,
+    static_assert(std::invocable<Body&, tensor<std::int64_t>, detail::body_parameter<X>...>,
                   "dyn::for_loop: the body must take the carried tensors, by value or const reference, and "
                   "may take the turn's number before them, as a dyn::tensor<std::int64_t>");
     call.form.takes_index = true;
-    call.bodies[0] = detail::erased_body<tensor<std::int64_t>, detail::plain<X>...>(body_fn);
+    call.bodies[0] = detail::erased_body<tensor<std::int64_t>, detail::body_parameter<X>...>(body_fn);
   }
   return detail::unflattened<detail::carried_result<X...>>(
       detail::apply_flow(detail::toolbox<Body>(), std::move(call)));

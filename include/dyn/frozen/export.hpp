@@ -18,9 +18,9 @@ struct marked_input : example_input {
 template <class X>
 auto graph_argument(const X& x) {
   if constexpr (foreign_array<X>) {
-    return dyn::borrow(x);
+    return formed_like<X>(dyn::borrow(x));
   } else if constexpr (eigen_lazy<X>) {
-    return dyn::from(x);
+    return formed_like<X>(dyn::from(x));
   } else {
     static_assert(std::convertible_to<const X&, any_tensor>,
                   "dyn: a graph's inputs are tensors or arrays; capture any other value in the function, and "

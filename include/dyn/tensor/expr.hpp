@@ -19,6 +19,14 @@ consteval std::string_view sort_key() {
   return __PRETTY_FUNCTION__;
 }
 
+template <class X>
+inline constexpr bool is_eigen_leaf = false;
+template <class T, eigen_leaf Op>
+inline constexpr bool is_eigen_leaf<expr<T, Op>> = true;
+
+template <class T, class Expression>
+using expr_base = with_form<tensor<T>, form_of<Expression>, Expression>;
+
 }  // namespace detail
 
 /// The result of `Op` on `Args`, each a temporary's `expr`, a `tensor` for a named value, or a scalar's type.
@@ -26,7 +34,10 @@ consteval std::string_view sort_key() {
 /// It is a `tensor<T>` and holds no reference to anything, so `auto` is safe. When it is converted, assigned,
 /// returned or used as a named operand, the kernel for its type is offered to the graph.
 template <class T, class Op, class... Args>
-class expr : public tensor<T> {
+class expr : public detail::expr_base<T, expr<T, Op, Args...>> {
+  using base = detail::expr_base<T, expr>;
+  static constexpr bool has_form = detail::form_of<expr> != detail::eigen_form::none;
+
  public:
   expr(const expr&) = default;
   expr(expr&&) noexcept = default;
@@ -34,9 +45,14 @@ class expr : public tensor<T> {
   /// Lets `flag ? a + 1 : a * 2` compile, for which just one of the two types must convert to the other. As
   /// after an assignment, the type then names ops that the value may not have; their kernel is not used.
   template <class OtherOp, class... OtherArgs>
-    requires(detail::sort_key<expr<T, OtherOp, OtherArgs...>>() < detail::sort_key<expr>())
+    requires(detail::eigen_leaf<OtherOp> == detail::eigen_leaf<Op> &&
+             detail::sort_key<expr<T, OtherOp, OtherArgs...>>() < detail::sort_key<expr>())
   expr(const expr<T, OtherOp, OtherArgs...>& other)  // NOLINT(google-explicit-constructor)
-      : tensor<T>(other) {}
+      : base(tensor<T>(other)) {}
+  /// The type of an Eigen argument has no ops, so any tensor converts to it, as to a `tensor<T>`.
+  template <detail::tensor_of<T> X>
+    requires(detail::eigen_leaf<Op> && !detail::is_eigen_leaf<std::remove_cvref_t<X>>)
+  expr(X&& x) : base(tensor<T>(std::forward<X>(x))) {}  // NOLINT(google-explicit-constructor)
 
   // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment,performance-noexcept-move-constructor)
   expr& operator=(const expr& other) & { return operator= <const expr&>(other); }
@@ -52,10 +68,17 @@ class expr : public tensor<T> {
   std::vector<T> to_vector(std::source_location where = std::source_location::current()) const {
     return settled().to_vector(where);
   }
-  tensor<T> operator[](const index_item& item) const { return settled()[item]; }
-  using tensor<T>::index;
+  using base::index;
+  using base::operator[];
+  tensor<T> operator[](const index_item& item) const
+    requires(!has_form)
+  {
+    return settled()[item];
+  }
   tensor<T> index(std::initializer_list<index_item> items,
-                  std::source_location where = std::source_location::current()) const {
+                  std::source_location where = std::source_location::current()) const
+    requires(!has_form)
+  {
     return settled().index(items, where);
   }
 
@@ -80,6 +103,8 @@ template <class X>
 inline constexpr bool is_fixed = false;
 template <class T, std::int64_t... Sizes>
 inline constexpr bool is_fixed<fixed_tensor<T, Sizes...>> = true;
+template <class Fixed, eigen_form Form>
+inline constexpr bool is_fixed<eigen_forms::formed<Fixed, Form>> = true;
 
 template <class X>
 struct absorbed_type {
@@ -88,12 +113,18 @@ struct absorbed_type {
 template <tensor_like X>
   requires(!is_fixed<std::remove_cvref_t<X>> && !is_expr<std::remove_cv_t<X>>)
 struct absorbed_type<X> {
-  using type = tensor<element_of<X>>;
+  using type = tensor_formed_like<element_of<X>, X>;
 };
 /// How an operand appears in an expression's type. A named expression is a leaf, so that types end with their
 /// statement and a shared value is computed once.
 template <class X>
 using absorbed = typename absorbed_type<X>::type;
+
+/// The tensor, with the form in Eigen that an `X` has. It is for passing an argument on to a user's function.
+template <class X, class T>
+tensor_formed_like<T, X> formed_like(tensor<T> value) {
+  return value;
+}
 
 /// The tree of the kernel that computes an operand. Specialised for pointwise expressions.
 template <class X>
@@ -116,6 +147,7 @@ constexpr std::size_t count_ops(boost::hana::basic_type<X> /*leaf*/, Counts /*co
   return 0;
 }
 template <class T, class Op, class... Args, class Counts>
+  requires(!eigen_leaf<Op>)
 constexpr std::size_t count_ops(boost::hana::basic_type<expr<T, Op, Args...>> /*tree*/, Counts counts) {
   return boost::hana::fold_left(
       boost::hana::make_basic_tuple(boost::hana::basic_type<Args>{}...),

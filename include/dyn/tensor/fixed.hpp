@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <dyn/tensor/eigen_members.hpp>
 #include <dyn/tensor/tensor.hpp>
 
 namespace dyn {
@@ -49,6 +50,8 @@ inline constexpr static_shape static_shape_of<fixed_tensor<T, Sizes...>> = [] {
   (known.sizes.push_back(Sizes), ...);
   return known;
 }();
+template <class Fixed, eigen_form Form>
+inline constexpr static_shape static_shape_of<eigen_forms::formed<Fixed, Form>> = static_shape_of<Fixed>;
 
 }  // namespace detail
 
@@ -79,7 +82,7 @@ class fixed_tensor : public tensor<T> {
     return *this;
   }
 
- private:
+ protected:
   friend struct detail::access;
   fixed_tensor() = default;
 };

@@ -52,20 +52,33 @@ tensor<detail::foreign_element<X>> borrow(X&& array) {
   return detail::access::wrap<tensor<detail::foreign_element<X>>>(std::move(data));
 }
 
+/// These two only say why the array cannot be a tensor.
+template <detail::lacks_scalar X>
+auto from(const X& /*array*/) {
+  detail::refuse_scalar<X>();
+}
+template <detail::lacks_scalar X>
+auto borrow(X&& /*array*/) {
+  detail::refuse_scalar<X>();
+}
+
 /// A read-only Eigen matrix over a tensor's elements, which it keeps alive and unchanged.
 template <element T>
-class eigen_view : public Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>, Eigen::Unaligned,
-                                     Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>> {
+class eigen_view : public Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor>,
+                                     Eigen::Unaligned, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>> {
  public:
   using kept_tensor = tensor<T>;
 
   /// `matrix` has rank 2 and positive strides.
   eigen_view(tensor<T> owner, const detail::array_ref& matrix)
-      : eigen_view::Map(reinterpret_cast<const T*>(matrix.data), matrix.sizes[0], matrix.sizes[1],
-                        {matrix.strides[1], matrix.strides[0]}),
+      : eigen_view::Map(reinterpret_cast<const T*>(matrix.data), as_index(matrix.sizes[0]),
+                        as_index(matrix.sizes[1]),
+                        {as_index(matrix.strides[1]), as_index(matrix.strides[0])}),
         owner_(std::move(owner)) {}
 
  private:
+  static Eigen::Index as_index(std::int64_t number) { return static_cast<Eigen::Index>(number); }
+
   tensor<T> owner_;
 };
 
@@ -88,6 +101,12 @@ eigen_view<detail::element_of<X>> to_eigen(const X& t,
   for (std::size_t d = matrix.sizes.size(); d < 2; ++d) matrix.sizes.push_back(1);
   for (std::size_t d = 0; d < 2; ++d)
     matrix.strides[d] = matrix.sizes[d] > 1 ? std::max<std::int64_t>(matrix.strides[d], 1) : 1;
+  // EIGEN_DEFAULT_DENSE_INDEX_TYPE may make Eigen's indices narrower than ours.
+  constexpr std::int64_t most = std::numeric_limits<Eigen::Index>::max();
+  if ((matrix.sizes[0] - 1) * matrix.strides[0] + (matrix.sizes[1] - 1) * matrix.strides[1] >= most) {
+    detail::fail<shape_error>({"to_eigen: the shape ", extents_of(t.shape()),
+                               " spans more elements than Eigen::Index can count; pass it in parts"});
+  }
   return {std::move(owner), matrix};
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <dyn/core/eigen.hpp>
 #include <dyn/core/shape.hpp>
+#include <dyn/tensor/eigen_form.hpp>
 #include <span>
 #include <vector>
 
@@ -40,9 +41,35 @@ concept foreign_array = element<foreign_element<X>>;
 template <class Derived>
 Derived* eigen_type(const Eigen::DenseBase<Derived>*);
 
+/// An Eigen matrix, array or expression of any scalar type.
 template <class X>
-concept eigen_dense = requires(std::remove_cvref_t<X>* x) { detail::eigen_type(x); } &&
-                      element<typename std::remove_cvref_t<X>::Scalar>;
+concept eigen_of_any_scalar = requires(std::remove_cvref_t<X>* x) { detail::eigen_type(x); };
+
+template <class X>
+concept eigen_dense = eigen_of_any_scalar<X> && element<typename std::remove_cvref_t<X>::Scalar>;
+
+template <eigen_dense X>
+inline constexpr eigen_form form_of<X> =
+    !std::same_as<typename Eigen::internal::traits<typename X::PlainObject>::XprKind, Eigen::MatrixXpr>
+        ? (X::IsVectorAtCompileTime ? eigen_form::none : eigen_form::array)
+    : X::ColsAtCompileTime == 1 ? eigen_form::column
+    : X::RowsAtCompileTime == 1 ? eigen_form::row
+                                : eigen_form::matrix;
+
+/// An Eigen array, or one of its Tensor module, whose scalar is no element type and that has no traits.
+template <class X>
+concept lacks_scalar =
+    (eigen_of_any_scalar<X> || requires { std::remove_cvref_t<X>::NumIndices; }) &&
+    !element<std::remove_const_t<typename std::remove_cvref_t<X>::Scalar>> && !foreign_array<X>;
+
+template <class X>
+constexpr void refuse_scalar() {
+  static_assert(
+      !lacks_scalar<X>,
+      "dyn: this Eigen array has a scalar type that dyn lacks. The element types are bool, uint8_t, "
+      "int32_t, int64_t, float, double, half and bfloat16: convert it with .cast<T>(), or take .real() "
+      "and .imag() of a complex one. To give a compiled function the array itself, pass std::ref(array)");
+}
 
 /// An Eigen expression whose elements are not in memory.
 template <class X>

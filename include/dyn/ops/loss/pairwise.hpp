@@ -119,6 +119,7 @@ struct binary_cross_entropy_with_logits {
   detail::loss_expr<op::name, X, Y> name(X&& input, Y&& target, std::string_view reduction = "mean",       \
                                          optional_tensor<detail::loss_element<X, Y>> weight = {},          \
                                          std::source_location where = std::source_location::current()) {   \
+    detail::check_columns(#name, input, target);                                                           \
     const sym_int attributes[] = {detail::reduction_named(#name, reduction), weight.value.has_value()};    \
     const detail::given_operands operands(                                                                 \
         {detail::tensor_operand(std::forward<X>(input)), detail::tensor_operand(std::forward<Y>(target))}, \
@@ -142,6 +143,7 @@ detail::loss_expr<op::huber_loss, X, Y> huber_loss(
     optional_tensor<detail::loss_element<X, Y>> weight = {},
     std::source_location where = std::source_location::current()) {
   if (!(delta > 0)) detail::fail<error>({"huber_loss: delta is ", delta, ", but must be positive"});
+  detail::check_columns("huber_loss", input, target);
   const sym_int attributes[] = {detail::reduction_named("huber_loss", reduction), weight.value.has_value()};
   const detail::given_operands operands(
       {detail::tensor_operand(std::forward<X>(input)), detail::tensor_operand(std::forward<Y>(target)),

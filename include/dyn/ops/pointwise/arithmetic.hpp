@@ -73,7 +73,16 @@ DYN_BINARY_FUNCTION(sub)
 DYN_BINARY_OPERATOR(-, sub)
 /// `a * b`, element by element; the matrix product is `matmul`.
 DYN_BINARY_FUNCTION(mul)
-DYN_BINARY_OPERATOR(*, mul)
+template <class A, class B>
+  requires detail::operands<A, B> && (!detail::matrix_product_in_eigen<A, B>)
+detail::pointwise_expr<op::mul, A, B> operator*(A&& a, B&& b) {
+  return detail::apply_pointwise<op::mul>({}, std::forward<A>(a), std::forward<B>(b));
+}
+template <detail::tensor_like A, detail::tensor_like B,
+          class Advice = detail::says<"dyn: " DYN_MATRIX_PRODUCT_ADVICE>>
+  requires detail::matrix_product_in_eigen<A, B>
+void operator*(A&&, B&&) = DYN_DELETE_BECAUSE("dyn: " DYN_MATRIX_PRODUCT_ADVICE);
+DYN_OVERRIDABLE_OPERATOR(*, mul)
 /// `a / b`. Integers become `float`.
 DYN_BINARY_FUNCTION(div)
 DYN_BINARY_OPERATOR(/, div)

@@ -121,6 +121,7 @@ pointwise_expr<Op, X...> apply_pointwise(location where, X&&... x) {
   static_assert(
       !(static_shape{} | ... | static_shape_of<absorbed<X>>).clashes,
       "dyn: the sizes that these operands' types fix do not broadcast; each pair must be equal or hold a 1");
+  check_columns(Op::name, x...);
   if constexpr ((std::same_as<std::remove_cvref_t<X>, sym_int> || ...)) {
     const auto is_symbolic = []<class Y>([[maybe_unused]] const Y& y) {
       if constexpr (std::same_as<Y, sym_int>) return y.is_symbolic();
