@@ -24,6 +24,7 @@ TEST_CASE("* does not compile where Eigen would take a matrix product, and does 
     CHECK((refused(dyn::cast<double>(a), a) && refused(mul(a, a), a)));
     CHECK((refused(a[0], v) && refused(a[slice(0, 1)], a) && refused(a, a.index({slice(), 1}))));
     CHECK((refused(named.index({slice(), slice(0, 1)}), a) && refused(a.index({0, slice()}), a)));
+    CHECK((refused(reshape(a, {1, 4}), a) && refused(a, select(a, 1, 0)) && refused(a, diagonal(a))));
     CHECK(!multiplies_in_place<decltype(a), decltype(a)>);
     CHECK(!multiplies_in_place<decltype(fixed), decltype(fixed)>);
 
@@ -31,6 +32,7 @@ TEST_CASE("* does not compile where Eigen would take a matrix product, and does 
     CHECK(holds(a * declared, {2, 2}, {1, 4, 9, 16}));
     CHECK(holds(array * array, {2, 2}, {1, 4, 9, 16}));
     CHECK(holds(v * v, {25, 36}));
+    CHECK(holds(reshape(v, {2, 1}) * a, {2, 2}, {5, 10, 18, 24}));
     CHECK(holds(a[0] * a[1], {3, 8}));
     CHECK(holds(sum(a) * a, {2, 2}, {10, 20, 30, 40}));
     CHECK(holds(a.index({1, std::int64_t{0}}) * a, {2, 2}, {3, 6, 9, 12}));

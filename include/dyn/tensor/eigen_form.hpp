@@ -74,8 +74,9 @@ constexpr eigen_form form_after(std::string_view op, eigen_form a, eigen_form b)
   if (op == "matmul" || op == "solve") return product_form(a, b);
   if (op == "outer") return is_vector_form(a) && is_vector_form(b) ? matrix : none;
   if (op == "diag_embed") return is_vector_form(a) ? matrix : none;
-  if (op == "diagonal") return a == matrix ? column : none;
-  if (op == "tile") return has_two_dimensions(a) ? a : none;
+  if (op == "diagonal" || op == "flatten" || op == "select") return a == matrix ? column : none;
+  // A vector is reshaped in order to broadcast it, so it becomes a plain tensor.
+  if (op == "tile" || op == "reshape") return has_two_dimensions(a) ? a : none;
   return none;
 }
 
