@@ -91,11 +91,12 @@ constexpr eigen_form form_of_part(eigen_form whole, bool slices_rows, bool slice
 template <class X>
 inline constexpr eigen_form form_of = eigen_form::none;
 
+template <class T, eigen_form Form>
+inline constexpr eigen_form form_of<expr<T, eigen_forms::leaf<Form>>> = Form;
+
 template <class T, class Op, class... Args>
 inline constexpr eigen_form form_of<expr<T, Op, Args...>> = [] {
-  if constexpr (eigen_leaf<Op>) {
-    return Op::form;
-  } else if constexpr (std::same_as<T, bool> || ((form_of<Args> == eigen_form::none) && ...)) {
+  if constexpr (std::same_as<T, bool> || ((form_of<Args> == eigen_form::none) && ...)) {
     return eigen_form::none;  // multiplying by a mask is elementwise wherever it is written
   } else if constexpr (requires { Op::conditions; }) {  // only a pointwise op has that
     eigen_form all = eigen_form::none;
@@ -125,10 +126,11 @@ void check_column_against([[maybe_unused]] std::string_view op, [[maybe_unused]]
     const extents& a = access::data(matrix).view.sizes;
     const extents& b = access::data(vector).view.sizes;
     if (a.size() == 2 && b.size() == 1 && a[1] == 1 && a[0] != 1 && a[0] == b[0]) {
-      fail<shape_error>(
-          {op, ": an Eigen matrix of one column, ", a, ", and a vector, ", b,
-           ", would broadcast to a square. To pair their elements, write unsqueeze(vector, 1) or "
-           "pass the matrix as an Eigen vector; for the square, write unsqueeze(vector, 0)"});
+      constexpr std::string_view advice =
+          "To pair their elements, write unsqueeze(vector, 1) or pass the matrix as an Eigen vector; for the "
+          "square, write unsqueeze(vector, 0)";
+      fail<shape_error>({op, ": an Eigen matrix of one column, ", a, ", and a vector, ", b,
+                         ", would broadcast to a square. ", advice});
     }
   }
 }

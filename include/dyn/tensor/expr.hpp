@@ -36,7 +36,13 @@ using expr_base = with_form<tensor<T>, form_of<Expression>, Expression>;
 template <class T, class Op, class... Args>
 class expr : public detail::expr_base<T, expr<T, Op, Args...>> {
   using base = detail::expr_base<T, expr>;
-  static constexpr bool has_form = detail::form_of<expr> != detail::eigen_form::none;
+  /// A value with a form in Eigen is indexed by its base, so the members here then take a type that nothing
+  /// converts to. With a `requires` clause in its place, Clang would not let them hide those of `tensor`.
+  struct no_argument {
+    no_argument(const no_argument&) = delete;
+  };
+  template <class Parameter>
+  using if_plain = std::conditional_t<std::is_same_v<base, tensor<T>>, Parameter, const no_argument&>;
 
  public:
   expr(const expr&) = default;
@@ -70,15 +76,9 @@ class expr : public detail::expr_base<T, expr<T, Op, Args...>> {
   }
   using base::index;
   using base::operator[];
-  tensor<T> operator[](const index_item& item) const
-    requires(!has_form)
-  {
-    return settled()[item];
-  }
-  tensor<T> index(std::initializer_list<index_item> items,
-                  std::source_location where = std::source_location::current()) const
-    requires(!has_form)
-  {
+  tensor<T> operator[](if_plain<const index_item&> item) const { return settled()[item]; }
+  tensor<T> index(if_plain<std::initializer_list<index_item>> items,
+                  std::source_location where = std::source_location::current()) const {
     return settled().index(items, where);
   }
 
