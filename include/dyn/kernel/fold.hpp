@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <dyn/kernel/loop_kernel.hpp>
+#include <dyn/kernel/refold.hpp>
 #include <dyn/math/lanes.hpp>
 #include <utility>
 
@@ -91,6 +92,8 @@ class fold_kernels {
       return x;
   }
 
+  static bool is_power_of_two(double x) { return x > 0 && magnitude_bits(x) << 12 == 0; }
+
   /// Folds `count` packets of a row into one.
   DYN_RECURSIVE [[gnu::noinline]] static packet fold_packets(cursor row, std::size_t count) {
     if (count > chain * strip) {
@@ -176,8 +179,7 @@ class fold_kernels {
     return Op::combine(total_packet(a), total_packet(b))[0];
   }
 
- public:
-  static void fold_rows(const fold_block& block) {
+  DYN_INLINE static void fold_each_row(const fold_block& block) {
     const fold_block b = block;  // a local, so that the stores cannot seem to change it
     const std::size_t packets = b.columns / lanes, rest = b.columns % lanes;
     if constexpr (lanes >= strip) {
@@ -192,22 +194,25 @@ class fold_kernels {
     }
   }
 
-  static void fold_columns(const fold_block& block) {
+  DYN_INLINE static void fold_each_column(const fold_block& block) {
     const cursor top{block.in, block.factors};
     if (block.columns == 0) return;
     if (block.columns < lanes)
       return store_last(block.out, divided(fold_narrow(block, top, block.rows), block.divisor),
                         block.columns);
     std::size_t first = 0;
-    if (block.rows <= chain && block.divisor == 1) {  // the usual tile, which needs no recursion
+    if (block.rows <= chain && is_power_of_two(block.divisor)) {  // the usual tile, which needs no recursion
       const fold_block b = block;
+      const auto share = static_cast<lane>(1 / b.divisor);
       for (; first + strip * lanes <= b.columns; first += strip * lanes) {
         const std::size_t at[strip] = {0, lanes, 2 * lanes, 3 * lanes};
         packet result[strip];
         fold_few_rows(b, top.right(first), b.rows, at, result);
 #pragma GCC unroll 4
-        for (std::size_t s = 0; s < strip; ++s)
+        for (std::size_t s = 0; s < strip; ++s) {
+          if constexpr (std::floating_point<lane>) result[s] = result[s] * share;
           simd::store<T>(b.out + (first + at[s]) * sizeof(T), result[s]);
+        }
       }
     }
     // Packets past the end move back, and repeat some columns.
@@ -220,6 +225,19 @@ class fold_kernels {
       for (std::size_t s = 0; s < strip; ++s)
         simd::store<T>(block.out + at[s] * sizeof(T), divided(result[s], block.divisor));
     }
+  }
+
+  static constexpr bool can_leave_range = std::floating_point<T> && requires { Op::can_underflow; };
+
+ public:
+  static void fold_rows(const fold_block& block) {
+    fold_each_row(block);
+    if constexpr (can_leave_range) refold<Op, T, Products>::where_needed(block, true);
+  }
+
+  static void fold_columns(const fold_block& block) {
+    fold_each_column(block);
+    if constexpr (can_leave_range) refold<Op, T, Products>::where_needed(block, false);
   }
 
   [[gnu::cold]] static id trace() {

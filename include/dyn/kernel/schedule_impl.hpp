@@ -236,7 +236,7 @@ class step_writer {
   [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, span<id> operands) {
     const dim_set reduced = tiles_.translate(op.reduced);
     const dim_set inner = first_of(axes);
-    const double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
+    double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
     // A factor that is the same along a row would have to be spread out, which costs as much as the product.
     if (operands.size() == 3 &&
         (reduced == 0 || (varying(operands[1]) & varying(operands[2]) & inner) == 0)) {
@@ -244,16 +244,29 @@ class step_writer {
       operands = operands.first(2);
     }
     if (reduced == 0) return write_copy(op, axes, operands[1]);
-    fold_once(op, axes, reduced, operands);
+    const bool spans_tiles = (reduced & tiles_.cut()) != 0;
+    const auto fold = [&](span<id> these) {
+      const dim_set before = axes;
+      fold_once(op, axes, reduced, these);
+      const bool is_last = (axes & reduced) == 0;
+      if (!op.fold->averages || (is_last && !spans_tiles)) return;
+      // A mean divides each partial sum by a power of two, which is exact and keeps it from overflowing. The
+      // accumulators have range to spare for floats, but not for doubles.
+      const double terms =
+          is_last && op.item_size == accumulator_size ? divisor : count(before & ~axes, s_.tile);
+      s_.steps.back().divisor = static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(terms)));
+      divisor /= s_.steps.back().divisor;
+    };
+    fold(operands);
     const std::size_t later = s_.steps.size();
     while ((axes & reduced) != 0) {
       operands[1] = operands[0];
-      fold_once(op, axes, reduced, operands.first(2));
+      fold(operands.first(2));
     }
     const id from = operands[0];
     // A partial result lacks the axes folded so far, yet it changes from tile to tile along them.
     for (std::size_t k = later; k < s_.steps.size(); ++k) s_.steps[k].depends |= reduced;
-    if ((reduced & tiles_.cut()) == 0) {
+    if (!spans_tiles) {
       s_.steps.back().divisor = divisor;
       return write_copy(op, axes, from);
     }

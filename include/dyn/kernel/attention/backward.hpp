@@ -106,7 +106,7 @@ class backward_kernel {
     const packet factor = p_.factor();
     for (std::int64_t q = 0; q < count; q += lanes) {
       packet largest = minus_infinity<T>;
-      const packet normal = normaliser(exponentiate(weights.from(0, q), keys, largest));
+      const packet normal = normaliser(exponentiate(weights.from(0, q), keys, largest, p_.headroom()));
       packet mean = T{0};
       for (std::int64_t k = 0; k < keys; ++k)
         mean = simd::fma(gemm::load(weights.from(k, q).data), gemm::load(slopes.from(k, q).data), mean);

@@ -89,7 +89,7 @@ class forward_kernel {
                  seen(end));
         for (std::int64_t q = j; q < end; q += lanes) {
           const packet before = largest[q / lanes];
-          const packet added = exponentiate(scores.from(0, q), seen(end), largest[q / lanes]);
+          const packet added = exponentiate(scores.from(0, q), seen(end), largest[q / lanes], p_.headroom());
           const packet shrink = simd::exp(before - shift_for(largest[q / lanes]));
           total[q / lanes] = simd::fma(total[q / lanes], shrink, added);
           if (start > 0) scale_rows(sums.from(q, 0), std::min(lanes, end - q), shrink);
@@ -165,7 +165,8 @@ class forward_kernel {
     T most = own.scores[0];
     for (k = 1; k < count; ++k) most = own.scores[k] > most ? own.scores[k] : most;
     packet largest = most;
-    const T total = gemm::sum_lanes(exponentiate<T>({own.scores, lanes}, ceil_div(count, lanes), largest));
+    const T total =
+        gemm::sum_lanes(exponentiate<T>({own.scores, lanes}, ceil_div(count, lanes), largest, p_.headroom()));
     std::fill_n(own.sums, gemm::padded<T>(p_.values), T{0});
     for (k = 0; k + 4 <= count; k += 4) add_values<0, 1, 2, 3>(own, values, k);
     for (; k < count; ++k) add_values<0>(own, values, k);

@@ -3,6 +3,7 @@
 // Scores are kept with a row for each key and a query in each lane, so the softmax needs no sum across lanes.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <dyn/core/floats.hpp>
@@ -76,6 +77,10 @@ class problem {
     if (job_.attributes[has_scale] != 0) std::memcpy(&given, job_.in[scale].data, sizeof given);
     return given;
   }
+
+  /// Weights are divided by 2 to this power, which is exact and cancels when they are normalised. They then
+  /// add up to less than 1, so a weighted sum of finite values cannot overflow.
+  int headroom() const { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(keys))); }
 
   /// For one product of all the queries with all the keys or values.
   double cycles() const {
@@ -175,19 +180,19 @@ class problem {
   const array_ref* mask_;
 };
 
-/// Replaces `sizeof...(K)` packets of scores, less `shift`, with their exponentials, and returns the sum of
-/// those.
+/// Replaces `sizeof...(K)` packets of scores, less `shift`, with their exponentials over `2^headroom`, and
+/// returns the sum of those.
 ///
 /// No argument is positive, so this has half the work of `simd::exp`, and its long chains run side by side. A
 /// weight too small for a normal number is 0, which spares the products after it any slow arithmetic.
 template <std::int64_t... K, class T>
-DYN_INLINE simd::packet<T> weigh_scores(gemm::target<T> scores, simd::packet<T> shift) {
+DYN_INLINE simd::packet<T> weigh_scores(gemm::target<T> scores, simd::packet<T> shift, int headroom) {
   using packet = simd::packet<T>;
-  using layout = simd::ieee<T>;
+  const int bias = simd::ieee<T>::bias - headroom;
   constexpr auto& ln2 = simd::coefficients<T>::ln2;
-  packet x[] = {
-      simd::at_least(gemm::load(scores.from(K, 0).data) - shift, -layout::bias * std::numbers::ln2_v<T>)...};
-  const simd::whole<packet> n[] = {simd::round_product(x[K], std::numbers::log2e_v<T>, layout::bias)...};
+  packet x[] = {simd::at_least(gemm::load(scores.from(K, 0).data) - shift,
+                               static_cast<T>(-bias) * std::numbers::ln2_v<T>)...};
+  const simd::whole<packet> n[] = {simd::round_product(x[K], std::numbers::log2e_v<T>, bias)...};
   ((x[K] = simd::fma(n[K].value, -ln2[0], x[K])), ...);
   ((x[K] = simd::fma(n[K].value, -ln2[1], x[K])), ...);
   ((x[K] = simd::exp_near_zero(x[K])), ...);
@@ -199,7 +204,8 @@ DYN_INLINE simd::packet<T> weigh_scores(gemm::target<T> scores, simd::packet<T> 
 /// Turns a column of packets of scores into weights, relative to the largest score so far, which it updates.
 /// Returns their sum.
 template <class T>
-simd::packet<T> exponentiate(gemm::target<T> scores, std::int64_t rows, simd::packet<T>& largest) {
+simd::packet<T> exponentiate(gemm::target<T> scores, std::int64_t rows, simd::packet<T>& largest,
+                             int headroom) {
   // A NaN is passed over here, and reaches the sum through its own weight.
   simd::packet<T> most = largest;
   simd::packet<T> other = most;
@@ -211,8 +217,8 @@ simd::packet<T> exponentiate(gemm::target<T> scores, std::int64_t rows, simd::pa
   const simd::packet<T> shift = shift_for(largest);
   simd::packet<T> total = T{0};
   std::int64_t k = 0;
-  for (; k + 4 <= rows; k += 4) total = total + weigh_scores<0, 1, 2, 3>(scores.from(k, 0), shift);
-  for (; k < rows; ++k) total = total + weigh_scores<0>(scores.from(k, 0), shift);
+  for (; k + 4 <= rows; k += 4) total = total + weigh_scores<0, 1, 2, 3>(scores.from(k, 0), shift, headroom);
+  for (; k < rows; ++k) total = total + weigh_scores<0>(scores.from(k, 0), shift, headroom);
   return total;
 }
 

@@ -132,19 +132,26 @@ class resample_kernel {
   /// Boxes that overlap share their taps, so a wide window takes no more memory than a narrow one.
   void tabulate_boxes(const axis_filter<T>& map, bool transposed, std::int64_t stride) {
     divides_ = map.averages() && !transposed;
+    // An average scales its terms and its divisor by a power of two, which is exact and keeps the sum in
+    // range.
+    T share = 1;
+    for (std::int64_t i = 0; divides_ && i < map.targets; ++i) {
+      const T divisor = map.taps_of(i, [](std::int64_t /*source*/, T /*weight*/) {});
+      while (divisor * share > 1) share /= 2;
+    }
     for (std::int64_t i = 0; i < map.targets; ++i) {
       const T divisor = map.taps_of(i, [&](std::int64_t source, T /*weight*/) {
         const std::int64_t at = transposed ? i : source;
         row& own = rows_[transposed ? source : i];
         if (own.end == 0) own.start = at;
         own.end = at + 1;
-        taps_[at] = {at * stride, 1};
+        taps_[at] = {at * stride, share};
         ++uses_;
       });
       if (transposed)
         taps_[i] = {i * stride, 1 / divisor};
       else
-        rows_[i].divisor = divisor;
+        rows_[i].divisor = divisor * share;
     }
   }
 

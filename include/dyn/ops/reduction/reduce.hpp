@@ -26,6 +26,8 @@ namespace op {
 
 struct sum : detail::families::reduction {
   static constexpr std::string_view name = "sum";
+  /// A reduction that defines this is folded again if a partial result overflows, or with `true`, vanishes.
+  static constexpr bool can_underflow = false;
   template <class T>
   using result = std::conditional_t<detail::floating<T>, T, std::int64_t>;
   template <class T>
@@ -201,6 +203,13 @@ tensor<T> unreduced(tensor<T> value, attribute_values attributes) {
   if (attributes[1] != 0 || value.rank() == 0) return value;
   for (const std::int64_t dim : as_dims(attributes[0])) value = dyn::unsqueeze(std::move(value), dim);
   return value;
+}
+
+/// A statistic that has kept the reduced axes, as the reduction with these attributes gives it.
+template <class T>
+tensor<T> as_reduced(tensor<T> statistic, attribute_values attributes) {
+  if (attributes[1] != 0) return statistic;
+  return dyn::squeeze(std::move(statistic), as_dims(attributes[0]));
 }
 
 template <>

@@ -1,7 +1,8 @@
-// Running sums and products, and the product. No derivative here divides, so each is right at a zero.
+// Running sums and products, and the product. Their derivatives multiply, so each is right at a zero.
 #pragma once
 
 #include <dyn/kernel/scan.hpp>
+#include <dyn/ops/pointwise/rounding.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
 
 namespace dyn {
@@ -42,6 +43,7 @@ struct exclusive_cumprod : linear_scan {
 
 struct prod : sum {
   static constexpr std::string_view name = "prod";
+  static constexpr bool can_underflow = true;
   template <class T>
   using kernels = prod;
   template <class Lane>
@@ -135,6 +137,17 @@ struct derivative<op::linear_scan> {
 template <>
 struct derivative<op::exclusive_cumprod> : derivative<op::linear_scan> {};
 
+/// `others` is `whole / x`, found without dividing as the product of what lies before each element and what
+/// lies after it. One of those two can be out of range where `whole` is not, and there this divides.
+template <class T>
+tensor<T> quotient_where_lost(const tensor<T>& others, const tensor<T>& whole, const tensor<T>& x) {
+  const auto is_ordinary = [](const tensor<T>& value) -> tensor<bool> {
+    return dyn::logical_and(dyn::isfinite(value), value != 0);
+  };
+  const tensor<bool> lost = dyn::logical_and(!is_ordinary(others), is_ordinary(whole));
+  return dyn::where(lost, whole / dyn::where(lost, x, 1), others);
+}
+
 template <>
 struct derivative<op::cumprod> {
   static constexpr unsigned reads[] = {reads_operand(0)};
@@ -144,7 +157,10 @@ struct derivative<op::cumprod> {
     const tensor<T> x = step.operand<T>(0);
     const tensor<T> g = step.grad<T>();
     const tensor<T> later = exclusive_scan<op::linear_scan>(dim, true, x, tensor<T>(g * x));
-    step.give(0, (g + later) * exclusive_scan<op::exclusive_cumprod>(dim, false, x));
+    const tensor<T> before = exclusive_scan<op::exclusive_cumprod>(dim, false, x);
+    const dims axis = dim.value();
+    const tensor<T> whole = dyn::flip(dyn::cumsum(dyn::flip(before * x * g, axis), dim.value()), axis);
+    step.give(0, quotient_where_lost<T>((g + later) * before, whole, x));
   }
 };
 
@@ -154,15 +170,18 @@ struct derivative<op::prod> {
   static constexpr unsigned reads[] = {reads_operand(0)};
   template <class T>
   static void backward(backward_step& step) {
-    tensor<T> g = unreduced(step.grad<T>(), step.attributes);
-    tensor<T> x = step.operand<T>(0);
-    for (std::int64_t previous = -1; const std::int64_t dim : as_dims(step.attributes[0])) {
-      if (previous >= 0) x = dyn::prod(x, previous, true);
-      g = exclusive_scan<op::exclusive_cumprod>(dim, false, x) *
-          exclusive_scan<op::exclusive_cumprod>(dim, true, x) * g;
+    const dims axes = as_dims(step.attributes[0]);
+    const tensor<T> x = step.operand<T>(0);
+    tensor<T> others = as_tensor(T{1});
+    tensor<T> rest = x;
+    for (std::int64_t previous = -1; const std::int64_t dim : axes) {
+      if (previous >= 0) rest = dyn::prod(rest, previous, true);
+      others = exclusive_scan<op::exclusive_cumprod>(dim, false, rest) *
+               exclusive_scan<op::exclusive_cumprod>(dim, true, rest) * others;
       previous = dim;
     }
-    step.give(0, g);
+    others = quotient_where_lost<T>(others, dyn::prod(x, axes, true), x);
+    step.give(0, others * unreduced(step.grad<T>(), step.attributes));
   }
 };
 
