@@ -127,6 +127,7 @@ TEST_CASE("a loaded graph rounds where the function did") {
       },
       h, odd);
   CHECK(runs_alike(mixed.graph(), {h, odd}));
+  CHECK(runs_alike(mixed.graph(), {h, longs{2049, 70000}}));
   CHECK(runs_alike(dyn::gradient_graph(
                        dyn::export_graph([](const halves& a) { return dyn::tile(a * a, {2}); }, h).graph()),
                    {halves{dyn::half(1), dyn::half(3)}, dyn::tile(h, {2})}));

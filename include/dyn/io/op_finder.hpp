@@ -220,7 +220,9 @@ class op_finder {
       const std::optional<dtype> wanted = wanted_type(entry, rules[k], node, k);
       if (!wanted) return nullptr;
       const dtype given = node.operands[k].type;
-      const bool is_rounded = rules[k] == operand_rule::rounded && !node.operands[k].is_scalar;
+      const bool keeps_range = (given == dtype::int32 || given == dtype::int64) && is_floating(*wanted);
+      const bool is_rounded =
+          rules[k] == operand_rule::rounded && !node.operands[k].is_scalar && !keeps_range;
       const dtype stop = is_rounded ? node.operands_as.value_or(own) : given;
       const op_info* promotion = cast(*wanted, stop);
       if (stop != given) promotion = &shared.with_casts(*cast(stop, given), {}, promotion);

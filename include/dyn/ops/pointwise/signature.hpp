@@ -30,8 +30,18 @@ struct pointwise_signature<Op, std::index_sequence<Slots...>, Args...> {
       type_named<common_type({type_of_operand<Args>()...}, Op::conditions)>>;
   using result = typename Op::template result<compute>;
 
+  /// A bit for each operand that is a tensor of integers which a 16-bit float could not hold, such as a
+  /// count. The lanes of a 16-bit float are `float`, so such an operand is converted to that.
+  static constexpr unsigned large_integers =
+      ((tensor_like<Args> &&
+                (type_of_operand<Args>().type == dtype::int32 || type_of_operand<Args>().type == dtype::int64)
+            ? 1U << Slots
+            : 0U) |
+       ... | 0U);
   template <std::size_t Slot>
-  using slot_type = std::conditional_t<has(Op::conditions, Slot), bool, compute>;
+  using slot_type =
+      std::conditional_t<has(Op::conditions, Slot), bool,
+                         std::conditional_t<has(large_integers, Slot), widened<compute>, compute>>;
   template <std::size_t Slot>
   using stored = stored_scalar<slot_type<Slot>>;
 
@@ -128,8 +138,9 @@ pointwise_expr<Op, X...> apply_pointwise(location where, X&&... x) {
       return false;
     };
     const auto as_operand = []<class Y>(Y&& y) -> decltype(auto) {
+      constexpr bool keeps_range = Op::wide_scalars && narrow_float<typename types::compute>;
       if constexpr (std::same_as<std::remove_cvref_t<Y>, sym_int>)
-        return symbolic_scalar<typename types::compute>(y);
+        return symbolic_scalar<std::conditional_t<keeps_range, std::int64_t, typename types::compute>>(y);
       else
         return std::forward<Y>(y);
     };
