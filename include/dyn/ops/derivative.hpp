@@ -24,6 +24,14 @@ struct no_derivative {};
 template <class Op>
 struct derivative : no_derivative {};
 
+/// Stands for `Op` on half or bfloat16. An op whose derivative reads its result specialises `derivative` for
+/// this too, since that result has been rounded to 16 bits and may have overflowed.
+template <class Op>
+struct on_narrow_floats {};
+
+template <class Op>
+concept has_derivative = !std::derived_from<derivative<Op>, no_derivative>;
+
 /// `Scalars` has a bit for each operand that is a C++ scalar. Only a pointwise op's `backward` can take it.
 template <class Op, class T, unsigned Scalars = 0>
 inline constexpr derivative_rule derivative_rule_of = [] {
@@ -40,7 +48,9 @@ inline constexpr derivative_rule derivative_rule_of = [] {
 /// What goes into `op_info::derivative` for an op that computes in `T`.
 template <class Op, class T, unsigned Scalars = 0>
 constexpr const derivative_rule* derivative_for() {
-  if constexpr (floating<T> && !std::derived_from<derivative<Op>, no_derivative>)
+  if constexpr (narrow_float<T> && has_derivative<on_narrow_floats<Op>>)
+    return &derivative_rule_of<on_narrow_floats<Op>, float, Scalars>;
+  else if constexpr (floating<T> && has_derivative<Op>)
     return &derivative_rule_of<Op, widened<T>, Scalars>;
   else
     return nullptr;

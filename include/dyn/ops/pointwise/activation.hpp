@@ -70,8 +70,21 @@ tensor<T> gated_curvature(const tensor<T>& x, const tensor<T>& v, const First& f
   return rise + rise + bend * tilt * first + bend * second;
 }
 
+/// Past these bounds both forms of `gelu` are straight, and a power of `x` could overflow and meet a zero.
 template <class T>
-tensor<T> gelu_tanh_curvature(const tensor<T>& x) {
+tensor<T> within_bend(const tensor<T>& x) {
+  return hardtanh(x, -40, 40);
+}
+
+template <class T>
+tensor<T> gelu_curvature(const tensor<T>& at) {
+  const tensor<T> x = within_bend(at), square = x * x;
+  return exp(square * T{-0.5}) * (T{2} - square) * simd::inv_sqrt_2pi<T>;
+}
+
+template <class T>
+tensor<T> gelu_tanh_curvature(const tensor<T>& at) {
+  const tensor<T> x = within_bend(at);
   constexpr T linear = simd::gelu_tanh_linear<T>, cubic = simd::gelu_tanh_cubic<T>;
   const tensor<T> square = x * x, first = square * (3 * cubic) + linear, second = x * (6 * cubic);
   return gated_curvature<T>(x, x * (square * cubic + linear), first, second);
@@ -99,7 +112,7 @@ DYN_UNARY_OP(silu, floating_only, 14, simd::silu(x), times_slope<op::silu_backwa
 /// `x * tanh(softplus(x))`.
 DYN_UNARY_OP(mish, floating_only, 17, simd::mish(x), g * mish_slope(x))
 /// `x * clamp(x + 3, 0, 6) / 6`.
-DYN_UNARY_OP(hardswish, floating_only, 6, x * simd::at_most(simd::at_least(x + 3, 0), 6) / 6,
+DYN_UNARY_OP(hardswish, floating_only, 6, simd::select(x >= 3, x, x * simd::at_least(x + 3, 0) / 6),
              where(x <= T{-3}, T{0}, where(x < T{3}, g * (x / T{3} + T{0.5}), g)))
 // clang-format on
 
@@ -168,8 +181,7 @@ DYN_OVERRIDABLE(hardtanh)
 DYN_DERIVATIVE(op::softplus, where(x * b > c, g, g * sigmoid(x * b)))
 DYN_DERIVATIVE(detail::families::either_gelu,
                b ? times_slope<op::gelu_tanh_backward>(g, x) : times_slope<op::gelu_backward>(g, x))
-DYN_DERIVATIVE(op::gelu_backward, times_slope<op::gelu_backward>(g, b),
-               g * a * exp(b * b * T{-0.5}) * (T{2} - b * b) * simd::inv_sqrt_2pi<T>)
+DYN_DERIVATIVE(op::gelu_backward, times_slope<op::gelu_backward>(g, b), g * a * gelu_curvature(b))
 DYN_DERIVATIVE(op::gelu_tanh_backward, times_slope<op::gelu_tanh_backward>(g, b), g * a * gelu_tanh_curvature(b))
 DYN_DERIVATIVE(op::silu_backward, times_slope<op::silu_backward>(g, b), g * a * gated_curvature(b, b, T{1}, T{0}))
 DYN_DERIVATIVE(op::leaky_relu, where(x > T{0}, g, g * b))

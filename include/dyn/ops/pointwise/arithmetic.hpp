@@ -94,7 +94,7 @@ DYN_UNARY_FUNCTION(square)
 DYN_UNARY_OP(neg, numeric, 1, -x, -g)
 DYN_UNARY_OPERATOR(-, neg)
 /// `1 / x`.
-DYN_UNARY_OP(reciprocal, real, 4, 1 / x, -g * (y * y))
+DYN_UNARY_OP(reciprocal, real, 4, 1 / x, -g * y * y)
 // clang-format on
 
 /// `a + alpha * b`.

@@ -108,7 +108,8 @@ detail::pointwise_expr<op::div, A, B> div(A&& a, B&& b, std::nullopt_t /*roundin
 DYN_DERIVATIVE(detail::families::rounded_div, {})
 DYN_DERIVATIVE(op::floor_divide, {})
 DYN_DERIVATIVE(op::remainder, g, -g * floor_divide(a, b))
-DYN_DERIVATIVE(op::fmod, g, -g * trunc(a / b))
+// The quotient comes from the remainder, since a / b itself may round up to the next integer.
+DYN_DERIVATIVE(op::fmod, g, -g * round((a - y) / b))
 // clang-format on
 
 }  // namespace dyn

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/kernel/term.hpp>
-#include <dyn/ops/apply.hpp>
+#include <dyn/ops/pointwise/signature.hpp>
 
 namespace dyn::detail {
 
@@ -55,13 +55,36 @@ auto formula_operand([[maybe_unused]] backward_step& step) {
   else
     return step.operand<S>(K);
 }
-template <class T, unsigned Reads>
+/// The result of a pointwise op if `Reads` names it. With `Recomputes`, the op is applied again to its one or
+/// two operands.
+template <class Op, class T, unsigned Scalars, unsigned Reads, bool Recomputes>
 auto formula_result([[maybe_unused]] backward_step& step) {
+  constexpr unsigned all = ~0U;
   if constexpr ((Reads & reads_result) == 0)
     return nullptr;
-  else
+  else if constexpr (!Recomputes)
     return step.result<T>();
+  else if constexpr (requires(simd::packet<T> x) { Op::apply(x); })
+    return tensor<T>(apply_pointwise<Op>({}, step.operand<T>(0)));
+  else
+    return tensor<T>(apply_pointwise<Op>({}, formula_operand<Op, T, Scalars, 0, all>(step),
+                                         formula_operand<Op, T, Scalars, 1, all>(step)));
 }
+
+/// On 16-bit floats, a formula that names the result gets one that is computed again in `float`.
+template <class Op>
+  requires(derivative<Op>::names_result)
+struct derivative<on_narrow_floats<Op>> {
+  static constexpr unsigned with_operands(unsigned named) {
+    return (named & reads_result) != 0 ? reads_operand(0) | reads_operand(1) : named;
+  }
+  static constexpr unsigned reads[] = {with_operands(derivative<Op>::reads[0]),
+                                       with_operands(derivative<Op>::reads[1])};
+  template <class T, unsigned Scalars>
+  static void backward(backward_step& step) {
+    derivative<Op>::template backward<T, Scalars, true>(step);
+  }
+};
 
 [[gnu::noinline]] inline void give_handle(backward_step& step, std::size_t k, const tensor_handle& gradient) {
   step.give(k, access::wrap<any_tensor>(tensor_handle(gradient)));
@@ -76,25 +99,26 @@ void give_partial(backward_step& step, std::size_t k, const X& gradient) {
 }  // namespace dyn::detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and whole expressions
-#define DYN_PARTIAL(type, k, formula)                                                    \
-  if constexpr (!has(Scalars, k) && std::string_view(#formula) != "{}") {                \
-    if (step.wants(k)) {                                                                 \
-      constexpr unsigned named = reads_of(#formula);                                     \
-      [[maybe_unused]] const tensor<T> g = step.grad<T>();                               \
-      [[maybe_unused]] const auto a = formula_operand<type, T, Scalars, 0, named>(step); \
-      [[maybe_unused]] const auto b = formula_operand<type, T, Scalars, 1, named>(step); \
-      [[maybe_unused]] const auto c = formula_operand<type, T, Scalars, 2, named>(step); \
-      [[maybe_unused]] const auto d = formula_operand<type, T, Scalars, 3, named>(step); \
-      [[maybe_unused]] const auto& x = a;                                                \
-      [[maybe_unused]] const auto y = formula_result<T, named>(step);                    \
-      give_partial(step, k, formula);                                                    \
-    }                                                                                    \
+#define DYN_PARTIAL(type, k, formula)                                                            \
+  if constexpr (!has(Scalars, k) && std::string_view(#formula) != "{}") {                        \
+    if (step.wants(k)) {                                                                         \
+      constexpr unsigned named = reads_of(#formula);                                             \
+      [[maybe_unused]] const tensor<T> g = step.grad<T>();                                       \
+      [[maybe_unused]] const auto a = formula_operand<type, T, Scalars, 0, named>(step);         \
+      [[maybe_unused]] const auto b = formula_operand<type, T, Scalars, 1, named>(step);         \
+      [[maybe_unused]] const auto c = formula_operand<type, T, Scalars, 2, named>(step);         \
+      [[maybe_unused]] const auto d = formula_operand<type, T, Scalars, 3, named>(step);         \
+      [[maybe_unused]] const auto& x = a;                                                        \
+      [[maybe_unused]] const auto y = formula_result<type, T, Scalars, named, Recomputes>(step); \
+      give_partial(step, k, formula);                                                            \
+    }                                                                                            \
   }
 #define DYN_PARTIALS(type, first, second, third, ...)                                            \
   template <>                                                                                    \
   struct detail::derivative<type> {                                                              \
     static constexpr unsigned reads[] = {reads_of(#first), reads_of(#second), reads_of(#third)}; \
-    template <class T, unsigned Scalars>                                                         \
+    static constexpr bool names_result = ((reads[0] | reads[1]) & reads_result) != 0;            \
+    template <class T, unsigned Scalars, bool Recomputes = false>                                \
     static void backward([[maybe_unused]] backward_step& step) {                                 \
       DYN_PARTIAL(type, 0, first) DYN_PARTIAL(type, 1, second) DYN_PARTIAL(type, 2, third)       \
     }                                                                                            \

@@ -16,11 +16,11 @@ namespace dyn {
 /// The square root; NaN below 0.
 DYN_UNARY_OP(sqrt, real, 5, simd::sqrt(x), g / (y + y))
 /// `1 / sqrt(x)`.
-DYN_UNARY_OP(rsqrt, real, 9, simd::rsqrt(x), g * T{-0.5} * (y * y * y))
+DYN_UNARY_OP(rsqrt, real, 9, simd::rsqrt(x), g * T{-0.5} * y * y * y)
 /// e to the power `x`.
 DYN_UNARY_OP(exp, real, 9, simd::exp(x), g * y)
 /// `exp(x) - 1`, which stays accurate near 0.
-DYN_UNARY_OP(expm1, real, 11, simd::expm1(x), g * (y + T{1}))
+DYN_UNARY_OP(expm1, real, 11, simd::expm1(x), g * exp(x))
 /// 2 to the power `x`.
 DYN_UNARY_OP(exp2, real, 9, simd::exp2(x), g * y * std::numbers::ln2_v<T>)
 /// The natural logarithm; NaN below 0.
@@ -28,9 +28,9 @@ DYN_UNARY_OP(log, real, 11, simd::log(x), g / x)
 /// `log(1 + x)`, which stays accurate near 0.
 DYN_UNARY_OP(log1p, real, 18, simd::log1p(x), g / (x + T{1}))
 /// The logarithm to the base 2.
-DYN_UNARY_OP(log2, real, 22, simd::log2(x), g / (x * std::numbers::ln2_v<T>))
+DYN_UNARY_OP(log2, real, 22, simd::log2(x), g * std::numbers::log2e_v<T> / x)
 /// The logarithm to the base 10.
-DYN_UNARY_OP(log10, real, 22, simd::log10(x), g / (x * std::numbers::ln10_v<T>))
+DYN_UNARY_OP(log10, real, 22, simd::log10(x), g * std::numbers::log10e_v<T> / x)
 /// `log(exp(a) + exp(b))`, without overflow.
 DYN_BINARY_OP(logaddexp, real, 26, simd::logaddexp(a, b), g * sigmoid(a - b), g * sigmoid(b - a))
 // clang-format on
@@ -121,9 +121,11 @@ detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
 DYN_OVERRIDABLE(pow)
 
 // clang-format off
-// x^0 and 0^b are constant, which the general formulas would make NaN.
-DYN_DERIVATIVE(op::pow, where(b == T{0}, T{0}, g * (b * pow(a, b - T{1}))),
-                        g * where(logical_and(a == T{0}, b >= T{0}), T{0}, y * log(as_tensor(a))))
+// x^0 and 0^b are constant, which the general formulas would make NaN. A base of 1 stands in there, so that the
+// formulas still have the right derivatives of their own everywhere else.
+DYN_DERIVATIVE(op::pow,
+               g * (b * pow(where(logical_and(b == T{0}, !isfinite(reciprocal(a))), T{1}, a), b - T{1})),
+               g * (y * log(where(logical_and(a == T{0}, b >= T{0}), T{1}, a))))
 DYN_DERIVATIVE(detail::families::uniform_pow, b == 0 ? any_tensor() : any_tensor(g * (pow(x, b - 1) * b)))
 // clang-format on
 
