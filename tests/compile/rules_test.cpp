@@ -106,7 +106,6 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
       {"compile", [&](tensor& x) { x = dyn::compile(twice)(x); }},
       {"with", [&](tensor& x) { x = dyn::with<dyn::null_context>(twice)(x); }},
       {"run", [&](tensor& x) { x = dyn::run(twice)(x); }},
-      {"normalize", {[](tensor& x) { x = dyn::normalize(x, 2, 0); }, 3}},
       {"dot", {[](tensor& x) { x = dyn::dot(dyn::flatten(x), dyn::flatten(x)); }, 4}},
       {"swap",
        [](tensor& x) {

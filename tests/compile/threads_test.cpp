@@ -28,6 +28,31 @@ int failures_on_eight_threads(int turns, const std::function<bool(int, int)>& is
 
 }  // namespace
 
+TEST_CASE("threads that share a batch norm lose none of its updates") {
+  const dyn::nn::batch_norm2d layer(1, 1e-5, 1.0 / 1024);
+  const floats x = reshape(floats{1, 3}, {2, 1, 1, 1});
+  CHECK(failures_on_eight_threads(100, [&](int, int) {
+          return holds(layer(x), {2, 1, 1, 1}, {-1, 1}, 1e-4).problem.empty();
+        }) == 0);
+  const long double left = std::pow(1 - 1.0L / 1024, 800);
+  CHECK(holds(layer.num_batches_tracked.value(), {}, {800}));
+  CHECK(holds(layer.running_mean.value(), {1}, {2 * (1 - left)}, 1e-4));
+  CHECK(holds(layer.running_var.value(), {1}, {2 - left}, 1e-4));
+}
+
+TEST_CASE("a batch norm refuses to train while another thread's compiled call has its statistics") {
+  const dyn::nn::batch_norm2d layer(1);
+  const floats x = reshape(floats{1, 3}, {2, 1, 1, 1});
+  dyn::compile(body([&]() -> dyn::any_tensor {
+    floats y = layer(x);
+    std::thread([&] {
+      CHECK(throws([&] { layer(x); }, {"batch_norm", "another thread", "dyn::clone"}));
+    }).join();
+    return y;
+  }))();
+  CHECK(holds(layer.running_mean.value(), {1}, {0.2}, 1e-6));
+}
+
 TEST_CASE("the first team of threads waits for enough work") {
   std::thread([] {
     const auto members = [](double cycles) {

@@ -21,10 +21,17 @@ bool agrees(type t, bool is_exact, real expected, real found, real terms) {
   return std::abs(nearest - expected) <= tolerance(t, expected, terms);
 }
 
+/// Whether no size of its first operand can make the op overflow on the way to a result that fits.
+bool takes_any_scale(const given& g) {
+  constexpr std::string_view ops[] = {"mean",      "var",        "std_dev",  "norm",
+                                      "normalize", "layer_norm", "rms_norm", "group_norm"};
+  return std::ranges::count(ops, g.s.op->op()) != 0;
+}
+
 /// Sums of huge numbers overflow in some orders and not in others.
 bool is_beyond_reference(const given& g) {
   if (g.s.op->is < accuracy::summed || !is_floating(g.t)) return false;
-  return g.size() > 1e15 ||
+  return (takes_any_scale(g) ? g.size_after_first() : g.size()) > 1e15 ||
          (g.s.op->is == accuracy::composed && !std::ranges::all_of(g.x, &array::is_finite));
 }
 
@@ -155,7 +162,8 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
   for (const operand& in : s.in) {
     array& x = g.x.emplace_back(in.id >= 0 ? machine_->read(in.id) : array{{}, {in.number}});
     if (in.id < 0) continue;
-    const std::optional<type> as = is_narrowed && g.x.size() <= 2 ? modes_.autocast : s.computes;
+    std::optional<type> as = is_narrowed && g.x.size() <= 2 ? modes_.autocast : s.computes;
+    if (as && (in.holds == type::int32 || in.holds == type::int64)) as = wide(*as);  // never 16 bits
     if (as && as != in.holds) x = map(x, [&](real each) { return converted(*as, in.holds, each); });
     made.varies = made.varies || states_[in.id].varies;
     made.tracked = made.tracked || (states_[in.id].tracked && modes_.tracks && is_floating(s.to.holds));
@@ -180,8 +188,6 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
       largest_value_ = std::max({largest_value_, x.largest(), found.largest()});
       most_elements_ = std::max<real>(most_elements_, std::max(x.data.size(), found.data.size()));
     }
-    // Eigen's product multiplies a weight by the zeros between a gradient's elements.
-    if (s.op->op().starts_with("conv") && !g.x[1].is_finite()) largest_value_ = infinity;
     made.channel = channel_;
     made.tangent = follow(g, expected);
     if (!made.tangent) met_singularity_ = true;

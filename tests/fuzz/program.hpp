@@ -46,6 +46,8 @@ struct given {
   real scalar(std::size_t k) const { return x.at(k).data.at(0); }
   /// The product of the operands' magnitudes, each taken as at least 1.
   real size() const;
+  /// The same product without the first operand.
+  real size_after_first() const { return size() / std::max<real>(x.at(0).largest(), 1); }
 };
 
 enum class accuracy : std::uint8_t {

@@ -32,6 +32,20 @@ TEST_CASE("argmax is exact past the integers that a float holds") {
   CHECK(holds(f(), {}, {last}));
 }
 
+TEST_CASE("argmax of a large tensor, which runs in parts, finds the first of equals along any axes") {
+  constexpr std::int64_t rows = 1500, columns = 1501;
+  for (const bool by_columns : {false, true}) {
+    bytes x = by_columns ? bytes(transpose(dyn::zeros<std::uint8_t>({columns, rows}) + 1, 0, 1))
+                         : dyn::ones<std::uint8_t>({rows, columns});
+    for (const auto& [i, j] : {std::pair{900, 1400}, {1200, 3}, {1200, 1400}}) x.set({i, j}, 7);
+    CHECK(holds(argmax(x), {}, {900.0L * columns + 1400}));
+    numbers down(columns, 0), across(rows, 0);
+    down[3] = 1200, down[1400] = 900, across[900] = 1400, across[1200] = 3;
+    CHECK(holds(argmax(x, 0), down));
+    CHECK(holds(argmax(x, 1), across));
+  }
+}
+
 TEST_CASE("max and min leave the standard library's alone") {
   using namespace std;
   using namespace dyn;

@@ -209,6 +209,8 @@ inline constexpr op_entry for_reals[] = {
     composite<op::var, T>(forms::spread),
     composite<op::std_dev, T>(forms::spread),
     composite<op::norm, T>(forms::norm),
+    composite<op::norm, T>(forms::norm_by_tensor),
+    composite<op::normalize, T>(forms::normalize),
     at<T>(scan_info<op::exclusive_cumprod, T>, forms::exclusive_scan),
     at<T>(scan_info<op::linear_scan, T>, forms::linear_scan),
     composite<op::softmax, T>(forms::along_dim),

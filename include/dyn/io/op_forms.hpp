@@ -77,6 +77,11 @@ inline constexpr op_form position{
 inline constexpr op_form spread{{typed, scalar}, {axes, flag}, 1, &reduces_an_axis};
 inline constexpr op_form norm{
     {typed, scalar}, {axes, flag, up_to(norm_order::negative)}, 1, &reduces_an_axis};
+/// The derivatives of `norm` and `normalize` hold `p` as a tensor.
+inline constexpr op_form norm_by_tensor{
+    {typed, {operand_rule::number}}, {axes, flag, up_to(norm_order::negative)}, 1, &reduces_an_axis};
+inline constexpr op_form normalize{
+    {typed, scalar, scalar}, {axes, up_to(norm_order::negative)}, 1, &reduces_an_axis};
 inline constexpr op_form along_dim{{typed}, {dim}};
 inline constexpr op_form exclusive_scan{{exact}, {dim, flag}};
 inline constexpr op_form linear_scan{{exact, exact}, {dim, flag}, 1, &has_equal_shapes};

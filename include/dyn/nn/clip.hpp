@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/nn/cell.hpp>
-#include <dyn/ops/reduction/statistics.hpp>
+#include <dyn/ops/reduction/vector_norm.hpp>
 #include <dyn/ops/shape/joins.hpp>
 #include <vector>
 

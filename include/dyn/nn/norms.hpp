@@ -88,10 +88,13 @@ struct basic_batch_norm2d {
     }
     const bool updates = training && running_mean.defined();
     const buffer<count>& batches = num_batches_tracked;
-    const double rate = momentum ? *momentum : updates ? 1 / static_cast<double>(batches.item(where) + 1) : 0;
+    const auto batches_so_far = [&] { return detail::read_shared(batches.value()).item(where); };
+    const double rate = momentum ? *momentum : updates ? 1 / static_cast<double>(batches_so_far() + 1) : 0;
     tensor<T> y = dyn::batch_norm(std::move(x), running_mean, running_var, weight, bias,
                                   training || !running_mean.defined(), rate, eps, where);
-    if (updates) batches += 1;
+    if (updates && batches.defined())
+      detail::update_shared(detail::cell_access::variable(batches),
+                            [](const tensor<count>& old) { return old + 1; });
     return y;
   }
 

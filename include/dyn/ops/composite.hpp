@@ -1,6 +1,7 @@
 // Ops that are recorded as one node, and planned as the simpler ops that define them.
 #pragma once
 
+#include <dyn/core/thread_state.hpp>
 #include <dyn/ops/cast.hpp>
 
 namespace dyn::detail {
@@ -26,6 +27,10 @@ any_tensor narrow(tensor<widened<T>> x) {
   else
     return x;
 }
+
+/// Whether ops are running one by one, and are not being recorded. A definition can then look at the elements
+/// of a tensor, to skip work that would change nothing or to keep its temporaries small.
+inline bool runs_at_once() { return this_thread.recording == nullptr; }
 
 /// The axes in an attribute that holds them as bits.
 inline dims as_dims(sym_int set) {

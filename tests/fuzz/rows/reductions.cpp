@@ -72,28 +72,52 @@ real variance(const given& g, const line& values) {
   return squared_deviations(values) / (length_of(values) - g.scalar(1));
 }
 
+/// The terms of a statistic whose error is relative to its result, however large the elements. For doubles,
+/// the reference's own rounding of a large mean counts too.
+real relative_terms(const given& g, const array& result, real reference_terms) {
+  return 4 * result.largest() + (g.t == type::float64 ? reference_terms : 0);
+}
+
+array spread(const given& g, bool is_root) {
+  const array result = reduce(
+      g, [&](const line& values) { return is_root ? std::sqrt(variance(g, values)) : variance(g, values); },
+      0);
+  return with_terms(result, relative_terms(g, result, is_root ? g.size() : g.size() * g.size()));
+}
+
+/// With `Divides` it is `normalize`, which has an epsilon and no keepdim.
+template <bool Divides>
 void write_norm(writer& w) {
   const variable x = w.pick(floating);
   const integer axes = w.axes(x.rank()), kind = w.d.below(7);
   const real orders[] = {0, 1, 2, infinity, -infinity, 3, -2};
   writer::require(folded_count(x.sizes, axes) > 0);
-  w.emit(x.holds, {x, {x.holds, orders[kind]}}, {axes, w.d.below(2), kind});
+  if (Divides)
+    w.emit(x.holds, {x, {x.holds, orders[kind]}, {x.holds, 0.25}}, {axes, kind});
+  else
+    w.emit(x.holds, {x, {x.holds, orders[kind]}}, {axes, w.d.below(2), kind});
+}
+
+/// It keeps the reduced axes.
+array norms(const given& g) {
+  const real p = g.scalar(1);
+  return fold(g.x[0], g.args[0], [&](const line& values) {
+    const line sizes = mapped(values, [](real x) { return std::abs(x); });
+    if (std::isinf(p)) return p > 0 ? highest(sizes) : lowest(sizes);
+    const real sum = total(mapped(sizes, [&](real x) { return p == 0 ? (x != 0 ? 1 : 0) : std::pow(x, p); }));
+    return p == 0 ? sum : std::pow(sum, 1 / p);
+  });
 }
 
 array norm(const given& g) {
-  const real p = g.scalar(1);
-  const bool may_leave_range =
-      std::ranges::any_of(g.x[0].data, [](real x) { return x != 0 && std::abs(x) < 1e-9; });
-  return reduce(
-      g,
-      [&](const line& values) {
-        const line sizes = mapped(values, [](real x) { return std::abs(x); });
-        if (std::isinf(p)) return p > 0 ? highest(sizes) : lowest(sizes);
-        const real sum =
-            total(mapped(sizes, [&](real x) { return p == 0 ? (x != 0 ? 1 : 0) : std::pow(x, p); }));
-        return p == 0 ? sum : std::pow(sum, 1 / p);
-      },
-      may_leave_range ? infinity : summed_size(g));
+  const array result = without(norms(g), g.args[1] != 0 ? 0 : g.args[0]);
+  return with_terms(result, relative_terms(g, result, 0));
+}
+
+array normalize(const given& g) {
+  const array result =
+      map(g.x[0], norms(g), [&](real x, real length) { return x / std::max(length, g.scalar(2)); });
+  return with_terms(result, relative_terms(g, result, 0));
 }
 
 /// An op along one axis. With `Internal`, one of the exclusive scans, which has a direction.
@@ -136,7 +160,10 @@ array log_softmax(const given& g) {
 array affine(const given& g, array y, std::size_t flags, const ints& as) {
   std::size_t next = 2;
   const auto shaped = [&] { return as.empty() ? g.x.at(next++) : g.x.at(next++).reshape(as); };
-  const real terms = g.size() * (2 + y.largest()) * 4;
+  // Without running statistics, the size of the input cancels, but for the reference's own rounding of
+  // doubles.
+  const bool is_relative = g.t != type::float64 && (g.s.op->name != "batch_norm" || g.args[0] != 0);
+  const real terms = (is_relative ? g.size_after_first() : g.size()) * (2 + y.largest()) * 4;
   if (g.args.at(flags) != 0) y = map(y, shaped(), std::multiplies());
   if (g.args.size() > flags + 1 && g.args[flags + 1] != 0) y = map(y, shaped(), std::plus());
   return with_terms(y, terms);
@@ -225,13 +252,10 @@ rows reduction_rows() {
     extremum("any", set_of<type::boolean>, &highest),
     extremum<gives::position>("argmax", numbers, [](const line& all) { return first_place(all, highest(all)); }),
     extremum<gives::position>("argmin", numbers, [](const line& all) { return first_place(all, lowest(all)); }),
-    {"var", &write_spread, [](const given& g) {
-      return reduce(g, [&](const line& values) { return variance(g, values); }, g.size() * g.size());
-    }, composed},
-    {"std_dev", &write_spread, [](const given& g) {
-      return reduce(g, [&](const line& values) { return std::sqrt(variance(g, values)); }, g.size());
-    }, composed},
-    {"norm", &write_norm, &norm, composed},
+    {"var", &write_spread, [](const given& g) { return spread(g, false); }, composed},
+    {"std_dev", &write_spread, [](const given& g) { return spread(g, true); }, composed},
+    {"norm", &write_norm<false>, &norm, composed},
+    {"normalize", &write_norm<true>, &normalize, composed},
 
     {"cumsum", &write_scan<1, false>, [](const given& g) {
       const array sums = scan(g, 0, [&](real so_far, std::size_t i) { return plus(g.t, so_far, g.x[0].data[i]); });

@@ -4,7 +4,7 @@
 #include <dyn/core/types.hpp>
 #include <dyn/ops/index/positions.hpp>
 #include <dyn/ops/index/scatter.hpp>
-#include <dyn/ops/reduction/statistics.hpp>
+#include <dyn/ops/reduction/vector_norm.hpp>
 #include <dyn/ops/shape/factories.hpp>
 #include <dyn/ops/shape/parts.hpp>
 #include <dyn/trace/contexts.hpp>
@@ -136,12 +136,13 @@ void limit_rows(tensor<T>& weight, const tensor<I>& input, double max_norm, doub
                 location where) {
   const no_grad untracked;
   const tensor<I> named = dyn::reshape(input, {product(sizes_of(input))}, where);
-  const tensor<T> rows = look_up(named, weight, std::nullopt, false, where);
-  const tensor<T> length = dyn::norm(rows, norm_type, 1, true, where);
-  const tensor<T> factor = dyn::where(length > max_norm, max_norm / (length + 1e-7), 1, where);
+  using wide = widened<T>;
+  const tensor<wide> rows = widen<T>(look_up(named, weight, std::nullopt, false, where));
+  const tensor<wide> length = dyn::norm(rows, norm_type, 1, true, where);
+  const tensor<wide> factor = dyn::where(length > max_norm, max_norm / (length + 1e-7), 1, where);
   const tensor<I> places = dyn::expand(dyn::unsqueeze(named, 1, where), sizes_of(rows), where);
   ref<history> past = access::whole(weight).past;
-  update_with(weight, dyn::scatter(weight, 0, places, rows * factor, where));
+  update_with(weight, dyn::scatter(weight, 0, places, narrow<T>(rows * factor).template as<T>(), where));
   access::whole(weight).past = std::move(past);
 }
 

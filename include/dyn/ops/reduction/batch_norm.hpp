@@ -1,37 +1,12 @@
-// Batch norm, and the running statistics that it keeps for its caller.
+// Batch norm: by the statistics of the batch in training, and by running ones in evaluation.
 #pragma once
 
+#include <dyn/ops/reduction/running_statistic.hpp>
 #include <dyn/ops/reduction/standardise.hpp>
 #include <dyn/ops/reduction/statistics.hpp>
 #include <dyn/trace/contexts.hpp>
 
 namespace dyn {
-
-namespace detail {
-
-/// A running mean or variance: a tensor, an optional one or `std::nullopt`. Only a variable that is not const
-/// can be updated.
-template <class T>
-struct running_statistic {
-  optional_tensor<T> current;
-  tensor<T>* variable = nullptr;
-
-  // NOLINTBEGIN(google-explicit-constructor)
-  running_statistic() = default;
-  running_statistic(std::nullopt_t /*none*/) {}
-  template <tensor_of<T> X>
-  running_statistic(X&& x) : current(x), variable(variable_of(std::forward<X>(x))) {}
-  running_statistic(const std::optional<tensor<T>>& x) : current(x) {}
-  running_statistic(std::optional<tensor<T>>& x) : current(x), variable(x ? &*x : nullptr) {}
-  // NOLINTEND(google-explicit-constructor)
-
-  void move_towards(const tensor<T>& observed, double momentum) {
-    current = {};  // or the variable's buffer would be shared
-    update_with(*variable, *variable * (1 - momentum) + observed * momentum);
-  }
-};
-
-}  // namespace detail
 
 namespace op {
 
@@ -69,8 +44,8 @@ struct batch_norm {
     } else {
       const tensor<wide> centre = axes.parameter(detail::widen<T>(in[in.size() - 2]));
       const tensor<wide> spread = axes.parameter(detail::widen<T>(in.back())) + in[1].as<wide>();
-      return detail::narrow<T>(detail::scale_and_shift<T, wide>(detail::widen<T>(in[0]) - centre,
-                                                                dyn::rsqrt(spread), axes, in, values));
+      return detail::narrow<T>(detail::scale_and_shift<T>(
+          detail::widen<T>(in[0]) - centre, tensor<wide>(dyn::rsqrt(spread)), axes, in, values));
     }
   }
 
@@ -125,8 +100,8 @@ detail::op_expr<op::batch_norm, X> batch_norm(X&& x,
           {"batch_norm: training updates running_mean and running_var, but one is const or "
            "temporary; pass variables, or std::nullopt for both"});
     }
-    const detail::extents* const shapes[] = {&sizes, nullptr, &detail::sizes_of(*running_mean.variable),
-                                             &detail::sizes_of(*running_var.variable)};
+    const detail::extents* const shapes[] = {&sizes, nullptr, &detail::sizes_of(*running_mean.current.value),
+                                             &detail::sizes_of(*running_var.current.value)};
     op::batch_norm::infer(info, shapes, attributes);
   }
   const std::size_t count = operands.all().size() - (has_running ? 2 : 0);
@@ -135,8 +110,9 @@ detail::op_expr<op::batch_norm, X> batch_norm(X&& x,
   if (has_running && detail::product(sizes) != 0) {
     const no_grad untracked;
     const dims axes = detail::as_dims(op::batch_norm::frame(sizes).axes);
-    running_mean.move_towards(dyn::mean(input, axes, false, where), momentum);
-    running_var.move_towards(dyn::var(input, axes, 1, false, where), momentum);
+    const tensor<detail::widened<T>> wide = detail::widen<T>(input);
+    running_mean.move_towards(dyn::mean(wide, axes, false, where), momentum);
+    running_var.move_towards(dyn::var(wide, axes, 1, false, where), momentum);
   }
   return y;
 }

@@ -3,19 +3,56 @@
 
 #include <dyn/ops/reduction/positions.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
+#include <dyn/ops/shape/joins.hpp>
+#include <dyn/ops/shape/splits.hpp>
 #include <optional>
 
 namespace dyn {
 
 namespace detail {
 
+/// The position across `axes` of the first element that equals `best`, or the largest `Index` if none does.
+/// The result keeps those axes.
 template <class Index, class T>
-tensor<Index> first_match(const tensor<T>& x, const tensor<T>& best, attribute_values values) {
-  const tensor<Index> position = lean_positions_along<Index>(sizes_of(x), static_cast<dim_set>(values[0]));
+tensor<Index> first_match(const tensor<T>& x, const tensor<T>& best, dim_set axes) {
+  const tensor<Index> position = lean_positions_along<Index>(sizes_of(x), axes);
   // NOLINTNEXTLINE(misc-redundant-expression): where there is a NaN, it is the best and equals nothing
   return dyn::amin(
       dyn::where(dyn::logical_or(x == best, x != x), position, std::numeric_limits<Index>::max()),
-      as_dims(values[0]), values[1] != 0);
+      as_dims(axes), true);
+}
+
+/// The axis that is slowest in memory, of those along which positions across `axes` can be cut in two: any
+/// that is kept, and the first that is reduced.
+inline std::size_t axis_to_halve(const layout& view, dim_set axes) {
+  std::size_t first_reduced = 0;
+  while (first_reduced < view.rank() && (!has(axes, first_reduced) || view.sizes[first_reduced] == 1))
+    ++first_reduced;
+  for (const std::uint8_t d : memory_order(view)) {
+    if (d == first_reduced || (!has(axes, d) && view.sizes[d] > 1)) return d;
+  }
+  return first_reduced;
+}
+
+/// `first_match` on one part at a time where ops run one by one, since each of them stores an array as long
+/// as its input.
+template <class Index, class T>
+tensor<Index> first_match_by_parts(const tensor<T>& x, const tensor<T>& best, dim_set axes) {
+  constexpr std::int64_t most_elements = std::int64_t{1} << 20;
+  if (!runs_at_once() || volume(sizes_of(x)) <= most_elements) return first_match<Index>(x, best, axes);
+  const std::size_t axis = axis_to_halve(access::data(x).view, axes);
+  const auto dim = static_cast<std::int64_t>(axis);
+  const auto match_in = [&](std::int64_t start, std::int64_t count) {
+    return first_match_by_parts<Index, T>(
+        dyn::narrow(x, dim, start, count),
+        has(axes, axis) ? best : tensor<T>(dyn::narrow(best, dim, start, count)), axes);
+  };
+  const std::int64_t size = x.size(dim), middle = size / 2;
+  const tensor<Index> first = match_in(0, middle), second = match_in(middle, size - middle);
+  if (!has(axes, axis)) return dyn::cat<Index>({first, second}, dim);
+  const std::int64_t skipped = volume(kept_sizes(sizes_of(x), ~axes)) / size * middle;
+  constexpr Index no_match = std::numeric_limits<Index>::max();
+  return dyn::minimum(first, tensor<Index>(dyn::where(second == no_match, no_match, second + skipped)));
 }
 
 namespace families {
@@ -39,12 +76,12 @@ struct extremum_position : extremum<Best> {
   static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
     const tensor<T> x = in[0].as<T>();
     const tensor<T> best = apply_reduction<Best>(x, as_dims(values[0]), true, {});
+    const auto axes = static_cast<dim_set>(values[0]);
     if constexpr (sizeof(T) < sizeof(Result)) {
-      const sym_int length = product(kept_sizes(sizes_of(x), ~static_cast<dim_set>(values[0])));
-      if (length <= std::numeric_limits<std::int32_t>::max())
-        return dyn::cast<Result>(first_match<std::int32_t>(x, best, values));
+      if (product(kept_sizes(sizes_of(x), ~axes)) <= std::numeric_limits<std::int32_t>::max())
+        return dyn::cast<Result>(as_reduced(first_match_by_parts<std::int32_t>(x, best, axes), values));
     }
-    return first_match<Result>(x, best, values);
+    return as_reduced(first_match_by_parts<Result>(x, best, axes), values);
   }
 };
 

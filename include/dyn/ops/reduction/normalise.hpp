@@ -41,19 +41,14 @@ struct rms_norm {
                                                           {"weight", detail::attribute_kind::fixed}};
   static constexpr auto infer = &layer_norm::infer;
 
-  template <class T, class Eps>
-  static tensor<T> scale_of(const tensor<T>& x, const dims& axes, const Eps& eps) {
-    const tensor<T> power = dyn::mean(x * x, axes, true) + eps;
-    return dyn::rsqrt(power);
-  }
-
   template <class T>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
     using wide = detail::widened<T>;
-    const tensor<wide> x = detail::widen<T>(in[0]);
-    const tensor<wide> scale = scale_of(x, detail::as_dims(values[0]), in[1].as<wide>());
-    if (values[1] == 0) return detail::narrow<T>(x * scale);
-    return detail::narrow<T>(x * scale * detail::widen<T>(in[2]));
+    const tensor<wide> eps = in[1].as<wide>();
+    detail::squared_elements<wide> of(detail::widen<T>(in[0]), static_cast<detail::dim_set>(values[0]), eps);
+    const tensor<wide> scale = of.standardising_scales(eps).for_terms;
+    if (values[1] == 0) return detail::narrow<T>(of.take_terms() * scale);
+    return detail::narrow<T>(of.take_terms() * scale * detail::widen<T>(in[2]));
   }
 };
 
@@ -165,14 +160,15 @@ struct detail::derivative<op::rms_norm> {
   static void backward(backward_step& step) {
     const bool has_weight = step.attributes[1] != 0;
     const dims axes = as_dims(step.attributes[0]);
-    const tensor<T> x = step.operand<T>(0);
-    const tensor<T> scale = op::rms_norm::scale_of(x, axes, step.scalar<T>(1));
-    const tensor<T> unit = x * scale;
+    const T eps = step.scalar<T>(1);
+    squared_elements<T> of(step.operand<T>(0), static_cast<dim_set>(step.attributes[0]), eps);
+    const auto scales = of.standardising_scales(eps);
+    const tensor<T> unit = of.take_terms() * scales.for_terms;
     tensor<T> g = step.grad<T>();
     if (has_weight && step.wants(2)) step.give(2, g * unit);
     if (!step.wants(0)) return;
     if (has_weight) g = g * step.operand<T>(2);
-    step.give(0, (g - unit * dyn::mean(g * unit, axes, true)) * scale);
+    step.give(0, (g - unit * dyn::mean(g * unit, axes, true)) * scales.for_elements);
   }
 };
 

@@ -17,6 +17,13 @@ tensor<T> peak_of(const tensor<T>& x, const dims& axes) {
   return dyn::amax(x, axes, true);
 }
 
+/// The same, but 0 in place of an infinity, which would be taken from itself.
+template <class T>
+tensor<T> finite_peak_of(const tensor<T>& x, const dims& axes) {
+  const tensor<T> peak = peak_of(x, axes);
+  return dyn::where(dyn::abs(peak) == top_value<T>(), 0, peak);
+}
+
 /// The logarithm of a softmax's denominator.
 template <class T>
 tensor<T> log_total(const tensor<T>& x, const tensor<T>& peak, const dims& axes, bool keepdim = true) {
@@ -69,12 +76,8 @@ struct logsumexp {
     using wide = detail::widened<T>;
     const tensor<wide> x = detail::converted<wide, From>(in[0]);
     const dims axes = detail::as_dims(values[0]);
-    const tensor<wide> peak = detail::peak_of(x, axes);
-    // An infinite peak would be taken from itself.
-    const tensor<wide> shift = dyn::where(dyn::abs(peak) == detail::top_value<wide>(), 0, peak);
-    tensor<wide> y = detail::log_total(x, shift, axes) + shift;
-    if (values[1] == 0) y = dyn::squeeze(std::move(y), axes);
-    return detail::narrow<T>(std::move(y));
+    const tensor<wide> shift = detail::finite_peak_of(x, axes);
+    return detail::narrow<T>(detail::as_reduced<wide>(detail::log_total(x, shift, axes) + shift, values));
   }
 };
 
@@ -114,36 +117,61 @@ DYN_OVERRIDABLE(softmax)
 DYN_OVERRIDABLE(log_softmax)
 DYN_OVERRIDABLE_WITH(logsumexp, dims)
 
+namespace detail {
+
 template <>
-struct detail::derivative<op::softmax> {
+struct derivative<op::softmax> {
   static constexpr unsigned reads[] = {reads_result};
   template <class T>
-  static void backward(backward_step& step) {
+  static void from_result(backward_step& step, const tensor<T>& y) {
     const tensor<T> g = step.grad<T>();
-    const tensor<T> y = step.result<T>();
     const tensor<T> along = dyn::sum(g * y, step.attributes[0].value(), true);
     step.give(0, (g - along) * y);
   }
+  template <class T>
+  static void backward(backward_step& step) {
+    from_result(step, step.result<T>());
+  }
 };
 
 template <>
-struct detail::derivative<op::log_softmax> {
+struct derivative<op::log_softmax> {
   static constexpr unsigned reads[] = {reads_result};
   template <class T>
-  static void backward(backward_step& step) {
+  static void from_result(backward_step& step, const tensor<T>& y) {
     const tensor<T> g = step.grad<T>();
-    step.give(0, g - dyn::exp(step.result<T>()) * dyn::sum(g, step.attributes[0].value(), true));
+    step.give(0, g - dyn::exp(y) * dyn::sum(g, step.attributes[0].value(), true));
   }
-};
-
-template <>
-struct detail::derivative<op::logsumexp> {
-  static constexpr unsigned reads[] = {reads_operand(0) | reads_result};
   template <class T>
   static void backward(backward_step& step) {
-    const tensor<T> g = unreduced(step.grad<T>(), step.attributes);
-    step.give(0, dyn::exp(step.operand<T>(0) - unreduced(step.result<T>(), step.attributes)) * g);
+    from_result(step, step.result<T>());
   }
 };
 
+template <one_of<op::softmax, op::log_softmax> Op>
+struct derivative<on_narrow_floats<Op>> {
+  static constexpr unsigned reads[] = {reads_operand(0)};
+  template <class T>
+  static void backward(backward_step& step) {
+    derivative<Op>::from_result(
+        step, apply_op<tensor<T>>(composite_info<Op, T>, {tensor_operand(step.operand<T>(0))},
+                                  step.attributes, {}));
+  }
+};
+
+/// It does not read the result, in which a large peak has rounded the logarithm of the total away.
+template <>
+struct derivative<op::logsumexp> {
+  static constexpr unsigned reads[] = {reads_operand(0)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const dims axes = as_dims(step.attributes[0]);
+    const tensor<T> x = step.operand<T>(0);
+    const tensor<T> shift = finite_peak_of(x, axes);
+    const tensor<T> total = log_total(x, shift, axes);
+    step.give(0, dyn::exp(x - shift - total) * unreduced(step.grad<T>(), step.attributes));
+  }
+};
+
+}  // namespace detail
 }  // namespace dyn

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <dyn/ops/optional_tensor.hpp>
-#include <dyn/ops/pointwise/math.hpp>
-#include <dyn/ops/reduction/reduce.hpp>
+#include <dyn/ops/reduction/sum_of_squares.hpp>
 
 namespace dyn::detail {
 
@@ -51,24 +50,9 @@ inline sym_int channels_of(const op_info& op, const extents& sizes) {
   return sizes[1];
 }
 
-/// The deviations from the mean, and the factor that gives them a variance of 1. The backward pass asks for
-/// them again rather than saving them: in one graph they are common subexpressions.
-template <class T>
-struct deviations {
-  tensor<T> count, centred, scale;
-
-  template <class Eps>
-  deviations(const tensor<T>& x, dim_set axes, const Eps& eps)
-      : count(folded_count<T>(sizes_of(x), axes)), centred(x - dyn::mean(x, as_dims(axes), true)) {
-    // The same sum as in `var`, so that a running variance costs no further pass.
-    const tensor<T> spread = dyn::sum(centred * centred, as_dims(axes), true) / count + eps;
-    scale = dyn::rsqrt(spread);
-  }
-};
-
-/// `centred * scale`, then the weight and the bias.
-template <class T, class Wide = widened<T>>
-tensor<Wide> scale_and_shift(tensor<Wide> centred, const tensor<Wide>& scale, const norm_frame& frame,
+/// `centred * scale`, then the weight and the bias. `centred` is an expression, which each statement absorbs.
+template <class T, class Centred, class Wide = widened<T>>
+tensor<Wide> scale_and_shift(Centred centred, const tensor<Wide>& scale, const norm_frame& frame,
                              std::span<const any_tensor> in, attribute_values values) {
   const auto parameter = [&](std::size_t k) { return frame.parameter(widen<T>(in[k])); };
   if (values[1] != 0 && values[2] != 0) return std::move(centred) * scale * parameter(2) + parameter(3);
@@ -80,10 +64,12 @@ tensor<Wide> scale_and_shift(tensor<Wide> centred, const tensor<Wide>& scale, co
 
 template <class T>
 any_tensor standardise(const norm_frame& frame, std::span<const any_tensor> in, attribute_values values) {
-  const tensor<widened<T>> x = widen<T>(in[0]);
-  deviations<widened<T>> of(frame.input(x), frame.axes, in[1].as<widened<T>>());
-  return narrow<T>(norm_frame::reshaped(
-      scale_and_shift<T>(std::move(of.centred), of.scale, frame, in, values), sizes_of(x)));
+  const tensor<widened<T>> x = widen<T>(in[0]), eps = in[1].as<widened<T>>();
+  // The same sums as in `var`, so that a running variance costs no further pass.
+  squared_deviations<widened<T>> of(frame.input(x), frame.axes, eps);
+  const tensor<widened<T>> scale = of.standardising_scales(eps).for_terms;
+  return narrow<T>(
+      norm_frame::reshaped(scale_and_shift<T>(of.take_terms(), scale, frame, in, values), sizes_of(x)));
 }
 
 template <class T>
@@ -106,24 +92,27 @@ void standardise_backward(const norm_frame& frame, backward_step& step) {
   const tensor<T> g = frame.input(step.grad<T>());
   const tensor<T> for_bias = first_step(g);
   if (step.wants(0) || wants_weight) {
-    deviations<T> of(frame.input(step.operand<T>(0)), frame.axes, step.scalar<T>(1));
-    const tensor<T> unit = of.centred * of.scale;
+    const T eps = step.scalar<T>(1);
+    squared_deviations<T> of(frame.input(step.operand<T>(0)), frame.axes, eps);
+    const auto scales = of.standardising_scales(eps);
+    const tensor<T> unit = of.take_terms() * scales.for_terms;
     const tensor<T> for_weight = first_step(g * unit);
     if (step.wants(0)) {
       // A weight that is the same throughout each sum stays outside it. The sums are then the parameters'
       // own.
       const bool inside = has_weight && common != frame.axes;
       const tensor<T> weight = has_weight ? frame.parameter(step.operand<T>(2)) : tensor<T>();
-      if (has_weight && !inside) of.scale = of.scale * weight;
+      const tensor<T> scale =
+          has_weight && !inside ? tensor<T>(scales.for_elements * weight) : scales.for_elements;
       const auto weighted = [&](tensor<T> each) {
         if (inside) each = each * weight;
         return each;
       };
       const tensor<T> carried = weighted(g);
       const dims axes = as_dims(frame.axes);
-      const tensor<T> offset = dyn::sum(in_two_steps ? weighted(for_bias) : carried, axes, true) / of.count;
-      const tensor<T> slope = dyn::sum(weighted(for_weight), axes, true) / of.count;
-      step.give(0, norm_frame::reshaped<T>((carried - offset - unit * slope) * of.scale, step.sizes(0)));
+      const tensor<T> offset = dyn::sum(in_two_steps ? weighted(for_bias) : carried, axes, true) / of.count();
+      const tensor<T> slope = dyn::sum(weighted(for_weight), axes, true) / of.count();
+      step.give(0, norm_frame::reshaped<T>((carried - offset - unit * slope) * scale, step.sizes(0)));
     }
     // Sums over the batch come last, so that those of each sample share a loop with the input's gradient.
     if (wants_weight) give_parameter(2, for_weight);

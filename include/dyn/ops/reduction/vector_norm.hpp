@@ -1,0 +1,221 @@
+// The norms of vectors, and vectors divided by them.
+#pragma once
+
+#include <dyn/core/floats.hpp>
+#include <dyn/ops/pointwise/rounding.hpp>
+#include <dyn/ops/reduction/softmax.hpp>
+#include <dyn/ops/reduction/sum_of_squares.hpp>
+
+namespace dyn {
+
+namespace detail {
+
+/// The `p` of a norm: a number, which may be infinite, or "fro" or `std::nullopt` for 2.
+struct norm_order {
+  /// Each has a formula, and so a graph, of its own.
+  enum kind : std::uint8_t { count, absolute, euclidean, largest, smallest, positive, negative };
+  double p = 2;
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  norm_order(std::nullopt_t /*fro*/) {}
+  template <number N>
+    requires(!std::same_as<N, bool>)
+  norm_order(N order) : p(static_cast<double>(order)) {}
+  DYN_REFUSE_FLAG(norm_order);
+  template <std::convertible_to<std::string_view> Name>
+  norm_order(const Name& order) {
+    if (std::string_view(order) != "fro")
+      fail<error>({"norm: there is no order \"", std::string_view(order),
+                   "\"; use \"fro\" or a number. The nuclear norm is the sum of the singular values"});
+  }
+  // NOLINTEND(google-explicit-constructor)
+
+  kind formula() const {
+    if (is_infinite(p)) return p > 0 ? largest : smallest;
+    return p == 0 ? count : p == 1 ? absolute : p == 2 ? euclidean : p < 0 ? negative : positive;
+  }
+};
+
+/// `sum(size^p)^(1/p)`, with the reduced axes kept. It divides first by `leader`, the size with the largest
+/// power, so that no power overflows and not all of them vanish.
+template <class T>
+tensor<T> power_norm(const tensor<T>& size, const tensor<T>& leader, const tensor<T>& p, const dims& axes) {
+  const tensor<bool> is_ordinary = dyn::logical_and(leader > 0, leader < top_value<T>());
+  // A power between -1 and 1 is nearer to 1 than its base, so it is in range as it is.
+  const tensor<T> unit = dyn::where(dyn::logical_and(is_ordinary, dyn::abs(p) >= 1), leader, 1);
+  const tensor<T> root = 1 / p;
+  return dyn::pow(tensor<T>(dyn::sum(dyn::pow(size / unit, p), axes, true)), root) * unit;
+}
+
+}  // namespace detail
+
+namespace op {
+
+/// Its operands are the input and `p`.
+struct norm {
+  static constexpr std::string_view name = "norm";
+  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes},
+                                                          {"keepdim", detail::attribute_kind::fixed},
+                                                          {"formula", detail::attribute_kind::fixed}};
+  using order = detail::norm_order;
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const std::int64_t formula = values[2].value();
+    return formula == order::largest || formula == order::smallest || formula == order::negative
+               ? detail::reduced_sizes<false>(op, shapes, values)
+               : detail::reduced_sizes<true>(op, shapes, values);
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    using wide = detail::widened<T>;
+    const tensor<wide> x = detail::widen<T>(in[0]);
+    const tensor<wide> p = in[1].as<wide>();
+    const dims axes = detail::as_dims(values[0]);
+    const bool keepdim = values[1] != 0;
+    const auto total = [&](const tensor<wide>& terms) -> tensor<wide> {
+      return dyn::sum(terms, axes, keepdim);
+    };
+    switch (values[2].value()) {
+      case order::count: return detail::narrow<T>(total(dyn::cast<wide>(x != 0)));
+      case order::absolute: return detail::narrow<T>(total(dyn::abs(x)));
+      case order::largest: return detail::narrow<T>(dyn::amax(dyn::abs(x), axes, keepdim));
+      case order::smallest: return detail::narrow<T>(dyn::amin(dyn::abs(x), axes, keepdim));
+      case order::euclidean: {
+        const detail::squared_elements<wide> of(x, static_cast<detail::dim_set>(values[0]));
+        return detail::narrow<T>(detail::as_reduced(of.unscaled(dyn::sqrt(of.total())), values));
+      }
+      default: {
+        const tensor<wide> size = dyn::abs(x);
+        const tensor<wide> leader = values[2].value() == order::negative
+                                        ? tensor<wide>(dyn::amin(size, axes, true))
+                                        : detail::peak_of(size, axes);
+        return detail::narrow<T>(detail::as_reduced(detail::power_norm(size, leader, p, axes), values));
+      }
+    }
+  }
+
+  /// The op with the reduced axes kept, for a definition or a derivative that holds `p` as a tensor.
+  template <class T>
+  static tensor<T> keeping_axes(const tensor<T>& x, const tensor<T>& p, sym_int axes, sym_int formula) {
+    const sym_int values[] = {axes, true, formula};
+    return detail::apply_op<tensor<T>>(detail::composite_info<norm, T>,
+                                       {detail::tensor_operand(x), detail::tensor_operand(p)}, values, {});
+  }
+};
+
+/// Its operands are the input, `p` and eps.
+struct normalize {
+  static constexpr std::string_view name = "normalize";
+  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes},
+                                                          {"formula", detail::attribute_kind::fixed}};
+  using order = detail::norm_order;
+
+  static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
+                               detail::attribute_values values) {
+    const sym_int as_norm[] = {values[0], true, values[1]};
+    norm::infer(op, shapes, as_norm);
+    return *shapes[0];
+  }
+
+  template <class T>
+  static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
+    using wide = detail::widened<T>;
+    const tensor<wide> x = detail::widen<T>(in[0]);
+    const tensor<wide> p = in[1].as<wide>(), eps = in[2].as<wide>();
+    const auto over = [](const tensor<wide>& vectors, const tensor<wide>& length, const tensor<wide>& least) {
+      const tensor<wide> divisor = dyn::clamp(length, least);
+      return detail::narrow<T>(vectors / divisor);
+    };
+    const std::int64_t formula = values[1].value();
+    if (formula != order::absolute && formula != order::euclidean && formula != order::positive)
+      return over(x, norm::keeping_axes(x, p, values[0], formula), eps);
+    // These norms exceed the largest element, so they can overflow unless the elements are scaled.
+    detail::squared_elements<wide> of(x, static_cast<detail::dim_set>(values[0]));
+    const tensor<wide> terms = of.take_terms();
+    if (formula != order::euclidean)
+      return over(terms, norm::keeping_axes(terms, p, values[0], formula), of.scaled(eps));
+    // The slope of the root is infinite at 0, where eps takes its place and the gradient must stay finite.
+    const tensor<bool> is_zero = of.total() == 0;
+    return over(terms, dyn::where(is_zero, 0, dyn::sqrt(dyn::where(is_zero, 1, of.total()))), of.scaled(eps));
+  }
+};
+
+}  // namespace op
+
+/// `sum(abs(x)^p)^(1/p)`. A `p` of 0 counts the elements that are not zero, and an infinite one picks the
+/// largest or the smallest magnitude.
+template <detail::tensor_like X>
+detail::op_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& dim = {},
+                                  detail::keep_flag keepdim = false,
+                                  std::source_location where = std::source_location::current()) {
+  const sym_int attributes[] = {detail::reduced_axes("norm", dim, detail::sizes_of(x).size()), keepdim.value,
+                                static_cast<int>(p.formula())};
+  const detail::operand operands[] = {
+      detail::tensor_operand(std::forward<X>(x)),
+      detail::scalar_operand(static_cast<detail::widened<detail::element_of<X>>>(p.p))};
+  return detail::apply_composite<op::norm, X>(operands, attributes, where);
+}
+
+DYN_OVERRIDABLE(norm)
+/// Its axes can be braces, which have no type to deduce.
+template <detail::overridden X, class Order, class... Rest>
+auto norm(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
+  return detail::intercept<op::norm>(std::forward<X>(x), std::forward<Order>(p), dim,
+                                     std::forward<Rest>(rest)...);
+}
+
+/// `x` over its norm along `dim`, or over `eps` where that is larger.
+template <detail::tensor_like X>
+detail::op_expr<op::normalize, X> normalize(X&& x, detail::norm_order p = 2, const dims& dim = 1,
+                                            double eps = 1e-12,
+                                            std::source_location where = std::source_location::current()) {
+  using wide = detail::widened<detail::element_of<X>>;
+  const sym_int attributes[] = {detail::reduced_axes("normalize", dim, detail::sizes_of(x).size()),
+                                static_cast<int>(p.formula())};
+  const detail::operand operands[] = {detail::tensor_operand(std::forward<X>(x)),
+                                      detail::scalar_operand(static_cast<wide>(p.p)),
+                                      detail::scalar_operand(static_cast<wide>(eps))};
+  return detail::apply_composite<op::normalize, X>(operands, attributes, where);
+}
+
+DYN_OVERRIDABLE(normalize)
+/// Its axes can be braces, which have no type to deduce.
+template <detail::overridden X, class Order, class... Rest>
+auto normalize(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
+  return detail::intercept<op::normalize>(std::forward<X>(x), std::forward<Order>(p), dim,
+                                          std::forward<Rest>(rest)...);
+}
+
+/// Zero at an element or a norm of zero. Elements that tie for an infinite `p` share the gradient. It
+/// computes the norm again, since the result may have been rounded to 16 bits.
+template <>
+struct detail::derivative<op::norm> {
+  static constexpr unsigned reads[] = {reads_operand(0) | reads_operand(1)};
+  template <class T>
+  static void backward(backward_step& step) {
+    const sym_int axes = step.attributes[0];
+    const std::int64_t formula = step.attributes[2].value();
+    if (formula == norm_order::count) return;
+    const tensor<T> x = step.operand<T>(0);
+    const tensor<T> g = unreduced(step.grad<T>(), step.attributes);
+    if (formula == norm_order::absolute) return step.give(0, dyn::sign(x) * g);
+    if (formula == norm_order::euclidean) {
+      squared_elements<T> of(x, static_cast<dim_set>(axes));
+      return step.give(0, of.take_terms() * of.inverse_root() * g);
+    }
+    const tensor<T> p = step.is_scalar(1) ? as_tensor(step.scalar<T>(1)) : step.operand<T>(1);
+    const tensor<T> y = op::norm::keeping_axes(x, p, axes, formula);
+    const tensor<T> size = dyn::abs(x);
+    if (formula == norm_order::largest || formula == norm_order::smallest)
+      return step.give(0, dyn::sign(x) * shared_by_ties<T>(g, dyn::cast<T>(size == y), axes));
+    const tensor<bool> flat = dyn::minimum(size, y) == 0;
+    const tensor<T> divisor = dyn::where(y == 0, 1, y);
+    const tensor<T> ratio = dyn::where(flat, 1, size / divisor);
+    const tensor<T> slope = dyn::pow(ratio, tensor<T>(p - 1));
+    step.give(0, dyn::sign(x) * dyn::where(flat, 0, slope * g));
+  }
+};
+
+}  // namespace dyn
