@@ -99,6 +99,8 @@ const std::map<std::string_view, typed_op>& typed_ops() {
     {"statement masked", at<float>([](auto c) { return c.x() * (c.operand(1) >= c.number(2)); })},
     {"statement sized", at<int64_t, float>([](auto c) { return c.operand(0) + dyn::size_of(c.operand(0), -1); })},
     {"statement row_dots", at<float>([](auto c) { return dyn::sum(c.x() * c.operand(1), -1); })},
+    {"statement dot", at<uint8_t, int32_t, half, bfloat16>([](auto c) { return dyn::dot(c.x(), c.operand(1)); })},
+    {"statement einsum_rows", at<half>([](auto c) { return dyn::einsum("...i,...i->...", c.x(), c.operand(1)); })},
     {"sum", at<bool, int32_t, half>([](auto c) { return dyn::sum(c.x(), dyn::detail::as_dims(c[0]), c[1] != 0); })},
 
     {"reshape", at_all([](auto c) { return dyn::reshape(c.x(), c.s.args); })},

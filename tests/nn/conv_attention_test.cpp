@@ -76,6 +76,30 @@ TEST_CASE("multi-head attention drops weights only in training, and refuses what
   CHECK(throws<dyn::shape_error>([&] { layer(x, x, x, wave(0, {3, 2})); }, {"key_padding_mask", "[2, 3]"}));
 }
 
+TEST_CASE("a sample that is all padding attends to nothing, and adds nothing to a gradient") {
+  const attention layer(4, 2);
+  const floats x = wave(0, {3, 2, 4});
+  const bools padding{{false, false, false}, {true, true, true}};
+  const auto slope = [&](const floats& y) {
+    layer.in_proj_weight.zero_grad();
+    dyn::sum(y).backward();
+    return layer.in_proj_weight.grad();
+  };
+  const floats first = dyn::narrow(x, 1, 0, 1), wanted = slope(layer(first, first, first).output);
+  for (const bool need_weights : {false, true}) {
+    const floats found = slope(layer(x, x, x, padding, need_weights).output);
+    CHECK(dyn::amax(dyn::abs(found - wanted)).item() < 1e-5);
+  }
+  CHECK(values_of(layer(x, x, x, padding).weights[1]) == numbers(9));
+}
+
+TEST_CASE("the scores of attention in half may pass its largest number") {
+  const nn::basic_multihead_attention<dyn::half> layer(1, 1);
+  layer.in_proj_weight.assign(dyn::ones<dyn::half>({3, 1}));
+  const dyn::tensor<dyn::half> x = dyn::cast<dyn::half>(floats{{300}, {-300}});
+  CHECK(values_of(layer(x, x, x).weights) == numbers{1, 0, 0, 1});
+}
+
 TEST_CASE("attention keeps the batch and the length symbolic") {
   const attention layer(4, 2, {.add_bias_kv = true, .batch_first = true});
   floats x;

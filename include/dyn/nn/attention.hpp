@@ -134,13 +134,7 @@ struct basic_multihead_attention {
     attention_result<T> result;
     const double dropout = training ? settings_.dropout : 0;
     if (need_weights) {
-      tensor<T> scores =
-          dyn::matmul(q * std::sqrt(static_cast<double>(heads_) / static_cast<double>(features_)),
-                      dyn::transpose(k, 2, 3));
-      if (mask) scores = scores + *mask;
-      result.weights = dyn::dropout(dyn::softmax(std::move(scores), -1), dropout, dropout != 0);
-      result.output = dyn::matmul(result.weights, v);
-      if (average_attn_weights) result.weights = dyn::mean(result.weights, 1);
+      result = attend_with_weights(q, k, v, mask, dropout, average_attn_weights);
       if (!batched) result.weights = result.weights[0];
     } else if (mask) {
       result.output = dyn::scaled_dot_product_attention(q, k, v, *mask, dropout);
@@ -154,6 +148,30 @@ struct basic_multihead_attention {
   }
 
  private:
+  /// Attention through the whole matrix of scores, which is never rounded to 16 bits. As in
+  /// `scaled_dot_product_attention`, a query that sees no key gives zeros.
+  attention_result<T> attend_with_weights(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
+                                          const std::optional<tensor<T>>& mask, double dropout,
+                                          bool averages) const {
+    using wide = tensor<detail::widened<T>>;
+    const double scale = std::sqrt(static_cast<double>(heads_) / static_cast<double>(features_));
+    wide scores = dyn::matmul(detail::widen<T>(q) * scale, dyn::transpose(detail::widen<T>(k), 2, 3));
+    wide weights;
+    if (mask) {
+      const wide added = detail::widen<T>(*mask);
+      const auto sees_any = dyn::any(added != detail::bottom_value<double>(), -1, true);
+      const wide added_if_seeing = dyn::where(sees_any, added, 0);
+      weights = dyn::where(sees_any, dyn::softmax(std::move(scores) + added_if_seeing, -1), 0);
+    } else {
+      weights = dyn::softmax(std::move(scores), -1);
+    }
+    weights = dyn::dropout(std::move(weights), dropout, dropout != 0);
+    wide output = dyn::matmul(weights, detail::widen<T>(v));
+    if (averages) weights = dyn::mean(weights, 1);
+    return {detail::narrow<T>(std::move(output)).template as<T>(),
+            detail::narrow<T>(std::move(weights)).template as<T>()};
+  }
+
   /// Self-attention takes one product for all three.
   std::array<tensor<T>, 3> project(const tensor<T>& query, const tensor<T>& key,
                                    const tensor<T>& value) const {

@@ -44,6 +44,17 @@ array statement(const given& g, const std::function<real(real, real)>& f) {
                     is_tame ? g.size() * epsilon(g.t) / epsilon(wide(g.t)) : infinity);
 }
 
+/// The sums of the products along the last axis.
+array row_dots(const given& g) {
+  const integer last = 1 << (g.x[0].rank() - 1);
+  const array sums = fold(map(g.x[0], g.x[1], std::multiplies()), last, [&](const line& products) {
+    real sum = 0;
+    for (const real x : products) sum = plus(g.t, sum, x);
+    return sum;
+  });
+  return with_terms(without(sums, last), g.size() * static_cast<real>(g.x[0].size(-1)));
+}
+
 }  // namespace
 
 rows statement_rows() {
@@ -95,11 +106,16 @@ rows statement_rows() {
     }, [](const given& g) {
       return map(g.x[0], [&](real a) { return plus(g.t, a, static_cast<real>(g.x[0].size(-1))); });
     }, same_bits},
-    {"statement row_dots", &write_statement, [](const given& g) {
-      const integer last = 1 << (g.x[0].rank() - 1);
-      const array sums = fold(map(g.x[0], g.x[1], std::multiplies()), last, total);
-      return with_terms(without(sums, last), g.size() * static_cast<real>(g.x[0].size(-1)));
-    }, accuracy::summed, action::op, only_float},
+    {"statement row_dots", &write_statement, &row_dots, accuracy::summed, action::op, only_float},
+    {"statement dot", [](writer& w) {
+      const type t = w.some_type(w.current->op->types);
+      const ints length{w.size(300)};
+      w.emit(is_floating(t) ? t : int64, {w.exactly(t, length), w.exactly(t, length)});
+    }, &row_dots, accuracy::summed, action::op, set_of<uint8, int32, half, bfloat16>},
+    {"statement einsum_rows", [](writer& w) {
+      const variable x = w.pick(w.current->op->types, 1);
+      w.emit(x.holds, {x, w.exactly(x.holds, x.sizes)});
+    }, &row_dots, accuracy::summed, action::op, set_of<half>},
   };
   // clang-format on
 }

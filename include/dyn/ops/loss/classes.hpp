@@ -84,7 +84,9 @@ struct derivative<label_loss<Logits, Label>> {
       const tensor<T> x = step.operand<T>(0);
       const tensor<T> peak = peak_of(x, rows.axis);
       const tensor<T> total = log_total(x, peak, rows.axis);
-      const tensor<T> dx = dyn::exp(x - peak - total) * all - dyn::where(rows.classes == rows.labels, own, 0);
+      // An ignored row may hold anything, such as only -inf, so its zero is selected and not multiplied.
+      const tensor<T> dx = dyn::where(rows.kept, dyn::exp(x - peak - total) * all, 0) -
+                           dyn::where(rows.classes == rows.labels, own, 0);
       step.give(0, is_smoothed ? tensor<T>(dx - even) : dx);
     } else {
       own = -own;

@@ -34,7 +34,10 @@ tensor<T> reduced_loss(tensor<T> terms, attribute_values values) {
 template <class T>
 tensor<T> reduced_loss(tensor<T> terms, const tensor<T>& weights, attribute_values values) {
   if (reduction_of(values) != loss_reduction::mean) return reduced_loss(std::move(terms), values);
-  return dyn::sum(std::move(terms)) / dyn::sum(weights);
+  // The sum of the terms can overflow where their mean does not.
+  const extents& sizes = sizes_of(terms);
+  const tensor<T> weight_of_each = dyn::sum(weights) / folded_count<T>(sizes, first_dims(sizes.size()));
+  return dyn::mean(std::move(terms)) / weight_of_each;
 }
 
 inline void check_same_shape(const op_info& op, std::string_view what, const extents& sizes,

@@ -29,16 +29,50 @@ struct regression {
     return converted<widened<T>, Input>(in[0]) - converted<widened<T>, Target>(in[1]);
   }
 
+  /// The loss, before it is rounded to `T`.
   template <class T>
-  static any_tensor weighted(tensor<widened<T>> terms, std::span<const any_tensor> in,
-                             attribute_values values) {
-    if (values[1] == 0) return narrow<T>(reduced_loss(std::move(terms), values));
+  static tensor<widened<T>> weighted(tensor<widened<T>> terms, std::span<const any_tensor> in,
+                                     attribute_values values) {
+    if (values[1] == 0) return reduced_loss(std::move(terms), values);
     const tensor<widened<T>> weight = widen<T>(in.back());
-    return narrow<T>(reduced_loss<widened<T>>(std::move(terms) * weight, weight, values));
+    return reduced_loss<widened<T>>(std::move(terms) * weight, weight, values);
   }
 };
 
 }  // namespace detail::families
+
+namespace detail {
+
+/// `mse_loss` at the element types of its input and its target, on which its derivative depends.
+template <class Input, class Target>
+struct squared_error {};
+
+template <class Input, class Target>
+struct derivative<squared_error<Input, Target>> {
+  static constexpr unsigned all = reads_operand(0) | reads_operand(1) | reads_operand(2);
+  static constexpr unsigned reads[] = {all, all, all};
+  template <class T>
+  static void backward(backward_step& step) {
+    const bool is_weighted = step.attributes[1] != 0;
+    const bool averages = reduction_of(step.attributes) == loss_reduction::mean;
+    const tensor<T> gap = converted<T, widened<Input>>(step.any_operand(0)) -
+                          converted<T, widened<Target>>(step.any_operand(1));
+    const tensor<T> weight = is_weighted ? step.operand<T>(2) : tensor<T>();
+    const extents& sizes = sizes_of(gap);
+    tensor<T> g = step.grad<T>();
+    if (averages)
+      g = g / (is_weighted ? tensor<T>(dyn::sum(weight)) : folded_count<T>(sizes, first_dims(sizes.size())));
+    if (is_weighted && step.wants(2)) {
+      step.give(2, gap * g * gap);
+      if (averages) step.give(2, -g * reduced_loss<T>(gap * weight * gap, weight, step.attributes));
+    }
+    if (is_weighted) g = g * weight;
+    if (step.wants(0)) step.give(0, gap * tensor<T>(g * 2));
+    if (step.wants(1)) step.give(1, gap * tensor<T>(g * -2));
+  }
+};
+
+}  // namespace detail
 
 namespace op {
 
@@ -47,8 +81,21 @@ struct mse_loss : detail::families::regression {
 
   template <class T, class Input, class Target>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
-    const tensor<detail::widened<T>> gap = difference<T, Input, Target>(in);
-    return weighted<T>(gap * gap, in, values);
+    using wide = detail::widened<T>;
+    const tensor<wide> gap = difference<T, Input, Target>(in);
+    const tensor<wide> loss = weighted<T>(gap * gap, in, values);
+    if (detail::reduction_of(values) != detail::loss_reduction::mean ||
+        (detail::runs_at_once() && detail::is_finite(loss.item())))
+      return detail::narrow<T>(loss);
+    // One square can overflow though the mean fits, so the same pass also adds smaller ones.
+    constexpr wide step = 0x1p20;
+    const tensor<wide> shrunk = gap * (1 / step);
+    const tensor<wide> shrunk_loss = weighted<T>(shrunk * shrunk, in, values);
+    return detail::narrow<T>(dyn::where(dyn::isfinite(loss), loss, shrunk_loss * (step * step)));
+  }
+  template <class T, class Input, class Target>
+  static constexpr void amend(detail::op_info& info) {
+    info.derivative = detail::derivative_for<detail::squared_error<Input, Target>, T>();
   }
 };
 
@@ -57,7 +104,7 @@ struct l1_loss : detail::families::regression {
 
   template <class T, class Input, class Target>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
-    return weighted<T>(dyn::abs(difference<T, Input, Target>(in)), in, values);
+    return detail::narrow<T>(weighted<T>(dyn::abs(difference<T, Input, Target>(in)), in, values));
   }
 };
 

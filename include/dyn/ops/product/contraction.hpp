@@ -63,6 +63,7 @@ class contraction_plan {
   struct roles {
     subscripts batch, left, right, inner;
     std::size_t rank() const { return batch.size() + left.size() + right.size(); }
+    bool has_matrix() const { return !inner.empty() && !(left.empty() && right.empty()); }
   };
 
   label_sizes sizes;
@@ -140,10 +141,17 @@ class contraction : contraction_plan {
       terms.push_back(unpacked_labels(equation[k]));
       sizes.add(k, terms[k], sizes_of(values_[k]));
     }
+    for (std::size_t k = 0; k < terms.size(); ++k) simplify(k);
+  }
+
+  /// Whether a single sum, product or `matmul` does all the arithmetic, so that only the result is rounded.
+  bool rounds_once() const {
+    if (terms.size() != 2) return terms.size() == 1;
+    const roles part = roles_of(0, 1);
+    return own_labels(0) == 0 && own_labels(1) == 0 && (part.inner.empty() || part.has_matrix());
   }
 
   tensor<T> run() && {
-    for (std::size_t k = 0; k < terms.size(); ++k) simplify(k);
     for (std::size_t k = 0; k < terms.size(); ++k) sum_own_labels(k);
     while (terms.size() > 1) {
       const auto [a, b] = cheapest_pair();
@@ -178,9 +186,15 @@ class contraction : contraction_plan {
     labels = without(labels, broadcast);
   }
 
-  void sum_own_labels(std::size_t k) {
+  /// The dimensions of term `k` whose labels neither the result nor another term has.
+  dim_set own_labels(std::size_t k) const {
     dim_set own = 0;
     for (std::size_t d = 0; d < terms[k].size(); ++d) own |= is_needed(terms[k][d], k, k) ? 0 : dim_bit(d);
+    return own;
+  }
+
+  void sum_own_labels(std::size_t k) {
+    const dim_set own = own_labels(k);
     if (own == 0) return;
     values_[k] = dyn::cast<T>(dyn::sum(values_[k], as_dims(own)));
     terms[k] = without(terms[k], own);
@@ -214,7 +228,7 @@ class contraction : contraction_plan {
     const roles part = roles_of(a, b);
     check_rank("einsum", part.rank());
     const subscripts kept = in_turn({part.batch, part.left, part.right});
-    if (part.inner.empty() || (part.left.empty() && part.right.empty())) {  // there is no matrix to multiply
+    if (!part.has_matrix()) {
       const subscripts all = part.inner.empty() ? kept : terms[a];
       values_[a] = arranged(a, all) * arranged(b, all);
       terms[a] = all;

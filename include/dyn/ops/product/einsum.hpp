@@ -23,7 +23,15 @@ struct einsum {
 
   template <class T>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values equation) {
-    return detail::contraction<T>(in, equation).run();
+    detail::contraction<T> in_own_type(in, equation);
+    if constexpr (detail::narrow_float<T>) {
+      if (!in_own_type.rounds_once()) {
+        std::vector<any_tensor> wide(in.size());
+        for (std::size_t k = 0; k < in.size(); ++k) wide[k] = detail::widen<T>(in[k]);
+        return detail::narrow<T>(detail::contraction<float>(wide, equation).run());
+      }
+    }
+    return std::move(in_own_type).run();
   }
 };
 
