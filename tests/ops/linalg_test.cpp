@@ -145,10 +145,11 @@ TEST_CASE("a batch is shared among OpenMP's default team") {
   CHECK(members == granted);
 }
 
+doubles gradient(const doubles& at, const std::function<doubles(const doubles&)>& part) {
+  return dyn::grad([&](const doubles& a) -> doubles { return dyn::sum(part(a)); })(at);
+}
+
 TEST_CASE("gradients exist at singular matrices and repeated values, where the loss is smooth") {
-  const auto gradient = [](const doubles& at, const std::function<doubles(const doubles&)>& part) -> doubles {
-    return dyn::grad([&](const doubles& a) -> doubles { return dyn::sum(part(a)); })(at);
-  };
   const doubles identity = dyn::eye<double>(2);
   const auto det = [](const doubles& a) { return linalg::det(a); };
   CHECK(holds(gradient({{1, 2}, {3, 6}}, det), {2, 2}, {6, -3, -2, 1}, 1e-14));
@@ -158,6 +159,75 @@ TEST_CASE("gradients exist at singular matrices and repeated values, where the l
   CHECK(distance(gradient(identity, [](const doubles& a) { return linalg::svd(a).S; }), identity) < 1e-15);
   CHECK(throws([&] { gradient(identity, [](const doubles& a) { return linalg::qr(a, "r").R; }); },
                {"qr", "no gradient"}));
+}
+
+doubles cofactors(const doubles& a) {
+  return gradient(a, [](const doubles& m) { return linalg::det(m); });
+}
+
+TEST_CASE("a determinant and its cofactors fit though a product of some pivots does not") {
+  CHECK(holds(linalg::det(diag_embed(doubles{0x1p900, 0x1p900, 0x1p-900, 0x1p-901})), {}, {0.5}));
+  CHECK(holds(cofactors({{0x1p-700, 0}, {0, 0x1p-800}}), {2, 2}, {0x1p-800L, 0, 0, 0x1p-700L}));
+  CHECK(holds(cofactors(diag_embed(doubles{1, 1e-20, 0})), {3, 3}, {0, 0, 0, 0, 0, 0, 0, 0, 1e-20}));
+  // Every pivot of a shift is 0, and only the corner that would close the cycle has a cofactor.
+  numbers corner(900, 0);
+  corner[870] = -1;
+  CHECK(holds(cofactors(diag_embed(dyn::ones<double>({29}), 1)), {30, 30}, corner));
+}
+
+TEST_CASE("det has higher derivatives at a matrix of any rank") {
+  const auto first_cofactor = [](const doubles& a) -> doubles { return cofactors(a)[0][0]; };
+  // That cofactor is a[1][1] a[2][2] - a[1][2] a[2][1].
+  for (const doubles& a : {doubles{{2, 1, 0}, {1, 3, 1}, {0, 5, 4}}, doubles{{1, 2, 3}, {4, 5, 6}, {7, 8, 9}},
+                           doubles{{1, 2, 3}, {2, 4, 6}, {3, 6, 9}}, dyn::zeros<double>({3, 3})}) {
+    const std::vector<double> e = a.to_vector();
+    const doubles wanted{{0, 0, 0}, {0, e[8], -e[7]}, {0, -e[5], e[4]}};
+    CHECK(distance(gradient(a, first_cofactor), wanted) < 1e-13);
+    CHECK(distance(dyn::compile([&] { return gradient(a, first_cofactor); })(), wanted) < 1e-13);
+    const doubles third =
+        gradient(a, [&](const doubles& m) -> doubles { return gradient(m, first_cofactor)[1][1]; });
+    CHECK(distance(third, diag_embed(doubles{0, 0, 1})) < 1e-13);
+  }
+  doubles large = dyn::eye<double>(70), wanted = large;
+  wanted.set({0, 0}, 0);
+  CHECK(distance(gradient(large, first_cofactor), wanted) < 1e-13);
+  large.set({5, 5}, 1e-18);
+  CHECK(std::isnan(distance(gradient(large, first_cofactor), wanted)));
+}
+
+TEST_CASE("a gradient through vectors that are not unique is NaN, and never a wrong number") {
+  const auto is_lost = [](const doubles& slope) { return dyn::any(dyn::isnan(slope)).item(); };
+  const auto logarithm = [](const doubles& a) -> doubles {
+    const auto [values, v] = linalg::eigh(a);
+    return times(v * log(values), turned(v))[0][1];
+  };
+  const auto rotation = [](const doubles& a) -> doubles {
+    const auto [u, s, vh] = linalg::svd(a, false);
+    return times(u, vh)[0][1];
+  };
+  const auto rebuilt = [](const doubles& a) -> doubles {
+    const auto [u, s, vh] = linalg::svd(a, false);
+    return times(u * s, vh);
+  };
+  const doubles repeated = diag_embed(doubles{1, 1, 2}), basis = linalg::qr(drawn({3, 3})).Q;
+  for (const doubles& a : {repeated, times(times(basis, repeated), turned(basis))}) {
+    CHECK(is_lost(gradient(a, logarithm)));
+    CHECK(is_lost(gradient(a, rotation)));
+  }
+  CHECK(is_lost(gradient({{1, 0}, {0, 0}, {0, 0}}, rebuilt)));
+  CHECK(is_lost(gradient(drawn({4, 2}), [](const doubles& a) { return linalg::svd(a).U; })));
+  CHECK(is_lost(gradient({{1, 3}, {2, 6}, {3, 9}}, [](const doubles& a) { return linalg::qr(a).Q; })));
+
+  // Values that are apart are not affected, at any scale.
+  CHECK(holds(gradient(diag_embed(doubles{1, 2, 4}), logarithm)[0][1], {}, {std::log(2.0L) / 2}, 1e-14));
+  for (const double scale : {1e-200, 1.0, 1e200})
+    CHECK(distance(gradient(drawn({4, 3}) * scale, rebuilt), dyn::ones<double>({4, 3})) < 1e-13);
+}
+
+TEST_CASE("the one vector that a full svd adds has a gradient") {
+  // The square of the first element of the normal to (3, 4) is a[1]^2 / (a[0]^2 + a[1]^2).
+  const auto normal = [](const doubles& a) -> doubles { return square(linalg::svd(a).U[0][1]); };
+  CHECK(holds(gradient({{3}, {4}}, normal), {2, 1}, {-96 / 625.0L, 72 / 625.0L}, 1e-14));
 }
 
 }  // namespace

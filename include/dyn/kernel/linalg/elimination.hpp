@@ -8,7 +8,9 @@
 #include <cmath>
 #include <dyn/core/floats.hpp>
 #include <dyn/kernel/linalg/batch.hpp>
+#include <dyn/kernel/unbounded.hpp>
 #include <limits>
+#include <vector>
 
 namespace dyn::detail::matrices {
 
@@ -91,42 +93,59 @@ class lu_factors {
     return false;
   }
 
-  /// Moves the matrix by about one rounding error, to one that has an inverse.
-  void lift_zero_pivots() {
-    Real tiny = std::numeric_limits<Real>::min();
-    for (std::int64_t i = 0; i < factors_.size(); ++i) {
-      if (i % size() <= i / size()) tiny = std::max(tiny, epsilon * std::abs(factors_.coeff(i)));
-    }
-    for (std::int64_t k = 0; k < size(); ++k) {
-      if (factors_.coeff(k, k) == 0) factors_.coeffRef(k, k) = tiny;
-    }
-  }
-
-  Real determinant() const {
-    auto product = static_cast<Real>(lu_.permutationP().determinant());
-    for (std::int64_t k = 0; k < size(); ++k) product *= factors_.coeff(k, k);
+  unbounded determinant() const {
+    unbounded product = sign();
+    for (std::int64_t k = 0; k < size(); ++k) product = product * factors_.coeff(k, k);
     return product;
   }
 
   /// Solves for the right side whose elements are `b(i, j)`.
   template <class Elements>
   const matrix<Real>& solve(std::int64_t columns, const Elements& b) {
+    solve_lower(columns, b);
+    substitute<Eigen::Upper>(factors_, x_);
+    return x_;
+  }
+  const matrix<Real>& inverse() { return solve(size(), identity); }
+
+  /// The determinant times the inverse, for any matrix. It is back substitution with each step multiplied
+  /// through by its pivot, so it never divides. It is several times slower than `inverse`.
+  const matrix<Real>& adjugate() {
+    solve_lower(size(), identity);
+    std::vector<unbounded> column(static_cast<std::size_t>(size()));
+    unbounded* const z = column.data();
+    for (std::int64_t j = 0; j < size(); ++j) {
+      for (std::int64_t i = 0; i < size(); ++i) z[i] = x_.coeff(i, j);
+      for (std::int64_t k = size() - 1; k > 0; --k) {
+        const unbounded pivot = factors_.coeff(k, k);
+        for (std::int64_t i = 0; i < k; ++i) z[i] = z[i] * pivot - z[k] * factors_.coeff(i, k);
+      }
+      unbounded earlier_pivots = sign();
+      for (std::int64_t i = 0; i < size(); ++i) {
+        x_.coeffRef(i, j) = (z[i] * earlier_pivots).rounded();
+        earlier_pivots = earlier_pivots * factors_.coeff(i, i);
+      }
+    }
+    return x_;
+  }
+
+ private:
+  static constexpr auto identity = [](std::int64_t i, std::int64_t j) { return i == j ? 1 : 0; };
+  static constexpr Real epsilon = std::numeric_limits<Real>::epsilon();
+  std::int64_t size() const { return factors_.rows(); }
+  /// The determinant of the permutation.
+  Real sign() const { return static_cast<Real>(lu_.permutationP().determinant()); }
+
+  /// The first half of `solve`: the permutation and the lower triangle.
+  template <class Elements>
+  void solve_lower(std::int64_t columns, const Elements& b) {
     x_.resize(size(), columns);
     const auto& places = lu_.permutationP().indices();
     for (std::int64_t j = 0; j < columns; ++j) {
       for (std::int64_t i = 0; i < size(); ++i) x_.coeffRef(places.coeff(i), j) = b(i, j);
     }
     substitute<Eigen::UnitLower>(factors_, x_);
-    substitute<Eigen::Upper>(factors_, x_);
-    return x_;
   }
-  const matrix<Real>& inverse() {
-    return solve(size(), [](std::int64_t i, std::int64_t j) { return i == j ? 1 : 0; });
-  }
-
- private:
-  static constexpr Real epsilon = std::numeric_limits<Real>::epsilon();
-  std::int64_t size() const { return factors_.rows(); }
 
   Eigen::PartialPivLU<matrix<Real>> lu_;
   matrix<Real> factors_, x_;
@@ -175,13 +194,13 @@ struct determinant {
   void operator()(const batch_item& item) {
     const bool empty = item.input().rows == 0;
     if (!empty) lu.compute(item.input());
-    item.output().fill([&](std::int64_t, std::int64_t) { return empty ? 1 : lu.determinant(); });
+    item.output().fill([&](std::int64_t, std::int64_t) { return empty ? 1 : lu.determinant().rounded(); });
   }
 };
 
 /// The determinant times the transposed inverse. That stays accurate however near to singular the matrix is
-/// (G. W. Stewart, "On the adjugate matrix", 1998), so a singular one borrows the answer of a close
-/// neighbour.
+/// (G. W. Stewart, "On the adjugate matrix", 1998). Where the inverse does not exist or is out of range, the
+/// adjugate is found without it.
 template <class Real>
 struct cofactors {
   lu_factors<Real> lu;
@@ -189,10 +208,14 @@ struct cofactors {
   void operator()(const batch_item& item) {
     if (item.input().rows == 0) return;
     lu.compute(item.input());
-    lu.lift_zero_pivots();
-    const Real scale = lu.determinant();
     const matrix<Real>& inverse = lu.inverse();
-    item.output().fill([&](std::int64_t i, std::int64_t j) { return scale * inverse.coeff(j, i); });
+    bool has_inverse = true;
+    for (std::int64_t i = 0; i < inverse.size(); ++i)
+      has_inverse = has_inverse && is_finite(inverse.coeff(i));
+    if (!has_inverse) return store(item.output().transposed(), lu.adjugate());
+    const unbounded scale = lu.determinant();
+    item.output().fill(
+        [&](std::int64_t i, std::int64_t j) { return (scale * inverse.coeff(j, i)).rounded(); });
   }
 };
 

@@ -1,5 +1,5 @@
 // Decompositions with several factors: qr, eigh and svd. Each is one node, whose result holds a matrix's
-// factors end to end, and a view of it for each factor.
+// factors end to end, and a view of it for each factor. Their derivatives are in decompose_derivatives.hpp.
 #pragma once
 
 #include <dyn/kernel/linalg/orthogonal.hpp>
@@ -8,6 +8,7 @@
 #include <dyn/ops/shape/factories.hpp>
 #include <dyn/ops/shape/joins.hpp>
 #include <dyn/ops/shape/splits.hpp>
+#include <dyn/trace/freezing.hpp>
 
 namespace dyn {
 
@@ -61,6 +62,32 @@ inline sym_int inner_size(const matrix_sizes& a, sym_int whole, bool square) {
   return square ? whole : min_of(a.rows, a.columns);
 }
 
+/// Whether a backward pass could come through `x`: it is tracked, or it is being exported.
+template <class T>
+bool may_be_differentiated(const tensor<T>& x) {
+  return x.requires_grad() || active_freezer() != nullptr;
+}
+
+/// Whether each value along the last axis equals another.
+template <class T>
+tensor<bool> repeats(const tensor<T>& values, location where) {
+  const tensor<bool> equal =
+      dyn::eq(dyn::unsqueeze(values, -1, where), dyn::unsqueeze(values, -2, where), where);
+  return dyn::gt(dyn::sum(dyn::cast<T>(equal, where), -1, false, where), 1, where);
+}
+
+/// The same vectors, but any gradient that reaches one marked in `is_arbitrary` becomes NaN, even a zero.
+///
+/// The vectors of a repeated value have no derivative. A smooth function of them can give them a gradient of
+/// 0 and still have a slope, and the op's own derivative could not tell that 0 from a factor that is not
+/// used.
+template <class T>
+tensor<T> without_derivative(const tensor<T>& vectors, const tensor<bool>& is_arbitrary, location where) {
+  // The operand that `where` does not pick gets a gradient of 0, which the product turns into NaN.
+  return dyn::where(is_arbitrary, vectors, dyn::mul(vectors, nan_where<T>(is_arbitrary, where), where),
+                    where);
+}
+
 namespace families {
 struct packs_factors {
   static std::size_t own_dims(const external_call& /*job*/) { return 1; }
@@ -108,6 +135,13 @@ struct eigh : detail::families::packs_factors {
   static linalg::eigh_result<T> unpack(detail::packed_factors<T> packed, const detail::matrix_sizes& a) {
     return {packed.take({a.rows}), packed.take({a.rows, a.rows})};
   }
+  /// The factors, with no derivative for the vectors of a repeated eigenvalue.
+  template <class T>
+  static linalg::eigh_result<T> guarded(linalg::eigh_result<T> factors, detail::location where = {}) {
+    if (!detail::may_be_differentiated(factors.eigenvectors)) return factors;
+    const tensor<bool> by_column = dyn::unsqueeze(detail::repeats(factors.eigenvalues, where), -2, where);
+    return {factors.eigenvalues, detail::without_derivative(factors.eigenvectors, by_column, where)};
+  }
 };
 
 struct svd : detail::families::packs_factors {
@@ -129,6 +163,24 @@ struct svd : detail::families::packs_factors {
     return {packed.take({a.rows, detail::inner_size(a, a.rows, full)}),
             packed.take({detail::min_of(a.rows, a.columns)}),
             packed.take({detail::inner_size(a, a.columns, full), a.columns})};
+  }
+  /// The factors, with no derivative for the vectors of a singular value that repeats, or that is 0 in a
+  /// matrix that is not square.
+  template <class T>
+  static linalg::svd_result<T> guarded(linalg::svd_result<T> factors, const detail::matrix_sizes& a,
+                                       detail::location where = {}) {
+    if (!detail::may_be_differentiated(factors.S)) return factors;
+    tensor<bool> is_arbitrary = detail::repeats(factors.S, where);
+    if (a.rows != a.columns)
+      is_arbitrary = dyn::logical_or(is_arbitrary, dyn::eq(factors.S, 0, where), where);
+    const auto guard = [&](const tensor<T>& vectors, std::int64_t dim) {
+      // The vectors that `full_matrices` adds have no singular value, and are left to the derivative.
+      const tensor<bool> added =
+          dyn::zeros<bool>(a.with({size_of(vectors, dim) - size_of(factors.S, -1)}), where);
+      const tensor<bool> marks = dyn::cat<bool>({is_arbitrary, added}, -1, where);
+      return detail::without_derivative<T>(vectors, dyn::unsqueeze(marks, dim == -1 ? -2 : -1, where), where);
+    };
+    return {guard(factors.U, -1), factors.S, guard(factors.Vh, -2)};
   }
 };
 
@@ -160,19 +212,23 @@ eigh_result<detail::element_of<A>> eigh(A&& a, std::string_view uplo = "L",
   if (!upper && uplo != "L" && uplo != "l")
     detail::fail<error>({"eigh: UPLO is \"", uplo, R"("; use "L" or "U")"});
   const detail::matrix_sizes sizes("eigh", detail::sizes_of(a));
-  return op::eigh::unpack<detail::element_of<A>>(
-      {detail::apply_matrix_op<op::eigh>({upper}, where, std::forward<A>(a)), sizes, where}, sizes);
+  return op::eigh::guarded(
+      op::eigh::unpack<detail::element_of<A>>(
+          {detail::apply_matrix_op<op::eigh>({upper}, where, std::forward<A>(a)), sizes, where}, sizes),
+      where);
 }
 
-/// `a` as `U diag(S) Vh`, with `S` in descending order. With `full_matrices`, `U` and `Vh` are square, and
-/// the vectors that this adds pass no gradient. Throws if `a` holds NaN or an infinity.
+/// `a` as `U diag(S) Vh`, with `S` in descending order. With `full_matrices`, `U` and `Vh` are square.
+/// Throws if `a` holds NaN or an infinity.
 template <detail::tensor_like A>
 svd_result<detail::element_of<A>> svd(A&& a, bool full_matrices = true,
                                       std::source_location where = std::source_location::current()) {
   const detail::matrix_sizes sizes("svd", detail::sizes_of(a));
-  return op::svd::unpack<detail::element_of<A>>(
-      {detail::apply_matrix_op<op::svd>({full_matrices}, where, std::forward<A>(a)), sizes, where}, sizes,
-      full_matrices);
+  return op::svd::guarded(
+      op::svd::unpack<detail::element_of<A>>(
+          {detail::apply_matrix_op<op::svd>({full_matrices}, where, std::forward<A>(a)), sizes, where}, sizes,
+          full_matrices),
+      sizes, where);
 }
 
 }  // namespace linalg
@@ -181,105 +237,4 @@ DYN_LINALG_OVERRIDABLE(qr)
 DYN_LINALG_OVERRIDABLE(eigh)
 DYN_LINALG_OVERRIDABLE(svd)
 
-namespace detail {
-
-/// `a / b`, where 0 / 0 is 0. A factor that the loss does not use has a gradient of zeros, and must add
-/// nothing even where values repeat or vanish.
-template <class T>
-tensor<T> quotient_or_zero(const tensor<T>& a, const tensor<T>& b) {
-  const tensor<bool> top_is_zero = a == 0;
-  const tensor<bool> bottom_is_zero = b == 0;
-  const tensor<bool> both = dyn::logical_and(top_is_zero, bottom_is_zero);
-  const tensor<T> divisor = dyn::where(both, 1, b);
-  return a / divisor;
-}
-
-/// `values[j] - values[i]` in row `i` and column `j`.
-template <class T>
-tensor<T> gaps_between(const tensor<T>& values) {
-  return dyn::unsqueeze(values, -2) - dyn::unsqueeze(values, -1);
-}
-
-template <class T>
-tensor<T> less_its_transpose(const tensor<T>& a) {
-  return a - matrix_transpose(a);
-}
-
-/// H.-J. Liao and others, "Differentiable programming tensor networks", 2019.
-template <>
-struct derivative<op::qr> {
-  static constexpr unsigned reads[] = {reads_result};
-  template <class T>
-  static void backward(backward_step& step) {
-    const matrix_sizes a("qr", step.sizes(0));
-    const op::qr::mode kind = op::qr::mode_in(step.attributes);
-    if (kind == op::qr::mode::r || (kind == op::qr::mode::complete && a.rows > a.columns)) {
-      fail<error>(
-          {R"(qr: there is no gradient in the mode "r", nor in "complete" with more rows than columns; )",
-           R"(use "reduced")"});
-    }
-    const auto [q, r] = op::qr::unpack<T>({step.result<T>(), a}, a, kind);
-    const auto [by_q, by_r] = op::qr::unpack<T>({step.grad<T>(), a}, a, kind);
-    const tensor<T> mixed =
-        matrix_product(r, matrix_transpose(by_r)) - matrix_product(matrix_transpose(by_q), q);
-    const auto over_r_transposed = [](const tensor<T>& x, const tensor<T>& square) {
-      return matrix_transpose(triangular_solution(square, matrix_transpose(x), true));
-    };
-    if (a.rows >= a.columns)
-      return step.give(0, over_r_transposed(matrix_product(q, mirrored_lower(mixed)) + by_q, r));
-    const tensor<T> turn = matrix_product<T>(q, dyn::tril(less_its_transpose(mixed)));
-    const tensor<T> rest = dyn::zeros<T>(a.with({a.rows, a.columns - a.rows}));
-    step.give(0, dyn::cat({over_r_transposed(turn, dyn::narrow(r, -1, 0, a.rows)), rest}, -1) +
-                     matrix_product(q, by_r));
-  }
-};
-
-/// M. Giles, "An extended collection of matrix derivative results", 2008, made symmetric as in PyTorch.
-template <>
-struct derivative<op::eigh> {
-  static constexpr unsigned reads[] = {reads_result};
-  template <class T>
-  static void backward(backward_step& step) {
-    const matrix_sizes a("eigh", step.sizes(0));
-    const auto [values, v] = op::eigh::unpack<T>({step.result<T>(), a}, a);
-    const auto [by_values, by_v] = op::eigh::unpack<T>({step.grad<T>(), a}, a);
-    const tensor<T> turn = less_its_transpose(matrix_product(matrix_transpose(v), by_v)) * 0.5;
-    const tensor<T> middle = quotient_or_zero(turn, gaps_between(values)) + dyn::diag_embed(by_values);
-    step.give(0, matrix_product(matrix_product(v, middle), matrix_transpose(v)));
-  }
-};
-
-/// J. Townsend, "Differentiating the singular value decomposition", 2016.
-template <>
-struct derivative<op::svd> {
-  static constexpr unsigned reads[] = {reads_result};
-  template <class T>
-  static void backward(backward_step& step) {
-    const matrix_sizes a("svd", step.sizes(0));
-    // A wide matrix is treated as its transpose, so `U` is the long factor. Both have a vector in each
-    // column.
-    const bool wide = a.rows < a.columns;
-    const auto thin_factors = [&](const tensor<T>& packed) {
-      const auto all = op::svd::unpack<T>({packed, a}, a, step.attributes[0] != 0);
-      const tensor<T> right = matrix_transpose(all.Vh);
-      return linalg::svd_result<T>{dyn::narrow(wide ? right : all.U, -1, 0, wide ? a.rows : a.columns), all.S,
-                                   wide ? all.U : right};
-    };
-    const auto [u, s, v] = thin_factors(step.result<T>());
-    const auto [by_u, by_s, by_v] = thin_factors(step.grad<T>());
-    const tensor<T> s_row = dyn::unsqueeze(s, -2);
-    const tensor<T> within = matrix_product(matrix_transpose(u), by_u);
-    const tensor<T> turn_u = less_its_transpose(within) * s_row;
-    const tensor<T> turn_v =
-        matrix_transpose(s_row) * less_its_transpose(matrix_product(matrix_transpose(v), by_v));
-    const tensor<T> middle =
-        quotient_or_zero<T>(turn_u + turn_v, gaps_between<T>(s * s)) + dyn::diag_embed(by_s);
-    tensor<T> left = matrix_product(u, middle);
-    if (a.rows != a.columns) left = left + quotient_or_zero<T>(by_u - matrix_product(u, within), s_row);
-    const tensor<T> whole = matrix_product(left, matrix_transpose(v));
-    step.give(0, wide ? matrix_transpose(whole) : whole);
-  }
-};
-
-}  // namespace detail
 }  // namespace dyn

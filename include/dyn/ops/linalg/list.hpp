@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/ops/linalg/decompose.hpp>
+#include <dyn/ops/linalg/decompose_derivatives.hpp>
 #include <dyn/ops/linalg/solve.hpp>
 
 namespace dyn::detail {

@@ -3,7 +3,9 @@
 
 #include <dyn/kernel/linalg/elimination.hpp>
 #include <dyn/ops/linalg/matrix_op.hpp>
+#include <dyn/ops/pointwise/rounding.hpp>
 #include <dyn/ops/reduction/reduce.hpp>
+#include <dyn/ops/shape/patterns.hpp>
 
 namespace dyn {
 
@@ -156,6 +158,12 @@ tensor<T> triangular_solution(const tensor<T>& a, const tensor<T>& b, bool upper
   return apply_matrix_op<op::solve_triangular>({upper}, {}, a, b);
 }
 
+/// A factor that is NaN where a derivative does not exist or is lost to rounding, and 1 elsewhere.
+template <class T>
+tensor<T> nan_where(const tensor<bool>& is_lost, location where = {}) {
+  return dyn::where(is_lost, quiet_nan<T>(), T{1}, where);
+}
+
 /// One number for each matrix, ready to multiply it.
 template <class T>
 tensor<T> per_matrix(const tensor<T>& numbers) {
@@ -214,16 +222,47 @@ struct derivative<op::det> {
   }
 };
 
+/// The second derivative of `det` is symmetric, so this is how the cofactors change as the matrix moves along
+/// the gradient `g`.
 template <>
 struct derivative<op::det_grad> {
   static constexpr unsigned reads[] = {reads_operand(0) | reads_result};
+  /// Above this many rows, a matrix for each row would take too much time and memory.
+  static constexpr std::int64_t most_replaced_rows = 64;
+
   template <class T>
   static void backward(backward_step& step) {
-    const tensor<T> g = step.grad<T>();
-    const tensor<T> c = step.result<T>();
-    const tensor<T> along = per_matrix<T>(dyn::sum(g * c, {-2, -1})) * c;
-    const tensor<T> across = along - matrix_product(matrix_product(c, matrix_transpose(g)), c);
-    step.give(0, across / per_matrix<T>(linalg::det(step.operand<T>(0))));
+    const tensor<T> a = step.operand<T>(0);
+    step.give(0, size_of(a, -1) <= most_replaced_rows ? by_replacing_rows(a, step.grad<T>())
+                                                      : by_dividing(a, step.result<T>(), step.grad<T>()));
+  }
+
+  /// A cofactor is linear in each row but its own, so its change is a sum of the cofactors of matrices that
+  /// have one row from `g`. That holds for a singular matrix too.
+  template <class T>
+  static tensor<T> by_replacing_rows(const tensor<T>& a, const tensor<T>& g) {
+    const matrix_sizes sizes("det", sizes_of(a));
+    const shape one_of_each{product(sizes.batch), 1, sizes.rows, sizes.rows};
+    const tensor<bool> is_replaced = dyn::unsqueeze(dyn::eye<T>(sizes.rows), -1) != 0;
+    const tensor<T> mixed =
+        dyn::where(is_replaced, dyn::reshape(g, one_of_each), dyn::reshape(a, one_of_each));
+    const tensor<T> changes = dyn::where(is_replaced, 0, apply_matrix_op<op::det_grad>({}, {}, mixed));
+    return dyn::reshape(dyn::sum(changes, 1), sizes_of(a));
+  }
+
+  /// From the cofactors `c` and the inverse. Its two terms cancel as the matrix nears a singular one, and it
+  /// gives NaN where they would leave little but rounding error.
+  template <class T>
+  static tensor<T> by_dividing(const tensor<T>& a, const tensor<T>& c, const tensor<T>& g) {
+    const auto largest = [](const tensor<T>& x) -> tensor<T> {
+      return dyn::amax(dyn::abs(x), {-2, -1}, true);
+    };
+    const tensor<T> turned_inverse = c / per_matrix<T>(linalg::det(a));
+    const tensor<T> along = per_matrix<T>(dyn::sum(g * turned_inverse, {-2, -1})) * c;
+    const tensor<T> across = matrix_product(matrix_product(turned_inverse, matrix_transpose(g)), c);
+    const tensor<T> condition = largest(a) * largest(turned_inverse);
+    constexpr T worst = 1 / (64 * std::numeric_limits<T>::epsilon());
+    return (along - across) * nan_where<T>(!dyn::logical_and(condition > 0, condition < worst));
   }
 };
 
