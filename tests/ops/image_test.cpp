@@ -203,5 +203,36 @@ TEST_CASE("impossible geometry is a clear error") {
   CHECK(refuses(LATER(dyn::interpolate(x, 2, nullopt, "nearest", true)), {"align_corners"}));
 }
 
+TEST_CASE("a convolution's infinities are the same by every algorithm") {
+  const auto by_each = [](const body& fn, const dyn::shape& sizes, const numbers& wanted) {
+    CHECK(gives(fn, sizes, wanted));
+    CHECK(holds(dyn::compile(fn, {.passes = {{"kernel-convolution", false}}})(), sizes, wanted));
+  };
+  for (const count channels : {2, 31, 32, 70}) {  // Winograd's transform starts at 32
+    CAPTURE(channels);
+    const floats ones = dyn::ones<float>({channels, channels, 3, 3}),
+                 flat = dyn::ones<float>({channels, 8, 8});
+    floats spike = dyn::zeros<float>({channels, 8, 8}), wild = dyn::zeros<float>({channels, channels, 3, 3});
+    spike.set({1, 3, 7}, inf);
+    wild.set({dyn::slice(), 1, 0, 0}, -inf);
+    const auto image = [](const std::function<long double(count, count)>& pixel) {
+      numbers all;
+      for (count at = 0; at < 64; ++at) all.push_back(pixel(at / 8, at % 8));
+      return all;
+    };
+    const numbers around_spike = image([](count y, count x) { return y >= 2 && y <= 4 && x >= 6 ? inf : 0; });
+    by_each(LATER(conv2d(spike, ones, std::nullopt, 1, 1)[-1]), {8, 8}, around_spike);
+    by_each(LATER(conv_transpose2d(spike, ones, std::nullopt, 1, 1)[-1]), {8, 8}, around_spike);
+    // Padding is zeros, which an infinite weight turns into NaN. A transposed convolution has none.
+    by_each(LATER(conv2d(flat, wild, std::nullopt, 1, 1)[0]), {8, 8},
+            image([](count y, count x) { return y == 0 || x == 0 ? not_a_number : -inf; }));
+    by_each(LATER(conv_transpose2d(flat, wild, std::nullopt, 1, 1)[1]), {8, 8},
+            image([](count y, count x) { return y == 7 || x == 7 ? 0 : -inf; }));
+    by_each(
+        LATER(conv_transpose2d(flat, wild, std::nullopt, 2)[1].index({dyn::slice(0, 8), dyn::slice(0, 8)})),
+        {8, 8}, image([](count y, count x) { return y % 2 == 0 && x % 2 == 0 ? -inf : 0; }));
+  }
+}
+
 }  // namespace
 }  // namespace expect

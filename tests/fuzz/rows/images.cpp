@@ -30,6 +30,12 @@ variable some_images(writer& w, unsigned types, integer channels, const window& 
   return w.exactly(w.some_type(types), sizes);
 }
 
+variable with_an_infinity(writer& w, type t, const ints& sizes) {
+  array all = tabulate(sizes, [&](ints&) { return stored(t, w.varied.fraction()); });
+  if (!all.data.empty()) all.data[w.varied.below(std::ssize(all.data))] = infinity;
+  return w.constant(t, all);
+}
+
 enum class form : std::uint8_t { plain, line, transposed, weight_grad };
 
 /// The attributes are the strides, the paddings, the dilations and the groups, and then the output padding or
@@ -45,7 +51,7 @@ void write_convolution(writer& w) {
   const variable x =
       Form == form::line
           ? w.exactly(w.some_type(types), {w.size_or_none(2), groups * in, w.size(300) + across.reach()})
-      : is_deep ? w.exactly(w.some_type(types), {1, in, w.size(6), w.size(6)})
+      : is_deep ? w.exactly(w.some_type(types), {1, in, w.d.between(6, 7), 6})
                 : some_images(w, types, groups * in, down, across);
   ints args{down.stride, across.stride, down.padding, across.padding, down.dilation, across.dilation, groups};
   ints kernel{groups * out, in, down.taps, across.taps};
@@ -62,13 +68,18 @@ void write_convolution(writer& w) {
     kernel = {groups * in, out, down.taps, across.taps};
   }
   std::vector<operand> operands{x, w.exactly(x.holds, kernel)};
+  if (w.d.one_in(is_deep ? 2 : 16)) {
+    const std::size_t k = w.d.below(2);
+    operands[k] = with_an_infinity(w, x.holds, k == 0 ? x.sizes : kernel);
+  }
   if (w.d.one_in(2)) operands.emplace_back(w.exactly(x.holds, {groups * out}));
   w.emit(x.holds, operands, args);
 }
 
-/// The three arrays of a convolution. `visit` gets the elements of each that meet in a term.
+/// The three arrays of a convolution. `visit` gets the elements of each that meet in a term. With `pads`,
+/// it also gets the zeros around `wide`, which an infinite weight turns into NaN.
 void each_term(array& wide, array& kernel, array& narrow, const ints& args,
-               void (*visit)(real&, real&, real&)) {
+               void (*visit)(real&, real&, real&), bool pads = false) {
   const window down{kernel.size(2), args[0], args[2], args[4]},
       across{kernel.size(3), args[1], args[3], args[5]};
   const integer height = wide.size(2), width = wide.size(3), depth = kernel.size(1);
@@ -77,10 +88,12 @@ void each_term(array& wide, array& kernel, array& narrow, const ints& args,
   each_index(narrow.sizes, [&](const ints& i) {
     for (integer tap = 0; tap < taps; ++tap) {
       const integer y = down.source(i[2], tap / across.taps), x = across.source(i[3], tap % across.taps);
-      for (integer c = 0; c < depth && y >= 0 && y < height && x >= 0 && x < width; ++c) {
+      const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
+      for (integer c = 0; c < depth && (is_inside || pads); ++c) {
+        real zero = 0;
         const integer plane = i[0] * wide.sizes[1] + i[1] / per_group * depth + c;
-        visit(wide.data.at((plane * height + y) * width + x), kernel.data.at((i[1] * depth + c) * taps + tap),
-              narrow.data[at]);
+        visit(is_inside ? wide.data.at((plane * height + y) * width + x) : zero,
+              kernel.data.at((i[1] * depth + c) * taps + tap), narrow.data[at]);
       }
     }
     ++at;
@@ -97,7 +110,7 @@ array convolved(const given& g, array x, array kernel, const ints& args) {
   const window down{kernel.size(2), args[0], args[2], args[4]},
       across{kernel.size(3), args[1], args[3], args[5]};
   array y = biased(g, {x.size(0), kernel.size(0), down.targets(x.size(2)), across.targets(x.size(3))});
-  each_term(x, kernel, y, args, [](real& in, real& weight, real& out) { out += in * weight; });
+  each_term(x, kernel, y, args, [](real& in, real& weight, real& out) { out += in * weight; }, true);
   return y;
 }
 
@@ -244,12 +257,12 @@ rows image_rows() {
   static constexpr window point{1, 1, 0, 1};
   // clang-format off
   return {
-    {"conv2d", &write_convolution<form::plain>, [](const given& g) { return convolved(g, g.x[0], g.x[1], g.args); }, composed},
+    {"conv2d", &write_convolution<form::plain>, [](const given& g) { return convolved(g, g.x[0], g.x[1], g.args); }, summed},
     {"conv1d", &write_convolution<form::line>, [](const given& g) {
       const auto as_row = [](const array& x) { return x.reshape({x.size(0), x.size(1), 1, x.size(2)}); };
       return without(convolved(g, as_row(g.x[0]), as_row(g.x[1]), {1, g.args[0], 0, g.args[1], 1, g.args[2], g.args[3]}), 4);
-    }, composed},
-    {"conv_transpose2d", &write_convolution<form::transposed>, &convolved_back, composed},
+    }, summed},
+    {"conv_transpose2d", &write_convolution<form::transposed>, &convolved_back, summed},
     {"conv2d_weight_grad", &write_convolution<form::weight_grad>, [](const given& g) {
       array x = g.x[0], y = g.x[1], kernel = filled({y.size(1), x.size(1) / g.args[6], g.args[7], g.args[8]}, 0);
       each_term(x, kernel, y, g.args, [](real& in, real& weight, real& out) { weight += in * out; });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/kernel/eigen/product.hpp>
-#include <dyn/kernel/image/view.hpp>
+#include <dyn/kernel/image/plain_sum.hpp>
 
 namespace dyn::detail {
 
@@ -41,15 +41,9 @@ class eigen_convolution final : public eigen_product<T> {
     return output_.at(row / output_.height, channel, row % output_.height, pixel % output_.width);
   }
 
-  /// Where a tap of the window at `position` lies among `size` elements, or -1 if it reads nothing.
   std::int64_t source(const window_axis& axis, std::int64_t size, std::int64_t position,
                       std::int64_t tap) const {
-    std::int64_t at = axis.source(position, tap);
-    if (kind_ == convolution_kind::transposed) {
-      const std::int64_t spread = position + axis.padding - tap * axis.dilation;
-      at = spread % axis.stride == 0 ? spread / axis.stride : -1;
-    }
-    return at >= 0 && at < size ? at : -1;
+    return convolution::tap_source(axis, kind_ == convolution_kind::transposed, size, position, tap);
   }
 
   /// The row is a pixel of the output.
@@ -102,6 +96,8 @@ class eigen_convolution final : public eigen_product<T> {
       out[j * output_.channel_stride] =
           in.size() > 2 ? sums[j] + reinterpret_cast<const T*>(in[2].data)[(first + j) * in[2].strides[0]]
                         : sums[j];
+      if (kind_ == convolution_kind::transposed && !is_finite(sums[j]))
+        convolution::plain_sum<T>(this->job_, true).rewrite(out + j * output_.channel_stride);
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/image/lanewise.hpp>
+#include <dyn/kernel/image/plain_sum.hpp>
 #include <dyn/kernel/image/staging.hpp>
 #include <dyn/kernel/scratch.hpp>
 
@@ -31,7 +32,7 @@ struct correlation {
   image_view<T> out;
   window_axis rows, columns;
   channel_groups groups;
-  bool flipped;  // the filter's first tap is the window's last
+  bool flipped;  // it is transposed, so the filter's first tap is the window's last
 
   /// The rows of a group's packed filters: by input channel, then by tap.
   std::int64_t depth() const { return groups.inputs * rows.taps * columns.taps; }
@@ -40,6 +41,32 @@ struct correlation {
 /// The output channels that a task computes for its block.
 template <class T>
 inline constexpr std::int64_t chunk_columns = ceil_div(64, gemm::tile_columns<T>) * gemm::tile_columns<T>;
+
+/// Gives `plain_sum` each element that is not finite among `columns` channels of a block, from `channel` on.
+template <class T>
+void mend_non_finite(const external_call& job, bool transposed, const pixel_runs<T>& out,
+                     std::int64_t channel, std::int64_t columns) {
+  constexpr std::int64_t lanes = gemm::lanes<T>;
+  const auto is_all_finite = [](const T* first, std::int64_t count) {
+    const auto fits = [](simd::packet<T> x) { return simd::abs(x) <= std::numeric_limits<T>::max(); };
+    if (count < lanes) return simd::all(fits(gemm::load_first(first, count)));
+    simd::mask<T> all_fit = fits(gemm::load(first + count - lanes));
+    for (std::int64_t j = 0; j + lanes < count; j += lanes) all_fit = all_fit & fits(gemm::load(first + j));
+    return simd::all(all_fit);
+  };
+  for (std::int64_t p = 0; p < out.block.count(); p += out.length) {
+    T* const run = out.at(p, channel);
+    if (columns == out.stride && is_all_finite(run, out.length * columns)) continue;
+    for (std::int64_t k = 0; k < out.length; ++k) {
+      T* const pixel = run + k * out.stride;
+      if (is_all_finite(pixel, columns)) continue;
+      const plain_sum<T> definition(job, transposed);
+      for (std::int64_t j = 0; j < columns; ++j) {
+        if (!is_finite(pixel[j])) definition.rewrite(pixel + j);
+      }
+    }
+  }
+}
 
 /// Tells the job that `columns` channels of a block are finished, from `channel` on.
 template <class T>
@@ -122,6 +149,7 @@ class correlator {
           compute_by_pixels(work, own.sums);
         else
           compute_by_channels(work, own.sums);
+        if (p_.flipped) mend_non_finite(job_, true, out, channel, work.columns);
         report(job_, member, out, channel, work.columns);
       }
     });

@@ -3,7 +3,7 @@
 //
 // It is F(2x2, 3x3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016: 16 matrix
 // products between transforms that only add and halve. Its error is that of the plain sum, and no element
-// reaches a result outside its window. But an infinite one can give NaN.
+// reaches a result outside its window. A result that is not finite is computed again by the plain sum.
 #pragma once
 
 #include <array>
@@ -115,6 +115,7 @@ class winograd {
                                                     pixels_of(tiles.columns, p_.out.width)});
                    const std::int64_t channel = group * groups.outputs + column;
                    transform_products(own.products, out.block, channel, columns, bias);
+                   mend_non_finite(job_, p_.flipped, out, channel, columns);
                    report(job_, member, out, channel, columns);
                  }
                });
