@@ -132,6 +132,17 @@ TEST_CASE("a loaded graph rounds where the function did") {
                        dyn::export_graph([](const halves& a) { return dyn::tile(a * a, {2}); }, h).graph()),
                    {halves{dyn::half(1), dyn::half(3)}, dyn::tile(h, {2})}));
 
+  // At 9, sigmoid and softmax round to 1 in half, and their slopes must not come from that.
+  const halves steep{dyn::half(9), dyn::half(0)};
+  const auto saturated =
+      dyn::export_graph([](const halves& a) { return dyn::sigmoid(a) + dyn::softmax(a, 0); }, steep);
+  const expect::scratch_folder folder;
+  dyn::save_graph(folder / "saturated", saturated.graph());
+  const dyn::executor slope(dyn::gradient_graph(dyn::load_graph(folder / "saturated")));
+  const long double each = std::exp(-9.0L) / std::pow(1 + std::exp(-9.0L), 2);
+  const std::vector<dyn::any_tensor> in{steep, halves{dyn::half(1), dyn::half(0)}};
+  CHECK(holds(slope.run(in).back(), {2}, {2 * each, -each}, 0x1p-9));
+
   const floats w{{1.001F}, {3}}, x{{257, 1}};
   const auto narrowed = dyn::export_graph(
       [&](const floats& a) {

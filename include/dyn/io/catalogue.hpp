@@ -69,7 +69,17 @@ struct op_entry {
   const op_info* info;
   dtype type;
   const op_form* form;
+  /// If set, the op's derivative where the entry stands in for half or bfloat16.
+  const derivative_rule* narrow_derivative = nullptr;
 };
+
+template <class Op, class T, unsigned Scalars = 0>
+constexpr const derivative_rule* narrow_derivative_for() {
+  if constexpr (std::same_as<T, float> && has_derivative<on_narrow_floats<Op>>)
+    return derivative_for<Op, half, Scalars>();
+  else
+    return nullptr;
+}
 
 struct op_catalogue {
   /// They may hold entries without an op. Of those that fit a node, the first is taken.
@@ -93,7 +103,8 @@ struct pointwise_entry<Op, T, Count, Scalars, std::index_sequence<K...>> {
                                               : has(Op::conditions, K) ? operand_rule::truth
                                                                        : operand_rule::rounded}...},
                                 .has_own_result = std::derived_from<Op, families::comparison>};
-  static constexpr op_entry entry{&pointwise_info<Op, leaf<K>...>, dtype_of<T>, &form};
+  static constexpr op_entry entry{&pointwise_info<Op, leaf<K>...>, dtype_of<T>, &form,
+                                  narrow_derivative_for<Op, T, Scalars>()};
 };
 
 }  // namespace dyn::detail::io

@@ -69,7 +69,7 @@ constexpr op_entry view(const op_form& form) {
 }
 template <class Op, class T, class... More>
 constexpr op_entry composite(const op_form& form) {
-  return at<T>(composite_info<Op, T, More...>, form);
+  return {&composite_info<Op, T, More...>, dtype_of<T>, &form, narrow_derivative_for<Op, T>()};
 }
 template <class Op, class T>
 constexpr op_entry indexing(const op_form& form) {

@@ -42,7 +42,9 @@ class catalogue_additions {
 
   using promotions = std::array<const op_info*, max_typed_operands>;
   /// `base` with these further casts. Equal requests give one address, since plans are found by it.
-  const op_info& with_casts(const op_info& base, const promotions& before, const op_info* after) {
+  /// `derivative`, if set, replaces the op's own where there is a cast `after` it.
+  const op_info& with_casts(const op_info& base, const promotions& before, const op_info* after,
+                            const derivative_rule* derivative = nullptr) {
     if (before == promotions{} && after == nullptr)
       return base;  // NOLINT(bugprone-return-const-ref-from-parameter): an op is never a temporary
     std::array<std::uintptr_t, max_typed_operands + 2> key{reinterpret_cast<std::uintptr_t>(&base),
@@ -55,6 +57,7 @@ class catalogue_additions {
     if (after != nullptr) {
       made.demote = after;
       made.result = after->result;
+      if (derivative != nullptr) made.derivative = derivative;
     }
     const std::lock_guard lock(mutex_);
     return adapted_.emplace(key, made).first->second;
@@ -230,8 +233,8 @@ class op_finder {
       if (rules.size() > max_typed_operands || op.promote[k] != nullptr) return nullptr;
       before[k] = promotion;
     }
-    return &shared.with_casts(op, before,
-                              op.result != node.result ? cast(node.result, op.computed) : nullptr);
+    return &shared.with_casts(op, before, op.result != node.result ? cast(node.result, op.computed) : nullptr,
+                              entry.narrow_derivative);
   }
 
   std::vector<std::span<const op_entry>> parts_;
