@@ -19,6 +19,7 @@
 #include <dyn/backend/grouping_impl.hpp>
 #include <dyn/backend/interpreter_impl.hpp>
 #include <dyn/backend/lay_out_impl.hpp>
+#include <dyn/backend/loop_program_impl.hpp>
 #include <dyn/backend/lower_impl.hpp>
 #include <dyn/backend/memory_impl.hpp>
 #include <dyn/backend/plan_impl.hpp>
@@ -28,6 +29,7 @@
 #include <dyn/backend/statements_impl.hpp>
 #include <dyn/compile/report_impl.hpp>
 #include <dyn/core/containers_impl.hpp>
+#include <dyn/core/device_impl.hpp>
 #include <dyn/core/errors_impl.hpp>
 #include <dyn/core/layout_impl.hpp>
 #include <dyn/core/packed_impl.hpp>
@@ -49,6 +51,7 @@
 #include <dyn/graph/op_info_impl.hpp>
 #include <dyn/graph/print_impl.hpp>
 #include <dyn/graph/verify_impl.hpp>
+#include <dyn/ir/print_impl.hpp>
 #include <dyn/kernel/copy_impl.hpp>
 #include <dyn/kernel/direct_loop_impl.hpp>
 #include <dyn/kernel/gemm/product_impl.hpp>

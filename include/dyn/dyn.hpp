@@ -36,6 +36,7 @@
 #include <dyn/nn/sequential.hpp>
 #include <dyn/nn/state_dict.hpp>
 #include <dyn/ops/list.hpp>
+#include <dyn/ops/to.hpp>
 #include <dyn/passes/choose_kernels.hpp>
 
 #include <dyn/tensor/foreign.hpp>

@@ -20,7 +20,8 @@ any_tensor buffer_of(type t, const line& elements) {
     for (auto* next = reinterpret_cast<T*>(data->first_element()); const real x : elements)
       *next++ = T(static_cast<detail::widened<T>>(x));
   });
-  return detail::access::wrap<any_tensor>(std::move(data));
+  const detail::device_id by_default = detail::mode::device_of(detail::this_thread.modes);
+  return detail::access::wrap<any_tensor>(detail::on_device(*data, by_default));
 }
 
 /// Any strides over a buffer, which no single op gives.
@@ -34,8 +35,8 @@ any_tensor view_of(const any_tensor& buffer, const view& where) {
 }  // namespace
 
 array array_of(const any_tensor& x) {
-  const detail::array_ref elements =
-      detail::read_elements("array_of", detail::access::data(x), {}).elements();
+  const auto on_host = detail::read_elements("array_of", detail::access::data(x), {});
+  const detail::array_ref elements = on_host->elements();
   const view where{{elements.sizes.begin(), elements.sizes.end()},
                    {elements.strides.begin(), elements.strides.end()}};
   array result{where.sizes};

@@ -11,11 +11,13 @@
 #include <vector>
 
 #include "op_table/row.hpp"
+#include "support/device.hpp"
 
 namespace op_table {
 
 using dyn::dtype;
 using dyn::detail::join;
+using expect::test_device;
 
 /// Elements in row-major order.
 struct array {
@@ -135,6 +137,11 @@ inline dyn::any_tensor tensor_of(const array& a, spacing how = spacing::contiguo
   auto data = detail::make_tensor(a.type, view, std::move(buffer));
   const detail::array_ref memory = data->elements();
   for (std::size_t i = 0; i < a.values.size(); ++i) store(a.type, element_at(memory, i), a.values[i]);
+  if (test_device() != dyn::device()) {  // the gaps go there too
+    const detail::extents all(1, static_cast<std::int64_t>(bytes / element_size(a.type)));
+    const auto whole = detail::make_tensor(a.type, detail::dense(all), data->buffer);
+    data = detail::make_tensor(a.type, view, detail::on_device(*whole, id_of(test_device()))->buffer);
+  }
   return detail::access::wrap<dyn::any_tensor>(std::move(data));
 }
 
@@ -147,8 +154,8 @@ inline tensors tensors_of(const arrays& all, spacing how = spacing::contiguous) 
 inline arrays arrays_of(const tensors& all) {
   arrays read;
   for (const dyn::any_tensor& t : all) {
-    const auto memory =
-        dyn::detail::read_elements("the op table", dyn::detail::access::data(t), {}).elements();
+    const auto on_host = dyn::detail::read_elements("the op table", dyn::detail::access::data(t), {});
+    const auto memory = on_host->elements();
     array& a = read.emplace_back(array{t.dtype(), extents_of(t.shape()), {}});
     for (std::int64_t i = 0, n = t.numel(); i < n; ++i)
       a.values.push_back(load(a.type, element_at(memory, i)));

@@ -29,12 +29,24 @@ DYN_CORE any_tensor apply_to(const op_info& op, any_tensor t, attribute_values a
   return access::wrap<any_tensor>(dispatch(op, {&in, 1}, attributes, {}));
 }
 
-DYN_CORE any_tensor filled(const op_info& op, const extents& sizes) {
+/// What a factory gives in the shape of `like`, and on its device.
+DYN_CORE any_tensor filled(const op_info& op, const tensor_data& like) {
+  const making_on there(like.device);
+  const extents sizes = like.view.sizes;
   return access::wrap<any_tensor>(dispatch(op, {}, {sizes.begin(), sizes.size()}, {}));
 }
 
 inline any_tensor zeros_like(gradient_toolbox tools, const any_tensor& t) {
-  return filled(*ops_for(tools, t.dtype()).zeros, access::data(t).view.sizes);
+  return filled(*ops_for(tools, t.dtype()).zeros, access::data(t));
+}
+
+/// The gradient on a device.
+DYN_CORE any_tensor gradient_on(gradient_toolbox tools, any_tensor gradient, device_id device) {
+  if (access::data(gradient).device == device) return gradient;
+  const moving_to there(device);
+  const extents sizes = access::data(gradient).view.sizes;
+  const op_info& same_again = *ops_for(tools, gradient.dtype()).expand;
+  return apply_to(same_again, std::move(gradient), {sizes.begin(), sizes.size()});
 }
 
 DYN_CORE any_tensor convert_floating(gradient_toolbox tools, any_tensor value, dtype type) {

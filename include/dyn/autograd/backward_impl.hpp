@@ -35,8 +35,9 @@ DYN_LAZY DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor
   grad_node& node = *node_of(root.past.get());
   backward_pass<> pass(tools, node, {});
   as_backward_of(pass.origin, [&] {
-    pass.run(seed != nullptr ? *seed : filled(*ops_for(tools, root.data->type).ones, sizes), false,
-             !retain_graph);
+    pass.run(seed != nullptr ? gradient_on(tools, *seed, root.data->device)
+                             : filled(*ops_for(tools, root.data->type).ones, *root.data),
+             false, !retain_graph);
   });
   pass.add_to_leaves();
   if (retain_graph || node.is_leaf()) return;
@@ -59,7 +60,7 @@ DYN_LAZY DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& r
   backward_pass<> pass(tools, *node_of(access::whole(root).past.get()), targets);
   const bool tracks = pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0;
   as_backward_of(pass.origin, [&] {
-    pass.run(filled(*ops_for(tools, root.dtype()).ones, sizes), tracks, !tracks);
+    pass.run(filled(*ops_for(tools, root.dtype()).ones, access::data(root)), tracks, !tracks);
     pass.take_all(targets);
   });
   return tracks;
@@ -89,6 +90,7 @@ DYN_LAZY DYN_CORE void track_custom(any_tensor& result, std::span<const any_tens
                                     std::span<const any_tensor> saved, owned<custom_backward> code) {
   ref<grad_node> node = grad_node::make(grad_node::role::custom);
   node->custom = std::move(code);
+  node->run_on(access::data(result).device);
   node->operand_count = static_cast<id>(inputs.size());
   for (const any_tensor& input : inputs) node->add(access::data(input), access::whole(input).past.get());
   node->add(access::data(result), nullptr);

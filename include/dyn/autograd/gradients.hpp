@@ -75,7 +75,7 @@ tensor<T> tensor<T>::grad() const {
   detail::leaf_of("grad", handle_).for_each_share([&](const any_tensor& share) {
     total.emplace(total ? tensor(*total + share.as<T>()) : share.as<T>());
   });
-  return total ? std::move(*total) : dyn::zeros<T>(shape());
+  return total ? std::move(*total) : dyn::zeros_like(*this);
 }
 
 template <class T>

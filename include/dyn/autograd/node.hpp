@@ -22,6 +22,7 @@ struct saved_value {
   std::uint8_t rank = 0;
   dtype type = dtype::float32;
   bool is_scalar = false;
+  device_id device = 0;
 };
 
 /// The user's code behind a node of `dyn::function`.
@@ -75,6 +76,12 @@ class grad_node final : public history {
   /// Appends a value without its elements.
   saved_value& add(const tensor_data& tensor, history* source);
   void add_scalar(std::uint64_t bits, dtype type);
+  /// Makes `modes` those of an op whose result is on `device`. Its derivative then runs there too.
+  void run_on(device_id device) {
+    modes = autocast_on(device) | (device == 0 ? 0
+                                               : mode::on(device) | mode::moves_operands |
+                                                     (this_thread.modes & mode::keeps_copies));
+  }
   /// Keeps a value's elements, with a copy if the user could change them.
   static void save(saved_value& slot, tensor_data& tensor);
   /// Drops the elements that it keeps. If there were any, it is `freed`.

@@ -57,7 +57,8 @@ DYN_CORE saved_value& grad_node::add(const tensor_data& tensor, history* source)
   const extents& sizes = tensor.view.sizes;
   saved_value slot{.first_size = static_cast<id>(numbers.size()),
                    .rank = static_cast<std::uint8_t>(sizes.size()),
-                   .type = tensor.type};
+                   .type = tensor.type,
+                   .device = tensor.device};
   numbers.append({sizes.begin(), sizes.size()});
   saved_value& added = values[values.push_back(slot)];
   added.source = ref<grad_node>::share(node_of(source)).release();
@@ -125,6 +126,7 @@ DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operand
       save(slot, *in.tensor);
   }
   result.data = apply_untracked(op, operands, attributes, where);
+  node->run_on(result.data->device);
   saved_value& own = node->add(*result.data, nullptr);
   if ((reads & reads_result) != 0 && !node->can_redo) save(own, *result.data);
   watch_node(*node, *result.data);

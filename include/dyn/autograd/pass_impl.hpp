@@ -153,6 +153,11 @@ class backward_pass final : backward_step {
   }
 
   any_tensor sum_of(any_tensor& a, any_tensor& b) const {
+    const device_id device = access::data(b).device;
+    const bool are_apart = access::data(a).device != device;
+    const scoped_value there(
+        this_thread.modes,
+        (this_thread.modes & ~mode::placement) | (are_apart ? mode::on(device) | mode::moves_operands : 0));
     const detail::operand in[] = {expiring_operand(a), expiring_operand(b)};
     return access::wrap<any_tensor>(dispatch(*ops_for(tools_, a.dtype()).add, in, {}, {}));
   }
@@ -229,7 +234,9 @@ class backward_pass final : backward_step {
     if (!wants(k) || !is_set(gradient)) return;
     const saved_value& slot = node_->values[k];
     gradient = fit_gradient(tools_, std::move(gradient), sizes(k));
-    add(find(slot.source), convert_floating(tools_, std::move(gradient), slot.type));
+    gradient = convert_floating(tools_, std::move(gradient), slot.type);
+    add(find(slot.source),
+        leaves_gradients_ ? std::move(gradient) : gradient_on(tools_, std::move(gradient), slot.device));
   }
 
   void add(id at, any_tensor gradient) {
@@ -256,10 +263,11 @@ class backward_pass final : backward_step {
       m_.gathered.push_back(std::move(m_.parts[k].part));
     entry.part_volume = 0;
     const saved_value& whole = last.view->values[0];
+    const making_on there(mode::device_of(last.view->modes));
     any_tensor gradient =
         convert_floating(tools_, last.assemble(last.view->sizes_of(whole), m_.gathered), whole.type);
     m_.gathered.clear();
-    add(at, std::move(gradient));
+    add(at, leaves_gradients_ ? std::move(gradient) : gradient_on(tools_, std::move(gradient), whole.device));
   }
 
   gradient_toolbox tools_;
@@ -268,6 +276,8 @@ class backward_pass final : backward_step {
   pass_memory& m_;
   std::size_t target_count_ = 0;
   bool tracks_ = false;
+  /// A gradient goes to the device of its tensor, except under the option `.device`, where results stay.
+  bool leaves_gradients_ = (this_thread.modes & mode::keeps_copies) != 0;
   grad_node* node_ = nullptr;  // whose derivative is running
   any_tensor gradient_;        // of its result
 };

@@ -67,7 +67,7 @@ DYN_CORE void autograd_companion::recompute_cheap_values() {
     own.recipe = grad_node::make(grad_node::role::recipe);
     grad_node& recipe = *own.recipe;
     recipe.op = &op;
-    recipe.modes = modes & mode::autocast;
+    recipe.modes = modes & (mode::autocast | mode::placement);
     recipe.operand_count = static_cast<id>(words.size());
     recipe.attribute_count = static_cast<id>(attributes.size());
     recipe.numbers.append(attributes);

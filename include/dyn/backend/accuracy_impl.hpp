@@ -5,6 +5,7 @@
 #include <cstring>
 #include <dyn/backend/eager.hpp>
 #include <dyn/backend/registry.hpp>
+#include <dyn/backend/target.hpp>
 #include <dyn/core/floats.hpp>
 
 namespace dyn {
@@ -24,8 +25,8 @@ DYN_COLD std::string first_difference(const any_tensor& got, const any_tensor& e
                  extents_of(expected.shape())});
   }
   const dim_order order = row_major(got.shape().size());
-  const ref<tensor_data> a = copy_of(access::data(got).elements(), order);
-  const ref<tensor_data> b = copy_of(access::data(expected).elements(), order);
+  const ref<tensor_data> a = copy_of(on_host(access::data(got))->elements(), order);
+  const ref<tensor_data> b = copy_of(on_host(access::data(expected))->elements(), order);
   const std::size_t item_size = element_size(got.dtype());
   const std::int64_t count = got.numel();
   double largest = 1;  // a sum that cancels is only as exact as its terms, which are unknown here

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <dyn/backend/eager.hpp>
 #include <dyn/backend/registry.hpp>
+#include <dyn/backend/target.hpp>
 
 namespace dyn::detail {
 
@@ -37,6 +38,8 @@ void blame_backend(std::string_view name, std::string_view doing, F user_code) {
     throw;
   } catch (const shape_error& e) {
     fail<shape_error>({blame(e.what())});
+  } catch (const device_error& e) {
+    fail<device_error>({blame(e.what())});
   } catch (const index_error& e) {
     fail<index_error>({blame(e.what())});
   } catch (const std::exception& e) {
@@ -54,6 +57,8 @@ class custom_plan final : public plan {
   [[gnu::cold]] void run(frame& call, owned<plan_state>& /*state*/) const override {
     const std::vector<any_tensor> in = wrap_inputs(graph_, call);
     std::vector<any_tensor> out(call.outputs.size());
+    const device_id device = device_of(graph_);
+    const scoped_value there(this_thread.modes, device != 0 ? mode::on(device) | mode::moves_operands : 0);
     blame_backend(name_, "to run its graph", [&] { code_(in, out); });
     for (std::size_t k = 0; k < out.size(); ++k) {
       const tensor_data& expected = *call.outputs[k].result;
@@ -73,6 +78,7 @@ class custom_plan final : public plan {
       }
       // Memory that the back end only borrows could change with its next call.
       if (actual.is_foreign() && !actual.is_lent()) access::handle(out[k]) = copy_of(actual);
+      access::handle(out[k]) = on_device(access::data(out[k]), expected.device);
     }
     for (std::size_t k = 0; k < out.size(); ++k)
       adopt_elements(*call.outputs[k].result, access::data(out[k]));

@@ -21,6 +21,7 @@ inline operand held_operand(const any_tensor& t) {
   return {&access::data(t), {}, false, access::whole(t).past.get()};
 }
 
+/// The op runs on the device in this thread's modes, where its tensor operands must be.
 ref<tensor_data> run_eager(const op_info& op, span<const operand> operands, attribute_values attributes);
 
 /// Runs the op's check on its operand.

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <dyn/backend/eager.hpp>
+#include <dyn/backend/target.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <dyn/kernel/loop.hpp>
 #include <vector>
@@ -18,6 +19,7 @@ DYN_CORE ref<tensor_data> copy_of(const array_ref& array, const dim_order& order
 }
 
 DYN_CORE ref<tensor_data> copy_of(const tensor_data& tensor) {
+  if (tensor.device != 0) return DYN_VIRTUAL(target_of(tensor.device), target::copy)(tensor);
   return copy_of(tensor.elements(), memory_order(tensor.view));
 }
 
@@ -32,6 +34,8 @@ inline std::byte* scalar_bytes(const operand& scalar) {
 }
 
 DYN_CORE void check_operand(const op_info& op, const operand& checked, attribute_values attributes) {
+  if (checked.tensor != nullptr && checked.tensor->device != 0)
+    return DYN_VIRTUAL(target_of(checked.tensor->device), target::check)(op, *checked.tensor, attributes);
   op.check(op,
            checked.tensor != nullptr ? checked.tensor->elements()
                                      : array_ref{scalar_bytes(checked), op.scalar_types[op.checked], {}, {}},
@@ -250,6 +254,8 @@ class eager_op {
 
 DYN_CORE ref<tensor_data> run_eager(const op_info& op, span<const operand> operands,
                                     attribute_values attributes) {
+  if (const device_id device = mode::device_of(this_thread.modes))
+    return DYN_VIRTUAL(target_of(device), target::run)(op, operands, attributes);
   return eager_op(op, operands, attributes).run();
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <dyn/backend/registry.hpp>
+#include <dyn/backend/target.hpp>
 #include <dyn/core/locks.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <mutex>
@@ -45,7 +46,7 @@ class planned_executable {
     for (std::size_t i = 0; i < data.tensors.size(); ++i) tensors.push_back(&access::data(in[i]));
     for (std::size_t i = 0; i < scalars.size(); ++i) {
       const tensor_data& scalar = access::data(in[tensors.size() + i]);
-      std::memcpy(&scalars[i], scalar.first_element(), element_size(scalar.type));
+      std::memcpy(&scalars[i], on_host(scalar)->first_element(), element_size(scalar.type));
     }
     std::vector<any_tensor> results(out.size());
     list<frame_output> outputs;
@@ -65,6 +66,7 @@ class planned_executable {
     };
     swap_state();
     const not_recording at_once;
+    const scoped_value as_recorded(this_thread.modes, this_thread.modes & ~mode::placement);
     chosen->code->run(call, state);
     swap_state();
     std::move(results.begin(), results.end(), out.begin());

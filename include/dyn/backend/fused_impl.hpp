@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <dyn/backend/listener.hpp>
+#include <dyn/backend/loop_program.hpp>
 #include <dyn/backend/run_step.hpp>
+#include <dyn/backend/target.hpp>
 
 namespace dyn::detail {
 
@@ -12,7 +14,7 @@ DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) 
   const program code = push_views(lower(g));
   const list<reuse> asked =
       settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
-  grouping groups = make_groups(code, asked);
+  grouping groups = make_groups(code, fusion_rules{}, asked);
   use_statement_kernels(code, groups);
   fused_layout plan = lay_out(g, code, groups);
   if (settings.choose_kernels != nullptr) settings.choose_kernels(settings, g, plan);
@@ -24,7 +26,6 @@ DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) 
 
 class fused_plan final : public plan {
   using place = plan_buffer::place;
-  using role = instruction::role;
 
  public:
   [[gnu::cold]] fused_plan(const graph& g, const plan_settings& settings)
@@ -68,13 +69,7 @@ class fused_plan final : public plan {
       give_elements(*given++->result, output, call, bound);
   }
 
-  [[gnu::cold]] std::vector<kernel_info> kernels() const override {
-    std::vector<kernel_info> all;
-    for (const plan_step& step : plan_.steps) {
-      if (is_kernel(step)) all.push_back(step.info);
-    }
-    return all;
-  }
+  [[gnu::cold]] std::vector<kernel_info> kernels() const override { return describe_kernels(plan_); }
   bool reports_kernels() const override { return true; }
 
  private:
@@ -84,13 +79,9 @@ class fused_plan final : public plan {
     return state;
   }
 
-  static bool is_kernel(const plan_step& step) {
-    return step.what == role::map || step.what == role::external;
-  }
-
   [[gnu::cold, gnu::noinline]] void report_step(const plan_step& step, size_values value_of,
                                                 std::int64_t start) const {
-    if (!is_kernel(step) || this_thread.listener == nullptr) return;
+    if (!step.is_kernel() || this_thread.listener == nullptr) return;
     kernel_run run{start, now(), 0, &graph_, step.info.nodes, {}};
     for (const plan_array& array : step.arrays) {
       const plan_buffer& buffer = plan_.buffers[array.buffer];
@@ -107,7 +98,7 @@ class fused_plan final : public plan {
   void find_addresses(frame& call, binding& bound) const {
     std::byte** const addresses = bound.addresses.data();
     for (std::size_t index = 0; index < call.inputs.size(); ++index) {
-      addresses[index] = call.inputs[index]->first_element();
+      addresses[index] = call.inputs[index]->host_address();
       bound.taken[index] = 0;
     }
     for (const id index : variables_.placed) {
@@ -191,6 +182,12 @@ class fused_plan final : public plan {
 };
 
 DYN_COLD owned<plan> make_fused_plan(const graph& g, const plan_settings& settings) {
+  const device_id device = device_of(g);
+  return device == 0 ? make_cpu_plan(g, settings)
+                     : DYN_VIRTUAL(target_of(device), target::make_plan)(g, settings);
+}
+
+DYN_COLD owned<plan> make_cpu_plan(const graph& g, const plan_settings& settings) {
   return make_owned<fused_plan>(g, settings);
 }
 

@@ -50,6 +50,7 @@ struct plan_step {
   product_blocks tuned_blocks = {};
   const op_info* replaced = nullptr;
 
+  bool is_kernel() const { return what == instruction::role::map || what == instruction::role::external; }
   bool has_epilogue() const { return lead != none; }
   span<const plan_array> streams() const { return arrays.view(0, body.streams.size()); }
   span<const plan_array> own_arrays() const {

@@ -5,24 +5,31 @@
 
 namespace dyn::detail {
 
-namespace fusion {
-/// The largest tile that may be kept for the sake of reading a reduction in its own loop.
-inline constexpr std::int64_t most_tile_elements = std::int64_t{1} << 17;
-/// The narrowest strip of columns worth reading from memory.
-inline constexpr std::int64_t least_columns = 64;
-/// A value costing at most this many cycles for each packet may be computed again rather than stored.
-inline constexpr std::uint32_t cheap_cycles = 8;
+/// What fusing costs on a target, and what its loops can hold. The defaults are the CPU's.
+struct fusion_rules {
+  /// The largest tile that may be kept for the sake of reading a reduction in its own loop.
+  std::int64_t most_tile_elements = std::int64_t{1} << 17;
+  /// The narrowest strip of columns worth reading from memory.
+  std::int64_t least_columns = 64;
+  /// A value costing at most this many cycles for each packet may be computed again rather than stored.
+  std::uint32_t cheap_cycles = 8;
+  /// A broadcast row up to this long fits in one tile, and is computed only once.
+  std::int64_t hoisted_elements = 1024;
+  /// With more rows than this in a tile, reading them in strips is slower than a second loop.
+  std::int64_t most_covered_rows = 64;
+  /// The most instructions in a loop that takes in others only because they have its sizes.
+  std::uint32_t most_siblings = 256;
+  /// Loops are not cut into tiles. In return, all the reductions of one loop fold the same axes, and keep all
+  /// the others.
+  bool reduces_whole_rows = false;
+  /// The most 8-byte words that the arrays and scalars of one loop may take as a kernel's arguments.
+  std::uint32_t most_argument_words = ~std::uint32_t{0} / 2;
+};
+
 /// The most times that one value is computed.
 inline constexpr std::size_t most_copies = 8;
-/// A broadcast row up to this long fits in one tile, and is computed only once.
-inline constexpr std::int64_t hoisted_elements = 1024;
-/// With more rows than this in a tile, reading them in strips is slower than a second loop.
-inline constexpr std::int64_t most_covered_rows = 64;
-/// How many recent loops are tried for an instruction that no loop can take from the tile, and how big they
-/// get.
+/// How many recent loops are tried for an instruction that no loop can take from the tile.
 inline constexpr id sibling_window = 8;
-inline constexpr std::uint32_t most_siblings = 256;
-}  // namespace fusion
 
 /// Why a value is stored for a kernel that no loop could have fused with.
 inline constexpr const char* stored_for_whole_array = "its reader needs the whole array in memory";
@@ -46,6 +53,7 @@ struct member_operand {
   id reading;
   id reader;
   id producer = none;
+  bool is_counted = false;  // among the `argument_words` of its group
 };
 
 /// One loop, or one instruction that is not a loop.
@@ -55,6 +63,8 @@ struct group {
   std::uint8_t inner = no_axis;  // the fastest in memory
   id first = none;
   std::uint32_t size = 0;
+  dim_set reduced = 0;               // by any of its reductions
+  std::uint32_t argument_words = 0;  // at most
   bool is_loop = true;
 };
 
@@ -74,7 +84,7 @@ enum class reuse : std::uint8_t {
 
 /// Groups the instructions that the outputs and the checks need, and drops the rest. `asked` is empty, or has
 /// an entry for each instruction.
-grouping make_groups(const program& p, span<const reuse> asked = {});
+grouping make_groups(const program& p, const fusion_rules& rules, span<const reuse> asked = {});
 
 /// Replaces the ops of a statement with its own kernel wherever the program still matches the statement.
 void use_statement_kernels(const program& p, grouping& groups);

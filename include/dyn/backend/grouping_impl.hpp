@@ -22,6 +22,7 @@ class grouper {
     id piece_group = 0;  // its pieces need at least this group, to run before its readers
     std::uint32_t cycles = 0, full_reads = 0;  // of computing it again, from memory
     std::int64_t folded = 1;  // elements for each of its own, in a reduction that it can share a tile with
+    id counted = none;        // the latest operand on it that added to the `argument_words` of a group
   };
   struct placement {
     id group;
@@ -29,7 +30,8 @@ class grouper {
   };
 
  public:
-  grouper(const program& p, span<const reuse> asked) : p_(p), asked_(asked), facts_(p.code.size(), {}) {}
+  grouper(const program& p, const fusion_rules& rules, span<const reuse> asked)
+      : p_(p), rules_(rules), asked_(asked), facts_(p.code.size(), {}) {}
 
   [[gnu::cold]] grouping run() && {
     for (const reading& output : p_.outputs) facts_[output.source].is_output = true;
@@ -54,7 +56,7 @@ class grouper {
     facts& about = facts_[index];
     about.cycles = i.kernel() != nullptr ? i.kernel()->cost
                    : i.what == role::map ? 0
-                                         : fusion::cheap_cycles + 1;
+                                         : rules_.cheap_cycles + 1;
     for (std::size_t d = 0; d < i.domain.size(); ++d)
       about.folded *= has(i.reduced, d) ? hint(i.domain[d]) : 1;
     id previous = none;
@@ -66,7 +68,7 @@ class grouper {
       axis_map axes;
       const bool aligned = p_.match_axes(read, axes);
       if (aligned && i.what == role::map) about.folded = std::max(about.folded, source.folded);
-      const bool recomputed = aligned && source.cycles <= fusion::cheap_cycles;
+      const bool recomputed = aligned && source.cycles <= rules_.cheap_cycles;
       about.cycles += recomputed ? source.cycles : 0;
       about.full_reads += recomputed ? source.full_reads : 1;
     }
@@ -85,7 +87,8 @@ class grouper {
     const member& reader = g_.members[operand.reader];
     const instruction& i = p_.code[reader.instruction];
     wanted.group = reader.group;
-    if (!i.is_in_loop()) return stored_for_whole_array;
+    if (!i.is_in_loop() || (i.edges != edge_rule::not_indexed && operand.reading == i.first_operand))
+      return stored_for_whole_array;
     if (i.what == role::piece && p_.code[i.target].operand_count != 0 &&
         facts_[p_.operands[p_.code[i.target].first_operand].source].reader_count > 1) {
       return "it is written into a tensor that is still being read";
@@ -99,7 +102,7 @@ class grouper {
   [[gnu::cold]] void place_in_loop(id index) {
     const instruction& i = p_.code[index];
     const facts& about = facts_[index];
-    placement wishes[fusion::most_copies + 1];
+    placement wishes[most_copies + 1];
     std::size_t count = 0;
     id first_reader = none;          // the group
     placement leader{};              // what it wants
@@ -117,8 +120,9 @@ class grouper {
         obstacle = problem != nullptr || equal(wish, leader) ? problem
                                                              : "it is read with its dimensions in two orders";
       }
-      from_tiles = from_tiles && problem == nullptr && wish.group >= first_allowed(index);
-      if (count <= fusion::most_copies &&
+      from_tiles = from_tiles && problem == nullptr && wish.group >= first_allowed(index) &&
+                   has_room(wish.group, index);
+      if (count <= most_copies &&
           std::none_of(wishes, wishes + count, [&](const placement& w) { return equal(w, wish); })) {
         wishes[count++] = wish;
       }
@@ -126,7 +130,7 @@ class grouper {
     const reuse asked = asked_.empty() ? reuse::by_cost : asked_[index];
     if (asked == reuse::store) obstacle = "it has accumulated more reads than rematerialize-acc-threshold";
     // Storing a value and reading it back moves it through memory twice, and once more for each reader.
-    if (from_tiles && count > 1 && count <= fusion::most_copies && about.cycles <= fusion::cheap_cycles &&
+    if (from_tiles && count > 1 && count <= most_copies && about.cycles <= rules_.cheap_cycles &&
         (asked == reuse::by_cost ? about.full_reads * count <= about.full_reads + 2 + count
                                  : asked == reuse::recompute)) {
       for (std::size_t k = 0; k < count; ++k) connect(add_member(index, wishes[k]), wishes[k]);
@@ -136,13 +140,14 @@ class grouper {
     if (first_reader != none && obstacle == nullptr) {
       obstacle = first_reader < first_allowed(index)
                      ? "it reads a tensor that is overwritten before its reader runs"
-                 : i.what == role::reduce ? admit_reduction(i, place)
-                                          : admit_map(index, place);
+                 : !has_room(first_reader, index) ? "its reader's kernel has no room for more arguments"
+                 : i.what == role::reduce         ? admit_reduction(i, place)
+                                                  : admit_map(index, place);
     }
     const bool joins = first_reader != none && obstacle == nullptr;
     const id added = add_member(index, joins ? place : sibling_or_new(index, first_reader + 1));
     const bool all_connected = joins && connect(added, leader);
-    g_.members[added].stored = about.is_output || !all_connected;
+    if (about.is_output || !all_connected) store(added);
     if (first_reader != none && !all_connected) {
       g_.members[added].why_stored =
           !joins ? obstacle
@@ -150,6 +155,25 @@ class grouper {
               ? "several kernels read it, and it makes more reads than rematerialize-threshold"
               : "several kernels read it, and it costs too much to compute again";
     }
+  }
+
+  /// An array is an address, an offset and a stride for each axis. A scalar is its value.
+  std::uint32_t words_for(id source, std::size_t axes) const {
+    const role what = p_.code[source].what;
+    return what == role::constant || what == role::scalar || what == role::size
+               ? 1
+               : 2 + static_cast<std::uint32_t>(axes);
+  }
+
+  /// Whether a loop could take the instruction, with its operands and its result in memory.
+  bool has_room(id loop, id index) const {
+    const group& known = g_.groups[loop];
+    const std::size_t axes = std::max(known.axes.size(), p_.code[index].domain.size());
+    // A reduction may add axes, and a stride to each array for each of them.
+    const std::size_t growth =
+        p_.code[index].what == role::reduce ? (axes + 2) * 16 / (known.axes.size() + 2) : 16;
+    return known.argument_words * growth / 16 + (p_.code[index].operand_count + 1) * (2 + axes) <=
+           rules_.most_argument_words;
   }
 
   static bool equal(const placement& a, const placement& b) {
@@ -165,6 +189,10 @@ class grouper {
       if (wanted_by(operand, wish) == nullptr && equal(wish, place)) {
         operand.producer = producer;
         ++g_.members[producer].readers;
+        group& loop = g_.groups[place.group];
+        if (operand.is_counted)
+          loop.argument_words -=
+              std::min(loop.argument_words, words_for(g_.members[producer].instruction, loop.axes.size()));
       } else {
         all = false;
       }
@@ -178,18 +206,25 @@ class grouper {
     return set;
   }
 
+  static dim_set reduced_axes(const instruction& i, const axis_map& axes) {
+    dim_set set = 0;
+    for (std::size_t d = 0; d < axes.size(); ++d)
+      set |= has(i.reduced, d) && axes[d] != no_axis ? dim_bit(axes[d]) : 0;
+    return set;
+  }
+
   [[gnu::cold]] const char* admit_map(id index, const placement& place) const {
     const group& loop = g_.groups[place.group];
     const dim_set spans = span_of(place.axes);
     const bool repeats = (first_dims(loop.axes.size()) & ~spans & ~loop.whole) != 0 &&
                          loop.inner != no_axis && has(spans & ~loop.whole, loop.inner) &&
-                         volume(p_.code[index].domain) > fusion::hoisted_elements;
+                         volume(p_.code[index].domain) > rules_.hoisted_elements;
     // The reduction that it comes from is about to make every tile cover the axes that it lacks.
     std::int64_t copies = 1;
     for (std::size_t axis = 0; axis < loop.axes.size(); ++axis)
       copies *= has(spans, axis) ? 1 : hint(loop.axes[axis]);
-    const bool covered = copies == facts_[index].folded && copies <= fusion::most_covered_rows;
-    return repeats && !covered && facts_[index].cycles > fusion::cheap_cycles
+    const bool covered = copies == facts_[index].folded && copies <= rules_.most_covered_rows;
+    return repeats && !covered && facts_[index].cycles > rules_.cheap_cycles
                ? "it is broadcast, and would be computed many times"
                : nullptr;
   }
@@ -211,14 +246,24 @@ class grouper {
     loop.whole |= first_dims(loop.axes.size()) & ~kept;  // or it would be computed again in each tile
     const std::uint8_t inner = inner_axis(p_.operands[i.first_operand].view, place.axes);
     if (inner != no_axis) loop.inner = inner;
+    if (rules_.reduces_whole_rows) {
+      const group& before = g_.groups[place.group];
+      if (span_of(place.axes) != first_dims(loop.axes.size()) ||
+          (before.reduced != 0 && before.reduced != (first_dims(loop.axes.size()) & ~kept)))
+        return "its reader's loop has other rows";
+      loop.argument_words = loop.argument_words * static_cast<std::uint32_t>(loop.axes.size() + 2) /
+                            static_cast<std::uint32_t>(before.axes.size() + 2);
+      g_.groups[place.group] = loop;
+      return nullptr;
+    }
     sym_int tile = 1;
     for (std::size_t axis = 0; axis < loop.axes.size(); ++axis) {
-      const sym_int size = min_of(loop.axes[axis], has(loop.whole, axis) ? fusion::most_tile_elements + 1
-                                                   : axis == inner       ? fusion::least_columns
+      const sym_int size = min_of(loop.axes[axis], has(loop.whole, axis) ? rules_.most_tile_elements + 1
+                                                   : axis == inner       ? rules_.least_columns
                                                                          : 1);
-      tile = min_of(tile * size, fusion::most_tile_elements + 1);
+      tile = min_of(tile * size, rules_.most_tile_elements + 1);
     }
-    if (tile > fusion::most_tile_elements) return "it reduces more elements than stay in cache";
+    if (tile > rules_.most_tile_elements) return "it reduces more elements than stay in cache";
     g_.groups[place.group] = loop;
     return nullptr;
   }
@@ -240,12 +285,13 @@ class grouper {
       if (!same(size, 1)) fresh.axes.push_back(size);
     }
     fresh.inner = inner_axis(i.what == role::reduce ? p_.operands[i.first_operand].view : i.home, place.axes);
-    first =
-        std::max({first, first_allowed(index), place.group - std::min(place.group, fusion::sibling_window)});
+    first = std::max({first, first_allowed(index), place.group - std::min(place.group, sibling_window)});
+    const dim_set reduced = reduced_axes(i, place.axes);
     for (id at = first; at < place.group; ++at) {
       const group& loop = g_.groups[at];
-      if (loop.is_loop && loop.size < fusion::most_siblings && loop.inner == fresh.inner &&
-          same(loop.axes, fresh.axes)) {
+      if (loop.is_loop && loop.size < rules_.most_siblings && loop.inner == fresh.inner &&
+          same(loop.axes, fresh.axes) && has_room(at, index) &&
+          (!rules_.reduces_whole_rows || reduced == 0 || loop.reduced == 0 || loop.reduced == reduced)) {
         return {at, place.axes};
       }
     }
@@ -259,7 +305,13 @@ class grouper {
       whole.piece_group =
           std::max(whole.piece_group, g_.members[g_.operands[uses_[at].operand].reader].group + 1);
     }
-    g_.members[add_member(index, sibling_or_new(index, whole.piece_group))].stored = true;
+    store(add_member(index, sibling_or_new(index, whole.piece_group)));
+  }
+
+  void store(id added) {
+    member& m = g_.members[added];
+    m.stored = true;
+    g_.groups[m.group].argument_words += words_for(m.instruction, g_.groups[m.group].axes.size());
   }
 
   [[gnu::cold]] void place_alone(id index) {
@@ -271,6 +323,13 @@ class grouper {
     if (i.what == role::assemble) facts_[p_.operands[i.first_operand].source].not_before = alone + 1;
   }
 
+  /// Whether two operands on one source would share a stream.
+  bool reads_alike(const member_operand& a, const member_operand& b) const {
+    const member &first = g_.members[a.reader], &second = g_.members[b.reader];
+    return equal({first.group, first.axes}, {second.group, second.axes}) &&
+           same(p_.operands[a.reading].view, p_.operands[b.reading].view);
+  }
+
   [[gnu::cold]] id add_member(id index, const placement& place) {
     const instruction& i = p_.code[index];
     group& loop = g_.groups[place.group];
@@ -279,20 +338,30 @@ class grouper {
                               static_cast<id>(g_.operands.size()), i.operand_count, loop.first, i.kernel()});
     loop.first = added;
     ++loop.size;
+    loop.reduced |= reduced_axes(i, place.axes);
+    loop.argument_words += i.what == role::reduce ? 2 : 0;  // for its partial totals
     for (id read = i.first_operand; read < i.first_operand + i.operand_count; ++read) {
-      id& uses = facts_[p_.operands[read].source].uses;
-      uses = uses_.push_back({g_.operands.push_back({read, added}), uses});
+      facts& source = facts_[p_.operands[read].source];
+      const bool is_new = source.counted == none || !reads_alike(g_.operands[source.counted], {read, added});
+      const id operand = g_.operands.push_back({read, added, none, is_new});
+      source.uses = uses_.push_back({operand, source.uses});
+      if (!is_new) continue;
+      source.counted = operand;
+      loop.argument_words += words_for(p_.operands[read].source, loop.axes.size());
     }
     return added;
   }
 
   const program& p_;
+  const fusion_rules& rules_;
   span<const reuse> asked_;
   grouping g_;
   list<facts> facts_;
   list<use> uses_;
 };
 
-DYN_COLD grouping make_groups(const program& p, span<const reuse> asked) { return grouper(p, asked).run(); }
+DYN_COLD grouping make_groups(const program& p, const fusion_rules& rules, span<const reuse> asked) {
+  return grouper(p, rules, asked).run();
+}
 
 }  // namespace dyn::detail

@@ -121,7 +121,8 @@ class step_builder {
                        .operand_count = m.operand_count,
                        .axes = m.spans,
                        .item_size = static_cast<std::uint32_t>(element_size(i.type)),
-                       .used = m.readers != 0};
+                       .used = m.readers != 0,
+                       .edges = i.edges};
       for (std::size_t d = 0; d < m.axes.size(); ++d)
         op.reduced |= has(i.reduced, d) && m.axes[d] != no_axis ? dim_bit(m.axes[d]) : 0;
       for (const member_operand& operand : operands_of(m)) {
@@ -136,7 +137,9 @@ class step_builder {
       // A copy of a result from this loop is no work: the op that computes it can write it there.
       const loop_body::operand from = body.operands[op.first_operand];
       loop_body::op* producer =
-          op.kernel == nullptr && op.fold == nullptr && !from.is_stream ? &body.ops[from.index] : nullptr;
+          op.kernel == nullptr && op.fold == nullptr && !op.is_indexed() && !from.is_stream
+              ? &body.ops[from.index]
+              : nullptr;
       if (producer != nullptr && producer->kernel != nullptr && producer->store == none &&
           producer->axes == op.axes) {
         producer->store = op.store;

@@ -11,6 +11,8 @@ class lowering {
   using role = instruction::role;
 
  public:
+  lowering(device_id device, composite_filter keeps_whole) : device_(device), keeps_whole_(keeps_whole) {}
+
   [[gnu::cold]] program run(const graph& g) && {
     const graph_data& data = data_of(g);
     list<reading> values;
@@ -23,6 +25,7 @@ class lowering {
     }
     lower_nodes(g, values, none);
     for (const id output : g.outputs()) {
+      if (!is_here(data, output)) continue;
       reading result = values[output];
       node_ = output;
       // Only a view may come back with repeated elements, as it does when it runs at once.
@@ -36,9 +39,17 @@ class lowering {
   }
 
  private:
+  bool is_here(const graph_data& data, id value) const {
+    return mode::device_of(data.details[value].modes) == device_;
+  }
+
   [[gnu::cold]] void lower_nodes(const graph& g, list<reading>& values, id composite) {
     list<reading> operands;
     for (const graph::node& node : g.nodes()) {
+      if (composite == none && !is_here(data_of(g), node.id)) {
+        values.push_back({});
+        continue;
+      }
       node_ = composite != none ? composite : node.id;
       const scoped_value modes(this_thread.modes, data_of(g).details[node.id].modes);  // for a definition
       operands.clear();
@@ -96,7 +107,12 @@ class lowering {
       case op_kind::view: return view(op, in[0], attributes);
       case op_kind::update: return update(op, in[0], in[1], attributes);
       case op_kind::concat: return concat(i, in, static_cast<std::size_t>(attributes[0]));
-      case op_kind::composite: return cast(op.demote, composite(op, in, attributes));
+      case op_kind::composite:
+        if (keeps_whole_ == nullptr || !keeps_whole_(op, attributes))
+          return cast(op.demote, composite(op, in, attributes));
+        i.what = role::external;
+        i.home = dense(sizes, memory_order(in[0].view));
+        return p_.whole(p_.add(with(i, attributes), in));
       case op_kind::size: {
         const id size =
             p_.add({.what = role::size, .type = dtype::int64, .home = {{}, {}, attributes[0]}}, {});
@@ -207,10 +223,14 @@ class lowering {
     return values[definition.outputs()[0]];
   }
 
+  device_id device_;
+  composite_filter keeps_whole_;
   program p_;
   id node_ = none;  // the graph's value being lowered
 };
 
-DYN_COLD program lower(const graph& g) { return lowering().run(g); }
+DYN_COLD program lower(const graph& g, device_id device, composite_filter keeps_whole) {
+  return lowering(device, keeps_whole).run(g);
+}
 
 }  // namespace dyn::detail

@@ -99,6 +99,8 @@ struct options {
   std::string record = {};
   /// A file that keeps what tuning has chosen, for later runs. If it is empty, DYN_TUNING_CACHE names it.
   std::string tuning_cache = {};
+  /// Where every op of the body runs. Operands that lie elsewhere are copied there, and results stay there.
+  std::optional<dyn::device> device = std::nullopt;
 };
 
 /// What a back end is given besides the graph.

@@ -18,6 +18,8 @@ struct kernel_info {
   std::vector<std::string> not_fused;
   /// What each pass did to it, after the name of that pass and a colon.
   std::vector<std::string> passes = {};
+  /// What its loop computes for each element, with a line for each instruction. Empty if it has no loop.
+  std::string program = {};
 };
 
 namespace detail {
@@ -41,6 +43,20 @@ struct frame {
   workspace* memory;
 };
 
+/// Hears of each op that was given tensors on a device, and ran on the CPU.
+class fallback_listener {
+ public:
+  virtual void on_fallback(std::string_view op) = 0;
+
+ protected:
+  ~fallback_listener() = default;
+};
+
+inline void note_fallback(std::string_view op) {
+  if (this_thread.fallbacks != nullptr)
+    DYN_VIRTUAL(this_thread.fallbacks, fallback_listener::on_fallback)(op);
+}
+
 /// What one caller keeps between its calls of one plan.
 struct plan_state {
   virtual ~plan_state() = default;
@@ -58,6 +74,8 @@ class plan {
 
 /// Planning may add guards to the graph.
 owned<plan> make_fused_plan(const graph& g, const plan_settings& settings = {});
+/// Plans only those of its ops that run on the CPU, and gives only their outputs.
+owned<plan> make_cpu_plan(const graph& g, const plan_settings& settings);
 owned<plan> make_eager_plan(const graph& g, const plan_settings& settings = {});
 
 /// A line for each kernel, with its ops, and one for each reason that it did not fuse with a later one.
@@ -68,6 +86,7 @@ inline void adopt_elements(tensor_data& result, const tensor_data& computed) {
   result.view.strides = computed.view.strides;
   result.view.offset = computed.view.offset;
   result.buffer = computed.buffer;
+  result.device = computed.device;
 }
 
 }  // namespace detail

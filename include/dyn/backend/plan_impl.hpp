@@ -6,6 +6,7 @@
 namespace dyn::detail {
 
 DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernels) {
+  constexpr std::size_t most_program_lines = 12;
   std::string out;
   for (const kernel_info& kernel : kernels) {
     append(out, {"  kernel ", &kernel - kernels.data(), " over ", extents_of(kernel.sizes), ":"});
@@ -15,6 +16,12 @@ DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernel
     out += '\n';
     for (const std::string& reason : kernel.not_fused) append(out, {"    ", one_line(reason), "\n"});
     for (const std::string& effect : kernel.passes) append(out, {"    ", effect, "\n"});
+    std::string_view rest = kernel.program;
+    for (std::size_t shown = 0; !rest.empty(); ++shown) {
+      const std::string_view line = rest.substr(0, rest.find('\n') + 1);
+      append(out, {"    | ", shown < most_program_lines ? line : "... and more: see kernel_info::program\n"});
+      rest.remove_prefix(shown < most_program_lines ? line.size() : rest.size());
+    }
   }
   return out;
 }

@@ -46,7 +46,8 @@ struct instruction {
   id first_operand = 0, operand_count = 0;
   id first_attribute = 0, attribute_count = 0;  // of an external or a check, among the steps' attributes
   id target = none;
-  id node = none;  // the graph's value that it belongs to
+  edge_rule edges = edge_rule::not_indexed;  // of a map that is an indexed load: see `loop_body::op`
+  id node = none;                            // the graph's value that it belongs to
   extents domain = {};
   layout home = {};
 
@@ -100,8 +101,12 @@ class program {
   hash_index known_;
 };
 
-/// Expands composites and folds views, constants and common subexpressions.
-program lower(const graph& g);
+/// Says whether a target has its own way to run a composite.
+using composite_filter = bool (*)(const op_info& op, attribute_values attributes);
+
+/// Expands composites and folds views, constants and common subexpressions. It takes only the ops and the
+/// outputs that are on `device`. A composite that `keeps_whole` accepts becomes an external.
+program lower(const graph& g, device_id device = 0, composite_filter keeps_whole = nullptr);
 
 /// Computes a slice, flip or reshape of a pointwise result from the same view of its operands, where that
 /// repeats little work. Such a view would otherwise need the result in memory.

@@ -18,6 +18,8 @@ struct plan_settings {
   bool pads_products = false;
   /// Off, Eigen's product is used.
   bool own_mm = true, own_bmm = true, own_convolution = true;
+  /// On a device, those passes are off unless they are given: the vendor's library is used.
+  bool generates_mm = false, generates_bmm = false, generates_convolution = false;
   /// The rematerialize thresholds, or -1.
   std::int64_t most_reads = -1, most_accumulated_reads = -1;
   std::string tuning_cache = {};

@@ -19,7 +19,7 @@ namespace detail {
 inline std::string element_bytes(const tensor_data& tensor) {
   const auto count = static_cast<std::size_t>(volume(tensor.view.sizes));
   if (count == 0) return {};
-  const ref<tensor_data> rows = copy_of(tensor.elements(), row_major(tensor.view.rank()));
+  const ref<tensor_data> rows = copy_of(on_host(tensor)->elements(), row_major(tensor.view.rank()));
   return {reinterpret_cast<const char*>(rows->first_element()), count * element_size(tensor.type)};
 }
 

@@ -16,6 +16,7 @@ report explain_body(Fn& fn, const options& settings, std::source_location where,
     const not_recording alone;
     const std::shared_ptr<function_state> fresh =
         make_function_state(settings, op_set(breaking_ops<Fn>), where);
+    const scoped_value<fallback_listener*> hearing(this_thread.fallbacks, &writer);
     call_scope call(*fresh, &writer);
     static_cast<void>(
         run_call(call, [&]() -> decltype(auto) { return call_body(call, fn, std::forward<Args>(args)...); }));

@@ -23,6 +23,8 @@ struct report {
   std::vector<break_info> breaks;
   /// Fused loops and matrix products launched for the graphs.
   std::int64_t kernels = 0;
+  /// The ops that had tensors on a device but ran on the CPU, each once.
+  std::vector<std::string> cpu_fallbacks = {};
 };
 
 /// Prints each graph with its guards and kernels, and then the breaks.
@@ -36,6 +38,11 @@ class report_writer final : public call_observer {
   void on_kernels(std::uint64_t launched) override { found.kernels += static_cast<std::int64_t>(launched); }
   void on_break(std::string reason, std::source_location where) override {
     found.breaks.push_back({std::move(reason), where});
+  }
+
+  void on_fallback(std::string_view op) override {
+    if (!any_of(found.cpu_fallbacks, [&](const std::string& known) { return known == op; }))
+      found.cpu_fallbacks.push_back(std::string(op));
   }
 
   report found;

@@ -30,6 +30,7 @@ DYN_COLD std::ostream& operator<<(std::ostream& out, const report& found) {
         at.where.line() == 0 ? "" : join({" at ", at.where.file_name(), ":", at.where.line()});
     out << join({"break ", i, place, ": ", at.reason, "\n"});
   }
+  for (const std::string& op : found.cpu_fallbacks) out << join({detail::one_line(op), " ran on the CPU\n"});
   return out;
 }
 

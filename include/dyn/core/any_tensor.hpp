@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <dyn/core/device.hpp>
 #include <dyn/core/history.hpp>
 #include <dyn/core/shape.hpp>
 #include <type_traits>
@@ -88,6 +89,7 @@ class any_tensor {
   std::int64_t rank() const { return static_cast<std::int64_t>(shape().size()); }
   std::int64_t numel() const { return detail::product(extents_of(shape())).value(); }
   bool is_floating_point() const { return detail::is_floating(dtype()); }
+  dyn::device device() const { return dyn::device(detail::known_device{detail::access::data(*this).device}); }
 
   /// The tensor, which must hold `T`. Nothing is converted.
   template <element T>

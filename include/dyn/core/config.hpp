@@ -33,4 +33,12 @@ namespace dyn {
 /// The most dimensions a tensor can have.
 inline constexpr std::size_t max_rank = 8;
 
+namespace detail {
+
+/// The CPU is 0, and other devices are numbered as they are opened.
+using device_id = unsigned char;
+inline constexpr std::size_t max_devices = 16;
+
+}  // namespace detail
+
 }  // namespace dyn

@@ -37,6 +37,11 @@ struct [[gnu::visibility("default")]] format_error : error {
   using error::error;
 };
 
+/// A device that is absent or has failed, one that is out of memory, or operands on two devices.
+struct [[gnu::visibility("default")]] device_error : error {
+  using error::error;
+};
+
 namespace detail {
 
 /// Specialised for each type that can appear in a message.

@@ -42,9 +42,10 @@ struct storage {
   ownership kind = ownership::owned;
   std::uint8_t drops = 0;             // how often a write has dropped packed copies
   std::atomic<bool> exported{false};  // another library has had its address, and may write there
-  std::uint16_t block_bytes = 0;      // for the pool that it came from
-  ref<storage> keeper;                // holds the elements of a recycled result, or of a loan that has ended
-  memory_owner* owner = nullptr;      // deleted with the buffer
+  device_id device = 0;           // on any other than the CPU, `data` is null and `owner` holds the memory
+  std::uint16_t block_bytes = 0;  // for the pool that it came from
+  ref<storage> keeper;            // holds the elements of a recycled result, or of a loan that has ended
+  memory_owner* owner = nullptr;  // deleted with the buffer
   /// Since the last write: the views that products have read, and their copies. See packed.hpp.
   std::atomic<std::uint32_t> uses[4] = {};
   std::atomic<packed_copy*> packed{nullptr};
@@ -63,6 +64,8 @@ struct storage {
 
 class tape;
 
+[[noreturn]] void refuse_device_memory();
+
 /// What a tensor handle points to. It never changes once its elements exist.
 struct tensor_data {
   std::atomic<std::int64_t> refs{1};
@@ -70,18 +73,30 @@ struct tensor_data {
   std::atomic<tape*> pending{nullptr};
   id node = none;  // its place on that tape
   dtype type = dtype::float32;
-  bool lost = false;  // the graph that was to compute it failed
+  bool lost = false;     // the graph that was to compute it failed
+  device_id device = 0;  // where the elements are, or will be
   /// Identifies the C++ type that fixes the sizes, where one does.
   const void* fixed_sizes = nullptr;
   layout view;
   ref<storage> buffer;
+  /// A copy on the device of a compiled function that has captured it. See trace/placement.hpp.
+  ref<tensor_data> mirror;
 
   static void destroy(tensor_data* data) { delete data; }
   static void* operator new(std::size_t bytes) { return small_blocks.take(bytes); }
   static void operator delete(void* block) { small_blocks.give(block, sizeof(tensor_data)); }
 
-  array_ref elements() const { return locate(buffer ? buffer->data : nullptr, type, view); }
+  /// These two throw if the elements are on a device.
+  array_ref elements() const {
+    if (device != 0) refuse_device_memory();
+    return locate(buffer ? buffer->data : nullptr, type, view);
+  }
   std::byte* first_element() const {
+    if (device != 0) refuse_device_memory();
+    return host_address();
+  }
+  /// The first element, or null if there is none on the host.
+  std::byte* host_address() const {
     return buffer && buffer->data != nullptr
                ? buffer->data + symbol::word(view.offset) * static_cast<std::int64_t>(element_size(type))
                : nullptr;
@@ -90,7 +105,7 @@ struct tensor_data {
   bool is_lent() const { return buffer && buffer->kind == storage::ownership::lent; }
   /// False only for some mapped files.
   bool is_aligned() const {
-    return reinterpret_cast<std::uintptr_t>(first_element()) % element_size(type) == 0;
+    return reinterpret_cast<std::uintptr_t>(host_address()) % element_size(type) == 0;
   }
   bool is_exported() const { return buffer && buffer->exported.load(std::memory_order_relaxed); }
   /// Whether anything but the library can change the elements.

@@ -55,10 +55,17 @@ DYN_CORE void storage::destroy(storage* buffer) {
   small_blocks.give(buffer, bytes);
 }
 
+DYN_COLD void refuse_device_memory() {
+  fail<device_error>(
+      {"this needs a tensor's elements on the host, but they are on a device; move the tensor "
+       "with dyn::to(t, \"cpu\")"});
+}
+
 DYN_CORE ref<tensor_data> make_tensor(dtype type, const layout& view, ref<storage> buffer) {
   auto data = ref<tensor_data>::adopt(new tensor_data);
   data->type = type;
   data->view = view;
+  data->device = buffer ? buffer->device : 0;
   data->buffer = std::move(buffer);
   return data;
 }
@@ -75,7 +82,7 @@ union empty_tensors {
   // Two references: never exclusive, never freed.
   template <class... Type>
   constexpr explicit empty_tensors(Type... type)
-      : of{{.refs = 2, .type = type, .view = {extents(1, 0), extents(1, 1), 0}, .buffer = {}}...} {}
+      : of{{.refs = 2, .type = type, .view = {extents(1, 0), extents(1, 1), 0}, .buffer = {}, .mirror = {}}...} {}
   ~empty_tensors() {}  // NOLINT(modernize-use-equals-default): that would be deleted
 };
 inline constinit empty_tensors empties(dtype::boolean, dtype::uint8, dtype::int32, dtype::int64, dtype::half,

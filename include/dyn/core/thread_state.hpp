@@ -10,6 +10,7 @@ namespace dyn::detail {
 class tape;
 class kernel_listener;
 class cast_cache;
+class fallback_listener;
 
 /// The modes that an op is recorded under. They are part of a trace's key, which makes them guards.
 namespace mode {
@@ -17,8 +18,19 @@ inline constexpr std::uint32_t no_grad = 1;
 inline constexpr std::uint32_t inference = 2;
 inline constexpr std::uint32_t autocast_half = 4;
 inline constexpr std::uint32_t autocast_bfloat16 = 8;
-inline constexpr std::uint32_t autocast = autocast_half | autocast_bfloat16;
 inline constexpr std::uint32_t recomputing = 16;  // keeps an op apart from the one that it repeats
+/// Some devices have an autocast setting of their own, in `thread_state::device_autocast`.
+inline constexpr std::uint32_t autocast_by_device = 32;
+inline constexpr std::uint32_t autocast = autocast_half | autocast_bfloat16 | autocast_by_device;
+
+/// Four bits hold the device that factories use. For an op that is recorded or running, it is the op's own.
+constexpr std::uint32_t on(device_id device) { return std::uint32_t{device} << 8; }
+constexpr device_id device_of(std::uint32_t modes) { return modes >> 8 & (max_devices - 1); }
+/// Every op runs on that device, and operands that lie elsewhere are copied to it.
+inline constexpr std::uint32_t moves_operands = 1 << 12;
+/// Those copies are kept for later ops, as the option `.device` asks.
+inline constexpr std::uint32_t keeps_copies = 1 << 13;
+inline constexpr std::uint32_t placement = on(max_devices - 1) | moves_operands | keeps_copies;
 }  // namespace mode
 
 struct thread_state {
@@ -34,6 +46,10 @@ struct thread_state {
   cast_cache* casts = nullptr;          // of the autocast scope, if it caches
   std::uint64_t launches = 0;           // kernels run so far, for `explain`
   std::uint64_t bytes_copied = 0;       // so far, because a buffer was shared or borrowed
+  std::uint64_t bytes_transferred = 0;  // so far, to and from devices
+  /// Two bits for each device: 0 for the general setting, 1 for half, 2 for bfloat16 and 3 for off.
+  std::uint32_t device_autocast = 0;
+  fallback_listener* fallbacks = nullptr;  // hears of the ops that a device left to the CPU, for `explain`
 };
 
 DYN_SHARED inline constinit thread_local thread_state this_thread;
@@ -51,6 +67,29 @@ class scoped_value {
  private:
   T& variable_;
   T outer_;
+};
+
+/// The autocast bits that are in force for an op on this device.
+inline std::uint32_t autocast_on(device_id device) {
+  const std::uint32_t general = this_thread.modes & (mode::autocast_half | mode::autocast_bfloat16);
+  if ((this_thread.modes & mode::autocast_by_device) == 0) return general;
+  const std::uint32_t own = this_thread.device_autocast >> 2 * device & 3;
+  return own == 0 ? general : own == 1 ? mode::autocast_half : own == 2 ? mode::autocast_bfloat16 : 0;
+}
+
+/// While it lives, factories make their tensors on a device, unless every op is being moved to another.
+struct making_on : scoped_value<std::uint32_t> {
+  [[nodiscard]] explicit making_on(device_id device)
+      : scoped_value(this_thread.modes, (this_thread.modes & mode::moves_operands) != 0
+                                            ? this_thread.modes
+                                            : (this_thread.modes & ~mode::placement) | mode::on(device)) {}
+};
+
+/// While it lives, every op runs on a device, wherever its operands are.
+struct moving_to : scoped_value<std::uint32_t> {
+  [[nodiscard]] explicit moving_to(device_id device, std::uint32_t more = 0)
+      : scoped_value(this_thread.modes, (this_thread.modes & ~mode::placement) | mode::on(device) |
+                                            mode::moves_operands | more) {}
 };
 
 /// Ops run at once while it lives.

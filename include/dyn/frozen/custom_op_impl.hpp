@@ -67,7 +67,7 @@ DYN_CORE void run_custom(const external_call& job) {
                        ", but its definition gives ", job.out.type, extents_of(shape(job.out.sizes)),
                        "; give the definition a shape and a dtype that match the kernel"});
   }
-  loop_runner().copy(job.out, access::data(result).elements());
+  loop_runner().copy(job.out, on_host(access::data(result))->elements());
 }
 
 DYN_CORE void differentiate_custom(backward_step& step) {

@@ -35,6 +35,7 @@ struct executor_options {
   mode_choice mode = {};
   pass_list passes = {};
   std::string tuning_cache = {};
+  std::optional<dyn::device> device = std::nullopt;
 };
 
 /// What an executor does for one kind of inputs.

@@ -40,7 +40,8 @@ class executor_engine final : public executor_core {
     }
     if (settings_.optimize && settings_.propagate_constants) folded_ = fold_constants(g);
     policy_ = {settings_.unroll_loops, settings_.unroll_non_constant_loops};
-    is_inlined_ = settings_.inline_small_fusion_groups && is_small && !records && !has_passes;
+    is_inlined_ = settings_.inline_small_fusion_groups && is_small && !records && !has_passes &&
+                  settings_.passes.empty();
     compiles_backward_ =
         !settings_.inline_small_autodiff_subgraphs || differentiable_ops(g) >= min_autodiff_subgraph_ops;
   }
@@ -72,6 +73,9 @@ class executor_engine final : public executor_core {
   tensors run_as(const entry* chosen, tensors inputs) {
     const list<sym_int> symbols = bind(inputs);
     const scoped_value limit(thread_limit, settings_.threads != 0 ? settings_.threads : thread_limit);
+    std::optional<moving_to> there;
+    if (settings_.device) there.emplace(id_of(*settings_.device), mode::keeps_copies);
+    check_devices(inputs);
     graph_run how{tools_, symbols, &policy_, folded_};
     if (this_thread.recording != nullptr) how.now = nullptr;  // it joins the graph that is being recorded
     const bool has_plan = settings_.optimize && this_thread.recording == nullptr;
@@ -81,6 +85,16 @@ class executor_engine final : public executor_core {
     tensors outputs;
     finishing(call, [&] { outputs = run_graph(graph_, std::move(inputs), how); });
     return outputs;
+  }
+
+  static void check_devices(const tensors& inputs) {
+    const tensor_data* first = nullptr;
+    for (const any_tensor& input : inputs) {
+      const tensor_data& data = access::data(input);
+      if (goes_anywhere(data) || (this_thread.modes & mode::moves_operands) != 0) continue;
+      if (first != nullptr && first->device != data.device) refuse_two_devices("executor", *first, data);
+      first = &data;
+    }
   }
 
   list<sym_int> bind(const tensors& inputs) const {
@@ -200,10 +214,11 @@ DYN_LAZY DYN_CORE std::function<tensors()> executor_task(std::shared_ptr<executo
   const std::uint64_t seed = core->draws() ? split_seed(default_generator()) : 0;
   return [core = std::move(core), inputs = std::move(inputs), seed, modes = this_thread.modes,
           threads = thread_limit, disabled = this_thread.compiling_disabled,
-          no_new_plans = this_thread.no_new_plans]() mutable {
+          no_new_plans = this_thread.no_new_plans, device_autocast = this_thread.device_autocast]() mutable {
     const not_recording alone;
     const scoped_value<generator> own_numbers(default_generator(), generator(seed));
     const scoped_value callers_modes(this_thread.modes, modes);
+    const scoped_value callers_autocast(this_thread.device_autocast, device_autocast);
     const scoped_value callers_limit(thread_limit, threads);
     const scoped_value callers_disable(this_thread.compiling_disabled, disabled);
     const scoped_value callers_run(this_thread.no_new_plans, no_new_plans);

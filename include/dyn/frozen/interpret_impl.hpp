@@ -53,9 +53,11 @@ class graph_interpreter {
 
   tensors run() {
     const std::uint32_t callers_modes = this_thread.modes & (mode::no_grad | mode::inference);
+    const std::uint32_t placement = choose_placement();
     for (const graph::node& node : graph_.nodes()) {
       const value_details& about = data_.details[node.id];
-      const scoped_value modes(this_thread.modes, callers_modes | about.modes);
+      const scoped_value modes(this_thread.modes,
+                               callers_modes | (about.modes & ~mode::placement) | placement);
       if (!how_.folded.empty() && access::handle(how_.folded[node.id]))
         values_[node.id] = how_.folded[node.id];
       else if (about.op->kind == op_kind::frozen)
@@ -72,6 +74,16 @@ class graph_interpreter {
   }
 
  private:
+  /// The whole graph runs where its inputs or constants are, unless the caller moves ops to a device.
+  std::uint32_t choose_placement() const {
+    if ((this_thread.modes & mode::moves_operands) != 0) return this_thread.modes & mode::placement;
+    for (const any_tensor& value : std::span(values_).first(data_.tensors.size())) {
+      if (const device_id device = access::data(value).device)
+        return mode::on(device) | mode::moves_operands | mode::keeps_copies;
+    }
+    return this_thread.modes & mode::placement;
+  }
+
   void release(id value, id reader) {
     if (data_.details[value].last_reader == reader) values_[value] = {};
   }
@@ -89,7 +101,7 @@ class graph_interpreter {
       else if (data_.frozen)
         in.bits = scalars_[scalar];
       else  // the graph of a compiled call takes its scalars as inputs
-        std::memcpy(&in.bits, read_elements("executor", access::data(values_[input]), {}).first_element(),
+        std::memcpy(&in.bits, read_elements("executor", access::data(values_[input]), {})->first_element(),
                     element_size(values_[input].dtype()));
     }
     sym_int attributes[max_attributes];

@@ -86,7 +86,7 @@ class flow_runner {
     if (data.pending != nullptr) end_graph();
     require_elements(name_of(form_), data);
     return visit(data.type, [&]<class T>(T element) -> std::int64_t {
-      std::memcpy(static_cast<void*>(&element), data.first_element(), sizeof element);
+      std::memcpy(static_cast<void*>(&element), on_host(data)->first_element(), sizeof element);
       if constexpr (floating<T>)
         return static_cast<double>(element) != 0 ? 1 : 0;
       else
@@ -122,7 +122,7 @@ class flow_runner {
     for (any_tensor& target : targets)
       start_history(access::whole(target), target.dtype(), grad_node::role::target);
     const tensors results = [&] {
-      const scoped_value tracking(this_thread.modes, this_thread.modes & mode::autocast);
+      const scoped_value tracking(this_thread.modes, this_thread.modes & (mode::autocast | mode::placement));
       return call_.bodies[0](targets);
     }();
     pull_back(tools_, results, {&seed, 1}, targets);

@@ -105,6 +105,10 @@ DYN_COLD std::string describe_other_trace(const graph& before, const graph& now)
                    " was ", mode_text(was.details[a.id].modes, which), ", now ",
                    mode_text(is.details[b.id].modes, which)});
     }
+    if (const device_id from = mode::device_of(was.details[a.id].modes),
+        to = mode::device_of(is.details[b.id].modes);
+        from != to)
+      return join({op, ": the device was ", opened_devices[from].name, ", now ", opened_devices[to].name});
     bool same_operands = a.inputs.size() == b.inputs.size();
     for (std::size_t k = 0; same_operands && k < a.inputs.size(); ++k)
       same_operands = place(was, a.inputs[k]) == place(is, b.inputs[k]);

@@ -88,6 +88,8 @@ struct op_info {
   bool updates_first = false;
   /// `run` calls `external_call::finished`, so the pointwise ops that follow can run as its epilogue.
   bool reports_boxes = false;
+  /// Of a product under autocast, the narrow type that its `float` operands have been rounded to.
+  dtype rounded_to = dtype::float32;
   /// It runs the user's code, or fails on some elements, so it is never dropped or reordered. A composite
   /// needs this if its definition can fail in a way that its own `check` does not catch.
   bool may_throw = false;

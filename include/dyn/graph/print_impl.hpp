@@ -105,6 +105,8 @@ DYN_COLD std::vector<std::string> graph::guards() const {
   if ((modes & detail::mode::inference) != 0) lines.push_back("inference mode is on");
   if ((modes & detail::mode::autocast_half) != 0) lines.push_back("autocast is half");
   if ((modes & detail::mode::autocast_bfloat16) != 0) lines.push_back("autocast is bfloat16");
+  if (const detail::device_id device = detail::mode::device_of(modes))
+    lines.push_back(detail::join({"the device is ", detail::opened_devices[device].name}));
   // The lines above already state the strides.
   for (const detail::symbol_table::guard& fact : data_->guards.on_sizes())
     lines.push_back(detail::join({fact}));

@@ -140,7 +140,7 @@ Managed* share(const tensor_data& shared) {
 
 template <class Managed>
 Managed* export_for_reading(const any_tensor& value, std::source_location where) {
-  const tensor_data& data = read_elements("to_dlpack_versioned", access::data(value), where);
+  const tensor_data& data = await_elements("to_dlpack_versioned", access::data(value), where);
   // An argument's memory is gone after the call.
   return share<Managed>(data.is_lent() || !data.is_aligned() ? *counted_copy(data) : data);
 }
@@ -149,7 +149,7 @@ Managed* export_for_reading(const any_tensor& value, std::source_location where)
 /// copied, it moves to the copy, and so sees the other library's writes either way.
 inline DLManagedTensor* export_for_writing(const tensor_data& value, ref<tensor_data>* variable,
                                            std::source_location where) {
-  const tensor_data& data = read_elements("to_dlpack", value, where);
+  const tensor_data& data = await_elements("to_dlpack", value, where);
   ref<tensor_data> copy = can_be_written(data) ? ref<tensor_data>() : counted_copy(data);
   const tensor_data& shared = copy ? *copy : data;
   auto* const managed = share<DLManagedTensor>(shared);

@@ -11,13 +11,13 @@ inline std::size_t byte_count(dtype type, const extents& sizes) {
   return static_cast<std::size_t>(volume(sizes)) * element_size(type);
 }
 
-/// A tensor with its elements in row-major order, copied only if they were not.
+/// A tensor with its elements on the host in row-major order, copied only if they were not.
 inline any_tensor in_row_major(const any_tensor& value) {
-  const tensor_data& data = access::data(value);
-  layout wanted = dense(data.view.sizes);
-  wanted.offset = data.view.offset;
-  if (same(data.view, wanted)) return value;
-  return access::wrap<any_tensor>(copy_of(data.elements(), row_major(data.view.rank())));
+  ref<tensor_data> data = on_host(access::data(value));
+  layout wanted = dense(data->view.sizes);
+  wanted.offset = data->view.offset;
+  if (!same(data->view, wanted)) data = copy_of(data->elements(), row_major(data->view.rank()));
+  return access::wrap<any_tensor>(std::move(data));
 }
 
 inline std::span<const std::byte> bytes_of(const any_tensor& row_major_tensor) {

@@ -41,7 +41,7 @@ enum class opcode : std::uint8_t {
   constant,      // the value is `scalar_op::bits`
   parameter,     // parameter number `scalar_op::index` of the function
   load,          // the current element of stream number `scalar_op::index` of the loop
-  load_indexed,  // the element of that stream that lies `a` elements further on, if the condition `b` holds
+  load_indexed,  // the element of that stream that lies `a` elements further on, or `c` unless `b` holds
   reduce,        // `a`, folded by reduction number `scalar_op::index` of the loop
   lookup,        // entry `a` of table number `scalar_op::index` of the function
   add,
@@ -74,6 +74,10 @@ enum class opcode : std::uint8_t {
   begin_else,  // its operands are the `begin_if`, and the result of the first branch
   end_if,      // its operands are the `begin_else`, and the result of the second branch
 };
+
+/// What an indexed load gives for a position past either end of its axis: a fill value, or the element that
+/// the position reaches by wrapping around, stopping at the end, or turning back there.
+enum class edge_rule : std::uint8_t { not_indexed, fill, wrap, clamp, reflect };
 
 struct scalar_op {
   opcode code;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <dyn/core/containers.hpp>
 #include <dyn/core/storage.hpp>
+#include <dyn/ir/scalar_fn.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
 
@@ -37,6 +38,11 @@ struct loop_body {
     std::uint32_t item_size = 0;
     id store = none;    // the stream it is written to; a reduction's is dense
     bool used = false;  // by a later op
+    /// An indexed load has no kernel. Its operands are a stream and the fill value, and then for each indexed
+    /// axis a position, a size and a stride. Only a target that asks for these gets them.
+    edge_rule edges = edge_rule::not_indexed;
+
+    bool is_indexed() const { return edges != edge_rule::not_indexed; }
   };
 
   list<stream> streams;

@@ -18,14 +18,15 @@ namespace detail {
 template <class T>
 tensor<T> mean_over(const process_group& group, const tensor<T>& own) {
   const auto sum = [group](const tensor<T>& share) {
-    const tensor_data& data = read_elements("all_reduce", access::data(share), {});
+    const ref<tensor_data> read = read_elements("all_reduce", access::data(share), {});
+    const tensor_data& data = *read;
     const std::int64_t length = share.numel();
     ref<tensor_data> total = allocate_tensor(dtype_of<T>, dense(data.view.sizes));
     const ref<tensor_data> packed =
         data.view.strides[0] == 1 ? ref<tensor_data>() : copy_of(data.elements(), row_major(1));
     group.sum(reinterpret_cast<const T*>((packed ? *packed : data).first_element()),
               reinterpret_cast<T*>(total->first_element()), static_cast<std::size_t>(length));
-    return access::wrap<tensor<T>>(std::move(total));
+    return access::wrap<tensor<T>>(on_device(*total, access::data(share).device));
   };
   return dyn::allow_in_graph(sum, "all_reduce")(own / static_cast<T>(group.size));
 }
@@ -129,10 +130,10 @@ class data_parallel {
     for (const entry& each : cells_) {
       detail::tensor_handle& handle = each.state->handle();
       const detail::tensor_data& own = *handle.data;
-      auto fresh = detail::copy_of(own.elements(), detail::row_major(own.view.rank()));
+      auto fresh = detail::copy_of(detail::on_host(own)->elements(), detail::row_major(own.view.rank()));
       const auto count = static_cast<std::size_t>(detail::volume(own.view.sizes));
       group_.broadcast(fresh->first_element(), count * element_size(own.type), 0);
-      detail::assign_update(handle, std::move(fresh));
+      detail::assign_update(handle, detail::on_device(*fresh, own.device));
     }
   }
 

@@ -15,7 +15,7 @@ struct additive_mask : optional_tensor<T> {
   template <tensor_of<bool> X>
   additive_mask(X&& hidden)  // NOLINT(google-explicit-constructor)
       : optional_tensor<T>(
-            dyn::masked_fill(dyn::zeros<T>(hidden.shape()), hidden, detail::bottom_value<double>())) {}
+            dyn::masked_fill(dyn::zeros_like<T>(hidden), hidden, detail::bottom_value<double>())) {}
 };
 
 }  // namespace detail
@@ -101,6 +101,7 @@ struct basic_multihead_attention {
                                  detail::sizes_of(key), " and ", detail::sizes_of(value),
                                  " must all have rank 3, or all rank 2"});
     }
+    const detail::making_on beside_them(id_of(query.device()));
     std::array<tensor<T>, 3> qkv = project(query, key, value);
     for (tensor<T>& part : qkv) {
       if (!batched) part = dyn::unsqueeze(part, 0);

@@ -37,6 +37,23 @@ struct typed_cell final : cell {
   tensor<T> value;
 };
 
+/// Moves a cell's elements and its gradient. If that throws, the cell is as it was.
+inline void move_cell(cell& state, device_id device) {
+  tensor_handle& handle = state.handle();
+  ref<tensor_data> elements = on_device(await_elements("dyn::to", *handle.data, {}), device);
+  if (handle.past) {
+    grad_node& leaf = leaf_of("dyn::to", handle);
+    object_list<ref<tensor_data>> moved;
+    leaf.for_each_share([&](const any_tensor& share) { moved.push_back(on_device(access::data(share), device)); });
+    std::size_t next = 0;
+    leaf.for_each_share([&](const any_tensor& share) {
+      access::handle(const_cast<any_tensor&>(share)) = std::move(moved[next++]);
+    });
+  }
+  const no_grad untracked;
+  assign_update(handle, std::move(elements));
+}
+
 /// The library's way into a parameter or a buffer.
 struct cell_access {
   template <class Cell>
@@ -74,6 +91,7 @@ class shared_tensor {
   std::int64_t numel() const { return value().numel(); }
   static constexpr dyn::dtype dtype() { return dtype_of<T>; }
   static constexpr bool is_floating_point() { return floating<T>; }
+  dyn::device device() const { return value().device(); }
   bool requires_grad() const { return value().requires_grad(); }
 
   T item(location where = location::current()) const { return value().item(where); }
@@ -161,7 +179,7 @@ class parameter : public detail::cells::shared_tensor<T> {
     if (required != this->requires_grad()) this->variable("set_requires_grad").set_requires_grad(required);
   }
   /// Zeros until a backward pass reaches it.
-  tensor<T> grad() const { return has_grad() ? this->value().grad() : dyn::zeros<T>(this->shape()); }
+  tensor<T> grad() const { return has_grad() ? this->value().grad() : dyn::zeros_like(this->value()); }
   /// Whether a backward pass has reached it since `zero_grad`.
   bool has_grad() const { return this->value().has_grad(); }
   /// Replaces its gradient.

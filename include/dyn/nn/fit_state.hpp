@@ -38,8 +38,8 @@ std::optional<std::int64_t> whole_number(T element) {
 /// of them. The two have as many elements. It runs no op, so that loading weights compiles no kernel.
 template <class Later>
 std::optional<any_tensor> as_integers_like(const any_tensor& given, const any_tensor& own) {
-  const tensor_data& data = read_elements("load_state_dict", access::data(given), {});
-  const ref<tensor_data> from = copy_of(data.elements(), row_major(data.view.rank()));
+  const ref<tensor_data> data = read_elements("load_state_dict", access::data(given), {});
+  const ref<tensor_data> from = copy_of(data->elements(), row_major(data->view.rank()));
   ref<tensor_data> to = allocate_tensor(own.dtype(), dense(access::data(own).view.sizes));
   for (std::int64_t i = 0, count = own.numel(); i < count; ++i) {
     const std::optional<std::int64_t> whole = visit(from->type, [&]<class T>(T /*type*/) {

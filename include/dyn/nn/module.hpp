@@ -101,6 +101,20 @@ bool is_training(const Module& module) {
   return training;
 }
 
+/// Moves a module's parameters, their gradients and its buffers, or an optimizer's state. Every copy of it
+/// sees that. It breaks a graph.
+template <class Module>
+  requires(!detail::tensor_like<Module> && !std::same_as<Module, any_tensor>)
+void to(const Module& module, device destination) {
+  if constexpr (requires { module.dyn_move(id_of(destination)); }) {
+    module.dyn_move(id_of(destination));
+  } else {
+    detail::for_each_cell(module, [&](const std::string& /*key*/, const std::shared_ptr<detail::cell>& state) {
+      detail::move_cell(*state, id_of(destination));
+    });
+  }
+}
+
 /// A copy with state of its own, and with no gradients yet. Tied weights are tied in it too.
 template <class Module>
 Module clone(const Module& module) {

@@ -15,13 +15,14 @@ inline void check_option(std::string_view optimizer, std::string_view option, do
 }
 
 /// The steps that one parameter has taken. The tensor is the truth: when a graph fails it gets its old value
-/// back, as the parameter does. The number stands in for it until it is computed.
+/// back, as the parameter does. The number stands in for it until it is computed. It stays on the CPU.
 class step_count {
  public:
   template <class Later>
   std::int64_t advance() {
     const tensor_data& data = access::data(steps);
     if (data.pending == nullptr && data.buffer) std::memcpy(&latest_, data.first_element(), sizeof latest_);
+    const scoped_value on_cpu(this_thread.modes, this_thread.modes & ~mode::placement);
     steps.assign(dyn::full<later<std::int64_t, Later>>({}, ++latest_));
     return latest_;
   }
@@ -68,7 +69,8 @@ class optimizer {
                      "; list each once, as dyn::parameters does"});
       }
       entry& fresh = added.emplace_back(entry{target, state_->groups.size(), &update<T>, {}, {}});
-      fresh.count.steps = dyn::zeros<later<std::int64_t, T>>({});
+      fresh.count.steps = access::wrap<tensor<std::int64_t>>(scalar_tensor(dtype::int64, 0));
+      const making_on beside_it(id_of(each.device()));
       for (std::size_t k = 0; k < Rule::moments(settings).size(); ++k)
         fresh.moments[k] = cell_access::pointer(buffer<widened<T>>(dyn::zeros<widened<T>>(each.shape())));
     }
@@ -106,6 +108,12 @@ class optimizer {
     load_report report = dyn::load_state_dict(form, given, strict);
     for (std::size_t k = 0; k < form.rates.size(); ++k) state_->groups[k].lr = form.rates[k].item();
     return report;
+  }
+  // For `dyn::to`.
+  void dyn_move(device_id device) const {
+    for (const entry& each : state_->entries) {
+      for (std::size_t k = 0; k < most_moments && each.moments[k]; ++k) move_cell(*each.moments[k], device);
+    }
   }
 
  private:
@@ -179,6 +187,11 @@ class optimizer {
     for (std::size_t k = 0; k < most_moments && each.moments[k]; ++k)
       moments[k] = &static_cast<typed_cell<wide>&>(*each.moments[k]).value;
     const std::int64_t step = each.count.template advance<T>();
+    // The state follows a parameter that has been moved.
+    std::optional<moving_to> beside_it;
+    if (moments[0] != nullptr && moments[0]->device() != variable.device() &&
+        (this_thread.modes & mode::moves_operands) == 0)
+      beside_it.emplace(id_of(variable.device()));
     if constexpr (narrow_float<T>) {
       tensor<wide> value = dyn::cast<wide>(variable);
       Rule::update(value, tensor<wide>(dyn::cast<wide>(variable.grad())), moments, step, settings);

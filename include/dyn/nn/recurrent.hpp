@@ -25,6 +25,10 @@ struct recurrent_cell {
     fail<shape_error>(
         {name, ": the input has the shape ", sizes_of(x), ", but must be [batch, features] or [features]"});
   }
+  tensor<T> zero_state(const tensor<T>& x) const {
+    const making_on there(id_of(x.device()));
+    return dyn::zeros<T>(state_shape(x));
+  }
   /// A state of another shape might broadcast, and the mistake go unseen.
   void check_state(const tensor<T>& x, const tensor<T>& state) const {
     const shape wanted = state_shape(x);
@@ -60,7 +64,7 @@ struct basic_lstm_cell : detail::cells::recurrent_cell<T, 4> {
     return (*this)(x, before.first, before.second);
   }
   state operator()(const tensor<T>& x) const {
-    const tensor<T> start = dyn::zeros<T>(this->state_shape(x));
+    const tensor<T> start = this->zero_state(x);
     return (*this)(x, start, start);
   }
 };
@@ -77,7 +81,7 @@ struct basic_gru_cell : detail::cells::recurrent_cell<T, 3> {
     const tensor<T> fresh = dyn::tanh(from_x[2] + dyn::sigmoid(from_x[0] + from_h[0]) * from_h[2]);
     return fresh + dyn::sigmoid(from_x[1] + from_h[1]) * (h - fresh);
   }
-  tensor<T> operator()(const tensor<T>& x) const { return (*this)(x, dyn::zeros<T>(this->state_shape(x))); }
+  tensor<T> operator()(const tensor<T>& x) const { return (*this)(x, this->zero_state(x)); }
 };
 
 /// The layers on `float`.

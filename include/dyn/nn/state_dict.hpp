@@ -50,6 +50,8 @@ load_report load_cells(const Module& module, tensor_map now, const tensor_map& g
       converted.push_back(elements->buffer.get());
       converted_bytes += elements->buffer->capacity;
     }
+    if (const device_id home = state->handle().data->device; elements->device != home)
+      elements = on_device(await_elements("load_state_dict", *elements, {}), home);
     writes.emplace_back(state.get(), std::move(elements));
   });
   if (converted_bytes > max_packed_model_bytes) {
@@ -79,7 +81,7 @@ tensor_map state_dict(const Module& module) {
 
 /// Writes a state back, converting between floating types, and to integers where that is exact. If a key is
 /// missing, extra or misshapen, the error lists them all and nothing changes. Without `strict`, missing and
-/// extra keys are only reported. A tied weight needs just one of its keys, and `num_batches_tracked` none.
+/// extra keys are only reported. Each cell stays on its device. A tied weight needs just one of its keys, and `num_batches_tracked` none.
 template <class Module>
 load_report load_state_dict(const Module& module, const tensor_map& state, bool strict = true) {
   if constexpr (requires { module.dyn_load(state, strict); })

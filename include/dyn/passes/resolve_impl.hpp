@@ -12,6 +12,7 @@ struct known_pass {
   std::string_view name, alias;
   bool plan_settings::* flag = nullptr;
   std::int64_t plan_settings::* count = nullptr;
+  bool plan_settings::* on_device = nullptr;  // a second flag, which has another default
 };
 
 inline constexpr known_pass known_passes[] = {
@@ -21,9 +22,10 @@ inline constexpr known_pass known_passes[] = {
     {"rematerialize-threshold", {}, nullptr, &plan_settings::most_reads},
     {"rematerialize-acc-threshold", {}, nullptr, &plan_settings::most_accumulated_reads},
     {"kernel-autotune", "triton-autotune", &plan_settings::tunes_loops},
-    {"kernel-mm", "triton-mm", &plan_settings::own_mm},
-    {"kernel-bmm", "triton-bmm", &plan_settings::own_bmm},
-    {"kernel-convolution", "triton-convolution", &plan_settings::own_convolution}};
+    {"kernel-mm", "triton-mm", &plan_settings::own_mm, nullptr, &plan_settings::generates_mm},
+    {"kernel-bmm", "triton-bmm", &plan_settings::own_bmm, nullptr, &plan_settings::generates_bmm},
+    {"kernel-convolution", "triton-convolution", &plan_settings::own_convolution, nullptr,
+     &plan_settings::generates_convolution}};
 
 [[noreturn]] DYN_COLD void refuse_pass(text problem) {
   std::string valid;
@@ -85,6 +87,7 @@ DYN_LAZY DYN_COLD plan_settings read_passes(const options& settings) {
                    "\" = ", given.value.to_string(), "; give it once"});
     }
     earlier[k] = &given;
+    if (pass.on_device != nullptr) resolved.*pass.on_device = given.value.as<bool>();
     if (is_flag)
       resolved.*pass.flag = given.value.as<bool>();
     else

@@ -201,4 +201,8 @@ void tuning_cache<Later>::save() {
   if (!write(entries)) warn("cannot be written");
 }
 
+#ifdef DYN_SEPARATE_CORE
+template class tuning_cache<>;  // for the device headers
+#endif
+
 }  // namespace dyn::detail

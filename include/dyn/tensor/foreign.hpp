@@ -91,7 +91,8 @@ eigen_view<detail::element_of<X>> to_eigen(const X& t,
                                " has more than 2 dimensions; reshape or index it first"});
   }
   tensor<detail::element_of<X>> owner = t;
-  const detail::tensor_data& data = detail::read_elements("to_eigen", detail::access::data(owner), where);
+  detail::access::handle(owner) = detail::read_elements("to_eigen", detail::access::data(owner), where);
+  const detail::tensor_data& data = detail::access::data(owner);
   // An argument's memory is gone after the call, and Eigen expects aligned elements and no stride below 1.
   bool needs_copy = data.is_lent() || !data.is_aligned();
   for (std::size_t d = 0; d < data.view.rank(); ++d)

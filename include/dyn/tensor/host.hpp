@@ -92,7 +92,7 @@ T only_element(std::string_view op, const tensor_data& tensor, std::source_locat
     fail<shape_error>({op, " needs one element, but the tensor has the shape ", tensor.view.sizes,
                        "; reduce it first, as with sum, all or any", alternative});
   }
-  return *reinterpret_cast<const T*>(read_elements(op, tensor, where).first_element());
+  return *reinterpret_cast<const T*>(read_elements(op, tensor, where)->first_element());
 }
 
 template <class T>

@@ -84,7 +84,7 @@ template <detail::tensor_like X>
 std::ostream& operator<<(std::ostream& out, const X& t) {
   detail::statement_kernel<X>::offer(t);
   return out << detail::tensor_printer<detail::element_of<X>>(
-                    out, detail::read_elements("printing", detail::access::data(t), {}))
+                    out, *detail::read_elements("printing", detail::access::data(t), {}))
                     .text;
 }
 

@@ -90,6 +90,8 @@ class tensor : public detail::absent::members {
   std::int64_t numel() const { return detail::product(sizes()).value(); }
   static constexpr dyn::dtype dtype() { return dtype_of<T>; }
   static constexpr bool is_floating_point() { return detail::floating<T>; }
+  /// Where its elements are. It does not break a graph either.
+  dyn::device device() const { return dyn::device(detail::known_device{detail::access::data(*this).device}); }
 
   /// The only element. Breaks a graph.
   T item(std::source_location where = std::source_location::current()) const {
@@ -102,7 +104,7 @@ class tensor : public detail::absent::members {
   }
   /// The elements, with the last dimension running fastest. Breaks a graph.
   std::vector<T> to_vector(std::source_location where = std::source_location::current()) const {
-    return detail::all_elements<T>(detail::read_elements("to_vector", detail::access::data(*this), where));
+    return detail::all_elements<T>(*detail::read_elements("to_vector", detail::access::data(*this), where));
   }
 
   /// One position or a slice of the first dimension.

@@ -32,7 +32,8 @@ class call_scope {
   bool finished_ = false;
   call_context* context_;  // null under `disable`
   int outer_thread_limit_;
-  std::uint64_t bytes_copied_before_;
+  std::uint32_t outer_placement_;
+  std::uint64_t bytes_copied_before_, bytes_transferred_before_;
 };
 
 /// Runs `work` and then ends the call, whether or not `work` throws.

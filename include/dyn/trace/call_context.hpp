@@ -9,7 +9,7 @@
 namespace dyn::detail {
 
 /// Hears of each graph and break of a call, for `explain`.
-class call_observer {
+class call_observer : public fallback_listener {
  public:
   virtual ~call_observer() = default;
   /// `code` is null for a graph that ran without a plan.
@@ -71,6 +71,15 @@ class call_context {
   function_state& function() const { return function_; }
 
   std::atomic<call_context*>* slot = nullptr;  // where its function keeps it between calls, if there is room
+
+  /// An operand that was copied to the device of the option `.device`, for this call only.
+  struct moved_tensor {
+    ref<tensor_data> original, copy;
+  };
+  object_list<moved_tensor> moved;
+  bool is_argument(const tensor_data& tensor) const {
+    return any_of(arguments_, [&](const tensor_data* each) { return each == &tensor; });
+  }
 
  private:
   struct known_plan {

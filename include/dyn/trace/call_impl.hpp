@@ -12,24 +12,35 @@ DYN_CORE call_scope::call_scope(function_state& function, call_observer* observe
                : this_thread.recording != nullptr ? this_thread.recording->context
                                                   : nullptr),
       outer_thread_limit_(thread_limit),
-      bytes_copied_before_(this_thread.bytes_copied) {
+      outer_placement_(this_thread.modes & mode::placement),
+      bytes_copied_before_(this_thread.bytes_copied),
+      bytes_transferred_before_(this_thread.bytes_transferred) {
   function.record.calls.fetch_add(is_backward ? 0 : 1, std::memory_order_relaxed);
   if (is_outermost_) {
     context_->begin(observer, is_backward);
     this_thread.recording = &context_->recording();
   }
   if (function.settings.threads != 0) thread_limit = function.settings.threads;
+  if (function.settings.device) {
+    this_thread.modes = (this_thread.modes & ~mode::placement) | mode::on(id_of(*function.settings.device)) |
+                        mode::moves_operands | mode::keeps_copies;
+  }
   if (context_ != nullptr) context_->enter(active_);
 }
 
 DYN_CORE call_scope::~call_scope() {
   if (context_ != nullptr) context_->leave(active_);
   thread_limit = outer_thread_limit_;
+  this_thread.modes = (this_thread.modes & ~mode::placement) | outer_placement_;
   if (!is_outermost_) return;
   this_thread.recording = nullptr;
   if (this_thread.bytes_copied != bytes_copied_before_) {
     active_.state->record.bytes_copied +=
         static_cast<std::int64_t>(this_thread.bytes_copied - bytes_copied_before_);
+  }
+  if (this_thread.bytes_transferred != bytes_transferred_before_) {
+    active_.state->record.bytes_transferred +=
+        static_cast<std::int64_t>(this_thread.bytes_transferred - bytes_transferred_before_);
   }
   active_.state->release(context_);
 }
@@ -68,6 +79,7 @@ DYN_COLD void call_scope::deliver_now(span<delivery> deliveries) {
   break_graph({"into writes the caller's memory"}, {});
   for (delivery& item : deliveries) {
     require_elements("into", *item.result);
+    item.result = on_host(*item.result);
     if (item.result->is_foreign()) item.result = copy_of(*item.result);
   }
   for (const delivery& item : deliveries) loop_runner().copy(item.target, item.result->elements());

@@ -2,8 +2,11 @@
 // exceptions.
 #pragma once
 
+#include <dyn/core/device.hpp>
 #include <dyn/core/storage.hpp>
 #include <dyn/core/thread_state.hpp>
+#include <dyn/trace/dispatch.hpp>
+#include <optional>
 #include <string_view>
 
 namespace dyn {
@@ -48,8 +51,8 @@ class cast_cache {
 inline bool is_grad_enabled() { return (detail::this_thread.modes & detail::mode::no_grad) == 0; }
 /// Whether this thread is inside an `inference_mode` that is on.
 inline bool is_inference_mode_enabled() { return (detail::this_thread.modes & detail::mode::inference) != 0; }
-/// Whether this thread is inside an `autocast` that is on.
-inline bool is_autocast_enabled() { return (detail::this_thread.modes & detail::mode::autocast) != 0; }
+/// Whether this thread is inside an `autocast` that is on for that device.
+inline bool is_autocast_enabled(device where = {}) { return detail::autocast_on(id_of(where)) != 0; }
 
 /// True inside a compiled body, except where its ops run eagerly.
 inline bool is_compiling() { return detail::this_thread.recording != nullptr; }
@@ -95,6 +98,8 @@ struct autocast_options {
   bool enabled = true;
   /// Keeps the rounded copy of a named, computed operand, such as a weight, until the outermost scope ends.
   bool cache_enabled = true;
+  /// The one device whose ops it applies to. Without one, it applies to all.
+  std::optional<dyn::device> device = std::nullopt;
 };
 
 /// Matrix products round their operands to the narrow type and accumulate in `float`. The result's type stays
@@ -104,7 +109,9 @@ class autocast {
   static constexpr std::string_view name = "autocast";
   [[nodiscard]] autocast() : autocast(autocast_options{}) {}
   [[nodiscard]] explicit autocast(const autocast_options& settings)
-      : scope_(detail::mode::autocast, mode_of(settings)),
+      : devices_(detail::this_thread.device_autocast, table_of(settings)),
+        scope_(is_general(settings) ? detail::mode::autocast : detail::mode::autocast_by_device,
+               is_general(settings) ? mode_of(settings) : detail::mode::autocast_by_device),
         cache_(detail::this_thread.casts, !settings.cache_enabled                ? nullptr
                                           : detail::this_thread.casts != nullptr ? detail::this_thread.casts
                                                                                  : &own_cache_) {}
@@ -120,6 +127,22 @@ class autocast {
                                            : detail::mode::autocast_bfloat16;
   }
 
+  /// In a program that has only the CPU, a setting for the CPU is one for all.
+  static bool is_general(const autocast_options& settings) {
+    return !settings.device || detail::device_dispatch == nullptr;
+  }
+
+  /// `thread_state::device_autocast`, with these settings in it.
+  static std::uint32_t table_of(const autocast_options& settings) {
+    const std::uint32_t chosen = mode_of(settings);
+    if (is_general(settings)) return 0;
+    const int shift = 2 * id_of(*settings.device);
+    const std::uint32_t entry = chosen == detail::mode::autocast_half ? 1 : chosen != 0 ? 2 : 3;
+    const bool has_table = (detail::this_thread.modes & detail::mode::autocast_by_device) != 0;
+    return (has_table ? detail::this_thread.device_autocast & ~(3U << shift) : 0) | entry << shift;
+  }
+
+  detail::scoped_value<std::uint32_t> devices_;
   detail::mode_scope scope_;
   detail::cast_cache own_cache_;
   detail::scoped_value<detail::cast_cache*> cache_;

@@ -1,7 +1,7 @@
 // The entry points that tensors and ops use: apply an op, assign a handle, read data.
 #pragma once
 
-#include <dyn/backend/eager.hpp>
+#include <dyn/backend/target.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <dyn/trace/freezing.hpp>
 #include <source_location>
@@ -15,6 +15,13 @@ tensor_handle dispatch(const op_info& op, span<const operand> operands, attribut
 /// The same, but the result has no history and no temporary is consumed.
 ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands, attribute_values attributes,
                                  std::source_location where);
+
+/// The same once the op's device is in this thread's modes, and its operands are there.
+ref<tensor_data> apply_placed(const op_info& op, span<const operand> operands, attribute_values attributes,
+                              std::source_location where);
+
+/// Chooses the device for `apply_placed`. It is null in a program that includes no device's header.
+DYN_SHARED inline constinit decltype(&apply_placed) device_dispatch = nullptr;
 
 /// Offers the kernel of the statement whose value is `result`.
 void offer(const tensor_data* result, const statement& kernel);
@@ -33,12 +40,18 @@ void require_elements(std::string_view op, const tensor_data& tensor);
 /// Makes a computed tensor safe to use on another thread, even after the compiled call has ended.
 void share_with_threads(const tensor_data& tensor);
 
-/// Breaks the graph so that `op` can read the tensor's elements.
-inline const tensor_data& read_elements(std::string_view op, const tensor_data& tensor,
-                                        std::source_location where) {
+/// Breaks the graph so that `op` can use the tensor's elements, on whichever device they are.
+inline const tensor_data& await_elements(std::string_view op, const tensor_data& tensor,
+                                         std::source_location where) {
   if (this_thread.recording != nullptr) break_graph({op, " needs the elements of a tensor"}, where);
   require_elements(op, tensor);
-  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): a tensor_data is never a temporary
+  return tensor;
+}
+
+/// The same, and gives them on the host.
+inline ref<tensor_data> read_elements(std::string_view op, const tensor_data& tensor,
+                                      std::source_location where) {
+  return on_host(await_elements(op, tensor, where));
 }
 
 /// Traces a composite's definition on symbolic operands.

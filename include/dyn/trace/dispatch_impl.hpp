@@ -6,14 +6,24 @@
 
 namespace dyn::detail {
 
-DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands,
-                                         attribute_values attributes, std::source_location where) {
+DYN_HOT ref<tensor_data> apply_placed(const op_info& op, span<const operand> operands,
+                                      attribute_values attributes, std::source_location where) {
   tape* recording = this_thread.recording;
   return recording == nullptr            ? run_checked(op, operands, attributes)
          : recording->context != nullptr ? recording->context->apply(op, operands, attributes, where)
          : recording->freezer != nullptr
              ? DYN_VIRTUAL(recording->freezer, tape_freezer::apply)(op, operands, attributes, where)
              : recording->record(op, operands, attributes, where);
+}
+
+DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands,
+                                         attribute_values attributes, std::source_location where) {
+  if (device_dispatch != nullptr) {
+    std::uint32_t devices = this_thread.modes & (mode::placement | mode::autocast_by_device);
+    for (const operand& in : operands) devices |= in.tensor != nullptr ? in.tensor->device : 0U;
+    if (devices != 0) return device_dispatch(op, operands, attributes, where);
+  }
+  return apply_placed(op, operands, attributes, where);
 }
 
 DYN_CORE tensor_handle dispatch_any(const op_info& op, span<const operand> operands,
@@ -50,7 +60,8 @@ DYN_CORE tensor_handle dispatch(const op_info& op, span<const operand> operands,
                                 std::source_location where) {
   tape* const recording = this_thread.recording;
   if (op.infer == nullptr && op.check == nullptr && !op.may_throw && attributes.empty() &&
-      recording != nullptr && recording->context != nullptr && recording->context->records_plainly()) {
+      recording != nullptr && recording->context != nullptr && recording->context->records_plainly() &&
+      (this_thread.modes & (mode::placement | mode::autocast_by_device)) == 0) {
     if (operands.size() == 2) return dispatch_alike<2>(*recording, op, operands.data(), where);
     if (operands.size() == 1) return dispatch_alike<1>(*recording, op, operands.data(), where);
   }

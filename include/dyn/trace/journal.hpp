@@ -16,9 +16,10 @@ struct statistics {
   std::int64_t calls = 0;
   std::int64_t compiles = 0;  // graphs given to the back end
   std::int64_t graph_breaks = 0;
-  std::int64_t bytes_copied = 0;  // because a buffer was shared or borrowed
-  std::int64_t evictions = 0;     // plans dropped to stay within the budget
-  std::int64_t eager_graphs = 0;  // graphs that ran op by op, for want of a plan
+  std::int64_t bytes_copied = 0;       // because a buffer was shared or borrowed
+  std::int64_t evictions = 0;          // plans dropped to stay within the budget
+  std::int64_t eager_graphs = 0;       // graphs that ran op by op, for want of a plan
+  std::int64_t bytes_transferred = 0;  // to and from devices
 };
 
 /// Why a call could not use a plan that its function had.
@@ -68,12 +69,14 @@ struct function_record {
   std::source_location where;
   std::weak_ptr<function_state> function;
   std::atomic<std::int64_t> calls{0}, compiles{0}, graph_breaks{0}, bytes_copied{0}, evictions{0},
-      eager_graphs{0};
+      eager_graphs{0}, bytes_transferred{0};
   std::atomic<std::int64_t> phase_runs[phase_count]{}, phase_nanoseconds[phase_count]{};
   std::vector<guard_failure> failures;  // under the journal's lock
   bool closed = false;                  // likewise
 
-  statistics stats() const { return {calls, compiles, graph_breaks, bytes_copied, evictions, eager_graphs}; }
+  statistics stats() const {
+    return {calls, compiles, graph_breaks, bytes_copied, evictions, eager_graphs, bytes_transferred};
+  }
   void note_failure(const std::string& reason);
   std::vector<guard_failure> latest_failures() const;
   void clear();

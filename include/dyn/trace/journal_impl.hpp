@@ -77,7 +77,7 @@ DYN_COLD std::vector<guard_failure> function_record::latest_failures() const {
 }
 
 DYN_COLD void function_record::clear() {
-  calls = compiles = graph_breaks = bytes_copied = evictions = eager_graphs = 0;
+  calls = compiles = graph_breaks = bytes_copied = evictions = eager_graphs = bytes_transferred = 0;
   for (std::size_t p = 0; p < phase_count; ++p) phase_runs[p] = phase_nanoseconds[p] = 0;
   const std::lock_guard lock(journal::instance().mutex);
   failures.clear();

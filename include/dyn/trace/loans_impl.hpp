@@ -141,6 +141,7 @@ DYN_CORE void call_context::end_loans() {
 DYN_CORE void call_context::prepare(delivery& item, span<const delivery> all, ref<storage>& spare,
                                     array_ref& from) {
   if (!item.result->buffer) return;  // it is empty, or the plan wrote the target
+  if (item.result->device != 0) item.result = on_host(*item.result);
   from = item.result->elements();
   if (!item.result->is_foreign()) return;
   bool overlaps = false;
@@ -158,6 +159,7 @@ DYN_CORE void call_context::prepare(delivery& item, span<const delivery> all, re
 }
 
 DYN_CORE void call_context::finish(span<delivery> deliveries) {
+  while (!moved.empty()) moved.pop_back();
   try {
     if (spares_.size() < deliveries.size()) spares_.resize(deliveries.size());
     sources_of_deliveries_.assign(deliveries.size(), {});

@@ -15,6 +15,8 @@ class deferred_call {
   /// Calls the user's code the first time. A graph that fails is run again op by op, and the code must not
   /// be.
   void run(const array_ref& out, span<const array_ref> in);
+  /// The same on tensors, which the user's code may keep.
+  const tensor_data& result_for(std::span<const any_tensor> in);
 
   std::exception_ptr failure() const { return failure_; }
 

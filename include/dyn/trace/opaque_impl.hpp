@@ -12,22 +12,26 @@
 namespace dyn::detail {
 
 DYN_COLD void deferred_call::run(const array_ref& out, span<const array_ref> in) {
+  std::vector<any_tensor> operands(failure_ || access::handle(result_) ? 0 : in.size());
+  for (std::size_t k = 0; k < operands.size(); ++k)
+    access::handle(operands[k]) =
+        copies_operands_ ? copy_of(in[k], row_major(in[k].sizes.size())) : view_of(in[k]);
+  loop_runner().copy(out, on_host(result_for(operands))->elements());
+}
+
+DYN_COLD const tensor_data& deferred_call::result_for(std::span<const any_tensor> in) {
   if (failure_) std::rethrow_exception(failure_);
   if (!access::handle(result_)) {
-    std::vector<any_tensor> operands(in.size());
-    for (std::size_t k = 0; k < in.size(); ++k)
-      access::handle(operands[k]) =
-          copies_operands_ ? copy_of(in[k], row_major(in[k].sizes.size())) : view_of(in[k]);
     const scoped_value modes(this_thread.modes, modes_);
     const scoped_value overrides(this_thread.overrides_disabled, overrides_disabled_);
     try {
-      result_ = call(operands);
+      result_ = call(in);
     } catch (...) {
       failure_ = std::current_exception();
       throw;
     }
   }
-  loop_runner().copy(out, access::data(result_).elements());
+  return access::data(result_);
 }
 
 /// The op for a name and a result type. A wrapper made anew in each call must find the same one, or every

@@ -55,6 +55,7 @@ DYN_CORE void tape::make_room(std::size_t operands, std::size_t integers) {
   result->refs.store(2, std::memory_order_relaxed);  // the tape's, and the caller's
   result->pending.store(this, std::memory_order_relaxed);
   result->type = type;
+  result->device = mode::device_of(this_thread.modes);
   return result;
 }
 
@@ -144,6 +145,7 @@ template <std::size_t Count>
       needs_room = needs_room || !scalars.has_room(Count);
       continue;
     }
+    if (tensor->device != 0) return nullptr;
     if (const tape* const owner = tensor->pending.load(std::memory_order_acquire); owner == this) {
       words[k] = operand_word(node_operand, tensor->node);
     } else if (!inputs.empty() && inputs[0] == tensor) {

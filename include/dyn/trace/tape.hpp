@@ -46,6 +46,7 @@ class tape {
     void restore() const {
       result->view = replaces->view;
       result->buffer = replaces->buffer;
+      result->device = replaces->device;
       result->lost = replaces->is_lost() || (!replaces->buffer && volume(replaces->view.sizes) != 0);
     }
   };
@@ -137,6 +138,7 @@ class tape {
   list<std::int64_t> sources;
   list<id> outputs;       // among the nodes
   bool can_fail = false;  // an op may throw, or its check had to wait for its operand
+  device_id device = 0;   // of those of its ops that are not on the CPU
 
  private:
   /// An op's words in the key are its address, a header, one for each operand, and its fixed attributes.

@@ -32,6 +32,7 @@ DYN_CORE ref<tensor_data> tape::note_assignment(tensor_data& old, ref<tensor_dat
   make_room(0, 0);
   tensor_data* alias = new_result(value->type);
   alias->node = value->node;
+  alias->device = value->device;
   alias->view.sizes = value->view.sizes;
   aliases.push_within_room({alias, &old, nodes.size()});
   return ref<tensor_data>::adopt(alias);
@@ -115,6 +116,7 @@ DYN_CORE void tape::recycle(tensor_data* tensor) { recycle_inline(tensor); }
 [[gnu::always_inline]] inline void tape::recycle_inline(tensor_data* tensor) {
   if (holders(*tensor) != 1 || !pool_.has_room()) return ref<tensor_data>::drop(tensor);
   if (tensor->buffer) tensor->buffer = {};
+  if (tensor->mirror) tensor->mirror = {};
   tensor->lost = false;
   tensor->fixed_sizes = nullptr;
   pool_.push_within_room(tensor);
@@ -143,6 +145,7 @@ DYN_CORE void tape::clear() {
   attributes_.clear();
   kept_.clear();
   can_fail = false;
+  device = 0;
   while (!calls.empty()) delete calls.pop_back();
 }
 
@@ -155,6 +158,7 @@ DYN_COLD graph trace_definition(const op_info& op, span<const dtype> types, oper
     steps.add_input(&access::data(operands[k]));
   }
   const scoped_value<tape*> recording(this_thread.recording, &steps);
+  const scoped_value anywhere(this_thread.modes, this_thread.modes & ~mode::placement);
   const any_tensor result = op.define(operands, attributes);
   const tensor_data& value = access::data(result);
   graph definition = steps.to_graph({});

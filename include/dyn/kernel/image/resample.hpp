@@ -15,6 +15,17 @@ namespace resampling {
 enum attribute : std::uint8_t { dim, size, kind, transposed, aligns_corners, taps, stride, padding, count };
 }
 
+/// The filter that these attributes give for an axis of the size `given`, without its scale factor.
+template <class T>
+axis_filter<T> resample_filter(span<const std::int64_t> values, std::int64_t given) {
+  namespace at = resampling;
+  return {static_cast<filter>(values[at::kind]),
+          values[at::transposed] != 0 ? values[at::size] : given,
+          values[at::transposed] != 0 ? given : values[at::size],
+          values[at::aligns_corners] != 0,
+          {values[at::taps], values[at::stride], values[at::padding], 1}};
+}
+
 /// A second operand, if there is one, is the scale factor.
 template <class T>
 class resample_kernel {
@@ -65,14 +76,7 @@ class resample_kernel {
 
  private:
   static axis_filter<T> filter_of(const external_call& job) {
-    namespace at = resampling;
-    const auto values = job.attributes;
-    const std::int64_t given = job.in[0].sizes[values[at::dim]];
-    return {static_cast<filter>(values[at::kind]),
-            values[at::transposed] != 0 ? values[at::size] : given,
-            values[at::transposed] != 0 ? given : values[at::size],
-            values[at::aligns_corners] != 0,
-            {values[at::taps], values[at::stride], values[at::padding], 1}};
+    return resample_filter<T>(job.attributes, job.in[0].sizes[job.attributes[resampling::dim]]);
   }
 
   explicit resample_kernel(const external_call& job)

@@ -158,6 +158,7 @@ tensor_handle attend(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
   if (dropout_p > 0) {
     const extents* const shapes[] = {&sizes_of(q), &sizes_of(k), &sizes_of(v),
                                      mask ? &access::data(*mask).view.sizes : nullptr};
+    const making_on beside_them(access::data(q).device);
     kept = dyn::dropout(dyn::ones<widened<T>>(score_sizes(shapes, values), where), dropout_p, true,
                         default_generator(), where);
     operands[count++] = tensor_operand(std::move(kept));

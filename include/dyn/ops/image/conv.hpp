@@ -90,6 +90,7 @@ inline constexpr op_info conv_info = [] {
 template <class Op, class T>
 tensor_handle convolve(span<operand> operands, attribute_values values, location where) {
   if constexpr (!std::same_as<T, double>) {
+    const autocast_for here(operands);
     if ((this_thread.modes & mode::autocast) != 0)
       return dispatch_autocast<conv_info<Op, T, float>, T>(operands, values, where);
   }

@@ -5,6 +5,7 @@
 #include <dyn/core/types.hpp>
 #include <dyn/kernel/ordering.hpp>
 #include <dyn/ops/index/gather.hpp>
+#include <dyn/ops/to.hpp>
 #include <optional>
 
 namespace dyn {
@@ -40,6 +41,12 @@ namespace detail {
 
 inline void break_for_size(std::string_view op, location where) {
   break_graph({op, " gives a result whose size depends on the elements"}, where);
+}
+
+/// The elements of an operand, for an op that only the CPU has.
+inline ref<tensor_data> elements_for_cpu(std::string_view op, const tensor_data& operand) {
+  if (operand.device != 0) note_fallback(op);
+  return on_host(operand);
 }
 
 /// A new tensor for host code to fill. `Position` is int64, named late so that only a user compiles this.
@@ -98,7 +105,7 @@ unique_result<T> unique_slices(const tensor<T>& x, std::size_t dim) {
     width *= sizes_of(x)[d].value();
   }
   const std::int64_t count = x.size(static_cast<std::int64_t>(dim));
-  const ref<tensor_data> slices = copy_of(access::data(x).elements(), order);
+  const ref<tensor_data> slices = copy_of(elements_for_cpu("unique", access::data(x))->elements(), order);
   const auto key = [&, first = slices->first_element()](std::int64_t slice, std::int64_t column) {
     return ordering::key_at<T>(first + (slice * width + column) * std::int64_t{sizeof(T)});
   };
@@ -133,7 +140,8 @@ unique_result<T> unique_slices(const tensor<T>& x, std::size_t dim) {
     firsts.data[g] = spare[g].position;
     counts.data[g] = static_cast<std::int64_t>(spare[g].key);
   }
-  return {dyn::index_select(x, static_cast<std::int64_t>(dim), firsts.whole), inverse.whole, counts.whole};
+  return {dyn::index_select(x, static_cast<std::int64_t>(dim), dyn::to(firsts.whole, x.device())),
+          dyn::to(inverse.whole, x.device()), dyn::to(counts.whole, x.device())};
 }
 
 }  // namespace detail
@@ -147,8 +155,10 @@ tensor<std::int64_t> nonzero(X&& x, std::source_location where = std::source_loc
   detail::require_elements("nonzero", detail::access::data(input));
   const detail::not_recording at_once;
   const tensor<bool> mask = dyn::cast<bool>(input);
-  return detail::true_positions<detail::later<std::int64_t, T>>(detail::access::data(mask),
-                                                                detail::sizes_of(input), false);
+  const auto flags = detail::elements_for_cpu("nonzero", detail::access::data(mask));
+  return dyn::to(
+      detail::true_positions<detail::later<std::int64_t, T>>(*flags, detail::sizes_of(input), false),
+      mask.device());
 }
 
 /// The elements where `mask` is true, in row-major order. The two broadcast. Breaks a graph.
@@ -171,9 +181,11 @@ tensor<detail::element_of<X>> masked_select(X&& x, Mask&& mask,
   detail::require_elements("masked_select", detail::access::data(input));
   detail::require_elements("masked_select", detail::access::data(flags));
   const detail::not_recording at_once;
+  const tensor<T> all = dyn::reshape(dyn::expand(input, sizes), {detail::product(sizes)});
+  const auto chosen = detail::elements_for_cpu("masked_select", detail::access::data(flags));
   return dyn::index_select(
-      dyn::reshape(dyn::expand(input, sizes), {detail::product(sizes)}), 0,
-      detail::true_positions<detail::later<std::int64_t, T>>(detail::access::data(flags), sizes, true));
+      all, 0,
+      dyn::to(detail::true_positions<detail::later<std::int64_t, T>>(*chosen, sizes, true), all.device()));
 }
 
 /// The distinct elements, or the distinct slices along `dim`, with the place of each input among them and how

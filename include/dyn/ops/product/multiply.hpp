@@ -49,6 +49,7 @@ inline constexpr auto autocast_infos = [] {
   for (dim_set rounded = 0; rounded < infos.size(); ++rounded) {
     for (std::size_t k = 0; k < 2; ++k)
       infos[rounded].promote[k] = has(rounded, k) ? nullptr : &rounding_info<Narrow, T>;
+    infos[rounded].rounded_to = dtype_of<Narrow>;
     infos[rounded].promote[2] = cast_between<float, T>();
   }
   return infos;
@@ -76,6 +77,15 @@ template <class = void>
   return dispatch(infos[rounded], operands, attributes, where);
 }
 
+/// While it lives, autocast is as it is for the device of an op on these operands.
+struct autocast_for : scoped_value<std::uint32_t> {
+  [[nodiscard]] explicit autocast_for(span<const operand> operands)
+      : scoped_value(this_thread.modes, (this_thread.modes & ~mode::autocast) |
+                                            autocast_on((this_thread.modes & mode::moves_operands) != 0
+                                                            ? mode::device_of(this_thread.modes)
+                                                            : operands[0].tensor->device)) {}
+};
+
 /// Dispatches `Wide` with rounded operands of `T`. Autocast must be on.
 template <const op_info& Wide, class T>
 tensor_handle dispatch_autocast(span<operand> operands, attribute_values attributes, location where) {
@@ -87,6 +97,7 @@ tensor_handle dispatch_autocast(span<operand> operands, attribute_values attribu
 template <class Op, class T>
 tensor_handle multiply(span<operand> operands, location where) {
   if constexpr (floating<T> && !std::same_as<T, double>) {
+    const autocast_for here(operands);
     if ((this_thread.modes & mode::autocast) != 0)
       return dispatch_autocast<product_info<Op, T, float>, T>(operands, {}, where);
   }

@@ -116,11 +116,13 @@ tensor<T> randint(High high, const shape& sizes, generator& source = default_gen
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> rand_like(const X& x, generator& source = default_generator(),
                                              std::source_location where = std::source_location::current()) {
+  const detail::making_on there(detail::access::data(x).device);
   return dyn::rand<detail::like_element<T, X>>(x.shape(), source, where);
 }
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> randn_like(const X& x, generator& source = default_generator(),
                                               std::source_location where = std::source_location::current()) {
+  const detail::making_on there(detail::access::data(x).device);
   return dyn::randn<detail::like_element<T, X>>(x.shape(), source, where);
 }
 

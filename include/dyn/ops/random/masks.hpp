@@ -115,6 +115,7 @@ tensor<detail::element_of<X>> bernoulli(const X& x, double p, generator& source 
                                         std::source_location where = std::source_location::current()) {
   using T = detail::element_of<X>;
   detail::check_probability("bernoulli", p);
+  const detail::making_on there(detail::access::data(x).device);
   return detail::draw_with<T>(detail::bernoulli_info<T, void>, source,
                               detail::as_attributes(detail::sizes_of(x)), where, detail::scalar_operand(p));
 }

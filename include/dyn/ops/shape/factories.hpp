@@ -166,16 +166,19 @@ tensor<T> full(const shape& sizes, Value value,
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> zeros_like(const X& x,
                                               std::source_location where = std::source_location::current()) {
+  const detail::making_on there(detail::access::data(x).device);
   return dyn::zeros<detail::like_element<T, X>>(x.shape(), where);
 }
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> ones_like(const X& x,
                                              std::source_location where = std::source_location::current()) {
+  const detail::making_on there(detail::access::data(x).device);
   return dyn::ones<detail::like_element<T, X>>(x.shape(), where);
 }
 template <class T = void, detail::tensor_like X, detail::scalar_like Value>
 tensor<detail::like_element<T, X>> full_like(const X& x, Value value,
                                              std::source_location where = std::source_location::current()) {
+  const detail::making_on there(detail::access::data(x).device);
   return dyn::full<detail::like_element<T, X>>(x.shape(), value, where);
 }
 

@@ -126,7 +126,7 @@ expr<std::int64_t, op::one_hot, detail::absorbed<X>> one_hot(
       detail::fail<shape_error>({"one_hot: an empty tensor has no largest class; give num_classes"});
     std::int64_t largest = 0;
     detail::inspect_elements<index>(
-        detail::read_elements("one_hot without num_classes", *classes.tensor, where).elements(),
+        detail::read_elements("one_hot without num_classes", *classes.tensor, where)->elements(),
         [&](std::int64_t value) { largest = std::max(largest, value); });
     num_classes = std::min(largest, max_elements) + 1;
   }
