@@ -34,10 +34,12 @@ has_package() {
     libcurl4-openssl-dev) pkg-config --exists libcurl 2>/dev/null ;;
     libzip-dev) pkg-config --exists libzip 2>/dev/null ;;
     zlib1g-dev) has_header zlib.h ;;
+    opencl-c-headers) has_header CL/cl.h ;;
+    pocl-opencl-icd) [[ -f /etc/OpenCL/vendors/pocl.icd ]] ;;
     openmpi-bin) has_command mpirun ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     llvm-19) has_command llvm-symbolizer-19 ;;
-    lib*-dev | llvm-*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
+    libclblast1 | lib*-dev | llvm-*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
     *) has_command "$1" ;;
   esac
 }
@@ -60,6 +62,10 @@ require() {
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
     fail "could not install ${missing[*]}"
 }
+
+# What the test programs need. PoCL runs OpenCL kernels on the processor.
+# shellcheck disable=SC2034 # the scripts that source this use it
+test_packages=(doctest-dev nlohmann-json3-dev libdlpack-dev libzip-dev opencl-c-headers pocl-opencl-icd libclblast1)
 
 pytorch=$cache/pytorch
 

@@ -1,5 +1,5 @@
 # Builds and registers every test that harness/discover.py finds, so a new test file needs no entry here.
-foreach header : ['doctest/doctest.h', 'nlohmann/json.hpp', 'dlpack/dlpack.h']
+foreach header : ['doctest/doctest.h', 'nlohmann/json.hpp', 'dlpack/dlpack.h', 'CL/cl.h']
   if not meson.get_compiler('cpp').has_header(header, required: get_option('tests'))
     subdir_done()
   endif
@@ -34,6 +34,11 @@ quick_models = static_library(
   kwargs: quick_library,
 )
 with_models = declare_dependency(link_with: quick_models, dependencies: with_files)
+
+# One source file gives a whole program the OpenCL devices.
+opencl = static_library('opencl', 'harness/opencl.cpp', dependencies: with_core, kwargs: quick_library)
+with_opencl = declare_dependency(link_whole: opencl, dependencies: meson.get_compiler('cpp').find_library('dl'))
+on_opencl = long_enough + {'env': {'DYN_TEST_DEVICE': 'opencl'}, 'suite': 'devices'}
 
 op_table_areas = []
 uses_files = {}
@@ -90,6 +95,7 @@ foreach line : run_command(python, '-B', 'harness/discover.py', check: true).std
   endif
 endforeach
 
+subdir('devices')
 subdir('embedding')
 subdir('fuzz')
 subdir('op_table')

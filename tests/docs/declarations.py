@@ -174,7 +174,8 @@ def preprocessed() -> str:
         command += ["-DDLPACK_MAJOR_VERSION", f"-I{INCLUDE}", f"-I{stubs}", "-xc++", "-"]
         source = "".join(f"#include <dyn/{header.name}>\n" for header in sorted(INCLUDE.glob("dyn/*.hpp")))
         text = subprocess.run(command, input=source, encoding="utf-8", stdout=subprocess.PIPE, check=True)
-    return re.sub(r"^\s*#.*", "", text.stdout, flags=re.MULTILINE)
+    without_kernels = re.sub(r'\bR"\(.*?\)"', '""', text.stdout, flags=re.DOTALL)
+    return re.sub(r"^\s*#.*", "", without_kernels, flags=re.MULTILINE)
 
 
 def namespace_dyn() -> Entity:

@@ -18,8 +18,9 @@ machine = static_library(
   pic: false,
   override_options: one_unit + quick_to_compile['override_options'],
 )
-fuzzer = declare_dependency(link_whole: [reference, machine], link_with: quick_io, dependencies: separate_io)
+fuzzer = declare_dependency(link_whole: [reference, machine], link_with: quick_io, dependencies: [separate_io, with_opencl])
 
 slice = executable('slice', 'slice.cpp', dependencies: [fuzzer, doctest_main], kwargs: quick_to_compile)
 test('fuzz', slice, suite: 'cases', kwargs: long_enough)
-executable('fuzz', 'main.cpp', dependencies: fuzzer, build_by_default: false, kwargs: quick_to_compile)
+program = executable('fuzz', 'main.cpp', dependencies: fuzzer, kwargs: quick_to_compile)
+test('fuzz on OpenCL', program, args: '12', kwargs: on_opencl + {'suite': 'device_fuzz'})

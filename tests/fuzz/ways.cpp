@@ -3,6 +3,7 @@
 
 #include <dyn/io/declarations.hpp>
 
+#include "../support/device.hpp"
 #include "../support/scratch_folder.hpp"
 #include "tensor_machine.hpp"
 
@@ -78,6 +79,7 @@ class compiled_subject final : public subject {
       : recipe_(r), f_(dyn::compile(body{}, options_of(calls, planted))) {}
 
   std::optional<outcome> run(const program& p, std::uint64_t seed) override {
+    const dyn::default_device there(expect::test_device());
     tensor_machine m;
     if (recipe_.takes_arrays()) return pass_arrays(m, p, seed);
     if (recipe_.how == way::uncompiled) return m.run_plainly(p, recipe_.around, seed);
@@ -97,6 +99,8 @@ class compiled_subject final : public subject {
   dyn::options options_of(const std::vector<program>& calls, const sabotage& planted) {
     dyn::options options{.threads = 2};
     if (planted) options.backend = wrapped_backend(planted);
+    if (recipe_.takes_arrays() && expect::test_device() != dyn::device())
+      options.device = expect::test_device();
     if (recipe_.options == 0) return options;
     dice d{recipe_.options};
     const auto chooses = [&](bool chosen, const char* word) {
@@ -193,6 +197,7 @@ class frozen_subject final : public subject {
   explicit frozen_subject(const recipe& r) : recipe_(r) {}
 
   std::optional<outcome> run(const program& p, std::uint64_t seed) override {
+    const dyn::default_device there(expect::test_device());
     if (!executor_) freeze(p);
     tensor_machine m;
     m.load(p);

@@ -67,7 +67,7 @@ def checks_in(paths: list[Path], checks: list[Check], build: Path) -> list[Check
     """The checks that come from these files or folders, without the rest of the runner."""
     whole_table = any((discover.TESTS / "op_table").is_relative_to(path.resolve()) for path in paths)
     chosen = [check for check in checks if check.name == "op table" and whole_table]
-    for folder in ("embedding", "fuzz"):  # each is one program, of the same name
+    for folder in ("devices", "embedding", "fuzz"):  # each is one program, of the same name
         if any((discover.TESTS / folder).is_relative_to(path.resolve()) for path in paths):
             chosen += [check for check in checks if check.name == folder]
     for kind, source in dict.fromkeys(discover.discover()):
@@ -93,10 +93,10 @@ def matching(words: list[str], options: list[str], checks: list[Check]) -> list[
         options = [*options, f"--test-case={patterns}"]
     return [
         replace(check, command=check.command + options, may_be_empty=True)
-        if check.suite == "cases"
+        if check.suite in ("cases", "devices")
         else check
         for check in checks
-        if check.suite == "cases" or any(word in check.name for word in words)
+        if check.suite in ("cases", "devices") or any(word in check.name for word in words)
     ]
 
 
@@ -128,7 +128,7 @@ def run(check: Check, show_output: bool) -> tuple[int, int]:
     text = output.decode(errors="replace")
 
     passed, failed = (0, 0) if problem else (1, 0)
-    if check.suite in ("cases", "rerun"):
+    if check.suite in ("cases", "rerun", "devices"):
         summary = DOCTEST_SUMMARY.search(text)
         passed, failed = (int(summary[1]), int(summary[2])) if summary else (0, 0)
         if not summary:

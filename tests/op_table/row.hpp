@@ -25,11 +25,8 @@ struct row {
 
 void check_values(const row& r);
 void check_gradients(const row& r);
-
-inline void check(const row& r) {
-  check_values(r);
-  check_gradients(r);
-}
+/// Both of those.
+void check(const row& r);
 
 /// The rows of every area that is linked in.
 inline std::vector<const row*>& all_rows() {

@@ -3,6 +3,7 @@
 
 #include <dyn/compile/compile.hpp>
 #include <dyn/ops/random/list.hpp>
+#include <set>
 
 #include "op_table/samples.hpp"
 
@@ -13,11 +14,28 @@ computation in_mode(mode how, const row& r, computation f) {
     f = dyn::compile(std::move(f), {.fullgraph = !r.breaks, .dynamic = how == mode::symbolic_sizes});
   return [f](const tensors& in) {
     dyn::manual_seed(1);
+    const dyn::default_device there(test_device());
     return f(in);
   };
 }
 
 namespace {
+
+/// Fails the test if a device leaves an op to the CPU, other than those that the manual lists.
+class fallback_check final : dyn::detail::fallback_listener {
+ public:
+  void on_fallback(std::string_view op) override {
+    static constexpr std::string_view allowed[] = {
+        "cholesky",         "det", "det_grad",      "eigh",    "inv",   "qr", "solve",
+        "solve_triangular", "svd", "masked_select", "nonzero", "unique"};
+    if (std::ranges::count(allowed, op) == 0 && reported_.insert(std::string(op)).second)
+      FAIL_CHECK(join({op, " ran on the CPU"}));
+  }
+
+ private:
+  std::set<std::string> reported_;
+  dyn::detail::scoped_value<fallback_listener*> listening_{dyn::detail::this_thread.fallbacks, this};
+};
 
 /// With `tol` negative, only types and shapes count.
 std::string difference(const arrays& found, const arrays& wanted, double tol) {
@@ -66,6 +84,12 @@ std::string problem_with(const row& r, const sample& s, const sample& given, std
 }
 
 }  // namespace
+
+void check(const row& r) {
+  const fallback_check only_some_ops_leave_the_device;
+  check_values(r);
+  check_gradients(r);
+}
 
 void check_values(const row& r) {
   const std::vector<sample> samples = samples_of(r);

@@ -1,0 +1,35 @@
+// Plans a graph for a GPU: the CPU's passes under other costs, with gathers as loads inside loops.
+#pragma once
+
+#include <dyn/backend/fused_plan.hpp>
+#include <dyn/targets/gpu/driver.hpp>
+#include <dyn/targets/gpu/indexed_loads.hpp>
+
+namespace dyn::detail::gpu {
+
+inline fusion_rules rules_for(const device_facts& facts) {
+  constexpr std::size_t words_for_sizes = 24;
+  fusion_rules rules;
+  // Arithmetic costs a GPU little beside a trip through memory or a launch.
+  rules.cheap_cycles = 32;
+  rules.most_siblings = 128;
+  rules.reduces_whole_rows = true;
+  rules.most_argument_words = static_cast<std::uint32_t>(facts.most_argument_words - words_for_sizes);
+  return rules;
+}
+
+inline fused_layout plan_device_steps(const graph& g, device_id device, const device_facts& facts,
+                                      const plan_settings& settings) {
+  program code = push_views(lower(g, device, &is_indexed_composite));
+  for (id at = 0; at < code.code.size(); ++at) {
+    if (code.code[at].what == instruction::role::external) indexed_load(code, at).lower();
+  }
+  const list<reuse> asked =
+      settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
+  fused_layout plan = lay_out(g, code, make_groups(code, rules_for(facts), asked));
+  fuse_epilogues(plan);
+  plan_memory(plan);
+  return plan;
+}
+
+}  // namespace dyn::detail::gpu

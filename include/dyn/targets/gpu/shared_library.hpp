@@ -1,0 +1,57 @@
+// Opens a vendor's library when it is first needed, so that a program links nothing and runs without it.
+#pragma once
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <dyn/core/errors.hpp>
+#include <dyn/core/locks.hpp>
+
+namespace dyn::detail::gpu {
+
+/// It stays loaded until the program ends.
+class shared_library {
+ public:
+  explicit shared_library(std::string file)
+      : file_(std::move(file)), handle_(dlopen(file_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) problem_ = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own
+  }
+
+  /// One of its functions. If that or the library is missing, it gives null, and `problem` says so.
+  template <class Function>
+  Function* find(const char* name) {
+    void* const address = handle_ != nullptr ? dlsym(handle_, name) : nullptr;
+    if (address == nullptr && problem_.empty()) problem_ = join({file_, " is too old: it lacks ", name});
+    return reinterpret_cast<Function*>(address);
+  }
+
+  /// Empty if the library and every function so far were found.
+  const std::string& problem() const { return problem_; }
+
+ private:
+  std::string file_;
+  void* handle_;
+  std::string problem_;
+};
+
+/// Declares a member that points to the function of that name in the member `library`. A macro of the
+/// vendor's may stand for a versioned name, which is the one that is looked up.
+#define DYN_IMPORT(name) decltype(&::name) name = library.find<decltype(::name)>(DYN_QUOTE(name))
+
+/// No driver survives `fork`, so a child that used its parent's would hang or crash.
+class process_guard {
+ public:
+  bool is_same_process() const { return getpid() == opened_in_; }
+
+  void check(std::string_view api) const {
+    if (is_same_process()) return;
+    fail<device_error>({api,
+                        " was started before this process was forked, and cannot be used in it; fork before "
+                        "the first use of a device"});
+  }
+
+ private:
+  pid_t opened_in_ = getpid();
+};
+
+}  // namespace dyn::detail::gpu

@@ -1,0 +1,2 @@
+// Adds the OpenCL devices to each test program that links it.
+#include <dyn/opencl.hpp>
