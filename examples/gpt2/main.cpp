@@ -15,6 +15,7 @@ constexpr const char* usage =
     "usage: examples/run gpt2 [OPTION...] \"a prompt\"\n"
     "  --model MODEL     a folder, or a name on huggingface.co such as distilbert/distilgpt2;\n"
     "                    openai-community/gpt2 by default\n"
+    "  --device NAME     cpu, opencl or cuda; cpu by default\n"
     "  --tokens N        how many to add, unless the model ends the text first; 64 by default\n"
     "  --top-k K         draw each token from the K likeliest; by default the likeliest is taken\n"
     "  --temperature T   with --top-k: below 1 is more careful, above 1 more varied; 1 by default\n"
@@ -52,13 +53,15 @@ void generate(const command_line& given) {
   sampler choose(given.number<std::int64_t>("top-k").value_or(1),
                  given.number<double>("temperature").value_or(1), seed);
   require_utf8(given.operands[0]);
+  dyn::options settings;
+  if (given.has("device")) settings.device = given.text("device", "");
 
   const hub::model files(given.text("model", "openai-community/gpt2"));
   files.require_type({"gpt2"});
   files.fetch_tokenizer();
   const byte_pair_tokenizer tokenizer(files.folder());
   files.fetch_weights();
-  models::language_model model(files.folder());
+  models::language_model model(files.folder(), settings);
   const json_value config(files.folder() / "config.json");
   const std::int64_t end_of_text = config["eos_token_id"].whole_or(50256);
 
@@ -97,6 +100,6 @@ void generate(const command_line& given) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return run_program({argv, argv + argc}, usage, {"model=", "tokens=", "top-k=", "temperature=", "seed="},
-                     generate);
+  return run_program({argv, argv + argc}, usage,
+                     {"model=", "device=", "tokens=", "top-k=", "temperature=", "seed="}, generate);
 }

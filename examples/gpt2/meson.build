@@ -1,2 +1,2 @@
 # Text generation.
-executable('gpt2', 'main.cpp', dependencies: [models_dep, text_and_hub_dep])
+executable('gpt2', 'main.cpp', dependencies: [models_dep, devices_dep, text_and_hub_dep])

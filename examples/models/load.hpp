@@ -14,6 +14,7 @@ dyn::compiled_function<Network> load(const Config& sizes, const dyn::tensor_map&
   const Network network(sizes);
   dyn::load_state_dict(network, weights);
   dyn::train(network, false);
+  if (settings.device) dyn::to(network, *settings.device);
   return dyn::compile(network, settings);
 }
 

@@ -61,9 +61,13 @@ checkpoint::texts choices_of(const settings& chosen, const data_set& training, c
 }
 
 void train(const settings& chosen) {
+  const dyn::device device = chosen.device;
+  dyn::options whole_graph{.fullgraph = true};
+  if (device != dyn::device()) whole_graph.device = device;  // which uploads the data sets once
   const data_set training(read_images(chosen.data, "train")), test(read_images(chosen.data, "t10k"));
   dyn::manual_seed(0);  // every rank shuffles alike, and takes its own share of each batch
   const nn::sequential model = chosen.model == "cnn" ? make_cnn() : make_mlp();
+  dyn::to(model, device);
   const ranks team(model);
   const std::int64_t share = std::min<std::int64_t>(chosen.batch_size, training.size()) / team.size();
   if (share == 0) throw std::runtime_error("a batch must have at least one image for each rank");
@@ -80,12 +84,14 @@ void train(const settings& chosen) {
         opt.zero_grad();  // nothing holds the gradients now, so the graph need not keep them
         return team.average(loss);
       },
-      {.fullgraph = true});
-  const auto count_right = dyn::compile([&](const indices& rows) -> indices {
-    const dyn::no_grad untracked;
-    const auto [images, labels] = test.batch(rows);
-    return sum(argmax(model(images), 1) == labels);
-  });
+      whole_graph);
+  const auto count_right = dyn::compile(
+      [&](const indices& rows) -> indices {
+        const dyn::no_grad untracked;
+        const auto [images, labels] = test.batch(rows);
+        return sum(argmax(model(images), 1) == labels);
+      },
+      whole_graph);
   const auto start = std::chrono::steady_clock::now();
   const auto report = [&](const std::string& title, double loss) {
     std::int64_t right = 0;

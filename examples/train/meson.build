@@ -7,5 +7,5 @@ executable(
   'idx_file.cpp',
   'settings.cpp',
   cpp_args: mpi.found() ? ['-DWITH_MPI'] : [],
-  dependencies: [dyn_core_dep, zlib, mpi, has_json ? [] : disabler()],
+  dependencies: [dyn_core_dep, devices_dep, zlib, mpi, has_json ? [] : disabler()],
 )

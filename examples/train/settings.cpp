@@ -2,10 +2,11 @@
 #include "settings.hpp"
 
 settings parse_settings(std::span<char*> words) {
-  const command_line given(words,
-                           {"model=", "data=", "epochs=", "batch-size=", "checkpoint=", "stop-after="});
+  const command_line given(
+      words, {"model=", "device=", "data=", "epochs=", "batch-size=", "checkpoint=", "stop-after="});
   if (!given.operands.empty()) throw usage_error("there is no option '" + given.operands[0] + "'");
   settings chosen{.model = given.text("model", "mlp"),
+                  .device = given.text("device", "cpu"),
                   .data = given.text("data", "/usr/share/datasets/fashion-mnist"),
                   .epochs = given.number<int>("epochs").value_or(3),
                   .batch_size = given.number<int>("batch-size").value_or(64),
