@@ -74,5 +74,19 @@ const register_table fusion(
         make_workload("normalize_points", in_dyn::normalize_points, randn(n, 3)),
     });
 
+/// The loops that wait for memory, on arrays that no GPU's cache holds. Only a device has this table.
+std::vector<workload> large_workloads() {
+  if (device_name() == nullptr) return {};
+  constexpr int rows = 32 * 1024, all = 32 * n;
+  return {make_workload("sin_cos_large", in_dyn::sin_cos, randn(all)),
+          make_workload("bias_gelu_large", in_dyn::bias_gelu, randn(rows, 1024), randn(1024)),
+          make_workload("softmax_large", in_dyn::softmax, randn(rows, 1024)),
+          make_workload("add_layer_norm_large", in_dyn::add_layer_norm, randn(rows, 768), randn(rows, 768),
+                        randn(768), randn(768)),
+          make_workload("adam_large", in_dyn::adam, randn(all), randn(all), randn(all), positive(all)),
+          make_workload("heat_large", in_dyn::heat, randn(8192, 4096))};
+}
+const register_table large("LARGE", large_workloads());
+
 }  // namespace
 }  // namespace bench

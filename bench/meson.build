@@ -11,7 +11,17 @@ tables = files(
 )
 peers = files('eigen_plain.cpp', 'eigen_fused.cpp')
 machine = static_library('machine', 'machine.cpp', dependencies: dyn_dep)
-executable('worker', tables, peers, 'heap_meter.cpp', 'worker.cpp', link_with: machine, dependencies: dyn_io_dep)
+serving = static_library('serving', tables, peers, 'heap_meter.cpp', 'worker.cpp', dependencies: dyn_io_dep, pic: false)
+executable('worker', link_whole: serving, link_with: machine, dependencies: dyn_io_dep)
+# tests/gpu/run builds this one. The other has no devices, so their dispatch is in none of the CPU's figures.
+executable(
+  'device_worker',
+  'seeded_models.cpp',
+  link_whole: serving,
+  link_with: machine,
+  dependencies: [dyn_io_dep, get_variable('devices_dep', disabler())],
+  build_by_default: false,
+)
 sweep = files('sweep/main.cpp', 'sweep/kernels.cpp', 'sweep/planning.cpp')
 executable('sweeper', sweep, link_with: machine, dependencies: dyn_core_dep)
 executable('loading', 'loading.cpp', dependencies: dyn_io_dep)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,23 +18,30 @@ class Subject:
 
     function: Callable[..., Any]
     inputs: Sequence[Any]
+    # A contender on a device replaces these: the wait for its work, and the download of an array.
+    wait: ClassVar[Callable[[], object]] = staticmethod(lambda: None)
+    read: ClassVar[Callable[[Any], np.ndarray]] = staticmethod(np.asarray)
 
     def first_call(self, folder: Path) -> float:
-        before = [np.asarray(x).copy() for x in self.inputs]
+        before = [Subject.read(x).copy() for x in self.inputs]
         start = time.perf_counter()
         returned = self.function(*self.inputs)
+        Subject.wait()
         seconds = time.perf_counter() - start
         results = [] if returned is None else list(returned) if isinstance(returned, tuple) else [returned]
-        results += [new for new, old in zip(self.inputs, before, strict=True) if not np.array_equal(new, old)]
+        pairs = zip(self.inputs, before, strict=True)
+        results += [new for new, old in pairs if not np.array_equal(Subject.read(new), old)]
         for index, result in enumerate(results):
-            np.save(folder / f"{index:02}.npy", np.asarray(result))
+            np.save(folder / f"{index:02}.npy", Subject.read(result))
         return seconds
 
     def time_calls(self, calls: int) -> float:
         function, inputs = self.function, self.inputs
+        Subject.wait()
         start = time.perf_counter()
         for _ in range(calls):
             function(*inputs)
+        Subject.wait()
         return (time.perf_counter() - start) / calls
 
     def memory(self) -> str:

@@ -32,7 +32,7 @@ class Step:
         batch, *weights = inputs
         self.weights = [torch.nn.Parameter(w.clone()) for w in weights]
         self.optimizer = torch.optim.Adam(self.weights, COMPARED_RATE, **ADAMS[adam])
-        labels = torch.arange(len(batch)) % 10
+        labels = torch.arange(len(batch), device=batch.device) % 10
 
         def loss(*trained: torch.Tensor) -> torch.Tensor:
             return F.cross_entropy(model(batch, *trained), labels)

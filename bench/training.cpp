@@ -33,8 +33,7 @@ tensor transformer(const tensor& x, const weights& w) {
 
 weights as_weights(std::span<const array> arrays) {
   weights all;
-  for (const array& each : arrays)
-    all.emplace_back(dyn::from(std::get<0>(each.values), dyn::shape(each.shape)));
+  for (const array& each : arrays) all.emplace_back(array_traits<tensor>::from(each));
   return all;
 }
 

@@ -1,5 +1,6 @@
 // Runs the C++ contenders: `serve CONTENDER` answers worker.py's commands, `time [NAME...]` times dyn alone.
 #include <algorithm>
+#include <dyn/ops/to.hpp>
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
@@ -9,14 +10,25 @@
 #include <tuple>
 
 #include "contender.hpp"
+#include "device.hpp"
 #include "heap_meter.hpp"
 #include "machine.hpp"
 
 namespace bench {
 namespace {
 
+/// The seconds of some work, and of what it leaves a device to do.
+double seconds_to_finish(const std::function<void()>& work) {
+  const dyn::device device = chosen_device();
+  dyn::synchronize(device);
+  return seconds_of([&] {
+    work();
+    dyn::synchronize(device);
+  });
+}
+
 double seconds_per_call(contender& subject, int calls) {
-  return seconds_of([&] { subject.call(calls); }) / calls;
+  return seconds_to_finish([&] { subject.call(calls); }) / calls;
 }
 
 /// Not dyn's own writer, so that no fault of dyn's can reach both sides of a comparison.
@@ -34,7 +46,7 @@ void write_npy(const std::filesystem::path& path, const std::vector<std::int64_t
 
 void write_all(const std::filesystem::path& folder, const std::vector<array>& arrays) {
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    const auto path = folder / ((i < 10 ? "0" : "") + std::to_string(i) + ".npy");
+    const auto path = folder / (std::to_string(1000 + i).substr(1) + ".npy");
     std::visit([&](const auto& values) { write_npy(path, arrays[i].shape, values); }, arrays[i].values);
   }
 }
@@ -59,7 +71,7 @@ std::vector<std::pair<const table*, const workload*>> select(const std::vector<s
 
 double first_call(contender& subject, const std::filesystem::path& folder) {
   const std::vector<array> before = subject.inputs();
-  const double seconds = seconds_of([&] { subject.call_and_keep(); });
+  const double seconds = seconds_to_finish([&] { subject.call_and_keep(); });
   const std::vector<array> after = subject.inputs();
   std::vector<array> results = subject.kept();
   for (std::size_t i = 0; i < after.size(); ++i) {
@@ -144,14 +156,18 @@ void time_alone(const workload& work) {
 }
 
 void run(const std::string& verb, const std::vector<std::string>& names) {
+  const dyn::default_device there(chosen_device());
   if (verb == "serve" && names.size() == 1) {
     serve(names[0]);
   } else if (verb == "list") {
     for (const auto& [group, work] : select(names)) std::cout << group->name << ' ' << work->name << '\n';
+  } else if (verb == "devices") {
+    for (const dyn::device each : dyn::devices())
+      std::cout << (each != dyn::device() ? each.name() + ' ' : "");
   } else if (verb == "time") {
     for (const auto& [group, work] : select(names)) time_alone(*work);
   } else {
-    throw std::runtime_error("usage: worker serve CONTENDER | list [NAME...] | time [NAME...]");
+    throw std::runtime_error("usage: worker serve CONTENDER | list [NAME...] | devices | time [NAME...]");
   }
 }
 

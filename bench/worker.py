@@ -3,7 +3,7 @@
 Stopping it keeps its OpenMP threads from spinning while another contender is timed, and leaves the runtime's
 own waiting policy in force while it is timed itself.
 
-A command is one line of tab-separated words; its answer is one line. Arrays are 00.npy, 01.npy... in FOLDER.
+A command is one line of tab-separated words; its answer is one line. Arrays are .npy files in FOLDER.
 
     about              the library's version, instruction set and thread count
     load NAME FOLDER   selects a workload: dyn's worker writes its inputs there, a Python worker reads them.

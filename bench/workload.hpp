@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "bound_function.hpp"
+#include "device.hpp"
 
 namespace bench {
 
@@ -49,7 +50,7 @@ array draw(const input& from, std::mt19937& random) {
 template <class T>
 struct array_traits<dyn::tensor<T>> {
   static dyn::tensor<T> from(const array& a) {
-    return dyn::from(std::get<std::vector<T>>(a.values), dyn::shape(a.shape));
+    return dyn::to(dyn::from(std::get<std::vector<T>>(a.values), dyn::shape(a.shape)), chosen_device());
   }
   static array values(const dyn::tensor<T>& t) {
     const dyn::shape shape = t.shape();
