@@ -26,6 +26,17 @@ class target {
 
   virtual void synchronize() = 0;
 
+  /// CUDA's number for the device, or -1 if it is not CUDA's. The functions below share memory with other
+  /// libraries, and only a CUDA device may be asked for them.
+  virtual int cuda_index() const = 0;
+  /// The address of a buffer in the device's memory.
+  virtual std::byte* address_of(const storage& buffer) const = 0;
+  /// A tensor over another library's aligned elements on this device. When its buffer is gone, and no queued
+  /// work reads it, `lender` is deleted.
+  virtual ref<tensor_data> borrow(const array_ref& elements, owned<memory_owner> lender) = 0;
+  /// Waits for the work of every library on this device.
+  virtual void synchronize_all() = 0;
+
  protected:
   ~target() = default;
 };

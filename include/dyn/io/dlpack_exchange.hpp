@@ -1,4 +1,6 @@
 // Turns DLPack's description of an array into a tensor and back, and ties their lifetimes together.
+//
+// DLPack's C interface names no stream. So on CUDA, whichever side hands memory over is waited for first.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -31,12 +33,35 @@ inline dtype type_of(DLDataType given) {
                " lanes; convert it to bool, uint8, int32, int64 or a float of 16 to 64 bits"});
 }
 
+/// Opens the device that an import lies on.
+inline device_id device_of(DLDevice given) {
+  const DLDeviceType type = given.device_type;
+  if (type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost) return 0;
+  if (type != kDLCUDA) {
+    fail<device_error>({"from_dlpack: the tensor is on a device of type ", static_cast<int>(type),
+                        ", whose memory dyn cannot share; move it to the CPU or to a CUDA device"});
+  }
+  for (const device_kind& kind : device_kinds) {
+    if (kind.name != "cuda" || kind.open == nullptr) continue;
+    if (given.device_id < 0) fail<device_error>({"from_dlpack: there is no CUDA device ", given.device_id});
+    return kind.open(static_cast<std::size_t>(given.device_id));
+  }
+  fail<device_error>(
+      {"from_dlpack: the tensor is on a CUDA device; include <dyn/cuda.hpp> in the program, or move it to "
+       "the CPU"});
+}
+
+/// Throws for a device whose memory has no addresses to give.
+inline DLDevice describe_device(std::string_view op, device_id device) {
+  if (device == 0) return {kDLCPU, 0};
+  const int index = DYN_VIRTUAL(target_of(device), target::cuda_index)();
+  if (index >= 0) return {kDLCUDA, index};
+  fail<device_error>({op, ": the tensor is on ", opened_devices[device].name,
+                      ", whose memory other libraries cannot share; move it with dyn::to(t, \"cpu\")"});
+}
+
 /// Checks all that can be checked: the memory itself is the producer's word.
 inline array_ref elements_of(const DLTensor& given) {
-  const DLDeviceType device = given.device.device_type;
-  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
-    fail<error>({"from_dlpack: the tensor is on a device of type ", static_cast<int>(device),
-                 "; move it to the CPU"});
   if (given.ndim < 0 || (given.ndim > 0 && given.shape == nullptr))
     fail<shape_error>({"from_dlpack: the tensor has no shape for its rank of ", given.ndim});
   const auto rank = static_cast<std::size_t>(given.ndim);
@@ -70,32 +95,49 @@ inline ref<tensor_data> aligned_copy(const array_ref& array) {
 
 /// Gives an imported tensor back to its producer.
 template <class Managed>
-class imported final : public memory_owner {
- public:
-  explicit imported(Managed* managed) : managed_(managed) {}
+struct imported final : memory_owner {
+  imported() = default;
   imported(const imported&) = delete;
   imported& operator=(const imported&) = delete;
   ~imported() override {
-    if (managed_->deleter != nullptr) managed_->deleter(managed_);
+    if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
   }
 
- private:
-  Managed* managed_;
+  Managed* managed = nullptr;  // it is the caller's until the import has succeeded
 };
+
+/// A tensor over the elements, whose buffer holds `lender`. If it is empty it is on the CPU, whatever
+/// `device` is.
+inline ref<tensor_data> view_on(device_id device, const array_ref& array, owned<memory_owner> lender) {
+  if (device == 0 || array.data == nullptr) {
+    ref<tensor_data> view = view_of(array);
+    view->buffer->owner = lender.release();
+    return view;
+  }
+  if (reinterpret_cast<std::uintptr_t>(array.data) % element_size(array.type) != 0) {
+    fail<device_error>({"from_dlpack: the elements on ", opened_devices[device].name,
+                        " are not aligned to their ", element_size(array.type),
+                        " bytes; have the other library copy them first"});
+  }
+  DYN_VIRTUAL(target_of(device), target::synchronize_all)();
+  return DYN_VIRTUAL(target_of(device), target::borrow)(array, std::move(lender));
+}
 
 /// The producer may still write the elements, so they are borrowed: never packed, and copied to be kept.
 template <class Managed>
 any_tensor adopt(Managed* managed, bool is_read_only) {
   if (managed == nullptr) fail<error>({"from_dlpack: the pointer is null"});
+  const device_id device = dlpack::device_of(managed->dl_tensor.device);
   const array_ref array = dlpack::elements_of(managed->dl_tensor);
-  const ref<tensor_data> view = view_of(array);
-  ref<tensor_data> result = view;
+  auto* const lender = new imported<Managed>;
+  const ref<tensor_data> view = view_on(device, array, owned<memory_owner>(lender));
+  ref<tensor_data> result = on_device(*view, device);
   if (!view->is_aligned() || this_thread.recording != nullptr) {
-    result = view->is_aligned() ? copy_of(*view) : aligned_copy(array);
+    result = view->is_aligned() ? copy_of(*result) : aligned_copy(array);
     this_thread.bytes_copied += result->buffer->capacity;
   }
   view->buffer->exported.store(!is_read_only, std::memory_order_relaxed);
-  view->buffer->owner = new imported<Managed>(managed);  // nothing throws after this
+  lender->managed = managed;  // nothing throws after this
   return access::wrap<any_tensor>(std::move(result));
 }
 
@@ -106,6 +148,24 @@ struct exported {
   array_ref array;
   ref<storage> buffer;
 };
+
+/// The receiver's kernels may still be using the memory, which dyn is about to reuse.
+inline void await_receiver(const storage* buffer) noexcept {
+  if (buffer == nullptr || buffer->device == 0) return;
+  try {
+    DYN_VIRTUAL(target_of(buffer->device), target::synchronize_all)();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that fails runs nothing more
+  }
+}
+
+/// Where the elements lie, once they have been computed.
+inline array_ref finished_elements(const tensor_data& data) {
+  if (data.device == 0) return data.elements();
+  target* const device = target_of(data.device);
+  DYN_VIRTUAL(device, target::synchronize)();
+  return locate(data.buffer ? DYN_VIRTUAL(device, target::address_of)(*data.buffer) : nullptr, data.type,
+                data.view);
+}
 
 /// Whether another library may write the elements: no other tensor shares them, and they are either dyn's own
 /// or came from `from_dlpack` as writable.
@@ -123,14 +183,18 @@ inline ref<tensor_data> counted_copy(const tensor_data& data) {
 
 /// Describes the elements where they lie, and keeps them alive.
 template <class Managed>
-Managed* share(const tensor_data& shared) {
-  auto* const holder = new exported<Managed>{{}, shared.elements(), shared.buffer};
+Managed* share(const tensor_data& shared, DLDevice device) {
+  auto* const holder = new exported<Managed>{{}, finished_elements(shared), shared.buffer};
   holder->managed.manager_ctx = holder;
-  holder->managed.deleter = [](Managed* self) { delete static_cast<exported<Managed>*>(self->manager_ctx); };
+  holder->managed.deleter = [](Managed* self) {
+    const auto* const held = static_cast<exported<Managed>*>(self->manager_ctx);
+    await_receiver(held->buffer.get());
+    delete held;
+  };
   DLTensor& described = holder->managed.dl_tensor;
   // The offset is in the pointer, as not every consumer reads `byte_offset`.
   described.data = volume(shared.view.sizes) != 0 ? holder->array.data : nullptr;
-  described.device = {kDLCPU, 0};
+  described.device = device;
   described.ndim = static_cast<int>(shared.view.rank());
   described.dtype = describe(shared.type);
   described.shape = holder->array.sizes.begin();
@@ -141,8 +205,9 @@ Managed* share(const tensor_data& shared) {
 template <class Managed>
 Managed* export_for_reading(const any_tensor& value, std::source_location where) {
   const tensor_data& data = await_elements("to_dlpack_versioned", access::data(value), where);
+  const DLDevice device = describe_device("to_dlpack_versioned", data.device);
   // An argument's memory is gone after the call.
-  return share<Managed>(data.is_lent() || !data.is_aligned() ? *counted_copy(data) : data);
+  return share<Managed>(data.is_lent() || !data.is_aligned() ? *counted_copy(data) : data, device);
 }
 
 /// `variable` is the handle that holds `value`, or null if it cannot be changed. If the elements have to be
@@ -150,9 +215,10 @@ Managed* export_for_reading(const any_tensor& value, std::source_location where)
 inline DLManagedTensor* export_for_writing(const tensor_data& value, ref<tensor_data>* variable,
                                            std::source_location where) {
   const tensor_data& data = await_elements("to_dlpack", value, where);
+  const DLDevice device = describe_device("to_dlpack", data.device);
   ref<tensor_data> copy = can_be_written(data) ? ref<tensor_data>() : counted_copy(data);
   const tensor_data& shared = copy ? *copy : data;
-  auto* const managed = share<DLManagedTensor>(shared);
+  auto* const managed = share<DLManagedTensor>(shared, device);
   if (shared.buffer) shared.buffer->exported.store(true, std::memory_order_relaxed);
   if (copy && variable != nullptr) *variable = std::move(copy);
   return managed;

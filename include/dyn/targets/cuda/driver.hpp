@@ -13,12 +13,13 @@ namespace dyn::detail::cuda {
 /// It must outlive the kernels, library calls and replay states that it makes.
 class driver final : public gpu::driver {
  public:
-  explicit driver(CUdevice device)
+  driver(CUdevice device, int index)
       : compiler_(name_of_device(device), architecture_of(device)), context_(device), uploader_(context_) {
     facts.description = name_of_device(device);
     facts.compiler = join({facts.description, " ", compiler_.identity()});
     facts.dialect = join({gpu::cuda_dialect, gpu::common_definitions});
     facts.most_argument_words = most_argument_bytes / sizeof(std::uint64_t);
+    facts.cuda_index = index;
   }
 
   ~driver() override {
@@ -54,6 +55,12 @@ class driver final : public gpu::driver {
   void synchronize() override {
     const context::scope current(context_);
     context_.wait();
+  }
+
+  void synchronize_all() override {
+    const context::scope current(context_);
+    const std::lock_guard lock(mutex_);  // CUDA refuses this during a capture
+    check(loader->cuCtxSynchronize(), "finish its work");
   }
 
   std::shared_ptr<const gpu::kernel> compile(const std::string& source, std::string* binary) override {
@@ -127,7 +134,7 @@ inline std::unique_ptr<gpu::driver> open_driver(std::size_t index) {
     fail<device_error>({"there is no device \"cuda:", index, "\": CUDA has ", present, ", counted from 0"});
   CUdevice device = 0;
   check(loader->cuDeviceGet(&device, static_cast<int>(index)), "find a device");
-  return std::make_unique<driver>(device);
+  return std::make_unique<driver>(device, static_cast<int>(index));
 }
 
 }  // namespace dyn::detail::cuda

@@ -16,6 +16,9 @@ namespace dyn::detail::gpu {
 /// An allocation: a `CUdeviceptr` or a `cl_mem`. Places within it are given as separate offsets.
 using memory_handle = std::uint64_t;
 
+/// A `memory_handle` is aligned to this many bytes.
+inline constexpr std::uint64_t memory_alignment = 256;
+
 /// Every kernel runs in groups of this many threads.
 inline constexpr std::int64_t group_size = 256;
 
@@ -31,6 +34,9 @@ struct device_facts {
   /// Each argument of a kernel is one 8-byte word.
   std::size_t most_argument_words = 128;
   bool has_double = true;
+  /// CUDA's number for the device, or -1. On CUDA a `memory_handle` is an address, which other libraries can
+  /// use.
+  int cuda_index = -1;
 };
 
 /// A compiled kernel, which is unloaded when it is destroyed. Launches that are still queued must survive
@@ -121,7 +127,7 @@ class driver {
  public:
   virtual ~driver() = default;
 
-  /// At least 256-byte aligned. Gives 0 if the device has no room.
+  /// Gives 0 if the device has no room.
   virtual memory_handle allocate(std::size_t bytes) = 0;
   /// Queued work may still use the memory, and must survive this.
   virtual void release(memory_handle memory, std::size_t bytes) noexcept = 0;
@@ -130,6 +136,8 @@ class driver {
   /// Waits for the copy, and so for all the work before it.
   virtual void download(void* to, memory_handle from, std::size_t byte_offset, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
+  /// Also waits for other libraries' work on the device, if they can share its memory.
+  virtual void synchronize_all() { synchronize(); }
 
   /// If `binary` is not null, it receives what `load` needs. The error for a bad source has the compiler's
   /// log.

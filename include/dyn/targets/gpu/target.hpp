@@ -9,6 +9,20 @@ namespace dyn {
 
 namespace detail::gpu {
 
+/// Another library's memory, which it may reuse as soon as it has it back.
+struct borrowed_memory final : device_memory {
+  borrowed_memory(driver& used_by, owned<memory_owner> from) : hardware(used_by), lender(std::move(from)) {}
+  ~borrowed_memory() override {
+    try {
+      hardware.synchronize();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that fails runs nothing more
+    }
+  }
+
+  driver& hardware;
+  owned<memory_owner> lender;
+};
+
 class gpu_target final : public target {
  public:
   gpu_target(std::unique_ptr<driver> hardware, device_id number, std::string called)
@@ -50,6 +64,29 @@ class gpu_target final : public target {
   }
   ref<tensor_data> copy(const tensor_data& on_device) override { return copies_.copy(array_of(on_device)); }
   void synchronize() override { device.hardware->synchronize(); }
+
+  int cuda_index() const override { return device.hardware->facts.cuda_index; }
+  std::byte* address_of(const storage& buffer) const override {
+    return std::bit_cast<std::byte*>(handle_of(buffer));
+  }
+  void synchronize_all() override { device.hardware->synchronize_all(); }
+
+  /// Kernels judge an array's alignment by its offset, so the buffer starts at an aligned address before it.
+  ref<tensor_data> borrow(const array_ref& elements, owned<memory_owner> lender) override {
+    const auto [first, last] = byte_range(elements);
+    const memory_handle start = std::bit_cast<memory_handle>(first) / memory_alignment * memory_alignment;
+    const std::uint64_t offset =
+        (std::bit_cast<memory_handle>(elements.data) - start) / element_size(elements.type);
+    layout view{{}, {}, static_cast<std::int64_t>(offset)};
+    for (std::size_t d = 0; d < elements.sizes.size(); ++d)
+      view.push_back(elements.sizes[d], elements.strides[d]);
+    owned<borrowed_memory> memory = make_owned<borrowed_memory>(*device.hardware, std::move(lender));
+    memory->handle = start;
+    return make_tensor(
+        elements.type, view,
+        device_storage(std::move(memory), device.number, std::bit_cast<memory_handle>(last) - start,
+                       storage::ownership::borrowed));
+  }
 
   const std::string name;
   device_context device;
