@@ -97,6 +97,7 @@ endforeach
 
 subdir('devices')
 subdir('embedding')
+subdir('cuda')
 subdir('fuzz')
 subdir('op_table')
 
