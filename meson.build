@@ -66,6 +66,9 @@ endif
 subdir('examples/models')
 foreach part : ['tests', 'examples', 'bench']
   if get_option(part).disable_auto_if(meson.is_subproject()).allowed()
+    if not is_variable('devices_dep')
+      subdir('examples/devices')
+    endif
     subdir(part)
   endif
 endforeach

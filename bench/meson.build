@@ -19,7 +19,7 @@ executable(
   'seeded_models.cpp',
   link_whole: serving,
   link_with: machine,
-  dependencies: [dyn_io_dep, get_variable('devices_dep', disabler())],
+  dependencies: [dyn_io_dep, devices_dep],
   build_by_default: false,
 )
 sweep = files('sweep/main.cpp', 'sweep/kernels.cpp', 'sweep/planning.cpp')

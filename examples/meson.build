@@ -11,10 +11,6 @@ executable('convert', 'convert.cpp', dependencies: [dyn_core_dep, has_json ? [] 
 executable('fit', 'fit.cpp', dependencies: dyn_core_dep)
 executable('poisson', 'poisson.cpp', dependencies: dyn_core_dep)
 executable('spectrum', 'spectrum.cpp', dependencies: dyn_core_dep)
-devices_dep = declare_dependency(
-  link_whole: static_library('devices', 'devices.cpp', dependencies: dyn_core_dep, override_options: ['optimization=1']),
-  dependencies: meson.get_compiler('cpp').find_library('dl', required: false),
-)
 subdir('train')
 subdir('serve')
 

@@ -35,9 +35,9 @@ quick_models = static_library(
 )
 with_models = declare_dependency(link_with: quick_models, dependencies: with_files)
 
-# One source file gives a whole program the OpenCL devices.
-opencl = static_library('opencl', 'harness/opencl.cpp', dependencies: with_core, kwargs: quick_library)
-with_opencl = declare_dependency(link_whole: opencl, dependencies: meson.get_compiler('cpp').find_library('dl'))
+# And the devices.
+quick_devices = static_library('quick_devices', devices_source, dependencies: [with_core, vendors], kwargs: quick_library)
+with_devices = declare_dependency(link_whole: quick_devices, dependencies: vendors)
 on_opencl = long_enough + {'env': {'DYN_TEST_DEVICE': 'opencl'}, 'suite': 'devices'}
 
 op_table_areas = []

@@ -1,14 +1,12 @@
 # Builds the double of NVIDIA's libraries and the cases that run on it, for `run`.
-toolkit = run_command('toolkit', check: false)
-if toolkit.returncode() != 0
+if not has_cuda
   subdir_done()
 endif
-cuda_headers = declare_dependency(compile_args: '-isystem' + toolkit.stdout().strip() / 'include')
 
 double = shared_library(
   'double',
   ['double/cublas.cpp', 'double/cudnn.cpp', 'double/driver.cpp', 'double/kernels.cpp', 'double/nvrtc.cpp'],
-  dependencies: [cuda_headers, dl, dependency('threads')],
+  dependencies: [vendors, dependency('threads')],
   override_options: ['optimization=0'],
   build_by_default: false,
 )
@@ -22,7 +20,7 @@ executable(
   'cases',
   cuda_cases,
   link_with: double,
-  dependencies: [with_core, doctest_main, cuda_headers, dl],
+  dependencies: [with_core, doctest_main, vendors],
   build_by_default: false,
   kwargs: quick_to_compile,
 )

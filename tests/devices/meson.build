@@ -7,7 +7,7 @@ device_cases = custom_target(
 program = executable(
   'devices',
   device_cases,
-  dependencies: [with_files, with_opencl, doctest_main],
+  dependencies: [with_files, with_devices, doctest_main],
   kwargs: quick_to_compile,
 )
 test('devices', program, kwargs: on_opencl)

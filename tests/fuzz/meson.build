@@ -18,7 +18,7 @@ machine = static_library(
   pic: false,
   override_options: one_unit + quick_to_compile['override_options'],
 )
-fuzzer = declare_dependency(link_whole: [reference, machine], link_with: quick_io, dependencies: [separate_io, with_opencl])
+fuzzer = declare_dependency(link_whole: [reference, machine], link_with: quick_io, dependencies: [separate_io, with_devices])
 
 slice = executable('slice', 'slice.cpp', dependencies: [fuzzer, doctest_main], kwargs: quick_to_compile)
 test('fuzz', slice, suite: 'cases', kwargs: long_enough)

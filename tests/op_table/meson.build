@@ -7,7 +7,7 @@ checks = static_library(
   dependencies: [with_core, doctest_main],
   kwargs: quick_library,
 )
-rows_program = quick_to_compile + {'link_with': checks, 'dependencies': [with_core, with_opencl, doctest_main]}
+rows_program = quick_to_compile + {'link_with': checks, 'dependencies': [with_core, with_devices, doctest_main]}
 
 # The areas in one source file share the kernels of their derivatives, so there are only two.
 groups = {'elementwise': [], 'structured': []}
@@ -32,7 +32,7 @@ whole = executable(
   generated['structured'],
   'coverage.cpp',
   'saved_graph_coverage.cpp',
-  kwargs: rows_program + {'dependencies': [with_files, with_opencl, doctest_main]},
+  kwargs: rows_program + {'dependencies': [with_files, with_devices, doctest_main]},
 )
 test('op table', whole, suite: 'cases', kwargs: long_enough)
 # tests/devices/run has the rest. Each row costs PoCL's compiler about half a minute.

@@ -45,7 +45,7 @@ inline const tensor_data& await_elements(std::string_view op, const tensor_data&
                                          std::source_location where) {
   if (this_thread.recording != nullptr) break_graph({op, " needs the elements of a tensor"}, where);
   require_elements(op, tensor);
-  return tensor;
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): a tensor_data is never a temporary
 }
 
 /// The same, and gives them on the host.

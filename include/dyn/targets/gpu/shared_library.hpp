@@ -36,6 +36,7 @@ class shared_library {
 
 /// Declares a member that points to the function of that name in the member `library`. A macro of the
 /// vendor's may stand for a versioned name, which is the one that is looked up.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name that is being declared
 #define DYN_IMPORT(name) decltype(&::name) name = library.find<decltype(::name)>(DYN_QUOTE(name))
 
 /// No driver survives `fork`, so a child that used its parent's would hang or crash.

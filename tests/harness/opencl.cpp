@@ -1,2 +1,0 @@
-// Adds the OpenCL devices to each test program that links it.
-#include <dyn/opencl.hpp>
