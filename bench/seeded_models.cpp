@@ -9,11 +9,11 @@ namespace bench {
 namespace {
 
 using tensor = dyn::tensor<float>;
-using call = std::function<tensor()>;
+using forward_pass = std::function<tensor()>;
 
 class model_call final : public contender {
  public:
-  explicit model_call(call forward) : forward_(dyn::with<dyn::no_grad>(std::move(forward))) {}
+  explicit model_call(forward_pass forward) : forward_(dyn::with<dyn::no_grad>(std::move(forward))) {}
 
   void call(int times) override {
     for (int i = 0; i < times; ++i) forward_();
@@ -23,13 +23,14 @@ class model_call final : public contender {
   std::vector<array> inputs() const override { return {}; }
 
  private:
-  bench::call forward_;
+  forward_pass forward_;
   tensor kept_;
 };
 
 /// The inputs are the parameters in their order. `bind` gives the call of a network that has them.
 template <class Network, class Config>
-workload seeded(std::string name, const Config& sizes, const std::function<call(const Network&)>& bind) {
+workload seeded(std::string name, const Config& sizes,
+                const std::function<forward_pass(const Network&)>& bind) {
   const auto make_inputs = [=] {
     dyn::manual_seed(0);
     const dyn::default_device on_host("cpu");
@@ -57,7 +58,7 @@ dyn::tensor<std::int64_t> token_ids(std::int64_t count) {
 workload gpt2(std::string name, std::int64_t past, std::int64_t length) {
   using namespace models::gpt2;
   constexpr config sizes{50257, 1024, 768, 3072, 12, 12, 1e-5};
-  return seeded<network>(std::move(name), sizes, [=](const network& model) -> call {
+  return seeded<network>(std::move(name), sizes, [=](const network& model) -> forward_pass {
     const auto cache = std::make_shared<std::vector<layer_cache>>();
     for (std::int64_t i = 0; i < sizes.n_layer; ++i) cache->emplace_back(sizes);
     return [=, ids = token_ids(length)] { return model(ids, *cache, past, true); };
@@ -67,7 +68,7 @@ workload gpt2(std::string name, std::int64_t past, std::int64_t length) {
 workload minilm(std::string name, std::int64_t batch) {
   using namespace models::minilm;
   return seeded<network>(std::move(name), config{30522, 512, 2, 384, 1536, 6, 12, 1e-12},
-                         [=](const network& model) -> call {
+                         [=](const network& model) -> forward_pass {
                            const dyn::tensor<std::int64_t> ids = reshape(token_ids(batch * 64), {batch, 64}),
                                                            mask = ones_like(ids);
                            return [=] { return model(ids, mask); };
@@ -76,12 +77,13 @@ workload minilm(std::string name, std::int64_t batch) {
 
 workload resnet18(std::string name, std::int64_t batch) {
   using namespace models::resnet;
-  return seeded<network>(
-      std::move(name), config{{2, 2, 2, 2}, {64, 128, 256, 512}, 1000}, [=](const network& model) -> call {
-        const tensor images =
-            reshape(dyn::cast<float>(token_ids(batch * 3 * 224 * 224)) / 30000, {batch, 3, 224, 224});
-        return [=] { return model(images); };
-      });
+  return seeded<network>(std::move(name), config{{2, 2, 2, 2}, {64, 128, 256, 512}, 1000},
+                         [=](const network& model) -> forward_pass {
+                           const tensor images =
+                               reshape(dyn::cast<float>(token_ids(batch * 3 * 224 * 224)) / 30000,
+                                       {batch, 3, 224, 224});
+                           return [=] { return model(images); };
+                         });
 }
 
 const register_table seeded_models("SEEDED_MODELS", {gpt2("gpt2_prefill", 0, 128), gpt2("gpt2_step", 128, 1),

@@ -2,6 +2,8 @@
 // PyTorch.
 #pragma once
 
+#include <dyn/targets/gpu/target.hpp>
+
 #include "support/device.hpp"
 #include "support/near.hpp"
 

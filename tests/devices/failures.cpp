@@ -2,7 +2,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <dyn/targets/gpu/target.hpp>
 #include <thread>
 
 #include "agree.hpp"

@@ -116,8 +116,8 @@ TEST_CASE("control flow and opaque callables get tensors on the device") {
 TEST_CASE("reduce_overhead gives each call's results memory of their own") {
   const auto f = dyn::compile([](const floats& x) { return dyn::cumsum(x * 2, 0) + 1; },
                               {.mode = dyn::mode::reduce_overhead});
-  std::vector<floats> results;
-  for (int call = 0; call < 5; ++call) results.push_back(f(dyn::to(floats{1, 2} + call, test_device())));
+  std::array<floats, 5> results;
+  for (int call = 0; call < 5; ++call) results[call] = f(dyn::to(floats{1, 2} + call, test_device()));
   for (int call = 0; call < 5; ++call) CHECK(holds(results[call], {3.0 + 2 * call, 7.0 + 4 * call}));
 }
 

@@ -82,7 +82,11 @@ union empty_tensors {
   // Two references: never exclusive, never freed.
   template <class... Type>
   constexpr explicit empty_tensors(Type... type)
-      : of{{.refs = 2, .type = type, .view = {extents(1, 0), extents(1, 1), 0}, .buffer = {}, .mirror = {}}...} {}
+      : of{{.refs = 2,
+            .type = type,
+            .view = {extents(1, 0), extents(1, 1), 0},
+            .buffer = {},
+            .mirror = {}}...} {}
   ~empty_tensors() {}  // NOLINT(modernize-use-equals-default): that would be deleted
 };
 inline constinit empty_tensors empties(dtype::boolean, dtype::uint8, dtype::int32, dtype::int64, dtype::half,

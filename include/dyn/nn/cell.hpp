@@ -44,7 +44,8 @@ inline void move_cell(cell& state, device_id device) {
   if (handle.past) {
     grad_node& leaf = leaf_of("dyn::to", handle);
     object_list<ref<tensor_data>> moved;
-    leaf.for_each_share([&](const any_tensor& share) { moved.push_back(on_device(access::data(share), device)); });
+    leaf.for_each_share(
+        [&](const any_tensor& share) { moved.push_back(on_device(access::data(share), device)); });
     std::size_t next = 0;
     leaf.for_each_share([&](const any_tensor& share) {
       access::handle(const_cast<any_tensor&>(share)) = std::move(moved[next++]);

@@ -109,9 +109,10 @@ void to(const Module& module, device destination) {
   if constexpr (requires { module.dyn_move(id_of(destination)); }) {
     module.dyn_move(id_of(destination));
   } else {
-    detail::for_each_cell(module, [&](const std::string& /*key*/, const std::shared_ptr<detail::cell>& state) {
-      detail::move_cell(*state, id_of(destination));
-    });
+    detail::for_each_cell(module,
+                          [&](const std::string& /*key*/, const std::shared_ptr<detail::cell>& state) {
+                            detail::move_cell(*state, id_of(destination));
+                          });
   }
 }
 

@@ -81,7 +81,8 @@ tensor_map state_dict(const Module& module) {
 
 /// Writes a state back, converting between floating types, and to integers where that is exact. If a key is
 /// missing, extra or misshapen, the error lists them all and nothing changes. Without `strict`, missing and
-/// extra keys are only reported. Each cell stays on its device. A tied weight needs just one of its keys, and `num_batches_tracked` none.
+/// extra keys are only reported. Each cell stays on its device. A tied weight needs just one of its keys, and
+/// `num_batches_tracked` none.
 template <class Module>
 load_report load_state_dict(const Module& module, const tensor_map& state, bool strict = true) {
   if constexpr (requires { module.dyn_load(state, strict); })

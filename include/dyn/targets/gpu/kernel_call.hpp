@@ -129,9 +129,9 @@ class kernel_call {
 
   kernel_call& declare(const declaration& next) {
     declarations_.push_back(next);
-    const std::int64_t words[] = {
-        reinterpret_cast<std::intptr_t>(next.name.stem), next.number,
-        (next.name.numbers[0] + 1) | (next.name.numbers[1] + 1) << 16 | static_cast<int>(next.type) << 24 | static_cast<int>(next.what) << 28};
+    const std::int64_t words[] = {reinterpret_cast<std::intptr_t>(next.name.stem), next.number,
+                                  (next.name.numbers[0] + 1) | (next.name.numbers[1] + 1) << 16 |
+                                      static_cast<int>(next.type) << 24 | static_cast<int>(next.what) << 28};
     key_.append(words);
     return *this;
   }

@@ -6,6 +6,7 @@
 #include <dyn/targets/gpu/dialects.hpp>
 #include <dyn/targets/opencl/clblast.hpp>
 #include <mutex>
+#include <tuple>
 
 namespace dyn::detail::opencl {
 
@@ -75,7 +76,7 @@ class driver final : public gpu::driver {
       delete static_cast<staged_upload*>(staged);
     };
     if (cl().clSetEventCallback(done, CL_COMPLETE, free_copy, copy.get()) == CL_SUCCESS)
-      static_cast<void>(copy.release());
+      std::ignore = copy.release();
     else
       check(cl().clWaitForEvents(1, &done), "upload");
   }
