@@ -11,3 +11,13 @@ program = executable(
   kwargs: quick_to_compile,
 )
 test('devices', program, kwargs: on_opencl)
+
+early_exit = executable(
+  'early_exit',
+  'early_exit.cpp',
+  dependencies: [with_core, with_devices, doctest_main.partial_dependency(includes: true)],
+  kwargs: quick_to_compile,
+)
+# With no cache, PoCL is still compiling the kernels when `main` returns.
+uncached = {'DYN_TEST_DEVICE': 'opencl', 'POCL_KERNEL_CACHE': '0'}
+test('early exit', early_exit, env: uncached, suite: 'device_programs', kwargs: long_enough)

@@ -52,6 +52,12 @@ def test_training_learns_and_keeps_a_log_clean(data: Path, model: str) -> None:
     assert "\x1b" not in result.stdout + result.stderr
 
 
+def test_opencl_trains_as_the_cpu_does(data: Path) -> None:
+    result = run(*TRAIN, "--device", "opencl")
+    assert re.search(r"epoch 3/3 .* test accuracy 100.00%", result.stdout), result.stderr
+    assert losses(result.stdout) == pytest.approx(losses(run(*TRAIN).stdout), abs=1e-3)
+
+
 def test_a_terminal_gets_a_progress_bar(data: Path) -> None:
     screen, terminal = pty.openpty()
     subprocess.run([RUN, *TRAIN, "--epochs=1"], stderr=terminal, check=True, timeout=600)

@@ -25,6 +25,29 @@ struct compiled_kernel final : gpu::kernel {
   held<cl_kernel, &api::clReleaseKernel> function;
 };
 
+/// Makes a thread wait, as it ends, for the queues that it has used. PoCL crashes if it is still compiling a
+/// kernel while the program's statics are destroyed, and the main thread's own variables are destroyed first.
+class unfinished_queues {
+ public:
+  unfinished_queues() = default;
+  unfinished_queues(const unfinished_queues&) = delete;
+  unfinished_queues& operator=(const unfinished_queues&) = delete;
+  ~unfinished_queues() {
+    for (cl_command_queue queue : queues_) {
+      if (queue != nullptr && loader->process.is_same_process()) loader->clFinish(queue);
+    }
+  }
+
+  /// The queue must last until the program ends.
+  void add(cl_command_queue queue) {
+    *std::ranges::find_if(queues_,
+                          [&](cl_command_queue known) { return known == queue || known == nullptr; }) = queue;
+  }
+
+ private:
+  cl_command_queue queues_[max_devices] = {};
+};
+
 class driver final : public gpu::driver {
  public:
   explicit driver(cl_device_id device) : device_(device) {
@@ -130,6 +153,8 @@ class driver final : public gpu::driver {
 
   void submit(const gpu::command_list& work, std::unique_ptr<gpu::replay_state>* /*replay*/) override {
     const api& functions = cl();
+    static thread_local unfinished_queues of_this_thread;
+    of_this_thread.add(queue_.get());
     const std::lock_guard lock(mutex_);  // a kernel's arguments are part of the kernel
     for (const gpu::command& next : work.commands) {
       const span<const std::uint64_t> words = work.words_of(next);
