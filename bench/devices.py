@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import arrays_in, check_results, time_rounds
+from measuring import check_results, first_calls, time_rounds
 from worker import BenchmarkError, Worker
 
 TABLES = ["OVERHEAD", "FUSION", "LARGE", "SEEDED_MODELS", "TRAINING"]
@@ -45,15 +45,11 @@ class Row:
 
 
 def measure(table: str, name: str, workers: dict[str, Worker], copy: Worker) -> Row:
-    first_call, results = {}, {}
     with tempfile.TemporaryDirectory() as inputs:
         for worker in workers.values():
             worker.ask("load", name, inputs)
         moved = sum(file.stat().st_size for file in Path(inputs).iterdir())
-    for contender, worker in workers.items():
-        with tempfile.TemporaryDirectory() as folder:
-            first_call[contender] = float(worker.ask("first", folder))
-            results[contender] = arrays_in(folder)
+    first_call, results = first_calls(workers)
     for contender, arrays in results.items():
         check_results(f"{name} in {contender}", arrays, results["torch-eager"], TOLERANCE.get(table))
     if table == "LARGE":

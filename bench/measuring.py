@@ -144,16 +144,22 @@ def time_rounds(workers: dict[str, Worker], round_count: int) -> dict[str, list[
     return rounds
 
 
+def first_calls(workers: dict[str, Worker]) -> tuple[dict[str, float], dict[str, list[np.ndarray]]]:
+    """The seconds of each contender's first call, and its results."""
+    seconds, results = {}, {}
+    for contender, worker in workers.items():
+        with tempfile.TemporaryDirectory() as folder:
+            seconds[contender] = float(worker.ask("first", folder))
+            results[contender] = arrays_in(folder)
+    return seconds, results
+
+
 def measure(table: str, name: str, contenders: Contenders, round_count: int) -> Measurement:
-    first_call, results = {}, {}
     with tempfile.TemporaryDirectory() as inputs:
         workers = {c: contenders[c] for c in contenders.of_table(table)}
         workers = {c: worker for c, worker in workers.items() if worker.ask("load", name, inputs) == "ok"}
         input_bytes = sum(array.nbytes for array in arrays_in(inputs))
-    for contender, worker in workers.items():
-        with tempfile.TemporaryDirectory() as folder:
-            first_call[contender] = float(worker.ask("first", folder))
-            results[contender] = arrays_in(folder)
+    first_call, results = first_calls(workers)
     for contender, arrays in results.items():
         check_results(f"{name} in {contender}", arrays, results["torch-eager"], RANDOM_TOLERANCE.get(name))
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <dyn/graph/graph_data.hpp>
+#include <dyn/ir/scalar_fn.hpp>
 
 namespace dyn::detail {
 

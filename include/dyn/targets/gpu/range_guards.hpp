@@ -4,6 +4,8 @@
 // beside the first, which costs little in a kernel that waits for memory.
 #pragma once
 
+#include <dyn/core/layout.hpp>
+#include <dyn/core/thread_state.hpp>
 #include <dyn/ir/loop.hpp>
 #include <dyn/math/exp.hpp>
 #include <dyn/math/log.hpp>
