@@ -10,7 +10,7 @@ program = executable(
   dependencies: [with_files, with_devices, doctest_main],
   kwargs: quick_to_compile,
 )
-test('devices', program, kwargs: on_opencl)
+test('devices', program, env: {'DYN_TEST_DEVICE': 'opencl'}, suite: 'devices', kwargs: long_enough)
 
 early_exit = executable(
   'early_exit',

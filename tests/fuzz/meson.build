@@ -22,5 +22,4 @@ fuzzer = declare_dependency(link_whole: [reference, machine], link_with: quick_i
 
 slice = executable('slice', 'slice.cpp', dependencies: [fuzzer, doctest_main], kwargs: quick_to_compile)
 test('fuzz', slice, suite: 'cases', kwargs: long_enough)
-program = executable('fuzz', 'main.cpp', dependencies: fuzzer, kwargs: quick_to_compile)
-test('fuzz on OpenCL', program, args: '12', kwargs: on_opencl + {'suite': 'device_programs'})
+executable('fuzz', 'main.cpp', dependencies: fuzzer, build_by_default: false, kwargs: quick_to_compile)

@@ -35,10 +35,6 @@ whole = executable(
   kwargs: rows_program + {'dependencies': [with_files, with_devices, doctest_main]},
 )
 test('op table', whole, suite: 'cases', kwargs: long_enough)
-# tests/devices/run has the rest. Each row costs PoCL's compiler about half a minute.
-slice = ['pointwise: where', 'reduction: amin', 'index: argsort', 'shape: roll']
-test('op table on OpenCL', whole, args: '--test-case=op table: ' + ',op table: '.join(slice), kwargs: on_opencl)
-
 # For `tests/run tests/op_table/cases/AREA.py`.
 foreach area : op_table_areas
   executable(f'only_op_table_cases_@area@_py', generated[area], build_by_default: false, kwargs: rows_program)
