@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Runs a doctest program in several processes, since a device's compiler keeps one core busy.
 
-# in_shards PROGRAM [OPTION...]: prints the output of each part that fails, and then "N passed, N failed".
+# in_shards PROGRAM [OPTION...]: prints the output of each part that fails, and then "N passed, N failed". All the
+# cases of such a part count as failed, since it may have crashed before it reached them.
 # shellcheck disable=SC2154 # the script that sources this sets job_count
 in_shards() {
-  local count size first folder output
+  local count size first last folder failed=0
   count=$("$@" --count | sed -nE 's/.*passing the current filters: ([0-9]+).*/\1/p')
   size=$(((count + 4 * job_count - 1) / (4 * job_count)))
   folder=$(mktemp -d)
@@ -13,12 +14,13 @@ in_shards() {
     { "$@" --first=$first --last=$((first + size - 1)) &>"$folder/$first" || touch "$folder/$first.failed"; } &
   done
   wait
-  for output in "$folder"/*.failed; do [[ ! -e $output ]] || cat "${output%.failed}"; done
-  # A part that crashes fails the cases that it did not reach too.
-  cat "$folder"/* | awk -v all="$count" '/^\[doctest\] test cases:/ { passed += $6 }
-    END { printf "%d passed, %d failed\n", passed, all - passed; exit passed < all }'
-  local status=$?
-  ! compgen -G "$folder/*.failed" >/dev/null || status=1
+  for ((first = 1; first <= count; first += size)); do
+    [[ -e $folder/$first.failed ]] || continue
+    cat "$folder/$first"
+    last=$((first + size - 1 < count ? first + size - 1 : count))
+    failed=$((failed + last - first + 1))
+  done
   rm -r "$folder"
-  return "$status"
+  echo "$((count - failed)) passed, $failed failed"
+  ((count > 0 && failed == 0))
 }
