@@ -139,6 +139,20 @@ TEST_CASE("a mean loss fits though its terms, or their sum, do not") {
   CHECK(gives(LATER(cross_entropy(logits, longs{1, 1})), {}, {2e38}, 1e-6));
 }
 
+TEST_CASE("a result fits though a difference or a length on its way does not") {
+  const floats high{3e38F, 0, 0, 0}, low = -high;
+  CHECK(gives(LATER(lerp(low, high, 0.25)[0]), {}, {-1.5e38}, 1e-6));
+  CHECK(gives(LATER(l1_loss(high, low)), {}, {1.5e38}, 1e-6));
+  CHECK(gives(LATER(huber_loss(high, low)), {}, {1.5e38}, 1e-6));
+  CHECK(gives(LATER(gradient(high, [&](const floats& x) { return mse_loss(x, low); })[0]), {}, {3e38}, 1e-6));
+  CHECK(gives(LATER(dyn::batch_norm(floats{{3e38F}}, floats{-3e38F}, floats{16})), {1, 1}, {1.5e38}, 1e-6));
+  const floats both{3e38F, 3e38F};
+  const long double root = std::sqrt(0.5L), third = std::cbrt(0.25L);
+  CHECK(gives(LATER(gradient(both, [](const floats& x) { return hypot(x[0], x[1]); })), {2}, {root, root},
+              1e-6));
+  CHECK(gives(LATER(gradient(both, [](const floats& x) { return norm(x, 3); })), {2}, {third, third}, 1e-6));
+}
+
 TEST_CASE("a large offset does not reach the gradient of logsumexp") {
   for (const float offset : {1e4F, 1e8F, -3e38F}) {
     CHECK(gives(LATER(gradient(repeated({offset}, 4), [](const floats& x) { return logsumexp(x, 0); })), {4},

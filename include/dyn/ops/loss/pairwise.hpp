@@ -29,6 +29,12 @@ struct regression {
     return converted<widened<T>, Input>(in[0]) - converted<widened<T>, Target>(in[1]);
   }
 
+  /// Half of it, which cannot overflow.
+  template <class T, class Input, class Target>
+  static tensor<widened<T>> half_difference(std::span<const any_tensor> in) {
+    return converted<widened<T>, Input>(in[0]) * 0.5 - converted<widened<T>, Target>(in[1]) * 0.5;
+  }
+
   /// The loss, before it is rounded to `T`.
   template <class T>
   static tensor<widened<T>> weighted(tensor<widened<T>> terms, std::span<const any_tensor> in,
@@ -55,20 +61,22 @@ struct derivative<squared_error<Input, Target>> {
   static void backward(backward_step& step) {
     const bool is_weighted = step.attributes[1] != 0;
     const bool averages = reduction_of(step.attributes) == loss_reduction::mean;
-    const tensor<T> gap = converted<T, widened<Input>>(step.any_operand(0)) -
-                          converted<T, widened<Target>>(step.any_operand(1));
+    const tensor<T> input = converted<T, widened<Input>>(step.any_operand(0));
+    const tensor<T> target = converted<T, widened<Target>>(step.any_operand(1));
+    const tensor<T> half_gap = input * 0.5 - target * 0.5;
     const tensor<T> weight = is_weighted ? step.operand<T>(2) : tensor<T>();
-    const extents& sizes = sizes_of(gap);
+    const extents& sizes = sizes_of(half_gap);
     tensor<T> g = step.grad<T>();
     if (averages)
       g = g / (is_weighted ? tensor<T>(dyn::sum(weight)) : folded_count<T>(sizes, first_dims(sizes.size())));
     if (is_weighted && step.wants(2)) {
+      const tensor<T> gap = half_gap * 2;
       step.give(2, gap * g * gap);
       if (averages) step.give(2, -g * reduced_loss<T>(gap * weight * gap, weight, step.attributes));
     }
     if (is_weighted) g = g * weight;
-    if (step.wants(0)) step.give(0, gap * tensor<T>(g * 2));
-    if (step.wants(1)) step.give(1, gap * tensor<T>(g * -2));
+    if (step.wants(0)) step.give(0, half_gap * tensor<T>(g * 4));
+    if (step.wants(1)) step.give(1, half_gap * tensor<T>(g * -4));
   }
 };
 
@@ -104,7 +112,8 @@ struct l1_loss : detail::families::regression {
 
   template <class T, class Input, class Target>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
-    return detail::narrow<T>(weighted<T>(dyn::abs(difference<T, Input, Target>(in)), in, values));
+    return detail::narrow<T>(tensor<detail::widened<T>>(
+        weighted<T>(dyn::abs(half_difference<T, Input, Target>(in)), in, values) * 2));
   }
 };
 
@@ -114,12 +123,12 @@ struct huber_loss : detail::families::regression {
   template <class T, class Input, class Target>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
     using wide = detail::widened<T>;
-    const tensor<wide> gap = difference<T, Input, Target>(in);
+    const tensor<wide> half_gap = half_difference<T, Input, Target>(in);
     const tensor<wide> delta = in[2].as<wide>();
-    const tensor<wide> slope = dyn::clamp(gap, tensor<wide>(-delta), delta);
-    tensor<wide> terms = (gap - slope * 0.5) * slope;
+    const tensor<wide> slope = dyn::clamp(tensor<wide>(half_gap * 2), tensor<wide>(-delta), delta);
+    tensor<wide> terms = (half_gap - slope * 0.25) * slope;
     if (values[1] != 0) terms = std::move(terms) * detail::widen<T>(in.back());
-    return detail::narrow<T>(detail::reduced_loss(std::move(terms), values));
+    return detail::narrow<T>(tensor<wide>(detail::reduced_loss(std::move(terms), values) * 2));
   }
 };
 

@@ -43,12 +43,18 @@ struct square : detail::families::pointwise {
 struct lerp : detail::families::floating_only {
   static constexpr std::string_view name = "lerp";
   static constexpr bool wide_scalars = true;
-  static constexpr std::uint32_t cost = 3;
-  /// It starts from the nearer end, so that a weight of 0 or 1 gives that end exactly.
+  static constexpr std::uint32_t cost = 5;
+  /// It starts from the nearer end, so that a weight of 0 or 1 gives that end exactly. A distance that
+  /// overflows is taken in two halves.
   DYN_INLINE static auto apply(auto start, auto end, auto weight) {
     using detail::simd::select;
     const auto near_start = detail::simd::abs(weight) < 0.5F;
-    return detail::simd::fma(select(near_start, weight, weight - 1), end - start,
+    const auto step = select(near_start, weight, weight - 1);
+    const auto distance = end - start;
+    const auto fits =
+        detail::simd::abs(distance) <= std::numeric_limits<detail::simd::lane_in<decltype(start)>>::max();
+    return detail::simd::fma(select(fits, step, step + step),
+                             select(fits, distance, end * 0.5F - start * 0.5F),
                              select(near_start, start, end));
   }
 };
@@ -153,7 +159,7 @@ DYN_DERIVATIVE(detail::families::scaled_sub, g, g * -c)
 DYN_DERIVATIVE(op::mul, g * b, g * a)
 DYN_DERIVATIVE(op::div, g / b, -g * (y / b))
 DYN_DERIVATIVE(op::square, g * (x + x))
-DYN_DERIVATIVE(op::lerp, g * (T{1} - c), g * c, g * (b - a))
+DYN_DERIVATIVE(op::lerp, g * (T{1} - c), g * c, g * (b * T{0.5} - a * T{0.5}) * T{2})
 // clang-format on
 
 }  // namespace dyn

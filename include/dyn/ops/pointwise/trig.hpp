@@ -10,13 +10,28 @@
 namespace dyn {
 
 namespace detail {
+/// A factor for both sides, with which their `hypot` cannot overflow.
+template <class T, class A, class B>
+tensor<T> scale_for_hypot(const A& a, const B& b) {
+  constexpr T huge = std::numeric_limits<T>::max() / 2;
+  return where(logical_or(as_tensor(a) * a > huge, as_tensor(b) * b > huge), T{0.5}, T{1});
+}
+
 /// `g * side / (a * a + b * b)`, with no square that could overflow or vanish. It is zero at the origin, as
 /// in PyTorch. Any operand but `g` and one of `a` and `b` may be a scalar.
 template <class T, class Side, class A, class B>
 tensor<T> over_squared_radius(const tensor<T>& g, const Side& side, const A& a, const B& b) {
-  const tensor<T> length = hypot(a, b);
+  const tensor<T> scale = scale_for_hypot<T>(a, b);
+  const tensor<T> length = hypot(a * scale, b * scale);
   const tensor<T> radius = where(length == T{0}, T{1}, length);
-  return g * (side / radius) / radius;
+  return g * (side * scale / radius) * scale / radius;
+}
+
+/// `side / hypot(a, b)`.
+template <class T, class Side, class A, class B>
+tensor<T> over_radius(const Side& side, const A& a, const B& b) {
+  const tensor<T> scale = scale_for_hypot<T>(a, b);
+  return side * scale / hypot(a * scale, b * scale);
 }
 }  // namespace detail
 
@@ -37,7 +52,7 @@ DYN_UNARY_OP(atan, real, 20, simd::atan(x), over_squared_radius(g, T{1}, x, T{1}
 DYN_BINARY_OP(atan2, real, 22, simd::atan2(a, b),
               over_squared_radius(g, b, a, b), -over_squared_radius(g, a, a, b))
 /// `sqrt(a * a + b * b)`, without overflow.
-DYN_BINARY_OP(hypot, real, 12, simd::hypot(a, b), g * (a / y), g * (b / y))
+DYN_BINARY_OP(hypot, real, 12, simd::hypot(a, b), g * detail::over_radius<T>(a, a, b), g * detail::over_radius<T>(b, a, b))
 /// The hyperbolic sine.
 DYN_UNARY_OP(sinh, real, 16, simd::sinh(x), g * cosh(x))
 /// The hyperbolic cosine.

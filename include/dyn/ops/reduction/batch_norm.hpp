@@ -44,8 +44,10 @@ struct batch_norm {
     } else {
       const tensor<wide> centre = axes.parameter(detail::widen<T>(in[in.size() - 2]));
       const tensor<wide> spread = axes.parameter(detail::widen<T>(in.back())) + in[1].as<wide>();
-      return detail::narrow<T>(detail::scale_and_shift<T>(
-          detail::widen<T>(in[0]) - centre, tensor<wide>(dyn::rsqrt(spread)), axes, in, values));
+      // Half of the distance from the mean cannot overflow.
+      return detail::narrow<T>(
+          detail::scale_and_shift<T>(detail::widen<T>(in[0]) * 0.5 - tensor<wide>(centre * 0.5),
+                                     tensor<wide>(dyn::rsqrt(spread) * 2), axes, in, values));
     }
   }
 

@@ -206,8 +206,13 @@ struct detail::derivative<op::norm> {
       return step.give(0, of.take_terms() * of.inverse_root() * g);
     }
     const tensor<T> p = step.is_scalar(1) ? as_tensor(step.scalar<T>(1)) : step.operand<T>(1);
-    const tensor<T> y = op::norm::keeping_axes(x, p, axes, formula);
-    const tensor<T> size = dyn::abs(x);
+    tensor<T> y = op::norm::keeping_axes(x, p, axes, formula);
+    tensor<T> size = dyn::abs(x);
+    if (formula == norm_order::positive) {
+      // The slope is the same at any scale, so a norm that overflows is taken of smaller elements.
+      size = size * dyn::where(y == top_value<T>(), T{0x1p-64}, T{1});
+      y = op::norm::keeping_axes(size, p, axes, formula);
+    }
     if (formula == norm_order::largest || formula == norm_order::smallest)
       return step.give(0, dyn::sign(x) * shared_by_ties<T>(g, dyn::cast<T>(size == y), axes));
     const tensor<bool> flat = dyn::minimum(size, y) == 0;
