@@ -48,7 +48,7 @@ std::tuple<tensor, tensor> kalman(const tensor& state, const tensor& covariance,
   const tensor x = matmul(f, state);
   const tensor p = matmul(matmul(f, covariance), transpose(f, 0, 1)) + 0.01 * dyn::eye<float>(4);
   const tensor cross = matmul(p, transpose(h, 0, 1));
-  const tensor gain = matmul(cross, dyn::linalg::inv(matmul(h, cross) + dyn::eye<float>(2)));
+  const tensor gain = matmul(cross, dyn::linalg::inv_ex(matmul(h, cross) + dyn::eye<float>(2)).inverse);
   return {x + matmul(gain, z - matmul(h, x)), p - matmul(gain, matmul(h, p))};
 }
 

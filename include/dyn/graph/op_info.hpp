@@ -93,7 +93,10 @@ struct op_info {
   /// It runs the user's code, or fails on some elements, so it is never dropped or reordered. A composite
   /// needs this if its definition can fail in a way that its own `check` does not catch.
   bool may_throw = false;
-  /// Its first operand is the address of a `deferred_call`, which lasts only until its graph has run.
+  /// It runs the user's code, or the user may catch what it throws, so in a compiled body its graph ends with
+  /// it and runs before the next line.
+  bool runs_on_its_line = false;
+  /// It only marks, in a report of `explain`, where a callable or control flow ran.
   bool is_opaque = false;
 
   /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.

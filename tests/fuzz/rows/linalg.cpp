@@ -166,15 +166,37 @@ line svd(const array& a, const line& found) {
                        transposed(map(v, signs, std::multiplies())).data});
 }
 
+array solved(const given& g) {
+  return with_terms(g.args[0] != 0 ? product(inverted(g), g.x[1]) : product(g.x[1], inverted(g)), g.size());
+}
+
+array factored(const given& g) {
+  given own = g;
+  own.found = &g.x[0];
+  return each_matrix(own, trailing(g.x[0].sizes, 2),
+                     [&](array a, const line&) { return cholesky(std::move(a), g.args[0] != 0); });
+}
+
+/// Each matrix that `Plain` gives, as a row that ends with a status of 0.
+template <array (*Plain)(const given&)>
+array with_status(const given& g) {
+  const array matrices = Plain(g);
+  const integer elements = count(trailing(matrices.sizes, 2));
+  array result = filled(joined(leading(matrices.sizes, 2), {elements + 1}), 0);
+  for (integer k = 0; k < std::ssize(matrices.data); ++k) result.data[k + k / elements] = matrices.data[k];
+  return with_terms(result, matrices.terms);
+}
+
 }  // namespace
 
 rows linalg_rows() {
   using enum accuracy;
   // clang-format off
   return {
-    {"solve", &write_solve<false>, [](const given& g) {
-      return with_terms(g.args[0] != 0 ? product(inverted(g), g.x[1]) : product(g.x[1], inverted(g)), g.size());
-    }, composed},
+    {"solve", &write_solve<false>, &solved, composed},
+    {"solve_ex", &write_solve<false>, &with_status<solved>, composed},
+    {"inv_ex", &write_square<false, false>, &with_status<inverted>, composed},
+    {"cholesky_ex", &write_square<true, true>, &with_status<factored>, composed},
     {"solve_triangular", &write_solve<true>, [](const given& g) { return with_terms(product(inverted(g), g.x[1]), g.size()); }, composed},
     {"inv", &write_square<false, false>, &inverted, composed},
     {"det", &write_square<false, false>, [](const given& g) {
@@ -186,9 +208,7 @@ rows linalg_rows() {
         return map(transposed(found.first), [&](real x) { return x * found.second; }).data;
       });
     }, composed},
-    {"cholesky", &write_square<true, true>, [](const given& g) {
-      return each_matrix(g, trailing(g.x[0].sizes, 2), [&](array a, const line&) { return cholesky(std::move(a), g.args[0] != 0); });
-    }, composed},
+    {"cholesky", &write_square<true, true>, &factored, composed},
     {"qr", &write_oblong, [](const given& g) {
       const integer rows = g.x[0].size(-2), columns = g.x[0].size(-1);
       return each_matrix(g, {std::min(rows, columns) * (rows + columns)}, qr);

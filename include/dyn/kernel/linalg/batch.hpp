@@ -6,7 +6,9 @@
 #pragma once
 
 #include <dyn/core/eigen.hpp>
+#include <dyn/core/floats.hpp>
 #include <dyn/kernel/external.hpp>
+#include <dyn/kernel/linalg/large_stack.hpp>
 #include <exception>
 #include <vector>
 
@@ -85,6 +87,8 @@ struct batch_item {
   const external_call& job;
   std::size_t rank;
   std::int64_t number;
+  /// For an op that gives a status: the sizes of the matrix that comes before it in the packed result.
+  std::int64_t result_rows = -1, result_columns = 0;
 
   /// The array's last `own` dimensions at this place; the others broadcast. A vector is a column.
   matrix_ref of(const array_ref& array, std::size_t own = 2) const {
@@ -104,7 +108,23 @@ struct batch_item {
     return m;
   }
   matrix_ref input() const { return of(job.in[0]); }
-  matrix_ref output() const { return of(job.out, job.out.sizes.size() - rank); }
+  matrix_ref output() const {
+    matrix_ref whole = of(job.out, job.out.sizes.size() - rank);
+    return gives_status() ? whole.take(result_rows, result_columns) : whole;
+  }
+
+  bool gives_status() const { return result_rows >= 0; }
+  void set_status(std::int64_t status) const {
+    matrix_ref rest = of(job.out, 1);
+    rest.take(result_rows, result_columns);
+    rest.take(1, 1).fill([&](std::int64_t, std::int64_t) { return static_cast<double>(status); });
+  }
+  /// The matrix has failed at a pivot, counted from 1. That is the status, or else an error.
+  [[gnu::cold]] void fail_at(std::int64_t pivot, std::string_view problem) const {
+    if (!gives_status()) refuse(problem);
+    output().fill([](std::int64_t, std::int64_t) { return quiet_nan<double>(); });
+    set_status(pivot);
+  }
 
   [[noreturn, gnu::cold]] void refuse(std::string_view problem) const {
     if (rank == 0) fail<error>({op, ": the matrix ", problem});
@@ -112,6 +132,22 @@ struct batch_item {
     std::int64_t rest = number;
     for (std::size_t d = rank; d-- > 0; rest /= job.out.sizes[d]) place[d] = rest % job.out.sizes[d];
     fail<error>({op, ": the matrix at batch index ", place, " ", problem});
+  }
+};
+
+/// `Routine`, with a status after its result in place of an error. The result has the shape of the last
+/// operand, which is a vector if a second attribute says so.
+template <class Routine>
+struct with_status {
+  Routine routine;
+
+  void operator()(batch_item item) {
+    const bool is_vector = item.job.attributes.size() > 1 && item.job.attributes[1] != 0;
+    const matrix_ref model = item.of(item.job.in.back(), is_vector ? 1 : 2);
+    item.result_rows = model.rows;
+    item.result_columns = model.columns;
+    item.set_status(0);
+    routine(item);
   }
 };
 
@@ -158,15 +194,36 @@ void for_each_matrix(std::string_view op, const external_call& job, std::size_t 
       job.team(static_cast<double>(count) * cycles, count);  // while OpenMP's default still holds
   [[maybe_unused]] const serial_eigen one_thread;
   const int threads = std::max(team, needs_team_to_stay_serial() ? 2 : 1);
+  constexpr std::int64_t few_elements = 1024;
+  const auto is_large = [&](const array_ref& array) {
+    std::int64_t elements = 1;
+    for (std::size_t back = 1; back <= std::min<std::size_t>(array.sizes.size(), 2); ++back)
+      elements *= array.sizes[array.sizes.size() - back];
+    return elements > few_elements;
+  };
+  const bool may_need_large_stack = any_of(job.in, is_large) || is_large(job.out);
   std::vector<std::exception_ptr> failures(static_cast<std::size_t>(threads));
   parallel_for(threads, count, [&](int member, std::int64_t from, std::int64_t to) {
-    try {
-      Routine routine;
-      for (std::int64_t number = from; number < to; ++number)
-        routine(batch_item{op, job, batch_rank, number});
-    } catch (...) {
-      failures[static_cast<std::size_t>(member)] = std::current_exception();
-    }
+    const auto attempt = [&](const auto& work) {
+      try {
+        work();
+      } catch (...) {
+        failures[static_cast<std::size_t>(member)] = std::current_exception();
+      }
+    };
+    auto share = [&]() __attribute__((noinline)) {
+      attempt([&] {
+        Routine routine;
+        for (std::int64_t number = from; number < to; ++number)
+          routine(batch_item{op, job, batch_rank, number});
+      });
+    };
+    if (!may_need_large_stack || !has_small_stack()) return share();
+    auto on_its_own = [&] {
+      [[maybe_unused]] const serial_eigen still_one_thread;
+      share();
+    };
+    attempt([&] { run_on_large_stack(on_its_own); });
   });
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);

@@ -63,12 +63,27 @@ struct cholesky_factor {
     // Eigen's test of each pivot lets NaN through.
     for (std::int64_t i = 0; i < a.rows(); ++i) {
       if (!is_finite(factor.coeff(i, i)))
-        item.refuse("holds NaN or an infinity, or overflows; check the input");
+        return item.fail_at(first_bad_minor(), "holds NaN or an infinity, or overflows; check the input");
     }
     if (llt.info() != Eigen::Success)
-      item.refuse("is not positive definite; if it should be, add a small multiple of the identity");
+      return item.fail_at(first_bad_minor(),
+                          "is not positive definite; if it should be, add a small multiple of the identity");
     item.output().transposed(upper).fill(
         [&](std::int64_t i, std::int64_t j) { return j <= i ? factor.coeff(i, j) : 0; });
+  }
+
+  /// The order of the first leading block that is not positive definite, which Eigen does not tell. It
+  /// overwrites `a`.
+  std::int64_t first_bad_minor() {
+    for (std::int64_t j = 0; j < a.rows(); ++j) {
+      for (std::int64_t k = 0; k < j; ++k) {
+        for (std::int64_t i = j; i < a.rows(); ++i) a.coeffRef(i, j) -= a.coeff(i, k) * a.coeff(j, k);
+      }
+      if (!is_finite(a.coeff(j, j)) || a.coeff(j, j) <= 0) return j + 1;
+      const Real pivot = std::sqrt(a.coeff(j, j));
+      for (std::int64_t i = j; i < a.rows(); ++i) a.coeffRef(i, j) /= pivot;
+    }
+    return a.rows();
   }
 };
 
@@ -81,16 +96,17 @@ class lu_factors {
     factors_ = lu_.compute(factors_).matrixLU();
   }
 
-  /// Whether a pivot is zero, or smaller than the rounding error of the sum that cancelled to leave it.
-  /// Scaling a row or a column does not change the answer, as it would a test of the condition number.
-  bool is_singular() const {
+  /// The first pivot, counted from 1, that is zero or smaller than the rounding error of the sum that
+  /// cancelled to leave it, or else 0. Scaling a row or a column does not change the answer, as it would a
+  /// test of the condition number.
+  std::int64_t lost_pivot() const {
     for (std::int64_t k = 0; k < size(); ++k) {
       Real cancelled = 0;
       for (std::int64_t j = 0; j < k; ++j) cancelled += std::abs(factors_.coeff(k, j) * factors_.coeff(j, k));
       const Real pivot = std::abs(factors_.coeff(k, k));
-      if (pivot == 0 || pivot < epsilon * cancelled) return true;
+      if (pivot == 0 || pivot < epsilon * cancelled) return k + 1;
     }
-    return false;
+    return 0;
   }
 
   unbounded determinant() const {
@@ -160,6 +176,7 @@ template <class Real>
 struct general_solver {
   lu_factors<Real> lu;
   const std::byte* factored = nullptr;  // a matrix that is broadcast is factored once
+  std::int64_t lost_pivot = 0;
 
   void operator()(const batch_item& item) {
     const bool right = item.job.attributes[0] == 0;
@@ -168,8 +185,9 @@ struct general_solver {
     if (a.rows == 0) return;
     if (std::exchange(factored, a.data) != a.data) {
       lu.compute(a);
-      if (lu.is_singular()) item.refuse(singular_problem);
+      lost_pivot = lu.lost_pivot();
     }
+    if (lost_pivot != 0) return item.fail_at(lost_pivot, singular_problem);
     store(item.output().transposed(right),
           lu.solve(b.columns, [&](std::int64_t i, std::int64_t j) { return b.get(i, j); }));
   }
@@ -182,7 +200,7 @@ struct inverter {
   void operator()(const batch_item& item) {
     if (item.input().rows == 0) return;
     lu.compute(item.input());
-    if (lu.is_singular()) item.refuse(singular_problem);
+    if (const std::int64_t pivot = lu.lost_pivot()) return item.fail_at(pivot, singular_problem);
     store(item.output(), lu.inverse());
   }
 };

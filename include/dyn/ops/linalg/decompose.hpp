@@ -122,6 +122,7 @@ struct qr : detail::families::packs_factors {
 
 struct eigh : detail::families::packs_factors {
   static constexpr std::string_view name = "eigh";
+  static constexpr bool refuses_matrices = true;
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
   template <class Real>
   using routine = detail::matrices::symmetric_eigenpairs<Real>;
@@ -146,6 +147,7 @@ struct eigh : detail::families::packs_factors {
 
 struct svd : detail::families::packs_factors {
   static constexpr std::string_view name = "svd";
+  static constexpr bool refuses_matrices = true;
   static constexpr detail::attribute_spec attributes[] = {{"full_matrices", detail::attribute_kind::fixed}};
   template <class Real>
   using routine = detail::matrices::singular_triplets<Real>;

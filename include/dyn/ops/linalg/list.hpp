@@ -4,10 +4,12 @@
 #include <dyn/ops/linalg/decompose.hpp>
 #include <dyn/ops/linalg/decompose_derivatives.hpp>
 #include <dyn/ops/linalg/solve.hpp>
+#include <dyn/ops/linalg/status.hpp>
 
 namespace dyn::detail {
 
-inline constexpr auto linalg_ops = type_list<op::solve, op::solve_triangular, op::inv, op::det, op::det_grad,
-                                             op::cholesky, op::qr, op::eigh, op::svd>;
+inline constexpr auto linalg_ops =
+    type_list<op::solve, op::solve_triangular, op::inv, op::det, op::det_grad, op::cholesky, op::qr, op::eigh,
+              op::svd, op::solve_ex, op::inv_ex, op::cholesky_ex>;
 
 }  // namespace dyn::detail

@@ -53,6 +53,10 @@ void run_matrix_op(const external_call& job) {
                                                                    job.out.sizes.size() - Op::own_dims(job));
 }
 
+/// An op that refuses some matrices says so with `refuses_matrices`.
+template <class Op>
+concept refusing_matrix_op = Op::refuses_matrices;
+
 /// All of them allocate, so any may throw.
 template <class Op, class T>
 inline constexpr op_info matrix_op_info{.name = Op::name,
@@ -62,6 +66,7 @@ inline constexpr op_info matrix_op_info{.name = Op::name,
                                         .infer = Op::infer,
                                         .run = &run_matrix_op<Op>,
                                         .may_throw = true,
+                                        .runs_on_its_line = refusing_matrix_op<Op>,
                                         .derivative = derivative_for<Op, T>()};
 
 template <class Op, class X, class... More>

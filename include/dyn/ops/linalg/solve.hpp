@@ -39,6 +39,12 @@ struct square_map {
 };
 }  // namespace families
 
+/// Whether the right side of a system holds vectors.
+inline bool holds_vectors(const extents& system, const extents& right) {
+  return right.size() == 1 ||
+         (right.size() + 1 == system.size() && std::equal(right.begin(), right.end(), system.begin()));
+}
+
 inline constexpr attribute_spec triangle_attributes[] = {{"upper", attribute_kind::fixed}};
 
 }  // namespace detail
@@ -47,6 +53,7 @@ namespace op {
 
 struct solve {
   static constexpr std::string_view name = "solve";
+  static constexpr bool refuses_matrices = true;
   static constexpr detail::attribute_spec attributes[] = {{"left", detail::attribute_kind::fixed},
                                                           {"vector", detail::attribute_kind::fixed}};
   template <class Real>
@@ -75,6 +82,7 @@ struct solve_triangular {
 
 struct inv : detail::families::square_map {
   static constexpr std::string_view name = "inv";
+  static constexpr bool refuses_matrices = true;
   template <class Real>
   using routine = detail::matrices::inverter<Real>;
 };
@@ -101,6 +109,7 @@ struct det_grad : detail::families::square_map {
 
 struct cholesky : detail::families::square_map {
   static constexpr std::string_view name = "cholesky";
+  static constexpr bool refuses_matrices = true;
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
   template <class Real>
   using routine = detail::matrices::cholesky_factor<Real>;
@@ -117,10 +126,7 @@ namespace linalg {
 template <detail::tensor_like A, detail::tensor_like B>
 detail::op_expr<op::solve, A, B> solve(A&& a, B&& b, bool left = true,
                                        std::source_location where = std::source_location::current()) {
-  const detail::extents& system = detail::sizes_of(a);
-  const detail::extents& right = detail::sizes_of(b);
-  const bool is_vector = right.size() == 1 || (right.size() + 1 == system.size() &&
-                                               std::equal(right.begin(), right.end(), system.begin()));
+  const bool is_vector = detail::holds_vectors(detail::sizes_of(a), detail::sizes_of(b));
   return detail::apply_matrix_op<op::solve>({left, is_vector}, where, std::forward<A>(a), std::forward<B>(b));
 }
 
@@ -175,17 +181,20 @@ struct derivative<op::solve> {
   static constexpr unsigned reads[] = {reads_operand(0) | reads_result, reads_operand(0)};
   template <class T>
   static void backward(backward_step& step) {
-    const bool left = step.attributes[0] != 0;
-    const bool is_vector = step.attributes[1] != 0;
-    const auto as_matrix = [&](const tensor<T>& x) {
-      return is_vector ? tensor<T>(dyn::unsqueeze(x, -1)) : x;
-    };
-    const tensor<T> by_b = apply_matrix_op<op::solve>({left, is_vector}, {},
+    const tensor<T> by_b = apply_matrix_op<op::solve>({step.attributes[0], step.attributes[1]}, {},
                                                       matrix_transpose(step.operand<T>(0)), step.grad<T>());
     if (step.wants(1)) step.give(1, by_b);
-    if (!step.wants(0)) return;
-    const tensor<T> x = matrix_transpose(as_matrix(step.result<T>()));
-    step.give(0, -(left ? matrix_product(as_matrix(by_b), x) : matrix_product(x, by_b)));
+    if (step.wants(0)) step.give(0, by_matrix(by_b, step.result<T>(), step.attributes));
+  }
+
+  /// The gradient of the matrix, from that of the right side and the solution.
+  template <class T>
+  static tensor<T> by_matrix(const tensor<T>& by_b, const tensor<T>& solution, attribute_values attributes) {
+    const auto as_matrix = [&](const tensor<T>& x) {
+      return attributes[1] != 0 ? tensor<T>(dyn::unsqueeze(x, -1)) : x;
+    };
+    const tensor<T> x = matrix_transpose(as_matrix(solution));
+    return -(attributes[0] != 0 ? matrix_product(as_matrix(by_b), x) : matrix_product(x, by_b));
   }
 };
 
@@ -208,8 +217,13 @@ struct derivative<op::inv> {
   static constexpr unsigned reads[] = {reads_result};
   template <class T>
   static void backward(backward_step& step) {
-    const tensor<T> inverse = matrix_transpose(step.result<T>());
-    step.give(0, -matrix_product(matrix_product(inverse, step.grad<T>()), inverse));
+    step.give(0, of(step.result<T>(), step.grad<T>(), {}));
+  }
+
+  template <class T>
+  static tensor<T> of(const tensor<T>& result, const tensor<T>& g, attribute_values /*none*/) {
+    const tensor<T> inverse = matrix_transpose(result);
+    return -matrix_product(matrix_product(inverse, g), inverse);
   }
 };
 
@@ -273,11 +287,15 @@ struct derivative<op::cholesky> {
   static constexpr unsigned reads[] = {reads_result};
   template <class T>
   static void backward(backward_step& step) {
-    const bool upper = step.attributes[0] != 0;
-    const tensor<T> u = upper ? step.result<T>() : matrix_transpose(step.result<T>());
-    const tensor<T> g = upper ? matrix_transpose(step.grad<T>()) : step.grad<T>();
-    const tensor<T> middle = mirrored_lower(matrix_product(u, g));
-    step.give(0, triangular_solution(u, matrix_transpose(triangular_solution(u, middle, true)), true) * 0.5);
+    step.give(0, of(step.result<T>(), step.grad<T>(), step.attributes));
+  }
+
+  template <class T>
+  static tensor<T> of(const tensor<T>& factor, const tensor<T>& g, attribute_values attributes) {
+    const bool upper = attributes[0] != 0;
+    const tensor<T> u = upper ? factor : matrix_transpose(factor);
+    const tensor<T> middle = mirrored_lower(matrix_product(u, upper ? matrix_transpose(g) : g));
+    return triangular_solution(u, matrix_transpose(triangular_solution(u, middle, true)), true) * 0.5;
   }
 };
 
