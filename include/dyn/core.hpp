@@ -22,6 +22,7 @@
 #include <dyn/backend/loop_program_impl.hpp>
 #include <dyn/backend/lower_impl.hpp>
 #include <dyn/backend/memory_impl.hpp>
+#include <dyn/backend/pack_impl.hpp>
 #include <dyn/backend/plan_impl.hpp>
 #include <dyn/backend/program_impl.hpp>
 #include <dyn/backend/push_views_impl.hpp>
@@ -36,7 +37,6 @@
 #include <dyn/core/storage_impl.hpp>
 #include <dyn/core/symbols_impl.hpp>
 #include <dyn/frozen/custom_op_impl.hpp>
-#include <dyn/frozen/defer_flow_impl.hpp>
 #include <dyn/frozen/executor_impl.hpp>
 #include <dyn/frozen/export_impl.hpp>
 #include <dyn/frozen/freezer_impl.hpp>
@@ -67,6 +67,7 @@
 #include <dyn/trace/call_context_impl.hpp>
 #include <dyn/trace/call_impl.hpp>
 #include <dyn/trace/dispatch_impl.hpp>
+#include <dyn/trace/find_plan_impl.hpp>
 #include <dyn/trace/function_state_impl.hpp>
 #include <dyn/trace/journal_impl.hpp>
 #include <dyn/trace/loans_impl.hpp>
@@ -76,4 +77,7 @@
 #include <dyn/trace/profiler_impl.hpp>
 #include <dyn/trace/record_impl.hpp>
 #include <dyn/trace/recover_impl.hpp>
+#include <dyn/trace/run_at_once_impl.hpp>
+#include <dyn/trace/snapshots_impl.hpp>
 #include <dyn/trace/tape_impl.hpp>
+#include <dyn/trace/undo_impl.hpp>

@@ -25,9 +25,11 @@ DYN_LAZY void accumulate_gradients(gradient_toolbox tools, const tensor_handle& 
 /// Returns whether they are tracked, as they are if gradients are on and `root` has other leaves too.
 DYN_LAZY bool differentiate(gradient_toolbox tools, const any_tensor& root, std::span<any_tensor> targets);
 
-/// The same for several results, given the gradient of each.
+/// The same for several results, given the gradient of each. Unless it is empty, `reached` is told for each
+/// target whether any gradient came to it.
 DYN_LAZY void pull_back(gradient_toolbox tools, std::span<const any_tensor> results,
-                        std::span<const any_tensor> seeds, std::span<any_tensor> targets);
+                        std::span<const any_tensor> seeds, std::span<any_tensor> targets,
+                        std::span<bool> reached = {});
 
 /// Gives `result` a node whose derivative is the user's. `saved` are the tensors that it asked to keep.
 DYN_LAZY void track_custom(any_tensor& result, std::span<const any_tensor> inputs,

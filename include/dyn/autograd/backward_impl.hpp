@@ -40,10 +40,7 @@ DYN_LAZY DYN_CORE void accumulate_gradients(gradient_toolbox tools, const tensor
              false, !retain_graph);
   });
   pass.add_to_leaves();
-  if (retain_graph || node.is_leaf()) return;
-  node.freed = true;
-  for (saved_value& slot : node.values)
-    const auto edge = ref<grad_node>::adopt(std::exchange(slot.source, nullptr));
+  if (!retain_graph && !node.is_leaf()) free_node(node, pass.risky_ops, true);
 }
 
 DYN_LAZY DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& root,
@@ -67,7 +64,8 @@ DYN_LAZY DYN_CORE bool differentiate(gradient_toolbox tools, const any_tensor& r
 }
 
 DYN_LAZY DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_tensor> results,
-                                 std::span<const any_tensor> seeds, std::span<any_tensor> targets) {
+                                 std::span<const any_tensor> seeds, std::span<any_tensor> targets,
+                                 std::span<bool> reached) {
   // The results hang under one scalar, whose derivative hands out the seeds.
   struct seeding final : custom_backward {
     explicit seeding(std::span<const any_tensor> given) : seeds(given) {}
@@ -83,6 +81,7 @@ DYN_LAZY DYN_CORE void pull_back(gradient_toolbox tools, std::span<const any_ten
   const bool tracks =
       (pass.has_other_leaves && (this_thread.modes & mode::no_grad) == 0) || any_tracked(seeds);
   pass.run(root, tracks, !tracks);
+  for (std::size_t k = 0; k < reached.size(); ++k) reached[k] = pass.has_reached(k);
   pass.take_all(targets);
 }
 

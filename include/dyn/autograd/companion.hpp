@@ -24,6 +24,7 @@ struct pass_memory {
   hash_index index;
   list<id> order;                     // of the entries, the latest op first
   std::vector<any_tensor> gradients;  // for each entry
+  std::vector<any_tensor> reached;    // likewise, once a gradient has come with a flag: see `give_if`
   std::vector<waiting_part> parts;
   std::vector<gradient_part> gathered;  // those being assembled
   pass_memory* next_spare = nullptr;
@@ -42,19 +43,26 @@ class autograd_companion final : public tape_companion {
   /// That of the tape that is recording, or null. With `wanted`, it is made if need be.
   static autograd_companion* current(bool wanted = true);
 
+  /// Holds a node until the graph has run. `place` is the tape's node for its result.
+  void watch(grad_node& node, id place) {
+    nodes.push_back(&node);
+    node.refs.fetch_add(1, std::memory_order_relaxed);
+    node.is_watched = true;
+    node.place = place;
+  }
+
+  void drop_unused() override { drop_unused_nodes(); }
   void before_graph() override { settle_nodes(); }
   void after_graph() override { copy_borrowed(); }
-  void undo_lost() noexcept override {
+  void undo_lost(std::size_t ops_done) noexcept override {
     for (grad_node* node : nodes) {
-      if (node == nullptr || node->place == none) continue;
-      if (!node->can_undo())
-        node->is_lost = tape_.nodes[node->place].result->lost;
-      else if (tape_.aliases[node->place].result->lost)
-        std::swap(node->values[0], node->values[2]);
+      if (node->place != none) node->is_lost = tape_.nodes[node->place].result->lost;
+      if (node->freed_after == none || node->freed_after <= ops_done) continue;
+      node->freed = false;
+      node->freed_after = none;
     }
   }
   void clear() noexcept override {
-    if (!tape_.aliases.empty()) drop_old_histories();
     while (!nodes.empty()) drop(nodes.pop_back());
     nodes_made = 0;
   }
@@ -68,15 +76,14 @@ class autograd_companion final : public tape_companion {
  private:
   /// No tape is recording while its graph runs, so the node must be told where to go.
   void drop(grad_node* node) {
+    node->is_watched = false;
+    if (std::exchange(node->freed_after, none) != none) {
+      node->drop_saved();
+      if (node->was_root) node->drop_sources();
+    }
     if (node->refs.fetch_sub(1, std::memory_order_acq_rel) == 1) grad_node::release_chain(node, this);
   }
-  /// Those that were kept to undo an assignment.
-  void drop_old_histories() {
-    for (grad_node* node : nodes) {
-      if (node == nullptr || !node->can_undo()) continue;
-      if (grad_node* const old = node->values.pop_back().source) drop(old);
-    }
-  }
+  void drop_unused_nodes();
   void settle_nodes();
   void recompute_cheap_values();
   void copy_borrowed();

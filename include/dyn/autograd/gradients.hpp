@@ -91,7 +91,8 @@ void tensor<T>::set_grad(const tensor& gradient) const {
                                ", but must have the tensor's, ", sizes()});
   }
   detail::assign(detail::access::whole(leaf.value), detail::own_elements(gradient));
-  if (detail::access::data(leaf.value).pending == nullptr) return leaf.drop_other_shares();
+  if (detail::access::data(leaf.value).pending == nullptr && !detail::may_be_undone())
+    return leaf.drop_other_shares();
   // If the graph fails, every thread's share must come back, so an op empties each of the others.
   leaf.for_each_other_share([](any_tensor& share) {
     detail::assign(detail::access::whole(share), detail::own_elements(dyn::zeros<T>({0})));

@@ -58,8 +58,13 @@ class grad_node final : public history {
   std::uint32_t modes = 0;
   /// Greater than the number of any node that it was computed from.
   std::uint64_t number = 0;
-  /// While its graph has yet to run: the tape's node for its result, or the alias that it may have to undo.
+  /// Whether a graph that has yet to run holds it, and then the tape's node for its result, if there is one.
+  bool is_watched = false;
   id place = none;
+  /// If a late error could undo the backward pass that has freed it, it keeps what it has until the graph has
+  /// run. This is how many ops came before that pass.
+  id freed_after = none;
+  bool was_root = false;  // of that pass
   const op_info* op = nullptr;
   id operand_count = 0, attribute_count = 0;
   list<saved_value> values;  // the operands, the result, and what a custom function saved
@@ -86,6 +91,8 @@ class grad_node final : public history {
   static void save(saved_value& slot, tensor_data& tensor);
   /// Drops the elements that it keeps. If there were any, it is `freed`.
   void drop_saved();
+  /// Lets go of the nodes behind it too, as the root of a backward pass does.
+  void drop_sources();
   /// The elements of one of its values, computed again if need be.
   ref<tensor_data> load(std::size_t slot);
 
@@ -107,11 +114,12 @@ class grad_node final : public history {
   }
   /// Leaves only `value`, for any thread to take.
   void drop_other_shares();
-  /// A share is an empty tensor after `set_grad`, or if a graph failed to compute its first gradient.
+  /// A share that was dropped may still be a tensor of the shape [0], with no buffer.
   bool holds_gradient(const any_tensor& share) const {
     if (!access::handle(share)) return false;
-    const extents& sizes = access::data(share).view.sizes;
-    return volume(sizes) != 0 || same(sizes, sizes_of(values[0]));
+    const tensor_data& data = access::data(share);
+    return volume(data.view.sizes) != 0 ||
+           (same(data.view.sizes, sizes_of(values[0])) && (data.buffer || data.pending != nullptr));
   }
 
   span<const saved_value> operands() const { return values.view(0, operand_count); }
@@ -126,18 +134,10 @@ class grad_node final : public history {
     track_op(applied, in, integers, where, result);
   }
   bool is_leaf() const override { return what == role::leaf; }
-  void prepare_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias) override {
-    if (!is_leaf() && old.past.get() != this) add_undo(old, value, alias);
-  }
-
-  /// Whether `add_undo` made it, and its graph has yet to run. Its last value is the variable's old one.
-  bool can_undo() const { return what == role::target && values.size() == 3; }
 
  private:
   static void track_op(const op_info& op, span<const operand> operands, attribute_values attributes,
                        std::source_location where, tensor_handle& result);
-  /// The tape cannot reach a variable, so it puts a node before the new history that can turn to the old one.
-  static void add_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias);
   void release() override { release_chain(this); }
   const any_tensor& compute_again();
 
@@ -146,23 +146,22 @@ class grad_node final : public history {
   std::atomic<gradient_share*> other_shares_{nullptr};
 };
 
-inline grad_node* node_of(history* past) { return static_cast<grad_node*>(past); }
+inline grad_node* node_of(history* past) { return static_cast<grad_node*>(actual(past)); }
 inline ref<history> as_history(ref<grad_node> node) { return ref<history>::adopt(node.release()); }
 
-/// An argument of a compiled call needs no copy here: it gets one if it is still held when the call ends.
-inline bool user_can_change(const tensor_data& tensor) {
-  return tensor.is_exported() ||
-         (tensor.buffer && tensor.buffer->kind == storage::ownership::borrowed && !tensor.buffer->keeper);
-}
-
-/// The elements of a tensor that is to be kept: untracked, and copied if they are borrowed.
+/// The elements of a tensor that is to be kept: untracked, and copied if they are borrowed. An argument of a
+/// compiled call needs no copy here: it gets one if it is still held when the call ends.
 inline ref<tensor_data> own_elements(const any_tensor& value) {
   tensor_data& data = access::data(value);
-  return user_can_change(data) ? copy_of(data) : ref<tensor_data>::share(&data);
+  return data.is_borrowed() ? copy_of(data) : ref<tensor_data>::share(&data);
 }
 
 /// Lets the tape that is recording see a finished node before its graph runs.
 void watch_node(grad_node& node, const tensor_data& result);
+
+/// Frees what a node has saved, once a backward pass has run it. `risky_ops` is that of the tape when the
+/// pass began.
+void free_node(grad_node& node, std::size_t risky_ops, bool is_root);
 
 /// Makes the handle a new leaf, or a target of `dyn::grad` that passes gradients on to its old history.
 void start_history(tensor_handle& handle, dtype type, grad_node::role what);

@@ -20,7 +20,7 @@ DYN_CORE ref<grad_node> grad_node::make(role what) {
   auto node = ref<grad_node>::adopt(reuses ? pool->spare_nodes.pop_back() : new grad_node);
   node->refs.store(1, std::memory_order_relaxed);
   node->what = what;
-  node->can_redo = node->freed = node->is_lost = false;
+  node->can_redo = node->freed = node->is_lost = node->was_root = false;
   node->is_frozen = active_freezer() != nullptr;
   node->modes = this_thread.modes & mode::autocast;
   node->number = ++this_thread.last_history;
@@ -63,7 +63,7 @@ DYN_CORE saved_value& grad_node::add(const tensor_data& tensor, history* source)
   saved_value& added = values[values.push_back(slot)];
   added.source = ref<grad_node>::share(node_of(source)).release();
   // The source may come from another thread, which counts for itself.
-  if (source != nullptr && added.source->number >= number)
+  if (added.source != nullptr && added.source->number >= number)
     this_thread.last_history = number = added.source->number + 1;
   return added;
 }
@@ -73,7 +73,7 @@ DYN_CORE void grad_node::add_scalar(std::uint64_t bits, dtype type) {
 }
 
 DYN_CORE void grad_node::save(saved_value& slot, tensor_data& tensor) {
-  const bool copies = user_can_change(tensor);
+  const bool copies = tensor.is_borrowed();
   ref<tensor_data> kept = copies ? copy_of(tensor) : ref<tensor_data>::share(&tensor);
   if (copies) this_thread.bytes_copied += kept->buffer->capacity;
   const auto replaced = ref<tensor_data>::adopt(std::exchange(slot.data, kept.release()));
@@ -89,12 +89,31 @@ DYN_CORE void grad_node::drop_saved() {
   custom = nullptr;
 }
 
+DYN_CORE void grad_node::drop_sources() {
+  freed = true;
+  for (saved_value& slot : values)
+    const auto edge = ref<grad_node>::adopt(std::exchange(slot.source, nullptr));
+}
+
 DYN_CORE void watch_node(grad_node& node, const tensor_data& result) {
   autograd_companion* companion = autograd_companion::current();
   if (companion == nullptr || this_thread.recording->nodes.empty()) return;
-  node.place = result.pending == this_thread.recording ? result.node : none;
-  companion->nodes.push_back(&node);
-  node.refs.fetch_add(1, std::memory_order_relaxed);
+  companion->watch(node, result.pending == this_thread.recording ? result.node : none);
+}
+
+DYN_CORE void free_node(grad_node& node, std::size_t risky_ops, bool is_root) {
+  // A node from the last risky op on would not exist if any of them failed.
+  const bool may_be_needed_again = risky_ops != 0 && may_be_undone() &&
+                                   (!node.is_watched || node.place == none || node.place + 1 < risky_ops);
+  if (!may_be_needed_again) return is_root ? node.drop_sources() : node.drop_saved();
+  const bool has_saved = node.custom || any_of(node.values, [](const saved_value& slot) {
+                           return slot.data != nullptr || slot.redo != nullptr;
+                         });
+  if (!has_saved && !is_root) return;
+  if (!node.is_watched) autograd_companion::current()->watch(node, none);
+  node.freed = true;
+  node.was_root = is_root;
+  node.freed_after = static_cast<id>(this_thread.recording->nodes.size());
 }
 
 DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operands,
@@ -109,7 +128,7 @@ DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operand
   const bool keeps_all = node->can_redo || (op.derivative == nullptr && op.kind == op_kind::composite);
   unsigned reads = 0;
   for (std::size_t k = 0; op.derivative != nullptr && k < std::min(operands.size(), max_typed_operands); ++k)
-    reads |= operands[k].past != nullptr ? op.derivative->reads[k] : 0;
+    reads |= actual(operands[k].past) != nullptr ? op.derivative->reads[k] : 0;
   // Saving comes first, since an op may overwrite an operand that nobody else holds.
   for (std::size_t k = 0; k < operands.size(); ++k) {
     const operand& in = operands[k];
@@ -133,18 +152,6 @@ DYN_CORE void grad_node::track_op(const op_info& op, span<const operand> operand
   result.past = as_history(std::move(node));
 }
 
-DYN_CORE void grad_node::add_undo(const tensor_handle& old, tensor_handle& value, std::size_t alias) {
-  if (autograd_companion::current() == nullptr) return;
-  ref<grad_node> node = make(role::target);
-  node->operand_count = 1;
-  node->add(*value.data, value.past.get());
-  node->add(*value.data, nullptr);
-  node->add(old.data ? *old.data : empty_tensor(value.data->type), old.past.get());
-  watch_node(*node, *value.data);
-  node->place = static_cast<id>(alias);
-  value.past = as_history(std::move(node));
-}
-
 DYN_CORE void start_history(tensor_handle& handle, dtype type, grad_node::role what) {
   if (!handle.data) handle.data = ref<tensor_data>::share(&empty_tensor(type));
   ref<grad_node> node = grad_node::make(what);
@@ -153,7 +160,10 @@ DYN_CORE void start_history(tensor_handle& handle, dtype type, grad_node::role w
     node->add(*handle.data, (this_thread.modes & mode::no_grad) == 0 ? handle.past.get() : nullptr);
   }
   node->add(*handle.data, nullptr);
-  handle.past = as_history(std::move(node));
+  if (what == grad_node::role::leaf && may_be_undone())
+    assign(handle, {handle.data, as_history(std::move(node))});
+  else
+    handle.past = as_history(std::move(node));
 }
 
 DYN_CORE any_tensor& grad_node::own_share() {
@@ -178,6 +188,10 @@ DYN_CORE void grad_node::drop_other_shares() {
 }
 
 DYN_CORE void drop_gradient(grad_node& leaf) {
+  if (may_be_undone()) {
+    assign(access::whole(leaf.value), {});
+    return leaf.for_each_other_share([](any_tensor& share) { assign(access::whole(share), {}); });
+  }
   leaf.drop_other_shares();
   ref<tensor_data> old = std::move(access::handle(leaf.value));
   if (old && this_thread.recording != nullptr) this_thread.recording->recycle(old.release());

@@ -52,23 +52,31 @@ class backward_pass final : backward_step {
     tracks_ = tracks;
     const scoped_value<std::uint64_t> no_checkpoint(this_thread.checkpoint_start, 0);
     for (const id at : m_.order) {
+      if (flags_ != nullptr) flag_ = {};
       if (m_.entries[at].last_part != none) add_parts(at);
       node_ = m_.entries[at].node;
       if (at < target_count_ || node_->what == role::leaf) continue;
       if (m_.entries[at].needed && is_set(m_.gradients[at])) {
         gradient_ = std::exchange(m_.gradients[at], {});
+        if (flags_ != nullptr) flag_ = std::exchange(m_.reached[at], {});
         attributes = node_->attributes();
         const scoped_value as_forward(this_thread.modes, node_->modes | (tracks ? 0 : mode::no_grad));
         run_node();
       }
       if (node_->can_redo) node_->value = {};
-      if (frees && m_.entries[at].needed) node_->drop_saved();
+      if (frees && m_.entries[at].needed) free_node(*node_, risky_ops, false);
     }
-    gradient_ = {};
+    gradient_ = flag_ = {};
   }
 
+  bool has_reached(std::size_t target) const { return is_set(m_.gradients[target]); }
   /// A target's gradient, which is not set if none reached it.
-  any_tensor take(std::size_t target) { return std::move(m_.gradients[target]); }
+  any_tensor take(std::size_t target) {
+    any_tensor& total = m_.gradients[target];
+    if (flags_ == nullptr || !is_set(total)) return std::move(total);
+    const scoped_value modes(this_thread.modes, tracks_ ? 0 : mode::no_grad);
+    return masked(m_.reached[target], std::move(total));
+  }
 
   /// Replaces each target with its gradient, which is zeros if none reached it.
   void take_all(std::span<any_tensor> targets) {
@@ -84,13 +92,6 @@ class backward_pass final : backward_step {
       any_tensor& share = node.own_share();
       any_tensor total =
           node.holds_gradient(share) ? sum_of(share, m_.gradients[at]) : std::move(m_.gradients[at]);
-      // A failed graph undoes only what it was to compute, and the caller's own gradient exists already.
-      if (const tape* recording = this_thread.recording;
-          recording != nullptr && recording->can_fail && access::data(total).pending == nullptr) {
-        const extents sizes = access::data(total).view.sizes;
-        const op_info& same_again = *ops_for(tools_, total.dtype()).expand;
-        total = apply_to(same_again, std::move(total), {sizes.begin(), sizes.size()});
-      }
       ref<tensor_data> kept = own_elements(std::exchange(total, {}));
       assign(access::whole(share), std::move(kept));
     }
@@ -98,6 +99,8 @@ class backward_pass final : backward_step {
 
   bool has_other_leaves = false;
   std::shared_ptr<function_state> origin;
+  /// Those of the tape before this pass, whose own ops only use again what the forward pass has checked.
+  const std::size_t risky_ops = this_thread.recording != nullptr ? this_thread.recording->risky_ops : 0;
 
  private:
   struct give_back {
@@ -106,6 +109,7 @@ class backward_pass final : backward_step {
       memory->index.clear();
       memory->order.clear();
       memory->gradients.clear();
+      memory->reached.clear();
       memory->parts.clear();
       memory->gathered.clear();
       autograd_companion* pool = autograd_companion::current(false);
@@ -172,7 +176,6 @@ class backward_pass final : backward_step {
   }
 
   void run_node() {
-    // Not fitted to its stated sizes, which are stale once an assignment has been undone.
     if (node_->what == role::target) return wants(0) ? add(find(node_->values[0].source), gradient_) : void();
     if (node_->what == role::custom) {
       std::vector<any_tensor> kept;
@@ -241,18 +244,51 @@ class backward_pass final : backward_step {
 
   void add(id at, any_tensor gradient) {
     any_tensor& total = m_.gradients[at];
-    total = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
+    if (flags_ != nullptr) join_flags(m_.reached[at], total, gradient);
+    any_tensor sum = is_set(total) ? sum_of(total, gradient) : std::move(gradient);
+    access::whole(total) = std::move(access::whole(sum));
+  }
+
+  void give_if(const any_tensor& flag, const flag_ops& ops, std::size_t k, any_tensor gradient) override {
+    flags_ = &ops;
+    m_.reached.resize(m_.entries.size());
+    const any_tensor own = std::exchange(flag_, is_set(flag_) ? ops.both(flag_, flag) : flag);
+    give(k, std::move(gradient));
+    flag_ = own;
+  }
+
+  any_tensor masked(const any_tensor& flag, any_tensor gradient) const {
+    if (!is_set(flag)) return gradient;
+    const dtype type = gradient.dtype();
+    if (type != dtype::float64) gradient = convert_floating(tools_, std::move(gradient), dtype::float32);
+    return convert_floating(tools_, flags_->zeros_unless(flag, std::move(gradient)), type);
+  }
+
+  /// Prepares to add `gradient`, which is under `flag_`, to `total`, which is under `known`.
+  void join_flags(any_tensor& known, any_tensor& total, any_tensor& gradient) const {
+    if (!is_set(total)) {
+      known = flag_;
+    } else if (access::handle(known).get() != access::handle(flag_).get()) {
+      total = masked(known, std::move(total));
+      gradient = masked(flag_, std::move(gradient));
+      known = is_set(known) && is_set(flag_) ? flags_->either(known, flag_) : any_tensor();
+    }
   }
 
   void give_part(any_tensor gradient, part_assembler assemble) override {
     if (!wants(0)) return;
     const id at = find(node_->values[0].source);
     pass_memory::entry& entry = m_.entries[at];
+    if (is_set(flag_) && entry.last_part != none) {
+      const any_tensor own = std::exchange(flag_, {});
+      add_parts(at);
+      flag_ = own;
+    }
     entry.part_volume += volume(access::data(gradient).view.sizes);
     m_.parts.push_back({{std::move(gradient), attributes}, entry.last_part, node_, assemble});
     entry.last_part = static_cast<id>(m_.parts.size() - 1);
-    // Parts that overlap could otherwise hold any amount of memory.
-    if (entry.part_volume >= volume(sizes(0))) add_parts(at);
+    // Parts that overlap could otherwise hold any amount of memory. One that has a flag goes alone.
+    if (entry.part_volume >= volume(sizes(0)) || is_set(flag_)) add_parts(at);
   }
 
   void add_parts(id at) {
@@ -280,6 +316,8 @@ class backward_pass final : backward_step {
   bool leaves_gradients_ = (this_thread.modes & mode::keeps_copies) != 0;
   grad_node* node_ = nullptr;  // whose derivative is running
   any_tensor gradient_;        // of its result
+  any_tensor flag_;            // of that gradient, if it has one
+  const flag_ops* flags_ = nullptr;
 };
 
 }  // namespace dyn::detail

@@ -12,12 +12,15 @@ namespace dyn::detail {
 /// Cycles for each packet that cost less than a trip through memory. A view counts as one.
 inline constexpr std::uint32_t most_recomputed_cycles = 32;
 
-DYN_CORE void autograd_companion::settle_nodes() {
+DYN_CORE void autograd_companion::drop_unused_nodes() {
   // The latest come first, so that a node which only unused ones held is seen to be unused in its turn.
   for (std::size_t k = nodes.size(); k-- > 0;) {
     if (holders(*nodes[k]) == 1) drop(std::exchange(nodes[k], nullptr));
   }
   nodes.truncate(static_cast<std::size_t>(std::remove(nodes.begin(), nodes.end(), nullptr) - nodes.begin()));
+}
+
+DYN_CORE void autograd_companion::settle_nodes() {
   bool saves = false;
   for (grad_node* node : nodes) {
     if (function_state& function = tape_.context->function(); function.compiles_backward)
@@ -91,11 +94,11 @@ DYN_CORE void autograd_companion::recompute_cheap_values() {
   }
 }
 
-/// A saved view turns out to read borrowed memory only once its graph has run.
+/// A composite can turn out to be a view of borrowed memory, once its graph has run.
 DYN_CORE void autograd_companion::copy_borrowed() {
   for (grad_node* node : nodes) {
     for (saved_value& slot : node->values) {
-      if (slot.data != nullptr && user_can_change(*slot.data)) grad_node::save(slot, *slot.data);
+      if (slot.data != nullptr && slot.data->is_borrowed()) grad_node::save(slot, *slot.data);
     }
   }
 }

@@ -19,6 +19,7 @@ struct plan_variables {
   list<sym_int> sizes;
   list<id> temporaries;  // if any of them has a symbolic size
   list<id> placed;       // the buffers, other than inputs, whose addresses or values each call sets
+  list<id> guests;       // the temporaries that lie in outputs
 };
 
 struct bound_step {
@@ -39,6 +40,7 @@ class static_memory {
   virtual ~static_memory() = default;
   /// Memory for an output buffer of the plan: some that the caller has dropped, if there is any.
   virtual ref<storage> result(id buffer, std::size_t bytes) = 0;
+  virtual void give_back_unneeded() = 0;
 
   workspace arena;
 };
@@ -49,16 +51,22 @@ struct binding final : plan_state {
     if (!is_valid || !variables.sizes.empty() || !variables.temporaries.empty())
       bind(plan, variables, value_of);
   }
-  /// Gives each temporary its address.
+  void give_back_unneeded() override {
+    if (own) DYN_VIRTUAL(own, static_memory::give_back_unneeded)();
+  }
+  /// Gives each temporary in the workspace its address.
   void place_temporaries(const fused_layout& plan, std::byte* memory);
+  /// Lets the system take back the parts of the workspace, of `bytes` in all, that hold nothing before a
+  /// step.
+  void discard_unused(const fused_layout& plan, id step, size_values value_of, std::size_t bytes) const;
 
   bool is_valid = false;
   list<std::int64_t> watched;  // the value of each of the variables' sizes
   std::vector<bound_step> steps;
   list<std::size_t> slot_offsets;  // and the total after them
   list<std::byte*> addresses;
-  const std::byte* base = nullptr;  // of the temporaries in `addresses`
-  list<std::int64_t> cells;         // the values of size buffers
+  std::byte* base = nullptr;  // of the temporaries in `addresses`
+  list<std::int64_t> cells;   // the values of size buffers
   list<stream_start> starts;
   list<storage*> homes;  // of output buffers during a call; each is a reference
   list<std::uint8_t> taken;

@@ -33,10 +33,11 @@ DYN_COLD plan_variables::plan_variables(const fused_layout& plan) {
     if (buffer.where == place::scalar || buffer.where == place::size || buffer.where == place::output)
       placed.push_back(index);
     if (buffer.where != place::temporary) continue;
+    if (buffer.host != none) guests.push_back(index);
     temporaries.push_back(index);
     slots_vary = slots_vary || buffer.elements.is_symbolic();
   }
-  if (!slots_vary) temporaries.clear();
+  if (!slots_vary || plan.is_packed) temporaries.clear();
 }
 
 DYN_CORE void measure_loop(const plan_step& step, size_values value_of, loop_sizes& sizes) {
@@ -110,7 +111,10 @@ DYN_CORE void binding::bind(const fused_layout& plan, const plan_variables& vari
     const plan_buffer& buffer = plan.buffers[index];
     return bytes_of(buffer, value_of) <= slot_offsets[buffer.index + 1] - slot_offsets[buffer.index];
   };
-  if (is_new || !std::all_of(variables.temporaries.begin(), variables.temporaries.end(), fits)) {
+  if (is_new && plan.is_packed) {
+    slot_offsets.assign(1, plan.packed_bytes);
+    place_temporaries(plan, nullptr);
+  } else if (is_new || !std::all_of(variables.temporaries.begin(), variables.temporaries.end(), fits)) {
     slot_offsets.assign(plan.slot_count + 1, 0);
     for (const plan_buffer& buffer : plan.buffers) {
       if (buffer.where != plan_buffer::place::temporary) continue;
@@ -127,8 +131,29 @@ DYN_CORE void binding::place_temporaries(const fused_layout& plan, std::byte* me
   base = memory;
   for (id index = 0; index < plan.buffers.size(); ++index) {
     const plan_buffer& buffer = plan.buffers[index];
-    if (buffer.where == plan_buffer::place::temporary)
-      addresses[index] = memory != nullptr ? memory + slot_offsets[buffer.index] : nullptr;
+    if (buffer.where != plan_buffer::place::temporary || buffer.host != none) continue;
+    addresses[index] =
+        memory == nullptr ? nullptr : memory + (plan.is_packed ? buffer.offset : slot_offsets[buffer.index]);
+  }
+}
+
+DYN_COLD void binding::discard_unused(const fused_layout& plan, id step, size_values value_of,
+                                      std::size_t bytes) const {
+  // Outputs have been written by now, so nothing may be allocated, not even to sort the temporaries.
+  for (std::byte* free = base; free != base + bytes;) {
+    std::byte *used = base + bytes, *after = used;
+    for (id index = 0; index < plan.buffers.size(); ++index) {
+      const plan_buffer& buffer = plan.buffers[index];
+      if (buffer.where != plan_buffer::place::temporary || buffer.host != none || buffer.first_step >= step ||
+          buffer.last_step < step)
+        continue;
+      std::byte* const end = addresses[index] + bytes_of(buffer, value_of);
+      if (end <= free || addresses[index] >= used) continue;
+      used = std::max(addresses[index], free);
+      after = end;
+    }
+    discard_pages(free, used);
+    free = after;
   }
 }
 

@@ -12,8 +12,8 @@ struct operand {
     std::uint64_t bits = 0;   // a scalar, in its first bytes
     tensor_handle* consumed;  // the handle of a temporary, which is emptied once the op has succeeded
   };
-  bool expiring = false;  // the caller has no more use for the tensor's elements
-  history* past = nullptr;
+  bool expiring = false;    // the caller has no more use for the tensor's elements
+  history* past = nullptr;  // to be read with `actual`
 };
 
 /// A tensor that its holder still needs, with its history.

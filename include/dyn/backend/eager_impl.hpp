@@ -62,7 +62,7 @@ class eager_op {
       return scalar_tensor(dtype::int64, static_cast<std::uint64_t>(attributes_[0].value()));
     operand promoted[max_typed_operands];
     ref<tensor_data> casts[max_typed_operands];
-    if (in_.size() <= max_typed_operands) {
+    if (in_.size() <= max_typed_operands && !widens_in_tiles()) {
       for (std::size_t k = 0; k < in_.size(); ++k) {
         promoted[k] = in_[k];
         if (op_.promote[k] == nullptr) continue;
@@ -86,6 +86,13 @@ class eager_op {
   }
 
  private:
+  /// A reduction casts its operand a tile at a time, and so never stores the wider elements.
+  bool widens_in_tiles() const {
+    const op_info* const cast = op_.promote[0];
+    return op_.kind == op_kind::reduction && cast != nullptr && cast->promote[0] == nullptr &&
+           cast->demote == nullptr;
+  }
+
   /// An operand's elements, repeated to fill `sizes`.
   array_ref broadcast(std::size_t k, const extents& sizes) const {
     const tensor_data* tensor = in_[k].tensor;
@@ -153,7 +160,7 @@ class eager_op {
   }
 
   static void finish(loop_runner& loop, loop_body::op op, const array_ref& out) {
-    op.operand_count = static_cast<id>(loop.body.operands.size());
+    op.operand_count = static_cast<id>(loop.body.operands.size()) - op.first_operand;
     op.axes = first_dims(out.sizes.size());
     op.item_size = static_cast<std::uint32_t>(element_size(out.type));
     op.store = loop.add_stream(out);
@@ -171,7 +178,16 @@ class eager_op {
     loop_runner loop;
     loop.begin(in_[0].tensor->elements().sizes);
     loop.body.operands.push_back({loop.add_stream(in_[0].tensor->elements()), true});
-    finish(loop, {.fold = op_.fold, .reduced = reduced}, out);
+    if (widens_in_tiles()) {
+      const id widened =
+          loop.body.ops.push_back({.kernel = op_.promote[0]->kernel,
+                                   .operand_count = 1,
+                                   .axes = first_dims(from.rank()),
+                                   .item_size = static_cast<std::uint32_t>(element_size(op_.computed)),
+                                   .used = true});
+      loop.body.operands.push_back({widened, false});
+    }
+    finish(loop, {.fold = op_.fold, .first_operand = widens_in_tiles() ? 1U : 0U, .reduced = reduced}, out);
     if (attributes_[1] == 0) result->view = without_dims(result->view, reduced);
     return result;
   }

@@ -20,12 +20,14 @@ DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) 
   if (settings.choose_kernels != nullptr) settings.choose_kernels(settings, g, plan);
   fuse_epilogues(plan);
   plan_memory(plan);
+  pack_temporaries(plan);
   if (settings.finish != nullptr) settings.finish(settings, g, plan);
   return plan;
 }
 
 class fused_plan final : public plan {
   using place = plan_buffer::place;
+  static constexpr std::size_t discard_period = std::size_t{32} << 20;
 
  public:
   [[gnu::cold]] fused_plan(const graph& g, const plan_settings& settings)
@@ -46,8 +48,8 @@ class fused_plan final : public plan {
     for (bound_step* ready = bound.steps.data(); const plan_step& step : plan_.steps)
       scratch_bytes = std::max(scratch_bytes, choose_threads(step, *ready++, value_of));
     const std::size_t slot_bytes = bound.slot_offsets.back();
-    std::byte* const memory =
-        (bound.own ? bound.own->arena : *call.memory).reserve(slot_bytes + scratch_bytes);
+    workspace& arena = bound.own ? bound.own->arena : *call.memory;
+    std::byte* const memory = arena.reserve(slot_bytes + scratch_bytes);
     if (memory != bound.base) bound.place_temporaries(plan_, memory);
     struct release_homes {
       const list<id>& placed;
@@ -60,7 +62,11 @@ class fused_plan final : public plan {
     } const cleanup{variables_.placed, bound.homes.data()};
     find_addresses(call, bound);
 
+    const bool may_discard = arena.capacity() > 2 * discard_period && memory != nullptr;
+    std::size_t new_bytes = 0;
     for (bound_step* ready = bound.steps.data(); const plan_step& step : plan_.steps) {
+      if (may_discard) [[unlikely]]
+        make_way_for_outputs(step, call, bound, arena.capacity(), new_bytes);
       const std::int64_t start = this_thread.listener != nullptr ? now() : 0;
       run_step(plan_, step, *ready++, call, bound, memory + slot_bytes);
       if (start != 0) report_step(step, value_of, start);
@@ -95,6 +101,23 @@ class fused_plan final : public plan {
     DYN_VIRTUAL(this_thread.listener, kernel_listener::on_kernel)(run);
   }
 
+  /// The plain function frees its temporaries before it makes later results. So as a call writes to memory
+  /// that it has just allocated, a large workspace gives up the pages that it is not using.
+  [[gnu::noinline]] void make_way_for_outputs(const plan_step& step, const frame& call, const binding& bound,
+                                              std::size_t workspace_bytes, std::size_t& new_bytes) const {
+    constexpr std::size_t most_buffers = 4096;  // the search for unused pages takes time for each pair
+    const auto number = static_cast<id>(&step - plan_.steps.data());
+    for (const plan_array& array : step.arrays) {
+      const plan_buffer& buffer = plan_.buffers[array.buffer];
+      const storage* const home = buffer.where == place::output ? bound.homes[array.buffer] : nullptr;
+      if (home != nullptr && buffer.first_step == number && holders(*home) == 1 && !home->keeper)
+        new_bytes += home->capacity;
+    }
+    if (new_bytes < discard_period || plan_.buffers.size() > most_buffers) return;
+    new_bytes = 0;
+    bound.discard_unused(plan_, number, call.value_of, workspace_bytes);
+  }
+
   void find_addresses(frame& call, binding& bound) const {
     std::byte** const addresses = bound.addresses.data();
     for (std::size_t index = 0; index < call.inputs.size(); ++index) {
@@ -113,6 +136,8 @@ class fused_plan final : public plan {
         addresses[index] = reinterpret_cast<std::byte*>(&bound.cells[index]);
       }
     }
+    for (const id index : variables_.guests)
+      addresses[index] = addresses[plan_.buffers[index].host] + plan_.buffers[index].offset;
   }
 
   void give_elements(tensor_data& result, const plan_array& output, const frame& call, binding& bound) const {
@@ -145,7 +170,7 @@ class fused_plan final : public plan {
     }
     const std::size_t needed = bytes_of(buffer, call.value_of);
     ref<storage>* spare = output != nullptr ? output->spare : nullptr;
-    const bool reuses = spare != nullptr && *spare && holders(**spare) == 1 && (*spare)->capacity >= needed;
+    const bool reuses = spare != nullptr && *spare && (*spare)->can_be_reused(needed);
     ref<storage> home = reuses      ? *spare
                         : bound.own ? DYN_VIRTUAL(bound.own, static_memory::result)(index, needed)
                                     : storage::allocate(needed);
@@ -168,7 +193,8 @@ class fused_plan final : public plan {
       if (!tensor.is_foreign() || !may_overlap(tensor.elements(), target)) continue;
       const bool in_place = bound.addresses[input] == target.data &&
                             std::find(donors.begin(), donors.end(), input) != donors.end();
-      const bool done_with = plan_.buffers[input].last_step < buffer.first_step;
+      const bool done_with =
+          plan_.buffers[input].last_step < std::min(buffer.first_step, buffer.first_guest_step);
       if (!tensor.is_lent() || !(in_place || done_with)) return false;
     }
     return true;

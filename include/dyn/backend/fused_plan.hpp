@@ -25,6 +25,11 @@ struct plan_buffer {
   id first_step = none, last_step = 0;
   /// Inputs whose memory it can take: they lie as it does, and each element is read before it is written.
   id first_donor = 0, donor_count = 0;
+  id overwrites = none;  // for a temporary, the earlier one whose memory it takes in the same way
+  /// In a packed plan, a temporary lies this many bytes into the workspace, or into the output `host`.
+  std::size_t offset = 0;
+  id host = none;
+  id first_guest_step = none;  // of an output that is a host
 };
 
 /// Part of a buffer. In a loop, its dimensions are the loop's axes.
@@ -64,6 +69,8 @@ struct fused_layout {
   list<plan_array> outputs;
   list<id> donors;
   std::size_t slot_count = 0;
+  bool is_packed = false;  // its temporaries have offsets, and do not use the slots
+  std::size_t packed_bytes = 0;
   id first_safe_step = 0;  // no step from here on can throw
 };
 
@@ -75,5 +82,8 @@ void fuse_epilogues(fused_layout& plan);
 
 /// Shares workspace slots among temporaries, and finds the inputs that each output may overwrite.
 void plan_memory(fused_layout& plan);
+
+/// Where the sizes are fixed, fits the temporaries closely together, and into outputs that are written later.
+void pack_temporaries(fused_layout& plan);
 
 }  // namespace dyn::detail

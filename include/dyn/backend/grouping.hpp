@@ -19,6 +19,8 @@ struct fusion_rules {
   std::int64_t most_covered_rows = 64;
   /// The most instructions in a loop that takes in others only because they have its sizes.
   std::uint32_t most_siblings = 256;
+  /// The most memory that may stay in use at one time because ops wait to join a later loop.
+  std::int64_t most_waiting_bytes = std::int64_t{8} << 20;
   /// Loops are not cut into tiles. In return, all the reductions of one loop fold the same axes, and keep all
   /// the others.
   bool reduces_whole_rows = false;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <dyn/backend/grouping.hpp>
+#include <dyn/backend/waiting_budget.hpp>
 
 namespace dyn::detail {
 
@@ -36,6 +37,11 @@ class grouper {
   [[gnu::cold]] grouping run() && {
     for (const reading& output : p_.outputs) facts_[output.source].is_output = true;
     for (id index = 0; index < p_.code.size(); ++index) estimate(index);
+    for (id index = 0; index < p_.code.size(); ++index) {
+      const facts& about = facts_[index];
+      if (!about.is_output)
+        waiting_.estimate(index, about.reader_count > 1 && about.cycles > rules_.cheap_cycles);
+    }
     for (id index = static_cast<id>(p_.code.size()); index-- > 0;) {
       const instruction& i = p_.code[index];
       const facts& about = facts_[i.what == role::piece ? i.target : index];
@@ -72,6 +78,11 @@ class grouper {
       about.cycles += recomputed ? source.cycles : 0;
       about.full_reads += recomputed ? source.full_reads : 1;
     }
+  }
+
+  id add_group(const group& fresh, id index) {
+    waiting_.note_group(index);
+    return g_.groups.push_back(fresh);
   }
 
   /// The first group in which `index` can run without reading something that is overwritten by then.
@@ -121,7 +132,7 @@ class grouper {
                                                              : "it is read with its dimensions in two orders";
       }
       from_tiles = from_tiles && problem == nullptr && wish.group >= first_allowed(index) &&
-                   has_room(wish.group, index);
+                   has_room(wish.group, index) && waiting_.allows(index, wish.group);
       if (count <= most_copies &&
           std::none_of(wishes, wishes + count, [&](const placement& w) { return equal(w, wish); })) {
         wishes[count++] = wish;
@@ -141,8 +152,9 @@ class grouper {
       obstacle = first_reader < first_allowed(index)
                      ? "it reads a tensor that is overwritten before its reader runs"
                  : !has_room(first_reader, index) ? "its reader's kernel has no room for more arguments"
-                 : i.what == role::reduce         ? admit_reduction(i, place)
-                                                  : admit_map(index, place);
+                 : !waiting_.allows(index, first_reader) ? "its operands would stay in memory for too long"
+                 : i.what == role::reduce                ? admit_reduction(i, place)
+                                                         : admit_map(index, place);
     }
     const bool joins = first_reader != none && obstacle == nullptr;
     const id added = add_member(index, joins ? place : sibling_or_new(index, first_reader + 1));
@@ -290,12 +302,12 @@ class grouper {
     for (id at = first; at < place.group; ++at) {
       const group& loop = g_.groups[at];
       if (loop.is_loop && loop.size < rules_.most_siblings && loop.inner == fresh.inner &&
-          same(loop.axes, fresh.axes) && has_room(at, index) &&
+          same(loop.axes, fresh.axes) && has_room(at, index) && waiting_.allows(index, at) &&
           (!rules_.reduces_whole_rows || reduced == 0 || loop.reduced == 0 || loop.reduced == reduced)) {
         return {at, place.axes};
       }
     }
-    g_.groups.push_back(fresh);
+    add_group(fresh, index);
     return place;
   }
 
@@ -317,7 +329,7 @@ class grouper {
   [[gnu::cold]] void place_alone(id index) {
     const instruction& i = p_.code[index];
     if (i.what == role::assemble && i.operand_count == 0) return;  // its pieces do all the work
-    const id alone = g_.groups.push_back({.axes = {}, .is_loop = false});
+    const id alone = add_group({.axes = {}, .is_loop = false}, index);
     g_.members[add_member(index, {alone, {}})].stored = i.what != role::check;
     // Earlier readers of the old elements must run before they are overwritten.
     if (i.what == role::assemble) facts_[p_.operands[i.first_operand].source].not_before = alone + 1;
@@ -336,6 +348,7 @@ class grouper {
     const id added =
         g_.members.push_back({index, place.group, place.axes, span_of(place.axes),
                               static_cast<id>(g_.operands.size()), i.operand_count, loop.first, i.kernel()});
+    waiting_.note_member(index, place.group);
     loop.first = added;
     ++loop.size;
     loop.reduced |= reduced_axes(i, place.axes);
@@ -358,6 +371,7 @@ class grouper {
   grouping g_;
   list<facts> facts_;
   list<use> uses_;
+  waiting_budget waiting_{p_, rules_.most_waiting_bytes};
 };
 
 DYN_COLD grouping make_groups(const program& p, const fusion_rules& rules, span<const reuse> asked) {

@@ -1,4 +1,4 @@
-// The memory plan: which temporaries share a slot, and which inputs an output may overwrite.
+// The memory plan: which temporaries share a slot, and which operands a result may overwrite.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +37,7 @@ class memory_planner {
     for (id step = 0; step < plan_.steps.size(); ++step) {
       const plan_step& next = plan_.steps[step];
       const bool may_overwrite = step >= plan_.first_safe_step;
-      if (may_overwrite && !next.body.ops.empty()) find_loop_donors(step);
+      if (!next.body.ops.empty()) find_loop_donors(step, may_overwrite);
       if (next.has_epilogue()) run_epilogue_in_place(step);
       if (may_overwrite && next.what != role::map) find_result_donors(step);
       for (const plan_array& array : next.arrays) take_slot(plan_.buffers[array.buffer]);
@@ -53,6 +53,7 @@ class memory_planner {
   /// The smallest free slot that is big enough, or else the biggest.
   [[gnu::cold]] void take_slot(plan_buffer& buffer) {
     if (buffer.where != place::temporary || buffer.index != none) return;
+    if (buffer.overwrites != none) return void(buffer.index = plan_.buffers[buffer.overwrites].index);
     const std::int64_t needed = bytes(buffer);
     const auto badness = [&](id slot) {
       return slot_bytes_[slot] >= needed ? slot_bytes_[slot] - needed : max_elements * 16 - slot_bytes_[slot];
@@ -69,7 +70,7 @@ class memory_planner {
   void release(id index, id step) {
     const plan_buffer& buffer = plan_.buffers[index];
     if (buffer.last_step != step || std::exchange(released_[index], 1) != 0) return;
-    if (buffer.where == place::temporary) free_slots_.push_back(buffer.index);
+    if (buffer.where == place::temporary && overwritten_[index] == 0) free_slots_.push_back(buffer.index);
     if (buffer.where == place::input) dead_inputs_.push_back(index);
   }
 
@@ -131,11 +132,12 @@ class memory_planner {
       const loop_body::op& writer = body.ops[op];
       if (writer.store != none && writer.kernel != nullptr) {
         const plan_array& written = next.arrays[writer.store];
-        const plan_buffer& home = plan_.buffers[written.buffer];
+        plan_buffer& home = plan_.buffers[written.buffer];
         // Updating an input in place saves more, and the raw result would overwrite that too early.
         if (home.first_step == step && home.type == raw.type && same(written.view, lead.view) &&
             same(home.elements, product(next.axes)) &&
             !any_of(plan_.donors.view(home.first_donor, home.donor_count), is_read_here)) {
+          if (home.overwrites != none) overwritten_[std::exchange(home.overwrites, none)] = 0;
           raw.where = place::position;  // it needs no memory
           lead.buffer = next.arrays.back().buffer = written.buffer;
           return;
@@ -145,10 +147,10 @@ class memory_planner {
     }
   }
 
-  [[gnu::cold]] void find_loop_donors(id step) {
+  [[gnu::cold]] void find_loop_donors(id step, bool may_overwrite_inputs) {
     const plan_step& next = plan_.steps[step];
     const loop_body& body = next.body;
-    list<id> finished;  // inputs that the step has read for the last time
+    list<id> finished, finished_temporaries;  // that the step has read for the last time
     const auto for_each_stream = [&](id op, auto visit) {
       for (const loop_body::operand& operand :
            body.operands.view(body.ops[op].first_operand, body.ops[op].operand_count)) {
@@ -166,24 +168,41 @@ class memory_planner {
     for (id op = 0; op < body.ops.size(); ++op) {
       for_each_stream(op, [&](id /*stream*/, id buffer) {
         input_use& use = uses_[buffer];
-        if (dies_in(buffer, step) && use.last_op == op && std::exchange(use.one_way, false))
-          finished.push_back(buffer);
+        const plan_buffer& read = plan_.buffers[buffer];
+        if (read.last_step != step || use.last_op != op || !std::exchange(use.one_way, false)) return;
+        if (read.where == place::input) finished.push_back(buffer);
+        if (read.where == place::temporary && read.first_step != step) finished_temporaries.push_back(buffer);
       });
       const loop_body::op& writer = body.ops[op];
-      if (writer.store == none || !is_new_output(next.arrays[writer.store].buffer, step)) continue;
+      if (writer.store == none) continue;
       const plan_array& written = next.arrays[writer.store];
       // A piece leaves the rest of its buffer to other ops, which would write it at other times.
       const bool in_place = writer.kernel != nullptr && writer.axes == first_dims(next.axes.size()) &&
                             same(product(next.axes), plan_.buffers[written.buffer].elements);
-      list_donors(written.buffer, finished, [&](id input) {
-        return in_place && same(next.arrays[uses_[input].stream].view, written.view);
-      });
+      const auto fits = [&](id read) {
+        return in_place && same(next.arrays[uses_[read].stream].view, written.view);
+      };
+      if (may_overwrite_inputs && is_new_output(written.buffer, step))
+        list_donors(written.buffer, finished, fits);
+      plan_buffer& result = plan_.buffers[written.buffer];
+      if (result.where != place::temporary || result.first_step != step) continue;
+      const std::size_t stop =
+          finished_temporaries.size() - std::min(finished_temporaries.size(), search_depth);
+      for (std::size_t k = finished_temporaries.size(); k-- > stop && result.overwrites == none;) {
+        const id read = finished_temporaries[k];
+        const plan_buffer& old = plan_.buffers[read];
+        if (overwritten_[read] != 0 || old.type != result.type || !same(old.elements, result.elements) ||
+            !fits(read))
+          continue;
+        overwritten_[result.overwrites = read] = 1;
+      }
     }
   }
 
   fused_layout& plan_;
   list<input_use> uses_;
   list<std::uint8_t> released_ = list<std::uint8_t>(plan_.buffers.size(), 0);
+  list<std::uint8_t> overwritten_ = released_;  // a temporary that has handed its slot on
   list<id> free_slots_;
   list<std::int64_t> slot_bytes_;
   list<id> dead_inputs_;

@@ -60,6 +60,8 @@ inline void note_fallback(std::string_view op) {
 /// What one caller keeps between its calls of one plan.
 struct plan_state {
   virtual ~plan_state() = default;
+  /// Drops the large buffers that no run has needed since this was last called.
+  virtual void give_back_unneeded() {}
 };
 
 /// It may be shared by threads. If `run` throws, no input and no target has been written.

@@ -27,6 +27,13 @@ class view_pusher {
     double cycles = 0;
   };
 
+  /// A map that is being copied under a view. Its first `done` operands have that view already.
+  struct unfinished_copy {
+    instruction op;
+    reading reads[max_typed_operands + 1];
+    id done;
+  };
+
  public:
   explicit view_pusher(program& before) : old_(before) {}
 
@@ -130,31 +137,51 @@ class view_pusher {
 
   /// `value` has the sizes of the result that `view` looks at. Replaces it with the same view of itself.
   [[gnu::cold]] bool copy_under(reading& value, const reading& view) {
-    axis_map axes;
-    if (!trees_[value.source].movable || !new_.match_axes(value, axes)) {
-      if (!new_.replay(view.chain, value.view)) return false;
-      value.view.sizes = view.view.sizes;  // the reader may have dropped dimensions in which nothing varies
-      return true;
-    }
-    instruction i = new_.code[value.source];
-    reading reads[max_typed_operands + 1];
-    for (id k = 0; k < i.operand_count; ++k) {
-      const reading operand = new_.operands[i.first_operand + k];
-      reads[k] = {operand.source, {value.view.sizes, extents(value.view.rank(), 0), operand.view.offset}};
-      for (std::size_t d = 0; d < axes.size(); ++d) {
-        if (axes[d] != no_axis) reads[k].view.strides[axes[d]] = operand.view.strides[d];
+    copies_.clear();
+    for (reading next = value;;) {
+      axis_map axes;
+      if (trees_[next.source].movable && new_.match_axes(next, axes)) {
+        begin_copy(next, axes);
+      } else {
+        if (!new_.replay(view.chain, next.view)) return false;
+        next.view.sizes = view.view.sizes;  // the reader may have dropped dimensions in which nothing varies
+        for (; !copies_.empty(); copies_.pop_back()) {
+          unfinished_copy& copy = copies_.back();
+          copy.reads[copy.done++] = next;
+          if (copy.done < copy.op.operand_count) break;
+          copy.op.domain = view.view.sizes;
+          next = copy.op.kernel() != nullptr ? new_.add_map(copy.op, {copy.reads, copy.done}) : copy.reads[0];
+        }
+        if (copies_.empty()) {
+          value = next;
+          return true;
+        }
       }
-      if (!copy_under(reads[k], view)) return false;
+      next = copies_.back().reads[copies_.back().done];
     }
-    i.domain = view.view.sizes;
-    value = i.kernel() != nullptr ? new_.add_map(i, {reads, i.operand_count}) : reads[0];
-    return true;
+  }
+
+  /// Starts to copy the map that `value` reads along `axes`, with its operands in the dimensions of `value`.
+  [[gnu::cold]] void begin_copy(const reading& value, const axis_map& axes) {
+    unfinished_copy copy;
+    copy.op = new_.code[value.source];
+    copy.done = 0;
+    for (id k = 0; k < copy.op.operand_count; ++k) {
+      const reading& operand = new_.operands[copy.op.first_operand + k];
+      copy.reads[k] = {operand.source,
+                       {value.view.sizes, extents(value.view.rank(), 0), operand.view.offset}};
+      for (std::size_t d = 0; d < axes.size(); ++d) {
+        if (axes[d] != no_axis) copy.reads[k].view.strides[axes[d]] = operand.view.strides[d];
+      }
+    }
+    copies_.push_back(copy);
   }
 
   program& old_;
   program new_;
   list<usage> uses_;
   list<subtree> trees_;
+  list<unfinished_copy> copies_;  // each waits for the one after it
 };
 
 DYN_COLD program push_views(program before) { return view_pusher(before).run(); }

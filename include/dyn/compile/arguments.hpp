@@ -44,7 +44,8 @@ template <class X, foreign_array Bare>
 struct argument<X, Bare> {
   using type = typename decltype(proxy_type<foreign_element<X>, traits_of<X>, form_of<Bare>>())::type;
   static type pass(call_scope& call, std::size_t position, const Bare& array) {
-    return access::wrap<type>(call.lend(position, elements_of(array), fixed_sizes_tag<type>));
+    return access::wrap<type>(
+        call.lend(position, elements_of(array), container_of(array), fixed_sizes_tag<type>));
   }
 };
 

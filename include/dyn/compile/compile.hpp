@@ -53,7 +53,7 @@ decltype(auto) run_call(call_scope& call, Body body) {
       return body();
     }
   } catch (...) {
-    call.finish();
+    call.abandon();
     throw;
   }
 }

@@ -81,6 +81,16 @@ class any_tensor {
       : handle_(
             detail::ref<detail::tensor_data>::share(&detail::access::data(tensor<detail::element_of<X>>(t))),
             detail::access::whole(t).past) {}
+  any_tensor(const any_tensor&) = default;
+  any_tensor(any_tensor&&) noexcept = default;
+  ~any_tensor() = default;
+
+  any_tensor& operator=(const any_tensor& other) { return *this = any_tensor(other); }
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace, keeping the old value may allocate
+  any_tensor& operator=(any_tensor&& other) {
+    detail::assign_erased(handle_, std::move(other.handle_));
+    return *this;
+  }
 
   /// These are as for `tensor`, and none of them breaks a graph.
   dyn::dtype dtype() const { return handle_.data ? handle_.data->type : dyn::dtype::float32; }

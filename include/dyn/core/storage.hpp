@@ -15,6 +15,9 @@ namespace dyn::detail {
 /// Buffers start on a cache line, which is also the widest packet.
 inline constexpr std::size_t buffer_alignment = 64;
 
+/// A function keeps a buffer of this size or more only while its calls need it.
+inline constexpr std::size_t large_buffer_bytes = std::size_t{4} << 20;
+
 struct packed_copy;
 
 /// Keeps memory that the library did not allocate, until the buffer over it is destroyed.
@@ -38,12 +41,15 @@ struct storage {
 
   std::atomic<std::int64_t> refs{1};
   std::byte* data = nullptr;
-  std::size_t capacity = 0;
+  std::size_t capacity = 0;  // of the user's memory: 0 unless its elements fill that much from `data`
   ownership kind = ownership::owned;
   std::uint8_t drops = 0;             // how often a write has dropped packed copies
   std::atomic<bool> exported{false};  // another library has had its address, and may write there
   device_id device = 0;           // on any other than the CPU, `data` is null and `owner` holds the memory
   std::uint16_t block_bytes = 0;  // for the pool that it came from
+  bool was_needed = true;         // since the function that keeps it last looked
+  /// The object that owns borrowed memory, if that is known. Its bytes change when it moves or frees that.
+  span<const std::byte> container;
   ref<storage> keeper;            // holds the elements of a recycled result, or of a loan that has ended
   memory_owner* owner = nullptr;  // deleted with the buffer
   /// Since the last write: the views that products have read, and their copies. See packed.hpp.
@@ -56,11 +62,27 @@ struct storage {
     if (uses[0].load(std::memory_order_relaxed) != 0) forget_uses();
   }
   void forget_uses();
+  /// For a buffer that is kept between calls: whether it can hold `bytes` now.
+  bool can_be_reused(std::size_t bytes) {
+    if (holders(*this) != 1 || capacity < bytes) return false;
+    was_needed = was_needed || bytes >= capacity / 2;
+    return true;
+  }
 
   static ref<storage> allocate(std::size_t bytes);
+  /// For elements that lie far apart. Memory that is never touched is never taken from the system.
+  static ref<storage> allocate_sparse(std::size_t bytes);
   static ref<storage> wrap(const void* data, ownership kind);
   static void destroy(storage* buffer);
 };
+
+/// Drops a large buffer unless it has been needed since the last call of this.
+inline void give_back_if_unneeded(ref<storage>& kept) {
+  if (kept && kept->capacity >= large_buffer_bytes && !std::exchange(kept->was_needed, false)) kept = {};
+}
+
+/// Lets the system take back the whole pages within scratch memory. Their contents are lost.
+void discard_pages(std::byte* first, std::byte* last);
 
 class tape;
 
@@ -112,6 +134,11 @@ struct tensor_data {
   bool is_foreign() const {
     return buffer && (buffer->kind >= storage::ownership::borrowed || is_exported());
   }
+  /// Whether the user can change the elements at any time. An argument's loan is not like that: the body
+  /// sees the elements as they were when the call began.
+  bool is_borrowed() const {
+    return is_exported() || (buffer && buffer->kind == storage::ownership::borrowed && !buffer->keeper);
+  }
   /// Whether the holder of the one reference may overwrite the elements.
   bool is_exclusive() const {
     return holders(*this) == 1 && buffer && holders(*buffer) == 1 &&
@@ -137,13 +164,16 @@ class workspace {
   /// Earlier contents are lost.
   std::byte* reserve(std::size_t bytes) {
     if (bytes == 0) return nullptr;
-    if (!buffer_ || buffer_->capacity < bytes) {
-      buffer_ = {};
+    if (!buffer_ || !buffer_->can_be_reused(bytes)) {
       // The slack spares a growing size a new buffer each call.
-      buffer_ = storage::allocate(bytes + bytes / 8);
+      const std::size_t slack = buffer_ || bytes < large_buffer_bytes / 16 ? bytes / 8 : 0;
+      buffer_ = {};
+      buffer_ = storage::allocate(bytes + slack);
     }
     return buffer_->data;
   }
+  std::size_t capacity() const { return buffer_ ? buffer_->capacity : 0; }
+  void give_back_if_unneeded() { detail::give_back_if_unneeded(buffer_); }
 
  private:
   ref<storage> buffer_;

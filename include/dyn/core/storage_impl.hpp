@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/core/storage.hpp>
+#include <dyn/core/thread_state.hpp>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -9,14 +10,23 @@
 
 namespace dyn::detail {
 
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
 /// Asks for the whole huge pages within a buffer, as NumPy does: they take fewer faults and fewer address
 /// translations. Where the system declines, nothing changes.
 inline void ask_for_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
-  constexpr std::size_t page = std::size_t{2} << 20;
-  if (bytes < 2 * page) return;
-  const std::size_t before = (0 - reinterpret_cast<std::uintptr_t>(data)) % page;
-  madvise(data + before, (bytes - before) / page * page, MADV_HUGEPAGE);
+  const std::size_t before = (0 - reinterpret_cast<std::uintptr_t>(data)) % huge_page_bytes;
+  madvise(data + before, (bytes - before) / huge_page_bytes * huge_page_bytes, MADV_HUGEPAGE);
+#endif
+}
+
+DYN_COLD void discard_pages([[maybe_unused]] std::byte* first, [[maybe_unused]] std::byte* last) {
+#ifdef __linux__
+  const std::size_t before = (0 - reinterpret_cast<std::uintptr_t>(first)) % huge_page_bytes;
+  const auto bytes = static_cast<std::size_t>(last - first);
+  if (bytes >= before + huge_page_bytes)
+    madvise(first + before, (bytes - before) / huge_page_bytes * huge_page_bytes, MADV_DONTNEED);
 #endif
 }
 
@@ -29,15 +39,28 @@ inline storage* new_storage(std::size_t room) {
   return buffer;
 }
 
-DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
+inline ref<storage> aligned_storage(std::size_t bytes) {
   // Aligning by hand is several times faster than the aligned operator new for small buffers.
   storage* const buffer = new_storage(buffer_alignment - 1 + bytes);
   const auto after_header = reinterpret_cast<std::uintptr_t>(buffer + 1);
   buffer->data =
       reinterpret_cast<std::byte*>(buffer + 1) + (round_up(after_header, buffer_alignment) - after_header);
   buffer->capacity = bytes;
-  ask_for_huge_pages(buffer->data, bytes);
   return ref<storage>::adopt(buffer);
+}
+
+DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
+  ref<storage> buffer = aligned_storage(bytes);
+  if (bytes >= large_buffer_bytes) {
+    ++this_thread.large_allocations;
+    ask_for_huge_pages(buffer->data, bytes);
+  }
+  return buffer;
+}
+
+DYN_COLD ref<storage> storage::allocate_sparse(std::size_t bytes) {
+  this_thread.large_allocations += bytes >= large_buffer_bytes ? 1 : 0;
+  return aligned_storage(bytes);
 }
 
 DYN_CORE ref<storage> storage::wrap(const void* data, ownership kind) {

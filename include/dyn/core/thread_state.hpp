@@ -8,6 +8,7 @@
 namespace dyn::detail {
 
 class tape;
+class call_context;
 class kernel_listener;
 class cast_cache;
 class fallback_listener;
@@ -34,8 +35,9 @@ inline constexpr std::uint32_t placement = on(max_devices - 1) | moves_operands 
 }  // namespace mode
 
 struct thread_state {
-  tape* recording = nullptr;  // where ops go, or null to run them at once
-  tape* paused = nullptr;     // a trace that runs its graph if one of its values is needed
+  tape* recording = nullptr;               // where ops go, or null to run them at once
+  tape* paused = nullptr;                  // a trace that runs its graph if one of its values is needed
+  call_context* innermost_call = nullptr;  // of the compiled calls in progress, recording or not
   std::uint32_t modes = 0;
   std::uint64_t last_history = 0;      // the number of the latest tracked op
   std::uint64_t checkpoint_start = 0;  // the first such number in the open checkpoint, or 0
@@ -47,6 +49,7 @@ struct thread_state {
   std::uint64_t launches = 0;           // kernels run so far, for `explain`
   std::uint64_t bytes_copied = 0;       // so far, because a buffer was shared or borrowed
   std::uint64_t bytes_transferred = 0;  // so far, to and from devices
+  std::uint64_t large_allocations = 0;  // so far, of `large_buffer_bytes` or more
   /// Two bits for each device: 0 for the general setting, 1 for half, 2 for bfloat16 and 3 for off.
   std::uint32_t device_autocast = 0;
   fallback_listener* fallbacks = nullptr;  // hears of the ops that a device left to the CPU, for `explain`

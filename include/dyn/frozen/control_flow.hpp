@@ -1,9 +1,8 @@
-// Branches and loops that depend on tensors, and stay in the graph.
+// Branches and loops that depend on tensors, and neither break a graph nor stop its export.
 //
-// In a compiled or exported function each body is traced once, on tensors without elements, whether it will
-// run or not. So a body may not read elements or change captured tensors, and its other effects happen once.
-// There, a leaf that only a body which did not run reads gets a gradient of zeros, where eagerly it gets
-// none.
+// A compiled function runs them as the plain one does, and ends its graph where it needs a predicate. In an
+// exported one each body is traced on tensors without elements, whether it will run or not. So there a body
+// may not read elements, nor change what it captures.
 #pragma once
 
 #include <dyn/autograd/gradients.hpp>
@@ -42,6 +41,7 @@ flow_body erased_body(Fn& fn) {
 template <class... X>
 flow_call flow_of(flow_kind kind, X&&... x) {
   flow_call call{{.kind = kind, .bodies = {}}};
+  call.has_user_code = true;
   (call.carried.emplace_back(plain<X>(std::forward<X>(x))), ...);
   return call;
 }

@@ -117,6 +117,7 @@ DYN_COLD custom_op register_op(std::string name, op_definition definition) {
                        .infer = &custom_sizes,
                        .run = &run_custom,
                        .may_throw = true,
+                       .runs_on_its_line = true,
                        .derivative = op->definition.derivative ? &rule : nullptr};
   }
   table.ops.push_within_room(op);

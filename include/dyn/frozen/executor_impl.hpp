@@ -160,6 +160,7 @@ class executor_engine final : public executor_core {
         plan_options(dynamic), {}, graph_.nodes().empty() ? std::source_location() : graph_.nodes()[0].where,
         settings_.strict_fusion ? &make_strict_plan : nullptr);
     plans->compiles_backward = compiles_backward_;
+    plans->runs_user_code = false;
     return plans;
   }
 

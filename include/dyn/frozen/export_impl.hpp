@@ -4,8 +4,8 @@
 #include <dyn/autograd/arithmetic_impl.hpp>
 #include <dyn/core/generator.hpp>
 #include <dyn/frozen/flow.hpp>
+#include <dyn/trace/function_state.hpp>
 #include <dyn/trace/op_rules.hpp>
-#include <dyn/trace/opaque.hpp>
 
 namespace dyn::detail {
 
@@ -95,7 +95,6 @@ DYN_LAZY DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tool
     return placeholders.emplace_back(frozen.add_input(tensor.type, tensor.view.sizes, false));
   };
   for (tensor_data* input : recorded.inputs) input_for(*input);
-  std::size_t next_call = 0;
   const auto repeat = [&](const op_info& op, list<operand> operands, attribute_values attributes) {
     tensors in;
     for (operand& each : operands) {
@@ -106,8 +105,7 @@ DYN_LAZY DYN_COLD std::pair<graph, tensors> freeze_failure(gradient_toolbox tool
                                                      : input_for(*each.tensor));
       each = {&access::data(in.back()), {}};
     }
-    values.push_back(op.is_opaque ? recorded.calls[next_call++]->freeze(op.name, in)
-                                  : access::wrap<any_tensor>(apply_untracked(op, operands, attributes, {})));
+    values.push_back(access::wrap<any_tensor>(apply_untracked(op, operands, attributes, {})));
   };
   recorded.for_each_node([&](id /*n*/, const op_info& op, span<const std::uint64_t> words,
                              attribute_values attributes, std::uint32_t modes) {

@@ -23,6 +23,7 @@ struct flow_call {
   tensors carried = {};
   flow_body bodies[2] = {};
   bool count_is_constant = true;
+  bool has_user_code = false;  // in its bodies, which otherwise only apply a graph's ops
   std::source_location where = {};
 };
 
@@ -32,7 +33,8 @@ struct flow_policy {
   bool unrolls_non_constant = false;
 };
 
-/// Records the flow as a node if ops are being recorded, and runs it otherwise. With `now`, it always runs.
+/// Records the flow as a node of a graph that is being frozen, and runs it otherwise. `now` is the policy of
+/// an executor or a flow that is running it.
 DYN_LAZY tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now = nullptr);
 
 /// A new seed from this thread's generator, as a tensor.

@@ -90,6 +90,8 @@ class freezer final : public tape_freezer {
   tensors captures;
   /// Says whether an op breaks the graph.
   std::function<bool(std::string_view)> is_disallowed;
+  /// A loop around it is being traced again, so the loops in it have been checked already.
+  bool is_second_turn = false;
 
  private:
   /// What a node of the tape stands for.

@@ -15,6 +15,7 @@ DYN_LAZY DYN_COLD freezer::freezer(std::string name, gradient_toolbox gradients,
       last_where_(where) {
   if (const freezer* outer = is_body ? current_freezer() : nullptr) {
     is_disallowed = outer->is_disallowed;
+    is_second_turn = outer->is_second_turn;
     nesting_ = outer->nesting_;
     if (where.line() == 0) last_where_ = outer->last_where_;
   }
@@ -26,6 +27,7 @@ DYN_LAZY DYN_COLD freezer::freezer(std::string name, gradient_toolbox gradients,
   made_.is_body = is_body;
   tape_.freezer = this;
   tape_.can_fail = true;  // so that each assignment notes the value that it replaces
+  tape_.takes_snapshots = true;
 }
 
 /// None of its tensors will ever be computed, so a variable that was assigned one gets its old value back.
@@ -130,7 +132,7 @@ DYN_COLD ref<tensor_data> freezer::record(const op_info& op, span<const operand>
   if (is_disallowed && is_disallowed(op.name)) throw_break({op.name, " is disallowed in graphs"}, where);
   list<operand> in(operands);
   for (operand& each : in) {
-    if (each.tensor != nullptr) each.tensor = own(*each.tensor, each.past);
+    if (each.tensor != nullptr) each.tensor = own(*each.tensor, actual(each.past));
   }
   notes_.make_room(1);
   ref<tensor_data> result = tape_.record(op, in, attributes, last_where_);

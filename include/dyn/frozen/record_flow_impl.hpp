@@ -1,19 +1,32 @@
-// Records control flow as a node: its bodies are frozen, and run when the node's graph does.
+// Applies control flow: as a node with frozen bodies in a graph that is being frozen, and otherwise at once.
 #pragma once
 
-#include <dyn/frozen/defer_flow_impl.hpp>
+#include <dyn/frozen/run_flow_impl.hpp>
+#include <dyn/frozen/same_body.hpp>
+#include <dyn/ops/pointwise/bitwise.hpp>
+#include <dyn/ops/pointwise/compare.hpp>
 
 namespace dyn::detail {
 
+/// `Later` is `bool`. It is a parameter so that only a program which freezes control flow compiles these.
+template <class Later>
+inline constexpr flag_ops flag_ops_for{
+    [](const any_tensor& flag, any_tensor gradient) -> any_tensor {
+      if (gradient.dtype() == dtype::float64) return dyn::where(flag.as<Later>(), gradient.as<double>(), 0);
+      return dyn::where(flag.as<Later>(), gradient.as<float>(), 0);
+    },
+    [](const any_tensor& a, const any_tensor& b) -> any_tensor { return a.as<Later>() & b.as<Later>(); },
+    [](const any_tensor& a, const any_tensor& b) -> any_tensor { return a.as<Later>() | b.as<Later>(); }};
+
 /// The derivative of one result of recorded control flow: a "gradient" node whose body is the flow.
-template <class = void>
+template <class Later = bool>
 class flow_derivative final : public custom_backward {
  public:
   flow_derivative(gradient_toolbox tools, std::shared_ptr<const flow> control, std::size_t index)
       : tools_(tools), control_(std::move(control)), index_(index) {}
 
   void run(gradient_exchange& step, std::span<const any_tensor> saved) override {
-    flow_call call{{.kind = flow_kind::gradient, .bodies = {}}};
+    flow_call call{{.kind = flow_kind::gradient, .bodies = {}, .reports_reached = true}};
     list<id> wanted;
     for (id k = 0; k < saved.size(); ++k) {
       if (step.wants(k)) call.carried.push_back(saved[wanted[wanted.push_back(k)]]);
@@ -24,8 +37,9 @@ class flow_derivative final : public custom_backward {
       for (std::size_t k = 0; k < wanted.size(); ++k) operands[wanted[k]] = targets[k];
       return tensors{run_flow_node(*control_, std::move(operands), {tools_, {}}, {})[index_]};
     };
-    for (std::size_t k = 0; any_tensor & gradient : apply_flow(tools_, std::move(call)))
-      step.give(wanted[k++], std::move(gradient));
+    tensors results = apply_flow(tools_, std::move(call));
+    for (std::size_t k = 0; k < wanted.size(); ++k)
+      step.give_if(results[wanted.size() + k], flag_ops_for<Later>, wanted[k], std::move(results[k]));
   }
 
  private:
@@ -70,7 +84,22 @@ DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, 
   const auto freeze = [&](std::size_t k) {
     return freeze_body(tools, form, call.bodies[k], arguments, operands, call.where);
   };
+  const std::size_t own_operands = operands.size();
   const tensors first = freeze(0);
+  const auto check_second_turn = [&] {
+    if (!call.has_user_code || current_freezer()->is_second_turn) return;
+    const scoped_value once(current_freezer()->is_second_turn, true);
+    flow second = form;
+    second.bodies.clear();
+    tensors captures;
+    for (std::size_t k = 0; k < form.bodies.size(); ++k)
+      freeze_body(tools, second, call.bodies[k], arguments, captures, call.where);
+    if (same_bodies(form, second) && same_captures(std::span(operands).subspan(own_operands), captures))
+      return;
+    fail<error>({name_of(form),
+                 ": the body did not do the same on a second turn, so it changes something that it captures, "
+                 "which a frozen loop cannot repeat; carry that value as a tensor, or use a C++ loop"});
+  };
   switch (form.kind) {
     case flow_kind::cond:
       check_types(form, freeze(1), types_of(first), "the second branch", "the first gives");
@@ -80,12 +109,15 @@ DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, 
         fail<shape_error>({"while_loop: the test gives ", first.size(), " tensors, but must give one"});
       check_single(form, first[0]);
       check_types(form, freeze(1), carried, "the body", "the loop began with");
+      check_second_turn();
       return carried;
     case flow_kind::for_loop:
       check_types(form, first, carried, "the body", "the loop began with");
+      if (!same(form.count, 1)) check_second_turn();
       return carried;
     case flow_kind::gradient:
       check_types(form, first, {carried.back()}, "the body", "its gradient is");
+      if (form.reports_reached) arguments.resize(2 * arguments.size(), {dtype::boolean, {}});
       return arguments;
     default:
       check_types(form, first, {carried.begin() + 1, carried.begin() + 1 + form.inputs}, "the derivative",
@@ -94,12 +126,29 @@ DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, 
   }
 }
 
+/// Runs the flow on its own line of a compiled body.
+DYN_LAZY DYN_CORE tensors run_flow_in_call(gradient_toolbox tools, flow_call& call, call_context& context) {
+  const flow_policy policy{.unrolls_non_constant = true};
+  if (context.is_in_flow() && context.allows(name_of(call.form)))
+    return flow_runner<>(tools, call, policy).run();
+  list<operand> operands;
+  if (call.form.has_head) operands.push_back(held_operand(call.head));
+  for (const any_tensor& each : call.carried) operands.push_back(held_operand(each));
+  const tensor_data& first = *operands[0].tensor;
+  context.make_way_for(name_of(call.form), operands, first.type, first.view.sizes, call.where);
+  tensors results;
+  context.run_flow([&] { results = flow_runner<>(tools, call, policy).run(); });
+  return results;
+}
+
 DYN_LAZY DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now) {
   call.form.carried = static_cast<id>(call.carried.size());
   freezer* const frozen = current_freezer();
-  const bool is_function = call.form.kind == flow_kind::function;
-  if (frozen == nullptr && (now != nullptr || this_thread.recording == nullptr || is_function))
+  if (frozen == nullptr) {
+    if (now == nullptr && this_thread.recording != nullptr && call.form.kind < flow_kind::gradient)
+      return run_flow_in_call(tools, call, *this_thread.recording->context);
     return flow_runner<>(tools, call, now != nullptr ? *now : flow_policy{}).run();
+  }
 
   const auto control = std::make_shared<flow>(call.form);
   tensors operands = call.carried;
@@ -112,11 +161,10 @@ DYN_LAZY DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, con
   if (control->kind < flow_kind::gradient) {
     for (const graph& body : control->bodies)
       control->has_key = control->has_key || data_of(body).frozen->draws;
-    if (!is_set(call.key) && (control->has_key || frozen == nullptr)) call.key = draw_key();
+    if (!is_set(call.key) && control->has_key) call.key = draw_key();
     if (control->has_key) operands.insert(operands.begin(), call.key);
   }
-  tensors results = frozen != nullptr ? frozen->add_flow(control, operands, types, call.where)
-                                      : record_in_call(tools, control, operands, types, call.where);
+  tensors results = frozen->add_flow(control, operands, types, call.where);
   for (std::size_t k = 0; k < results.size() && any_tracked(operands); ++k) {
     if (results[k].is_floating_point())
       track_custom(results[k], operands, operands, make_owned<flow_derivative<>>(tools, control, k));

@@ -77,7 +77,7 @@ class flow_runner {
   }
 
   static void end_graph() {
-    if (this_thread.recording != nullptr) this_thread.recording->context->cut();
+    if (this_thread.recording != nullptr) this_thread.recording->context->end_flow_graph();
   }
 
   std::int64_t read(const any_tensor& value) const {
@@ -125,7 +125,10 @@ class flow_runner {
       const scoped_value tracking(this_thread.modes, this_thread.modes & (mode::autocast | mode::placement));
       return call_.bodies[0](targets);
     }();
-    pull_back(tools_, results, {&seed, 1}, targets);
+    list<bool> reached(form_.reports_reached ? targets.size() : 0, false);
+    pull_back(tools_, results, {&seed, 1}, targets, {reached.data(), reached.size()});
+    for (const bool flag : reached)
+      targets.push_back(access::wrap<any_tensor>(scalar_tensor(dtype::boolean, flag ? 1 : 0)));
     return targets;
   }
 

@@ -46,6 +46,8 @@ struct flow {
   id inputs = 0;  // of a `function`: the carried values that have gradients. Those after them were saved
   sym_int count = 0;
   std::vector<graph> bodies;
+  /// After its gradients, a `gradient` gives a bool for each: whether the body's run reached that value.
+  bool reports_reached = false;
 
   /// How many of a body's inputs are not captures.
   std::size_t arguments() const {

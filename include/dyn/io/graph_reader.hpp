@@ -176,6 +176,7 @@ class graph_reader {
     if (form.has_head) node.head = read_value(about["head"], known);
     if (is_for && !form.has_head) node.count = read_size(about["count"]);
     form.takes_index = is_for && about.flag("takes_index");
+    form.reports_reached = form.kind == flow_kind::gradient && about.flag("reached");
     if (form.kind == flow_kind::function)
       form.inputs = static_cast<id>(about["tracked"].integer(0, form.carried - 1));
     for (const field& inner : exactly(form.kind <= flow_kind::while_loop ? 2 : 1, about["bodies"])) {

@@ -128,6 +128,7 @@ DYN_IO tensors replay_with(const std::filesystem::path& path, op_catalogue built
   const not_recording alone;
   const scoped_value replaying(is_replaying, true);
   const std::shared_ptr<function_state> function = make_function_state(std::move(settings), {}, {});
+  function->runs_user_code = false;
   call_scope call(*function);
   tensors outputs;
   finishing(call, [&] { outputs = run_graph(g, std::move(inputs), {tools, symbols}); });

@@ -13,8 +13,8 @@ namespace dyn {
 
 namespace detail {
 
-/// The mean over the processes of a vector. An opaque node is never dropped, merged or reordered, and never
-/// runs twice when a failed graph is replayed; any of those would put the processes out of step.
+/// The mean over the processes of a vector. It runs on its own line: an op of a graph may be dropped, merged,
+/// reordered or run again after a failure, and any of those would put the processes out of step.
 template <class T>
 tensor<T> mean_over(const process_group& group, const tensor<T>& own) {
   const auto sum = [group](const tensor<T>& share) {

@@ -28,7 +28,7 @@ template <bool Absorbs = false, tensor_like X>
 operand tensor_operand(X&& x) {
   constexpr bool is_temporary = !std::is_lvalue_reference_v<X> && !std::is_const_v<X> && !cell_like<X>;
   if constexpr (!Absorbs || std::is_lvalue_reference_v<X>) statement_kernel<std::remove_cvref_t<X>>::offer(x);
-  operand tensor{&access::data(x), {}, is_temporary, access::whole(x).past.get()};
+  operand tensor{&access::data(x), {}, is_temporary, access::whole(x).past.held()};
   if constexpr (is_temporary)
     tensor.consumed = &access::whole(x);
   else

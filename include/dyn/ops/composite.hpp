@@ -29,7 +29,7 @@ any_tensor narrow(tensor<widened<T>> x) {
 }
 
 /// Whether ops are running one by one, and are not being recorded. A definition can then look at the elements
-/// of a tensor, to skip work that would change nothing or to keep its temporaries small.
+/// of a tensor, to skip work that would change nothing.
 inline bool runs_at_once() { return this_thread.recording == nullptr; }
 
 /// The axes in an attribute that holds them as bits.

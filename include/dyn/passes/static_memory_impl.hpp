@@ -32,10 +32,18 @@ class recycling_memory final : public static_memory {
       block = {};
       block = storage::allocate(bytes + slack);
     }
+    block->was_needed = true;
     ref<storage> header = storage::wrap(block->data, storage::ownership::owned);
     header->capacity = bytes;
     header->keeper = block;
     return header;
+  }
+
+  void give_back_unneeded() override {
+    arena.give_back_if_unneeded();
+    for (blocks& known : returned_) {
+      for (ref<storage>& block : known.all) give_back_if_unneeded(block);
+    }
   }
 
  private:

@@ -48,6 +48,8 @@ tensor<detail::foreign_element<X>> borrow(X&& array) {
   if (detail::this_thread.recording != nullptr) {
     data = detail::copy_of(*data);
     detail::this_thread.bytes_copied += data->buffer->capacity;
+  } else {
+    data->buffer->container = detail::container_of(array);
   }
   return detail::access::wrap<tensor<detail::foreign_element<X>>>(std::move(data));
 }

@@ -46,7 +46,7 @@ tensor_handle settle(X&& x) {
   if constexpr (cell_like<X> || std::is_lvalue_reference_v<X>)
     return access::whole(x);
   else
-    return std::move(access::whole(x));
+    return take_value(access::whole(x));
 }
 
 }  // namespace detail
@@ -67,7 +67,7 @@ class tensor : public detail::absent::members {
   /// From nested braces: `{{1, 2}, {3, 4}}`.
   tensor(std::initializer_list<detail::nested_list<T>> rows) : handle_(detail::from_nested_list<T>(rows)) {}
   tensor(const tensor&) = default;
-  tensor(tensor&&) noexcept = default;
+  tensor(tensor&& other) noexcept : handle_(detail::take_value(other.handle_)) {}
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
   tensor(X&& x) : handle_(detail::settle(std::forward<X>(x))) {}  // NOLINT(google-explicit-constructor)
@@ -76,7 +76,7 @@ class tensor : public detail::absent::members {
   // Only a variable can be assigned.
   tensor& operator=(const tensor& other) & { return assign(other.handle_); }
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): in a trace, keeping the old value may allocate
-  tensor& operator=(tensor&& other) & { return assign(std::move(other.handle_)); }
+  tensor& operator=(tensor&& other) & { return assign(detail::take_value(other.handle_)); }
   template <detail::tensor_of<T> X>
     requires(!std::same_as<std::remove_cvref_t<X>, tensor>)
   tensor& operator=(X&& x) & {

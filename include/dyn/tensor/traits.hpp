@@ -5,6 +5,7 @@
 #include <dyn/core/eigen.hpp>
 #include <dyn/core/shape.hpp>
 #include <dyn/tensor/eigen_form.hpp>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -166,6 +167,15 @@ struct tensor_traits<std::span<T, N>> : detail::contiguous_traits<std::span<T, N
 };
 
 namespace detail {
+
+/// The bytes of an object that keeps its elements elsewhere and may free them, as a `std::vector` does.
+template <foreign_array X>
+span<const std::byte> container_of([[maybe_unused]] const X& x) {
+  if constexpr (requires { requires traits_of<X>::is_view; } || std::is_trivially_destructible_v<X>)
+    return {};
+  else
+    return {reinterpret_cast<const std::byte*>(std::addressof(x)), sizeof x};
+}
 
 /// Where an array's elements are.
 template <foreign_array X>

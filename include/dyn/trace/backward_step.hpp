@@ -13,6 +13,13 @@ struct gradient_part {
 /// Puts parts together as the gradient of a tensor with these sizes.
 using part_assembler = any_tensor (*)(const extents& sizes, span<const gradient_part> parts);
 
+/// The ops on a flag: a bool of rank 0 that says whether a run of a frozen graph has a gradient at all.
+struct flag_ops {
+  any_tensor (*zeros_unless)(const any_tensor& flag, any_tensor gradient);
+  any_tensor (*both)(const any_tensor& a, const any_tensor& b);
+  any_tensor (*either)(const any_tensor& a, const any_tensor& b);
+};
+
 /// The gradient of a result, and where those of its operands go.
 class gradient_exchange {
  public:
@@ -25,6 +32,12 @@ class gradient_exchange {
   /// Adds to an operand's gradient. It is summed over the dimensions that the operand was broadcast along,
   /// and repeated along those that it lacks. `{}`, or giving nothing, means a gradient of zero.
   virtual void give(std::size_t k, any_tensor gradient) = 0;
+  /// The same for a gradient that only some runs have, such as one from a branch. In the others, all that is
+  /// derived from it is dropped: mere zeros would turn into NaN at an infinite slope.
+  virtual void give_if(const any_tensor& /*flag*/, const flag_ops& /*ops*/, std::size_t k,
+                       any_tensor gradient) {
+    give(k, std::move(gradient));
+  }
 
  protected:
   ~gradient_exchange() = default;

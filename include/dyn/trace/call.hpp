@@ -16,13 +16,16 @@ class call_scope {
   ~call_scope();
 
   /// The proxy for an array argument.
-  ref<tensor_data> lend(std::size_t position, const array_ref& array, const void* fixed_sizes);
+  ref<tensor_data> lend(std::size_t position, const array_ref& array, span<const std::byte> container,
+                        const void* fixed_sizes);
   void name_argument(std::size_t position, const tensor_data* tensor) {
     if (is_outermost_) context_->name_argument(position, tensor);
   }
 
   /// Ends the call, whether the body returned or threw. Only the first call of it does anything.
   void finish(span<delivery> deliveries = {});
+  /// The same after the body has thrown.
+  void abandon();
 
  private:
   void deliver_now(span<delivery> deliveries);
@@ -33,7 +36,7 @@ class call_scope {
   call_context* context_;  // null under `disable`
   int outer_thread_limit_;
   std::uint32_t outer_placement_;
-  std::uint64_t bytes_copied_before_, bytes_transferred_before_;
+  std::uint64_t bytes_copied_before_, bytes_transferred_before_, large_allocations_before_;
 };
 
 /// Runs `work` and then ends the call, whether or not `work` throws.
@@ -42,7 +45,7 @@ void finishing(call_scope& call, Work work) {
   try {
     work();
   } catch (...) {
-    call.finish();
+    call.abandon();
     throw;
   }
   call.finish();

@@ -5,6 +5,7 @@
 #include <dyn/trace/dispatch.hpp>
 #include <dyn/trace/function_state.hpp>
 #include <dyn/trace/op_rules.hpp>
+#include <exception>
 
 namespace dyn::detail {
 
@@ -41,17 +42,24 @@ class call_context {
   void enter(active_function& function);
   void leave(const active_function& function);
 
-  /// A proxy that reads the caller's memory until the call ends.
-  ref<tensor_data> lend(const array_ref& array, const void* fixed_sizes);
+  /// A proxy that reads the caller's memory, or a snapshot of it, until the call ends. `container` is the
+  /// object that owns that memory, or empty.
+  ref<tensor_data> lend(const array_ref& array, span<const std::byte> container, const void* fixed_sizes);
   /// Copies an argument now, so that other threads can go on reading it after the call.
   void end_loan(const storage& lent);
+  /// Copies the arguments that lie where `into` is about to write, in this call and those around it.
+  void end_loans_of(const array_ref& target);
   void name_argument(std::size_t position, const tensor_data* tensor);
 
   ref<tensor_data> apply(const op_info& op, span<const operand> operands, attribute_values attributes,
                          std::source_location where);
   /// Whether `apply` would do no more than call `note_op` and record an op that has no check.
   bool records_plainly() const {
-    return !has_disallowed_ops_ && run_time_rules.empty() && tape_.nodes.size() < budget::trace_length;
+    return !has_disallowed_ops_ && run_time_rules.empty() && tape_.nodes.size() < tape_.next_look;
+  }
+  /// Whether an op of this name may join a graph.
+  bool allows(std::string_view op) const {
+    return (!has_disallowed_ops_ && run_time_rules.empty()) || !is_disallowed(op);
   }
   /// Returns the location that the op gets.
   std::source_location note_op(std::source_location where) {
@@ -64,13 +72,51 @@ class call_context {
   /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
   void finish(span<delivery> deliveries);
 
-  /// Runs what is recorded, without that being a break.
-  void cut() { flush(); }
+  /// The body has thrown, perhaps before it reached its writes to lent memory.
+  void note_body_threw() { has_body_thrown_ = true; }
+
+  /// Runs what is recorded, without that being a break. The user has not asked for a late error here, and a
+  /// `catch` around this line may be meant for another, so the call ends with that error in any case.
+  void cut();
+  /// The same if the graph has grown too long, or holds too much memory.
+  void cut_if_due();
+  /// Runs what is recorded in a body of control flow, where any error is the control flow's own.
+  void end_flow_graph() { flush(); }
+  /// Ends the graph so that something can run on its own line, and shows it to `explain` as a graph of one
+  /// op. That is a break only if `name` is disallowed.
+  void make_way_for(std::string_view name, span<const operand> operands, dtype type, const extents& sizes,
+                    std::source_location where);
+  /// Runs `work` as a body of control flow. Those have plans of their own, so what the data decides there
+  /// compiles nothing for the function itself.
+  template <class Work>
+  void run_flow(Work work) {
+    if (!flow_function_) flow_function_ = function_.inner();
+    ++flow_function_->record.calls;
+    const scoped_value planner(planner_, flow_function_.get());
+    const scoped_value segment(segment_, segment_ + std::size(expected_) / 2);
+    try {
+      work();
+    } catch (...) {
+      flush();
+      throw;
+    }
+    flush();
+  }
+
+  bool is_in_flow() const { return planner_ != &function_; }
+
+  /// Drops the large buffers that no call has needed since this was last done.
+  void give_back_unneeded();
 
   tape& recording() { return tape_; }
   function_state& function() const { return function_; }
 
   std::atomic<call_context*>* slot = nullptr;  // where its function keeps it between calls, if there is room
+
+  call_context* outer_call = nullptr;  // on this thread, while this one is in progress
+  /// It has allocated a large buffer at some time, and how many calls it has had since it looked at those.
+  bool may_keep_large_buffers = false;
+  std::uint32_t calls_since_look = 0;
 
   /// An operand that was copied to the device of the option `.device`, for this call only.
   struct moved_tensor {
@@ -86,31 +132,45 @@ class call_context {
     std::uint64_t hash;
     std::shared_ptr<compiled_trace> trace;
     owned<plan_state> state;
+    std::uint64_t last_call = 0;  // that ran it
   };
   /// The array as it was lent: its proxy may be given a copy.
   struct loan {
     tensor_data* proxy;  // a reference
     array_ref array;
+    storage* snapshot;       // that `array` lies in, or null if that is the caller's own
+    std::byte* original;     // the caller's elements, if the snapshot has their strides
+    std::size_t view_bytes;  // of the results that are views of it
   };
 
   bool is_disallowed(std::string_view op) const;
-  void cut_if_due();
   void flush(span<delivery> deliveries = {}, bool is_last = false);
   void run_tape(span<delivery> deliveries);
   void retire_old_values();
   void aim_at(span<delivery> deliveries);
   void run_observed(const graph& g, const plan* code, frame& call, owned<plan_state>& state);
   known_plan* find_plan(const frame& call);
-  bool can_run(const known_plan& known);
+  bool can_run(known_plan& known);
+  void count_use(known_plan& known);
   known_plan* search_plans(const frame& call);
   known_plan* fetch_plan(const frame& call, std::uint64_t hash);
-  void recover();
+  std::size_t recover();
   [[noreturn]] void give_up();
   bool loans_are_private() const;
   void end_loans();
+  void share_copy_among_views();
+  void forget_moved_borrowed();
+  void check_snapshots(span<const delivery> deliveries);
+  bool has_something_to_learn() const {
+    return tape_.takes_snapshots ? tape_.snapshots.has_watched() || tape_.snapshots.has_seen_write()
+                                 : usage_.has_compiled;
+  }
+  void learn_from_snapshots();
   void prepare(delivery& item, span<const delivery> all, ref<storage>& spare, array_ref& from);
 
   function_state& function_;
+  std::shared_ptr<function_state> flow_function_;
+  function_state* planner_ = &function_;  // or `flow_function_`
   tape tape_{this};
   const active_function* active_ = nullptr;
   bool has_disallowed_ops_ = false;
@@ -120,11 +180,17 @@ class call_context {
   std::uint64_t cut_place_ = 0;
   std::size_t segment_ = 0;
   int thread_limit_ = 0;  // the lowest that a recorded op was under
+  bool has_body_thrown_ = false;
+  bool has_failed_check_ = false;  // in the latest graph that failed
+  std::exception_ptr late_error_;  // that `cut` has thrown
 
   object_list<known_plan> plans_;
   /// For each graph of a call, the plan that ran there last time. It is only a guess.
   std::uint16_t expected_[64]{};
+  std::size_t last_found_ = 0;
   std::int64_t hits_ = 0;
+  std::uint64_t call_number_ = 0;
+  call_usage usage_;
   list<std::int64_t> values_;
   list<frame_output> outputs_;
   workspace memory_;

@@ -18,6 +18,14 @@ DYN_HOT void call_context::begin(call_observer* observer, bool is_backward) {
   thread_limit_ = 0;
   has_disallowed_ops_ = false;
   arguments_.clear();
+  has_body_thrown_ = false;
+  if (late_error_) late_error_ = nullptr;
+  ++call_number_;
+  usage_ = {};
+  tape_.runs_user_code = function_.runs_user_code;
+  const lending policy = function_.loans.load(std::memory_order_relaxed);
+  tape_.takes_snapshots = function_.runs_user_code && policy != lending::in_place;
+  if (tape_.takes_snapshots) tape_.snapshots.begin_call(policy == lending::copied);
 }
 
 DYN_HOT void call_context::enter(active_function& function) {
@@ -45,37 +53,18 @@ DYN_CORE bool call_context::is_disallowed(std::string_view op) const {
   return !allowed.value_or(true);
 }
 
-DYN_CORE ref<tensor_data> run_checked(const op_info& op, span<const operand> operands,
-                                      attribute_values attributes) {
-  for (const operand& in : operands) {
-    if (in.tensor != nullptr) require_elements(op.name, *in.tensor);
-  }
-  if (this_thread.listener == nullptr || op.kind == op_kind::view) return run_eager(op, operands, attributes);
-  kernel_run run{now(), 0, 0, nullptr, {}, op.name};
-  ref<tensor_data> result;
-  {
-    // A composite's ops are part of it.
-    const scoped_value<kernel_listener*> as_one(this_thread.listener, nullptr);
-    result = run_eager(op, operands, attributes);
-  }
-  run.finish = now();
-  run.bytes = bytes_of(*result);
-  for (const operand& in : operands) run.bytes += in.tensor != nullptr ? bytes_of(*in.tensor) : 0;
-  DYN_VIRTUAL(this_thread.listener, kernel_listener::on_kernel)(run);
-  return result;
-}
-
 DYN_CORE ref<tensor_data> call_context::apply(const op_info& op, span<const operand> operands,
                                               attribute_values attributes, std::source_location where) {
-  if ((has_disallowed_ops_ || !run_time_rules.empty()) && is_disallowed(op.name)) {
+  if (!allows(op.name)) {
     if (where.line() != 0) last_where_ = where;
     break_graph({op.name, " is disallowed in graphs"}, where);
     return run_checked(op, operands, attributes);
   }
-  if (tape_.nodes.size() >= budget::trace_length) cut_if_due();
+  if (tape_.nodes.size() >= tape_.next_look) cut_if_due();
   where = note_op(where);
+  ref<tensor_data> result;
   try {
-    return tape_.record(op, operands, attributes, where);
+    result = tape_.record(op, operands, attributes, where);
   } catch (const shape_error&) {
     throw;  // no graph can hold it
   } catch (const error&) {
@@ -85,13 +74,29 @@ DYN_CORE ref<tensor_data> call_context::apply(const op_info& op, span<const oper
       record_failure(function_.record_folder, tape_, &failed, function_.settings);
     throw;
   }
+  if (op.runs_on_its_line && tape_.runs_user_code) cut();
+  return result;
 }
 
-DYN_COLD void call_context::cut_if_due() {
+DYN_CORE void call_context::cut() {
+  has_failed_check_ = false;
+  try {
+    flush();
+  } catch (const error&) {
+    if (has_failed_check_ && !late_error_) late_error_ = std::current_exception();
+    throw;
+  }
+}
+
+DYN_CORE void call_context::cut_if_due() {
+  if (tape_.snapshots.holds_too_much() ||
+      (tape_.next_look == 0 && tape_.measure_waste() >= budget::wasted_bytes))
+    return cut();
+  if (tape_.nodes.size() < budget::trace_length) return;
   const std::uint64_t place = tape_.recent_ops();
   if (cut_place_ != 0 && cut_place_ != place && tape_.nodes.size() < 2 * budget::trace_length) return;
   cut_place_ = place;
-  flush();
+  cut();
 }
 
 DYN_CORE void call_context::break_graph(text reason, std::source_location where) {
@@ -131,6 +136,9 @@ DYN_CORE void call_context::flush(span<delivery> deliveries, bool is_last) {
     }
   } const at_end{tape_};
   try {
+    if (!is_last && tape_.snapshots.is_active()) tape_.snapshots.end_graph();
+    if (!moved.empty()) forget_moved_borrowed();
+    tape_.drop_unused();
     if (tape_.companion != nullptr) DYN_VIRTUAL(tape_.companion, tape_companion::before_graph)();
     tape_.seal();
     if (is_last) results_.make_room(tape_.outputs.size());
@@ -140,8 +148,10 @@ DYN_CORE void call_context::flush(span<delivery> deliveries, bool is_last) {
   }
   if (!deliveries.empty()) retire_old_values();
   if (observer_ != nullptr) observer_->on_kernels(this_thread.launches - launches);
-  for (const tape::promise& alias : tape_.aliases)
-    adopt_elements(*alias.result, *tape_.nodes[alias.result->node].result);
+  for (const tape::alias& change : tape_.aliases) {
+    if (change.result->pending == &tape_)
+      adopt_elements(*change.result, *tape_.nodes[change.result->node].result);
+  }
   // Results that will be delivered can be reused, and those that read an argument must be copied.
   for (const id output : tape_.outputs) {
     tensor_data* result = tape_.nodes[output].result;
@@ -165,7 +175,7 @@ DYN_HOT void call_context::run_tape(span<delivery> deliveries) {
   call.value_of = {values_.data()};
   if (known == nullptr) {
     owned<plan_state> no_state;
-    ++function_.record.eager_graphs;
+    ++planner_->record.eager_graphs;
     run_observed(tape_.to_graph(arguments_), nullptr, call, no_state);
   } else if (observer_ != nullptr || this_thread.listener != nullptr) {
     run_observed(known->trace->guarded, known->trace->code.get(), call, known->state);
@@ -197,44 +207,15 @@ DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame
   DYN_VIRTUAL(listener, kernel_listener::on_kernel)(run);
 }
 
-DYN_HOT bool call_context::can_run(const known_plan& known) {
-  compiled_trace& trace = *known.trace;
-  if (trace.evicted.load(std::memory_order_relaxed) || !trace.accepts(tape_, values_)) return false;
-  if (!trace.used.load(std::memory_order_relaxed)) trace.used.store(true, std::memory_order_relaxed);
-  ++hits_;
-  return true;
-}
-
-DYN_HOT call_context::known_plan* call_context::find_plan(const frame& call) {
-  std::uint16_t& expected = expected_[segment_ % std::size(expected_)];
-  if (expected < plans_.size() && can_run(plans_[expected])) return &plans_[expected];
-  known_plan* const found = search_plans(call);
-  if (found != nullptr) expected = static_cast<std::uint16_t>(found - plans_.data());
-  return found;
-}
-
-DYN_CORE call_context::known_plan* call_context::search_plans(const frame& call) {
-  // Two sums make each word count by its place, without a chain of multiplications.
-  std::uint64_t sum = 0;
-  std::uint64_t weighted = 0;
-  for (const std::uint64_t word : tape_.key) weighted += sum += word;
-  const std::uint64_t hash = mix(sum, weighted << 7);
-  for (known_plan& known : plans_) {
-    if (known.hash == hash && can_run(known)) return &known;
+DYN_CORE void call_context::give_back_unneeded() {
+  memory_.give_back_if_unneeded();
+  tape_.snapshots.give_back_unneeded();
+  for (object_list<ref<storage>>* buffers : {&spares_, &retired_}) {
+    for (ref<storage>& buffer : *buffers) give_back_if_unneeded(buffer);
   }
-  return fetch_plan(call, hash);
-}
-
-DYN_COLD call_context::known_plan* call_context::fetch_plan(const frame& call, std::uint64_t hash) {
-  std::shared_ptr<compiled_trace> trace =
-      function_.plan_for({tape_, hash, segment_, arguments_, call, values_, std::exchange(hits_, 0)});
-  if (!trace) return nullptr;
-  for (std::size_t k = plans_.size(); k-- > 0;) {
-    if (!plans_[k].trace->evicted) continue;
-    std::swap(plans_[k], plans_.back());
-    plans_.pop_back();
+  for (const known_plan& known : plans_) {
+    if (known.state) DYN_VIRTUAL(known.state, plan_state::give_back_unneeded)();
   }
-  return &plans_.push_back({hash, std::move(trace), nullptr});
 }
 
 }  // namespace dyn::detail

@@ -20,6 +20,9 @@ ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands
 ref<tensor_data> apply_placed(const op_info& op, span<const operand> operands, attribute_values attributes,
                               std::source_location where);
 
+/// Runs the op now, whether or not ops are being recorded. Throws unless its operands' elements exist.
+ref<tensor_data> run_checked(const op_info& op, span<const operand> operands, attribute_values attributes);
+
 /// Chooses the device for `apply_placed`. It is null in a program that includes no device's header.
 DYN_SHARED inline constinit decltype(&apply_placed) device_dispatch = nullptr;
 
@@ -30,6 +33,20 @@ void offer(const tensor_data* result, const statement& kernel);
 void assign(tensor_handle& handle, tensor_handle&& value);
 /// The same for `+=` and `set`, under which a leaf stays a leaf if gradients are off.
 void assign_update(tensor_handle& handle, tensor_handle&& value);
+
+/// Whether a recorded op may yet throw a late error, which would undo the changes to variables made now.
+inline bool may_be_undone() {
+  return this_thread.recording != nullptr && this_thread.recording->risky_ops != 0;
+}
+/// Lets a late error give `emptied` back the value that has just been moved out of it.
+void keep_for_undo(tensor_handle& emptied, const tensor_handle& old) noexcept;
+/// Moves the value out of a variable or a temporary.
+inline tensor_handle take_value(tensor_handle& from) noexcept {
+  tensor_handle taken = std::move(from);
+  if (may_be_undone()) [[unlikely]]
+    keep_for_undo(from, taken);
+  return taken;
+}
 
 /// In a compiled call, computes all that is recorded, or throws under `fullgraph`.
 void break_graph(text reason, std::source_location where);

@@ -16,8 +16,8 @@ DYN_HOT ref<tensor_data> apply_placed(const op_info& op, span<const operand> ope
              : recording->record(op, operands, attributes, where);
 }
 
-DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands,
-                                         attribute_values attributes, std::source_location where) {
+inline ref<tensor_data> apply_anywhere(const op_info& op, span<const operand> operands,
+                                       attribute_values attributes, std::source_location where) {
   if (device_dispatch != nullptr) {
     std::uint32_t devices = this_thread.modes & (mode::placement | mode::autocast_by_device);
     for (const operand& in : operands) devices |= in.tensor != nullptr ? in.tensor->device : 0U;
@@ -26,10 +26,50 @@ DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> 
   return apply_placed(op, operands, attributes, where);
 }
 
+/// Records an op that has a borrowed operand, which the body may go on to change.
+DYN_CORE ref<tensor_data> apply_to_borrowed(tape& recording, const op_info& op, span<const operand> operands,
+                                            attribute_values attributes, std::source_location where) {
+  // A view reads nothing, and must show later changes as its operand does.
+  if (op.kind == op_kind::view && recording.context != nullptr && recording.context->allows(op.name) &&
+      (this_thread.modes & mode::moves_operands) == 0) {
+    if (ref<tensor_data> view = recording.view_at_once(op, operands[0], attributes)) return view;
+  }
+  if (!recording.takes_snapshots) return apply_anywhere(op, operands, attributes, where);
+  if (recording.context != nullptr) recording.context->cut_if_due();
+  operand few[max_typed_operands];
+  list<operand> many(operands.size() > max_typed_operands ? operands.size() : 0, {});
+  operand* const in = many.empty() ? few : many.data();
+  const snapshot_store::in_use until_recorded(recording.snapshots);
+  for (std::size_t k = 0; k < operands.size(); ++k) {
+    in[k] = operands[k];
+    if (in[k].tensor != nullptr && in[k].tensor->is_borrowed())
+      in[k] = {&recording.snapshots.of(*in[k].tensor), {}, false, in[k].past};
+  }
+  return apply_anywhere(op, {in, operands.size()}, attributes, where);
+}
+
+DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands,
+                                         attribute_values attributes, std::source_location where) {
+  tape* const recording = this_thread.recording;
+  const auto is_borrowed = [](const operand& in) { return in.tensor != nullptr && in.tensor->is_borrowed(); };
+  return recording != nullptr && (recording->takes_snapshots || op.kind == op_kind::view) &&
+                 any_of(operands, is_borrowed)
+             ? apply_to_borrowed(*recording, op, operands, attributes, where)
+             : apply_anywhere(op, operands, attributes, where);
+}
+
+/// Empties the handle of a temporary that an op has used. That may be a variable, given with `std::move`.
+DYN_CORE void consume(tensor_handle& temporary) {
+  if (may_be_undone())
+    take_value(temporary);
+  else
+    temporary.clear();
+}
+
 DYN_CORE tensor_handle dispatch_any(const op_info& op, span<const operand> operands,
                                     attribute_values attributes, std::source_location where) {
   history* tracked = nullptr;
-  for (const operand& in : operands) tracked = in.past != nullptr ? in.past : tracked;
+  for (const operand& in : operands) tracked = tracked != nullptr ? tracked : actual(in.past);
   tensor_handle result;
   if (tracked != nullptr && (this_thread.modes & mode::no_grad) == 0 && is_floating(op.result))
     DYN_VIRTUAL(tracked, history::track)(op, operands, attributes, where, result);
@@ -37,7 +77,7 @@ DYN_CORE tensor_handle dispatch_any(const op_info& op, span<const operand> opera
     result.data = apply_untracked(op, operands, attributes, where);
   // A temporary lives to the end of its statement. Were it still held at a break there, it would be stored.
   for (const operand& in : operands) {
-    if (in.tensor != nullptr && in.consumed != nullptr) in.consumed->clear();
+    if (in.tensor != nullptr && in.consumed != nullptr) consume(*in.consumed);
   }
   return result;
 }
@@ -50,8 +90,11 @@ template <std::size_t Count>
   recording.nodes.back().where = recording.context->note_op(where);
 #pragma GCC unroll 2
   for (std::size_t k = 0; k < Count; ++k) {
-    if (operands[k].tensor != nullptr && operands[k].consumed != nullptr)
+    if (operands[k].tensor == nullptr || operands[k].consumed == nullptr) continue;
+    if (recording.risky_ops == 0 || !recording.may_precede_failure(*operands[k].tensor))
       recording.let_go(operands[k].consumed->data);
+    else
+      consume(*operands[k].consumed);
   }
   return {ref<tensor_data>::adopt(result)};
 }
@@ -76,34 +119,6 @@ DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
   // The first offer comes from the statement itself. A later one may come from a variable whose type lies.
   const statement*& known = recording->nodes[result->node].offer;
   if (known == nullptr) known = &kernel;
-}
-
-DYN_CORE void assign_any(tensor_handle& handle, tensor_handle&& value) {
-  tape* recording = this_thread.recording;
-  ref<tensor_data>& fresh = value.data;
-  if (recording != nullptr && fresh && handle.data.get() != fresh.get() &&
-      (handle.data || recording->can_fail) && fresh->pending.load(std::memory_order_acquire) == recording) {
-    tensor_data& old = handle.data ? *handle.data : empty_tensor(fresh->type);
-    const std::size_t alias = recording->aliases.size();
-    fresh = recording->note_assignment(old, std::move(fresh));
-    if (value.past && recording->aliases.size() > alias)
-      DYN_VIRTUAL(value.past.get(), history::prepare_undo)(handle, value, alias);
-  }
-  handle = std::move(value);
-}
-
-DYN_CORE void assign(tensor_handle& handle, tensor_handle&& value) {
-  tape* const recording = this_thread.recording;
-  if (recording == nullptr || handle.past || value.past || !handle.data || !value.data ||
-      !recording->note_next_value(*handle.data, *value.data))
-    return assign_any(handle, std::move(value));
-  ref<tensor_data> old = std::exchange(handle.data, std::move(value.data));
-  recording->let_go(old);
-}
-
-DYN_CORE void assign_update(tensor_handle& handle, tensor_handle&& value) {
-  if (handle.past && !value.past && handle.past->is_leaf()) value.past = handle.past;
-  assign(handle, std::move(value));
 }
 
 DYN_CORE void break_graph(text reason, std::source_location where) {

@@ -1,6 +1,7 @@
 // What the copies of one compiled function share: its options, its plans and its counts.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <dyn/backend/registry.hpp>
 #include <dyn/core/locks.hpp>
@@ -11,18 +12,21 @@
 
 namespace dyn::detail {
 
-namespace budget {
-/// The plans of one function, and the ops in them. Past either, the plan that has gone unused longest goes.
-inline constexpr std::size_t plans = 256;
-inline constexpr std::size_t nodes = std::size_t{1} << 18;
-/// A function may compile this many graphs in a row. After that a new graph runs eagerly, unless it keeps
-/// coming back; each `hits_per_compile` runs of a plan earn one more compile.
-inline constexpr std::int64_t compiles = 64;
-inline constexpr std::int64_t hits_per_compile = 16;
-inline constexpr std::uint32_t misses_to_compile = 16;
-/// A trace is cut at a place that repeats once it has this many ops, and anywhere at twice as many.
-inline constexpr std::size_t trace_length = 32768;
-}  // namespace budget
+/// How a function's calls read the user's memory.
+enum class lending : std::uint8_t {
+  watched,   // from snapshots, to see whether the body changes it
+  in_place,  // it did not
+  copied,    // it did
+};
+
+/// What a plan of this many ops counts as.
+inline std::size_t size_in_budget(std::size_t ops) { return std::max(ops, budget::least_nodes); }
+
+/// The plans that one call has run so far.
+struct call_usage {
+  std::size_t plans = 0, nodes = 0;
+  bool has_compiled = false;
+};
 
 /// How often `dyn::reset` has been called, for caches that the journal does not know.
 DYN_SHARED inline constinit std::atomic<std::uint64_t> reset_count{0};
@@ -45,8 +49,9 @@ struct compiled_trace {
   std::size_t segment;  // how many graphs had run before it, in the call that made it
   graph guarded;
   owned<plan> code;
+  std::size_t size;  // in the budget
   std::atomic<bool> evicted{false};
-  std::atomic<bool> used{true};  // since the eviction last looked
+  std::atomic<bool> used{false};  // again, since the eviction last looked
 
   bool has_key(const tape& recorded) const;
   bool accepts(const tape& recorded, list<std::int64_t>& values) const {
@@ -63,6 +68,8 @@ struct plan_request {
   const frame& example;
   list<std::int64_t>& values;  // receives the symbols of the plan that is returned
   std::int64_t hits;           // runs of plans since the caller last asked
+  call_usage& usage;
+  span<compiled_trace* const> in_use;  // by this call
 };
 
 class function_state : public std::enable_shared_from_this<function_state> {
@@ -85,7 +92,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
   void reset();
   /// Its plans, the oldest first.
   object_list<std::shared_ptr<compiled_trace>> plans();
-  /// The function that runs the bodies of its control flow.
+  /// The function that has the plans for the bodies of its control flow.
   std::shared_ptr<function_state> inner();
 
   bool logs(log_topic topic) const { return has(log_topics_, static_cast<std::size_t>(topic)); }
@@ -95,6 +102,9 @@ class function_state : public std::enable_shared_from_this<function_state> {
   const std::source_location where;
   const std::string record_folder;  // for graphs that fail, or empty
   bool compiles_backward = true;
+  /// False if its body only applies the ops of a frozen graph.
+  bool runs_user_code = true;
+  std::atomic<lending> loans{lending::watched};
 
  private:
   const resolved_backend backend_;
@@ -114,20 +124,25 @@ class function_state : public std::enable_shared_from_this<function_state> {
   call_context* in_use() { return reinterpret_cast<call_context*>(this); }
   call_context* add_context();
   void drop_idle_contexts();
+  void look_after_memory(call_context& context);
   bool may_compile(const plan_request& request);
   std::shared_ptr<compiled_trace> compile(const plan_request& request, const graph& traced,
                                           const compiled_trace* same_trace);
   void log_plan(const compiled_trace& fresh) const;
-  void insert(std::shared_ptr<compiled_trace> fresh, object_list<std::shared_ptr<compiled_trace>>& evicted);
+  void insert(std::shared_ptr<compiled_trace> fresh, const plan_request& request,
+              object_list<std::shared_ptr<compiled_trace>>& evicted);
 
   /// Tells it from a function of another copy of the library, which would not see what this one records.
   const void* const home_ = &reset_count;
   /// A context keeps its slot while it is in use, and leaves `in_use()` there.
   std::atomic<call_context*> idle_[most_idle_contexts]{};
+  /// For each slot whose context may keep large buffers, 1 after its latest call and more as it stays idle.
+  std::atomic<std::uint8_t> idleness_[most_idle_contexts]{};
   fork_safe_mutex mutex_;                               // for all below
   object_list<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
   std::shared_ptr<function_state> inner_;
   std::size_t node_count_ = 0;
+  std::size_t most_plans_ = budget::plans, most_nodes_ = budget::nodes;
   std::int64_t credit_ = budget::compiles * budget::hits_per_compile;
   list<recent_miss> misses_;
   bool has_warned_ = false;

@@ -84,7 +84,25 @@ DYN_HOT call_context* function_state::acquire() {
 
 DYN_HOT void function_state::release(call_context* context) {
   if (context->slot == nullptr) return delete_context(context);
+  if (context->may_keep_large_buffers) look_after_memory(*context);
   context->slot->store(context, std::memory_order_release);
+}
+
+DYN_CORE void function_state::look_after_memory(call_context& context) {
+  idleness_[context.slot - idle_].store(1, std::memory_order_relaxed);
+  if (++context.calls_since_look < budget::recent_calls) return;
+  context.calls_since_look = 0;
+  context.give_back_unneeded();
+  // Calls that once overlapped have left contexts that no call may take again.
+  constexpr std::uint8_t abandoned = 4;
+  for (std::size_t k = 0; k < most_idle_contexts; ++k) {
+    call_context* idle = idle_[k].load();
+    if (idle == nullptr || idle == in_use() || idleness_[k] == 0) continue;
+    if (++idleness_[k] < abandoned || !idle_[k].compare_exchange_strong(idle, in_use())) continue;
+    for (int look = 0; look < 2; ++look) idle->give_back_unneeded();
+    idleness_[k] = 0;
+    idle_[k].store(idle);
+  }
 }
 
 DYN_COLD call_context* function_state::add_context() {
@@ -105,8 +123,8 @@ DYN_COLD void function_state::drop_idle_contexts() {
 
 DYN_COLD bool function_state::may_compile(const plan_request& request) {
   credit_ = std::min(credit_ + request.hits, budget::compiles * budget::hits_per_compile);
-  if (credit_ >= budget::hits_per_compile) {
-    credit_ -= budget::hits_per_compile;
+  if (credit_ >= budget::hits_per_compile || request.usage.has_compiled) {
+    credit_ = std::max<std::int64_t>(credit_ - budget::hits_per_compile, 0);
     return true;
   }
   // Offsets differ from call to call without needing another plan, so only the inputs' sizes are hashed.
@@ -137,14 +155,18 @@ DYN_COLD void function_state::reset() {
   {
     const std::lock_guard lock(mutex_);
     dropped.swap(plans_);
-    inner.swap(inner_);
+    inner = inner_;
     for (const std::shared_ptr<compiled_trace>& plan : dropped) plan->evicted = true;
     node_count_ = 0;
+    most_plans_ = budget::plans;
+    most_nodes_ = budget::nodes;
     credit_ = budget::compiles * budget::hits_per_compile;
     misses_.clear();
     has_warned_ = false;
   }
+  if (inner) inner->reset();
   drop_idle_contexts();
+  loans = lending::watched;
   record.clear();
 }
 
@@ -202,7 +224,8 @@ DYN_COLD std::shared_ptr<compiled_trace> function_state::plan_for(const plan_req
   }
   const std::shared_ptr<compiled_trace> fresh = compile(request, traced, same_trace.get());
   if (!lock.owns_lock()) lock.lock();
-  insert(fresh, evicted);
+  request.usage.has_compiled = true;
+  insert(fresh, request, evicted);
   lock.unlock();
   if (!reason.empty() && logs(log_topic::recompiles)) write_log("recompiles", where, {reason});
   log_plan(*fresh);
@@ -223,8 +246,9 @@ DYN_COLD std::shared_ptr<compiled_trace> function_state::compile(const plan_requ
   owned<plan> code = backend_.built_in != nullptr
                          ? backend_.built_in(guarded, passes_)
                          : backend_.adapt(backend_.custom, guarded, request.example, settings);
-  std::shared_ptr<compiled_trace> fresh(
-      new compiled_trace{request.recorded.key, request.hash, request.segment, guarded, std::move(code)});
+  std::shared_ptr<compiled_trace> fresh(new compiled_trace{request.recorded.key, request.hash,
+                                                           request.segment, guarded, std::move(code),
+                                                           size_in_budget(guarded.nodes().size())});
   data_of(guarded).guards.symbols.freeze();
   fresh->accepts(request.recorded, request.values);
   return fresh;
@@ -237,26 +261,31 @@ DYN_COLD void function_state::log_plan(const compiled_trace& fresh) const {
     write_log("kernels", where, {"\n", kernels_text(fresh.guarded, fresh.code->kernels())});
 }
 
-DYN_COLD void function_state::insert(std::shared_ptr<compiled_trace> fresh,
+DYN_COLD void function_state::insert(std::shared_ptr<compiled_trace> fresh, const plan_request& request,
                                      object_list<std::shared_ptr<compiled_trace>>& evicted) {
-  const std::size_t nodes = fresh->guarded.nodes().size();
-  // A plan that has run since it was last the oldest gets a second chance.
-  for (std::size_t chances = plans_.size();
-       !plans_.empty() && (plans_.size() >= budget::plans || node_count_ + nodes > budget::nodes);) {
-    for (std::size_t k = 1; k < plans_.size(); ++k) plans_[k - 1].swap(plans_[k]);
-    compiled_trace& oldest = *plans_.back();
-    if (chances > 0 && oldest.used.exchange(false)) {
-      --chances;
-      continue;
+  most_plans_ = std::max(most_plans_, 2 * request.usage.plans);
+  most_nodes_ = std::clamp(2 * (request.usage.nodes + fresh->size), most_nodes_, budget::most_nodes);
+  const auto is_full = [&] {
+    return plans_.size() >= most_plans_ || node_count_ + fresh->size > most_nodes_;
+  };
+  // A plan that has run since this last looked gets a second chance.
+  for (const bool is_last_chance : {false, true}) {
+    for (std::size_t at = 0; at < plans_.size() && is_full();) {
+      compiled_trace& oldest = *plans_[at];
+      if ((oldest.used.exchange(false) && !is_last_chance) ||
+          any_of(request.in_use, [&](const compiled_trace* plan) { return plan == &oldest; })) {
+        ++at;
+        continue;
+      }
+      evicted.push_back(std::move(plans_[at]));
+      oldest.evicted = true;
+      ++record.evictions;
+      node_count_ -= oldest.size;
+      for (std::size_t k = at + 1; k < plans_.size(); ++k) plans_[k - 1].swap(plans_[k]);
+      plans_.pop_back();
     }
-    evicted.push_back(std::move(plans_.back()));
-    oldest.evicted = true;
-    ++record.evictions;
-    node_count_ -= oldest.guarded.nodes().size();
-    plans_.pop_back();
   }
-  plans_.push_back(std::move(fresh));
-  node_count_ += nodes;
+  node_count_ += plans_.push_back(std::move(fresh))->size;
 }
 
 }  // namespace dyn::detail

@@ -1,6 +1,7 @@
 // The caller's memory in a compiled call: arrays that are lent to the body, and those that `into` writes.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <dyn/trace/call_context.hpp>
 
@@ -10,7 +11,11 @@ DYN_COLD call_context::~call_context() {
   for (const tensor_data* proxy : idle_proxies_) delete proxy;
 }
 
-DYN_CORE ref<tensor_data> call_context::lend(const array_ref& array, const void* fixed_sizes) {
+DYN_CORE ref<tensor_data> call_context::lend(const array_ref& given, span<const std::byte> container,
+                                             const void* fixed_sizes) {
+  const snapshot* const taken =
+      tape_.takes_snapshots ? &tape_.snapshots.of_argument(given, container) : nullptr;
+  const array_ref& array = taken != nullptr ? taken->copy : given;
   loans_.make_room(1);
   if (idle_proxies_.empty()) {
     idle_proxies_.make_room(loans_.size() + 1);
@@ -26,7 +31,10 @@ DYN_CORE ref<tensor_data> call_context::lend(const array_ref& array, const void*
   for (std::size_t d = 0; d < array.sizes.size(); ++d)
     proxy->view.push_back(array.sizes[d], array.strides[d]);
   proxy->buffer->data = array.data;
-  loans_.push_within_room({proxy, array});
+  const bool lies_alike =
+      taken != nullptr && std::equal(given.strides.begin(), given.strides.end(), array.strides.begin());
+  loans_.push_within_room(
+      {proxy, array, taken != nullptr ? taken->home.get() : nullptr, lies_alike ? given.data : nullptr, 0});
   return ref<tensor_data>::adopt(proxy);
 }
 
@@ -46,7 +54,7 @@ DYN_CORE void call_context::retire_old_values() {
     const tensor_data* old = tape_.nodes[tape_.outputs[k]].replaces;
     while (old != nullptr && old->pending == &tape_) old = tape_.nodes[old->node].replaces;
     // One that was emptied first, as a gradient is by zero_grad, has given up its buffer by the next call.
-    if (old == nullptr && tape_.aliases.empty()) continue;
+    if (old == nullptr && !tape_.has_held_alias) continue;
     retired_[k] = old != nullptr && old->is_exclusive() ? old->buffer : ref<storage>();
   }
 }
@@ -55,7 +63,7 @@ DYN_CORE void call_context::retire_old_values() {
 DYN_CORE void call_context::aim_at(span<delivery> deliveries) {
   if (retired_.size() < outputs_.size()) retired_.resize(outputs_.size());
   for (std::size_t k = 0; k < outputs_.size(); ++k) outputs_[k].spare = &retired_[k];
-  bool may_write_targets = tape_.aliases.empty() && loans_are_private();
+  bool may_write_targets = !tape_.has_held_alias && loans_are_private();
   for (const delivery& item : deliveries) may_write_targets = may_write_targets && !item.result->is_foreign();
   for (std::size_t k = 0; k < deliveries.size(); ++k) {
     for (frame_output& output : outputs_) {
@@ -79,27 +87,89 @@ DYN_COLD void take_own_copy(tensor_data& tensor) {
 }
 
 /// Moves a lent array for the sake of views that nobody tracks. They keep their strides, so its gaps stay
-/// too.
-DYN_COLD void relocate(storage& lent, const array_ref& array) {
-  lent.kind = storage::ownership::lost;
-  const auto [first, last] = byte_range(array);
-  lent.keeper = storage::allocate(static_cast<std::size_t>(last - first));
-  array_ref from = array;
-  for (std::size_t d = 0; d < from.sizes.size(); ++d)
-    from.sizes[d] = from.strides[d] == 0 ? std::min<std::int64_t>(from.sizes[d], 1) : from.sizes[d];
-  array_ref to = from;
-  to.data = lent.keeper->data + (array.data - first);
-  loop_runner().copy(to, from);
-  std::uint64_t bytes = element_size(array.type);
-  for (const std::int64_t size : from.sizes) bytes *= static_cast<std::uint64_t>(size);
-  this_thread.bytes_copied += bytes;
-  lent.data = to.data;
+/// too. If it is a snapshot, they keep that.
+DYN_COLD void relocate(storage& lent, const array_ref& array, storage* snapshot) {
+  if (snapshot != nullptr) {
+    lent.keeper = ref<storage>::share(snapshot);
+  } else {
+    lent.kind = storage::ownership::lost;
+    const std::size_t spanned = spanned_bytes(array);
+    lent.keeper =
+        spanned > distinct_bytes(array) ? storage::allocate_sparse(spanned) : storage::allocate(spanned);
+    const array_ref from = distinct_elements(array);
+    array_ref to = from;
+    to.data = lent.keeper->data + (array.data - byte_range(array).first);
+    loop_runner().copy(to, from);
+    lent.data = to.data;
+  }
+  this_thread.bytes_copied += distinct_bytes(array);
   lent.kind = storage::ownership::borrowed;
 }
 
 DYN_COLD void call_context::end_loan(const storage& buffer) {
   for (const loan& lent : loans_) {
-    if (lent.proxy->buffer.get() == &buffer) relocate(*lent.proxy->buffer, lent.array);
+    if (lent.proxy->buffer.get() == &buffer) relocate(*lent.proxy->buffer, lent.array, lent.snapshot);
+  }
+}
+
+DYN_COLD void call_context::end_loans_of(const array_ref& target) {
+  for (call_context* call = this; call != nullptr; call = call->outer_call) {
+    for (const loan& lent : call->loans_) {
+      if (lent.proxy->is_lent() && may_overlap(lent.array, target))
+        relocate(*lent.proxy->buffer, lent.array, lent.snapshot);
+    }
+  }
+}
+
+/// Moves each argument whose returned views would take more memory, with a copy each, than all of it does.
+DYN_COLD void call_context::share_copy_among_views() {
+  for (const tensor_data* result : results_) {
+    for (loan& lent : loans_) {
+      if (holders(*result) == 1 || result->buffer.get() != lent.proxy->buffer.get() || !result->is_lent())
+        continue;
+      lent.view_bytes += static_cast<std::size_t>(volume(result->view.sizes)) * element_size(result->type);
+      if (lent.view_bytes > spanned_bytes(lent.array))
+        relocate(*lent.proxy->buffer, lent.array, lent.snapshot);
+    }
+  }
+}
+
+/// A copy on a device is made when an op is recorded, and memory that is read in place may change between
+/// graphs.
+DYN_COLD void call_context::forget_moved_borrowed() {
+  for (std::size_t k = moved.size(); k-- > 0;) {
+    if (!moved[k].original->is_borrowed()) continue;
+    std::swap(moved[k], moved.back());
+    moved.pop_back();
+  }
+}
+
+DYN_COLD void call_context::check_snapshots(span<const delivery> deliveries) {
+  if (!tape_.snapshots.compare_with_originals()) return;
+  // An argument under a target is read in place from here on. This call then allocates what a warm one needs
+  // to keep the two apart.
+  for (loan& lent : loans_) {
+    array_ref original = lent.array;
+    original.data = lent.original;
+    const auto overlaps = [&](const delivery& item) { return may_overlap(original, item.target); };
+    if (lent.original == nullptr || !lent.proxy->is_lent() || !any_of(deliveries, overlaps)) continue;
+    lent.proxy->buffer->data = lent.array.data = lent.original;
+    lent.snapshot = nullptr;
+  }
+}
+
+/// Decides how the function's next calls read the user's memory.
+DYN_CORE void call_context::learn_from_snapshots() {
+  const snapshot_store& store = tape_.snapshots;
+  lending before = tape_.takes_snapshots ? lending::watched : lending::in_place;
+  if (!tape_.takes_snapshots) {
+    // A new plan may mean a path through the body that no call has watched.
+    if (usage_.has_compiled) function_.loans.compare_exchange_strong(before, lending::watched);
+  } else if (store.has_seen_write()) {
+    function_.loans = lending::copied;
+  } else if (store.has_watched() && !usage_.has_compiled && !has_body_thrown_ &&
+             function_.loans.compare_exchange_strong(before, lending::in_place)) {
+    tape_.snapshots.give_back_all();
   }
 }
 
@@ -114,6 +184,8 @@ DYN_CORE void call_context::end_loans() {
       out_of_memory = true;
     }
   };
+  if (any_of(results_, [](const tensor_data* result) { return result->is_lent(); }))
+    attempt([&] { share_copy_among_views(); });
   for (tensor_data* result : results_) {
     if (result->is_lent() && holders(*result) > 1) attempt([&] { take_own_copy(*result); });
     tape_.recycle(result);
@@ -124,7 +196,7 @@ DYN_CORE void call_context::end_loans() {
     if (!proxy.is_lent()) {
       // `end_loan` has seen to it.
     } else if (holders(*proxy.buffer) != 1) {
-      attempt([&] { relocate(*proxy.buffer, lent.array); });
+      attempt([&] { relocate(*proxy.buffer, lent.array, lent.snapshot); });
     } else if (holders(proxy) != 1) {
       attempt([&] { take_own_copy(proxy); });
     } else {
@@ -134,6 +206,8 @@ DYN_CORE void call_context::end_loans() {
     ref<tensor_data>::drop(&proxy);
   }
   loans_.clear();
+  if (tape_.snapshots.is_active()) tape_.snapshots.end_call();
+  if (has_something_to_learn()) learn_from_snapshots();
   if (out_of_memory) throw std::bad_alloc();
 }
 
@@ -149,7 +223,7 @@ DYN_CORE void call_context::prepare(delivery& item, span<const delivery> all, re
   if (overlaps) {
     const layout& view = item.result->view;
     const std::size_t bytes = static_cast<std::size_t>(volume(view.sizes)) * element_size(from.type);
-    if (!spare || holders(*spare) != 1 || spare->capacity < bytes) spare = storage::allocate(bytes);
+    if (!spare || !spare->can_be_reused(bytes)) spare = storage::allocate(bytes);
     spare->before_write();
     const array_ref aside = locate(spare->data, from.type, dense(view.sizes, memory_order(view)));
     copier_.copy(aside, from);
@@ -161,16 +235,20 @@ DYN_CORE void call_context::prepare(delivery& item, span<const delivery> all, re
 DYN_CORE void call_context::finish(span<delivery> deliveries) {
   while (!moved.empty()) moved.pop_back();
   try {
+    if (tape_.snapshots.is_active()) check_snapshots(deliveries);
+    if (late_error_) std::rethrow_exception(std::exchange(late_error_, nullptr));
     if (spares_.size() < deliveries.size()) spares_.resize(deliveries.size());
     sources_of_deliveries_.assign(deliveries.size(), {});
     for (const delivery& item : deliveries) {
       if (item.result->pending != &tape_) require_elements("into", *item.result);
+      if (outer_call != nullptr) outer_call->end_loans_of(item.target);
     }
     flush(deliveries, true);
     for (std::size_t k = 0; k < deliveries.size(); ++k)
       prepare(deliveries[k], deliveries, spares_[k], sources_of_deliveries_[k]);
   } catch (...) {
     for (delivery& item : deliveries) item.result = {};
+    has_body_thrown_ = true;
     if (tape_.nodes.empty())
       end_loans();
     else
@@ -178,7 +256,7 @@ DYN_CORE void call_context::finish(span<delivery> deliveries) {
     throw;
   }
   // An argument that the body kept is copied before a target can overwrite it.
-  if (!loans_.empty() || !results_.empty()) end_loans();
+  if (!loans_.empty() || !results_.empty() || has_something_to_learn()) end_loans();
   for (std::size_t k = 0; k < deliveries.size(); ++k) {
     if (sources_of_deliveries_[k].data != nullptr)
       copier_.copy(deliveries[k].target, sources_of_deliveries_[k]);

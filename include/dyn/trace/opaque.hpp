@@ -1,47 +1,26 @@
-// A user's callable as one node of a graph. The graph holds only its name: the call itself is an input.
+// Code that the tracer does not look into, and that runs on its own line, between two graphs.
 #pragma once
 
-#include <dyn/trace/dispatch.hpp>
-#include <exception>
-#include <memory>
+#include <dyn/backend/listener.hpp>
+#include <dyn/trace/call_context.hpp>
 
 namespace dyn::detail {
 
-/// One call that waits for its graph to run. The tape owns it.
-class deferred_call {
+/// Ends the graph of a compiled call. Then, while it lives, ops run at once, and a profiler takes them for
+/// one kernel called `name`.
+class opaque_scope {
  public:
-  virtual ~deferred_call() = default;
-
-  /// Calls the user's code the first time. A graph that fails is run again op by op, and the code must not
-  /// be.
-  void run(const array_ref& out, span<const array_ref> in);
-  /// The same on tensors, which the user's code may keep.
-  const tensor_data& result_for(std::span<const any_tensor> in);
-
-  std::exception_ptr failure() const { return failure_; }
-
-  /// Records the same work on other operands, in a graph that is being frozen. The user's code cannot be.
-  virtual any_tensor freeze(std::string_view name, std::span<const any_tensor> /*in*/) {
-    fail<error>(
-        {name, " is an opaque callable, which no file can hold; make it a custom op with dyn::register_op"});
-  }
-
- protected:
-  /// The operands may lie in the plan's workspace, so a callable that could keep them gets copies.
-  bool copies_operands_ = true;
+  /// `type` and `sizes` are those of the result.
+  opaque_scope(std::string_view name, span<const operand> operands, dtype type, const extents& sizes,
+               std::source_location where);
+  opaque_scope(const opaque_scope&) = delete;
+  opaque_scope& operator=(const opaque_scope&) = delete;
+  ~opaque_scope();
 
  private:
-  virtual any_tensor call(std::span<const any_tensor> in) = 0;
-
-  // The contexts of the line that called it.
-  std::uint32_t modes_ = this_thread.modes;
-  bool overrides_disabled_ = this_thread.overrides_disabled;
-  any_tensor result_;
-  std::exception_ptr failure_;
+  kernel_run run_;
+  tape* recording_;
+  kernel_listener* listener_;
 };
-
-/// The first of `operands` is left free for the call.
-tensor_handle record_opaque(std::string_view name, dtype type, const extents& sizes,
-                            owned<deferred_call> call, span<operand> operands, std::source_location where);
 
 }  // namespace dyn::detail

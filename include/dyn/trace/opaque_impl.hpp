@@ -1,41 +1,13 @@
-// Records and runs opaque nodes.
+// Ends a graph for a callable or for control flow, and shows those to `explain` and to a profiler.
 #pragma once
 
-#include <cstring>
 #include <dyn/core/locks.hpp>
-#include <dyn/kernel/loop.hpp>
-#include <dyn/trace/call.hpp>
 #include <dyn/trace/opaque.hpp>
-#include <dyn/trace/tape.hpp>
 #include <mutex>
 
 namespace dyn::detail {
 
-DYN_COLD void deferred_call::run(const array_ref& out, span<const array_ref> in) {
-  std::vector<any_tensor> operands(failure_ || access::handle(result_) ? 0 : in.size());
-  for (std::size_t k = 0; k < operands.size(); ++k)
-    access::handle(operands[k]) =
-        copies_operands_ ? copy_of(in[k], row_major(in[k].sizes.size())) : view_of(in[k]);
-  loop_runner().copy(out, on_host(result_for(operands))->elements());
-}
-
-DYN_COLD const tensor_data& deferred_call::result_for(std::span<const any_tensor> in) {
-  if (failure_) std::rethrow_exception(failure_);
-  if (!access::handle(result_)) {
-    const scoped_value modes(this_thread.modes, modes_);
-    const scoped_value overrides(this_thread.overrides_disabled, overrides_disabled_);
-    try {
-      result_ = call(in);
-    } catch (...) {
-      failure_ = std::current_exception();
-      throw;
-    }
-  }
-  return access::data(result_);
-}
-
-/// The op for a name and a result type. A wrapper made anew in each call must find the same one, or every
-/// call would be a new graph; and plans point to it, so it is never freed.
+/// The op that marks a name in a report. Reports point to it, so it is never freed.
 DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
   struct entry {
     std::string name;
@@ -62,30 +34,46 @@ DYN_COLD const op_info& opaque_op(std::string_view name, dtype type) {
                  .result = type,
                  .attributes = specs,
                  .infer = &given_sizes,
-                 .scalar_types = {dtype::int64},
-                 .run =
-                     [](const external_call& job) {
-                       void* call = nullptr;
-                       std::memcpy(static_cast<void*>(&call), job.in[0].data, sizeof(void*));
-                       static_cast<deferred_call*>(call)->run(job.out, job.in.subspan(1));
-                     },
-                 .may_throw = true,
                  .is_opaque = true};
   known->index.insert(hash, known->entries.push_back(fresh));
   return fresh->info;
 }
 
-DYN_COLD tensor_handle record_opaque(std::string_view name, dtype type, const extents& sizes,
-                                     owned<deferred_call> call, span<operand> operands,
-                                     std::source_location where) {
-  tape& recording = *this_thread.recording;
-  const void* address = call.get();
-  operands[0] = {};
-  std::memcpy(&operands[0].bits, static_cast<const void*>(&address), sizeof(void*));
-  recording.calls.make_room(1);
-  tensor_handle result = dispatch(opaque_op(name, type), operands, {sizes.begin(), sizes.size()}, where);
-  if (result.data->pending == &recording) recording.calls.push_within_room(call.release());
-  return result;
+DYN_CORE void call_context::make_way_for(std::string_view name, span<const operand> operands, dtype type,
+                                         const extents& sizes, std::source_location where) {
+  where = note_op(where);
+  if (allows(name))
+    cut();
+  else
+    break_graph({name, " is disallowed in graphs"}, where);
+  for (const operand& in : operands) require_elements(name, *in.tensor);
+  if (observer_ == nullptr || !allows(name)) return;
+  tape marker(nullptr);
+  const ref<tensor_data> result =
+      marker.record(opaque_op(name, type), operands, {sizes.begin(), sizes.size()}, where);
+  marker.seal();
+  observer_->on_graph(marker.to_graph(arguments_), nullptr);
+}
+
+DYN_CORE opaque_scope::opaque_scope(std::string_view name, span<const operand> operands, dtype type,
+                                    const extents& sizes, std::source_location where)
+    : run_{0, 0, volume(sizes) * static_cast<std::int64_t>(element_size(type)), nullptr, {}, name},
+      recording_(this_thread.recording),
+      listener_(this_thread.listener) {
+  recording_->context->make_way_for(name, operands, type, sizes, where);
+  this_thread.recording = nullptr;
+  this_thread.listener = nullptr;
+  if (listener_ == nullptr) return;
+  for (const operand& in : operands) run_.bytes += bytes_of(*in.tensor);
+  run_.start = now();
+}
+
+DYN_CORE opaque_scope::~opaque_scope() {
+  this_thread.recording = recording_;
+  this_thread.listener = listener_;
+  if (listener_ == nullptr) return;
+  run_.finish = now();
+  DYN_VIRTUAL(listener_, kernel_listener::on_kernel)(run_);
 }
 
 }  // namespace dyn::detail

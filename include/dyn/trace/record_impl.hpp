@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <dyn/backend/listener.hpp>
 #include <dyn/trace/dispatch.hpp>
 #include <dyn/trace/tape.hpp>
 
@@ -45,7 +46,7 @@ DYN_CORE void tape::make_room(std::size_t operands, std::size_t integers) {
     sources.make_room(integers);
   }
   if (!pool_.empty()) return;
-  pool_.make_room(nodes.size() + aliases.size() + 1);  // so that recycling cannot fail
+  pool_.make_room(nodes.size() + aliases.size() + inputs.size() + 1);  // so that recycling cannot fail
   pool_.push_within_room(new tensor_data);
 }
 
@@ -66,7 +67,17 @@ DYN_CORE id tape::find_input(const tensor_data* tensor) const {
   return input_index_.find(address_hash(tensor), [&](id i) { return inputs[i] == tensor; });
 }
 
+DYN_HOT void tape::count_held(const tensor_data& tensor) {
+  if (!tensor.buffer) return;
+  // Each of many small views of a large buffer must not count as all of it.
+  constexpr std::size_t small_buffer = 65536;
+  const std::size_t capacity = tensor.buffer->capacity;
+  unmeasured_bytes_ += capacity <= small_buffer ? capacity : static_cast<std::size_t>(bytes_of(tensor));
+  if (unmeasured_bytes_ >= budget::wasted_bytes / 4) next_look = 0;
+}
+
 DYN_HOT id tape::add_input(tensor_data* tensor) {
+  count_held(*tensor);
   const id index = inputs.push_back(tensor);
   tensor->refs.fetch_add(1, std::memory_order_relaxed);
   if (index >= few_inputs) input_index_.insert(address_hash(tensor), index);
@@ -88,6 +99,21 @@ DYN_CORE std::uint64_t tape::add_operand(const operand& in) {
   result->view.sizes = sizes;
   nodes.push_within_room({{result}, &op, nullptr, {}});
   return result;
+}
+
+DYN_CORE ref<tensor_data> tape::view_at_once(const op_info& op, const operand& from,
+                                             attribute_values integers) {
+  infer_sizes(op, {&from, 1}, integers);
+  layout view = from.tensor->view;
+  if (!op.view(view, integers)) return {};
+  make_room(0, 0);
+  tensor_data* const result = pool_.pop_back();
+  result->refs.store(1, std::memory_order_relaxed);
+  result->type = from.tensor->type;
+  result->device = from.tensor->device;
+  result->view = view;
+  result->buffer = from.tensor->buffer;
+  return ref<tensor_data>::adopt(result);
 }
 
 DYN_CORE ref<tensor_data> tape::record(const op_info& op, span<const operand> operands,
@@ -124,8 +150,11 @@ DYN_CORE ref<tensor_data> tape::record(const op_info& op, span<const operand> op
     if (++spec == op.attributes.size()) spec = 0;
   }
   key.extend_to(word);
-  can_fail = can_fail || check_later || op.may_throw;
   tensor_data* const result = add_node(op, *common);
+  if (check_later || op.may_throw) {
+    can_fail = true;
+    if (check_later && runs_user_code) risky_ops = nodes.size();
+  }
   nodes.back().where = where;
   return ref<tensor_data>::adopt(result);
 }
@@ -151,7 +180,7 @@ template <std::size_t Count>
     } else if (!inputs.empty() && inputs[0] == tensor) {
       words[k] = operand_word(input_operand, 0);
     } else {
-      if (owner != nullptr || tensor->is_lost()) return nullptr;
+      if (owner != nullptr || tensor->is_lost() || (takes_snapshots && tensor->is_borrowed())) return nullptr;
       needs_room = needs_room || !inputs.has_room(Count) || inputs.size() + Count > few_inputs;
     }
     if (model == nullptr || same_words(model->view.sizes, tensor->view.sizes) ||

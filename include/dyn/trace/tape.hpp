@@ -7,23 +7,26 @@
 #include <dyn/backend/eager.hpp>
 #include <dyn/core/thread_state.hpp>
 #include <dyn/graph/graph_data.hpp>
+#include <dyn/trace/budget.hpp>
+#include <dyn/trace/snapshots.hpp>
 #include <memory>
 #include <source_location>
 
 namespace dyn::detail {
 
 class call_context;
-class deferred_call;
 class tape_freezer;
 
 /// Autograd's part of a tape, made when the first op on it is tracked.
 class tape_companion {
  public:
+  /// Lets go of the histories that no tensor leads to.
+  virtual void drop_unused() = 0;
   /// Its last chance to let go of values, which then need not be stored.
   virtual void before_graph() = 0;
   virtual void after_graph() = 0;
-  /// The graph has failed, and the results that it never computed are marked lost.
-  virtual void undo_lost() noexcept = 0;
+  /// The graph has failed after `ops_done` ops, and the results that it never computed are marked lost.
+  virtual void undo_lost(std::size_t ops_done) noexcept = 0;
   /// The tape is being cleared, whether its graph ran or failed.
   virtual void clear() noexcept = 0;
   /// Deletes it. A destructor could not be called through `DYN_VIRTUAL`.
@@ -35,15 +38,16 @@ class tape_companion {
 
 class tape {
  public:
-  /// A tensor that the tape will compute. The tape holds one reference to it.
+  /// A tensor that the tape will compute, or may have to change back. The tape holds one reference to it.
   struct promise {
     tensor_data* result;
     /// What its variable held before it was assigned, if that is known.
     const tensor_data* replaces = nullptr;
-    std::size_t ops_before = 0;  // that assignment, for an alias
 
     /// Gives a result that was never computed the value that it was to replace.
     void restore() const {
+      result->type = replaces->type;
+      result->fixed_sizes = replaces->fixed_sizes;
       result->view = replaces->view;
       result->buffer = replaces->buffer;
       result->device = replaces->device;
@@ -54,6 +58,12 @@ class tape {
     const op_info* op = nullptr;
     const statement* offer = nullptr;
     std::source_location where;
+  };
+  /// One change to a variable after an op that may fail. `result` is the variable's own handle on its new
+  /// value, which is a node of the tape, a computed tensor or nothing.
+  struct alias : promise {
+    std::size_t ops_before = 0;
+    undoable_history* past = nullptr;  // a reference; null if the variable's history stays the same
   };
 
   explicit tape(call_context* owner) : context(owner) {}
@@ -71,8 +81,12 @@ class tape {
   tensor_data* record_alike(const op_info& op, const operand* operands);
   id find_input(const tensor_data* tensor) const;
   id add_input(tensor_data* tensor);
-  /// Notes that a variable which held `old` is about to hold `value`, and returns what it should hold.
-  ref<tensor_data> note_assignment(tensor_data& old, ref<tensor_data> value);
+  /// Applies a view op at once, with a record from the tape's pool. Null if no strides describe the result.
+  ref<tensor_data> view_at_once(const op_info& op, const operand& from, attribute_values integers);
+
+  /// Notes that a variable which holds `old` is about to be given `value`, and changes that to what it should
+  /// hold.
+  void note_assignment(const tensor_handle& old, tensor_handle& value);
   /// The same for the usual case, in which a variable goes from one result to a later one that only it holds.
   /// Returns false, and does nothing, in any other.
   bool note_next_value(const tensor_data& old, const tensor_data& value) {
@@ -83,6 +97,20 @@ class tape {
     nodes[value.node].replaces = &old;
     return true;
   }
+
+  /// Whether a variable that holds `value` now may have held it when an op failed.
+  bool may_precede_failure(const tensor_data& value) const {
+    return value.pending.load(std::memory_order_relaxed) != this || nodes[value.node].result != &value ||
+           value.node + 1 < risky_ops;
+  }
+
+  /// Lets go of the old values and the histories that no failure could bring back.
+  void drop_unused() {
+    if (!aliases.empty() || companion != nullptr || !kept_.empty()) drop_unused_values();
+  }
+  /// How much memory the tape keeps alive that the plain function would have freed by now. It sets when to
+  /// ask again.
+  std::size_t measure_waste();
 
   /// Completes the key and the sources with the inputs, and with the nodes that someone still holds.
   void seal();
@@ -130,15 +158,24 @@ class tape {
   tape_freezer* freezer = nullptr;
   tape_companion* companion = nullptr;  // owned
   list<node> nodes;
-  list<promise> aliases;      // further handles of nodes, each for one assigned variable
+  list<alias> aliases;
   list<tensor_data*> inputs;  // each is a reference
   list<std::uint64_t> scalars;
-  list<deferred_call*> calls;  // owned; their addresses are among the scalars
   list<std::uint64_t> key;
   list<std::int64_t> sources;
   list<id> outputs;       // among the nodes
   bool can_fail = false;  // an op may throw, or its check had to wait for its operand
   device_id device = 0;   // of those of its ops that are not on the CPU
+  /// Whether the user's code runs between its ops, and so could see that they run late.
+  bool runs_user_code = false;
+  /// If so, how many ops it had after the last whose check had to wait. Otherwise 0.
+  std::size_t risky_ops = 0;
+  /// Once it has this many ops, its owner should see whether to run them.
+  std::size_t next_look = budget::trace_length;
+  bool has_held_alias = false;  // once sealed: a variable takes its value from a node through an alias
+  /// Whether ops read snapshots of borrowed memory, and not the memory itself.
+  bool takes_snapshots = false;
+  snapshot_store snapshots;
 
  private:
   /// An op's words in the key are its address, a header, one for each operand, and its fixed attributes.
@@ -158,10 +195,18 @@ class tape {
   tensor_data* add_node(const op_info& op, const extents& sizes);
   tensor_data* new_result(dtype type);
   void recycle_inline(tensor_data* tensor);
+  void count_held(const tensor_data& tensor);
+  void keep_old_value(tensor_data& old);
+  void add_alias(const tensor_handle& old, tensor_handle& value);
+  void drop_unused_values();
+  void clear_aliases();
 
   list<sym_int> attributes_;
   list<tensor_data*> kept_;  // old values that are not inputs; each is a reference
   list<tensor_data*> pool_;
+  list<undoable_history*> spare_histories_;
+  std::size_t unmeasured_bytes_ = 0;  // of the inputs and old values since `measure_waste`
+  std::size_t replaced_bytes_ = 0;    // of the computed values that variables have exchanged for nodes
   list<const extents*> shapes_;
   extents inferred_;
   hash_index input_index_;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <dyn/trace/dispatch.hpp>
-#include <dyn/trace/opaque.hpp>
 #include <dyn/trace/record_impl.hpp>
 
 namespace dyn::detail {
@@ -11,49 +10,42 @@ namespace dyn::detail {
 DYN_COLD tape::~tape() {
   clear();
   for (const tensor_data* spare : pool_) delete spare;
+  for (const undoable_history* spare : spare_histories_) delete spare;
   if (companion != nullptr) DYN_VIRTUAL(companion, tape_companion::release)();
 }
 
-DYN_CORE ref<tensor_data> tape::note_assignment(tensor_data& old, ref<tensor_data> value) {
-  const tape* owner = old.pending.load(std::memory_order_acquire);
-  const bool is_shared = holders(*value) > 2 || nodes[value->node].result != value.get();
-  if ((owner != nullptr && owner != this) || (is_shared && !can_fail)) return value;
-  if (owner == nullptr && find_input(&old) == none) {
-    kept_.push_back(&old);
-    old.refs.fetch_add(1, std::memory_order_relaxed);
+DYN_CORE std::size_t tape::measure_waste() {
+  unmeasured_bytes_ = 0;
+  next_look = budget::trace_length;
+  drop_unused();
+  std::size_t unused = 0;
+  for (const list<tensor_data*>* held : {&inputs, &kept_}) {
+    for (const tensor_data* tensor : *held) {
+      if (holders(*tensor) == 1 && tensor->buffer && tensor->buffer->kind == storage::ownership::owned)
+        unused += tensor->buffer->capacity / static_cast<std::size_t>(holders(*tensor->buffer));
+    }
   }
-  if (!can_fail) {
-    // A variable that is given an earlier result must not lead back to itself.
-    if (owner == nullptr || old.node < value->node) nodes[value->node].replaces = &old;
-    return value;
-  }
-  // If an earlier op fails, this assignment must be undone, whenever its value was computed.
-  aliases.make_room(1);
-  make_room(0, 0);
-  tensor_data* alias = new_result(value->type);
-  alias->node = value->node;
-  alias->device = value->device;
-  alias->view.sizes = value->view.sizes;
-  aliases.push_within_room({alias, &old, nodes.size()});
-  return ref<tensor_data>::adopt(alias);
+  if (unused < budget::wasted_bytes) return unused;
+  // A variable's old value is no waste while its new one takes no memory.
+  std::size_t awaited = 0;
+  const auto count = [&](const tensor_data& result) {
+    if (result.pending == this && holders(result) > 1)
+      awaited += static_cast<std::size_t>(volume(result.view.sizes)) * element_size(result.type);
+  };
+  for (const node& op : nodes) count(*op.result);
+  for (const alias& change : aliases) count(*change.result);
+  return unused - std::min({unused, awaited, replaced_bytes_});
 }
 
 DYN_HOT void tape::seal() {
-  // An input is held once for the plan, which may overwrite it if that is the only reference.
-  for (std::size_t k = 0; k < kept_.size();) {
-    if (find_input(kept_[k]) == none) {
-      ++k;
-    } else {
-      std::swap(kept_[k], kept_.back());
-      ref<tensor_data>::drop(kept_.pop_back());
-    }
-  }
   for (const node& op : nodes) {
     if (holders(*op.result) > 1) outputs.push_back(op.result->node);
   }
-  for (const promise& alias : aliases) {
-    if (holders(*alias.result) > 1) outputs.push_back(alias.result->node);
+  const std::size_t held_nodes = outputs.size();
+  for (const alias& change : aliases) {
+    if (change.result->pending == this && holders(*change.result) > 1) outputs.push_back(change.result->node);
   }
+  has_held_alias = outputs.size() != held_nodes;
   key.make_room(2 * inputs.size() + outputs.size() + 1);
   std::uint64_t* word = key.end();
   for (const tensor_data* input : inputs) {
@@ -123,20 +115,16 @@ DYN_CORE void tape::recycle(tensor_data* tensor) { recycle_inline(tensor); }
 }
 
 DYN_CORE void tape::clear() {
+  if (!aliases.empty()) clear_aliases();
   if (companion != nullptr) DYN_VIRTUAL(companion, tape_companion::clear)();
   for (const node& op : nodes) {
     op.result->pending.store(nullptr, std::memory_order_release);
     recycle_inline(op.result);
   }
-  for (const promise& alias : aliases) {
-    alias.result->pending.store(nullptr, std::memory_order_release);
-    recycle(alias.result);
-  }
   for (tensor_data* input : inputs) recycle_inline(input);
   for (tensor_data* old : kept_) recycle(old);
   if (inputs.size() > few_inputs) input_index_.clear();
   nodes.clear();
-  aliases.clear();
   inputs.clear();
   scalars.clear();
   key.clear();
@@ -146,7 +134,8 @@ DYN_CORE void tape::clear() {
   kept_.clear();
   can_fail = false;
   device = 0;
-  while (!calls.empty()) delete calls.pop_back();
+  risky_ops = unmeasured_bytes_ = replaced_bytes_ = 0;
+  next_look = budget::trace_length;
 }
 
 DYN_COLD graph trace_definition(const op_info& op, span<const dtype> types, operand_shapes shapes,

@@ -22,39 +22,6 @@ tensor<Index> first_match(const tensor<T>& x, const tensor<T>& best, dim_set axe
       as_dims(axes), true);
 }
 
-/// The axis that is slowest in memory, of those along which positions across `axes` can be cut in two: any
-/// that is kept, and the first that is reduced.
-inline std::size_t axis_to_halve(const layout& view, dim_set axes) {
-  std::size_t first_reduced = 0;
-  while (first_reduced < view.rank() && (!has(axes, first_reduced) || view.sizes[first_reduced] == 1))
-    ++first_reduced;
-  for (const std::uint8_t d : memory_order(view)) {
-    if (d == first_reduced || (!has(axes, d) && view.sizes[d] > 1)) return d;
-  }
-  return first_reduced;
-}
-
-/// `first_match` on one part at a time where ops run one by one, since each of them stores an array as long
-/// as its input.
-template <class Index, class T>
-tensor<Index> first_match_by_parts(const tensor<T>& x, const tensor<T>& best, dim_set axes) {
-  constexpr std::int64_t most_elements = std::int64_t{1} << 20;
-  if (!runs_at_once() || volume(sizes_of(x)) <= most_elements) return first_match<Index>(x, best, axes);
-  const std::size_t axis = axis_to_halve(access::data(x).view, axes);
-  const auto dim = static_cast<std::int64_t>(axis);
-  const auto match_in = [&](std::int64_t start, std::int64_t count) {
-    return first_match_by_parts<Index, T>(
-        dyn::narrow(x, dim, start, count),
-        has(axes, axis) ? best : tensor<T>(dyn::narrow(best, dim, start, count)), axes);
-  };
-  const std::int64_t size = x.size(dim), middle = size / 2;
-  const tensor<Index> first = match_in(0, middle), second = match_in(middle, size - middle);
-  if (!has(axes, axis)) return dyn::cat<Index>({first, second}, dim);
-  const std::int64_t skipped = volume(kept_sizes(sizes_of(x), ~axes)) / size * middle;
-  constexpr Index no_match = std::numeric_limits<Index>::max();
-  return dyn::minimum(first, tensor<Index>(dyn::where(second == no_match, no_match, second + skipped)));
-}
-
 namespace families {
 
 /// An op that picks what the reduction `Best` picks.
@@ -79,9 +46,9 @@ struct extremum_position : extremum<Best> {
     const auto axes = static_cast<dim_set>(values[0]);
     if constexpr (sizeof(T) < sizeof(Result)) {
       if (product(kept_sizes(sizes_of(x), ~axes)) <= std::numeric_limits<std::int32_t>::max())
-        return dyn::cast<Result>(as_reduced(first_match_by_parts<std::int32_t>(x, best, axes), values));
+        return dyn::cast<Result>(as_reduced(first_match<std::int32_t>(x, best, axes), values));
     }
-    return as_reduced(first_match_by_parts<Result>(x, best, axes), values);
+    return as_reduced(first_match<Result>(x, best, axes), values);
   }
 };
 

@@ -4,7 +4,7 @@
 #include <dyn/backend/target.hpp>
 #include <dyn/targets/gpu/steps.hpp>
 #include <dyn/targets/gpu/transfer.hpp>
-#include <dyn/trace/opaque.hpp>
+#include <dyn/trace/dispatch.hpp>
 
 namespace dyn::detail::gpu {
 
@@ -148,7 +148,6 @@ class execution {
   void run_on_host(const plan_step& step) {
     const list<device_array> arrays = table_.locate(step.own_arrays());
     const device_array& out = arrays[arrays.size() - 1];
-    if (step.op->is_opaque) return run_callable(step, arrays);
     note_fallback(step.op->name);
     std::vector<ref<tensor_data>> held;
     list<array_ref> in;
@@ -163,22 +162,6 @@ class execution {
     if (step.op->scratch != nullptr) job.scratch = scratch.reserve(step.op->scratch(job));
     step.op->run(job);
     device_.upload(out, result->first_element(), result->buffer->capacity);
-  }
-
-  /// Control flow and `allow_in_graph` callables get tensors on the device, which they may keep.
-  void run_callable(const plan_step& step, const list<device_array>& arrays) {
-    std::vector<any_tensor> operands(arrays.size() - 2);
-    for (std::size_t k = 0; k < operands.size(); ++k) {
-      const id buffer = step.own_arrays()[k + 1].buffer;
-      const bool lasts = buffer < call_.inputs.size() && is_taken_[buffer] == 0;
-      access::handle(operands[k]) =
-          lasts ? make_tensor(arrays[k + 1].type, transfers::layout_of(arrays[k + 1]), homes_[buffer])
-                : copies_.copy(arrays[k + 1]);
-    }
-    auto* const callable =
-        reinterpret_cast<deferred_call*>(arrays[0].word);  // NOLINT(performance-no-int-to-ptr)
-    copies_.copy(arrays[arrays.size() - 1],
-                 array_of(*on_device(callable->result_for(operands), device_.number)));
   }
 
   void count_copy(const plan_step& step) const {
