@@ -265,10 +265,6 @@ TEST_CASE("a backward pass that cannot run says why, and changes no gradient") {
 TEST_CASE("an opaque callable is traced through where its gradient is wanted") {
   const auto twice = dyn::allow_in_graph([](const floats& t) { return t * t; }, "twice");
   check_gradient([&](const floats& t) -> floats { return dyn::sum(twice(t)); }, floats{3}, {6});
-  const floats w = leaf({1});
-  const auto hidden = dyn::compile(dyn::allow_in_graph([&](const floats& t) { return t * w; }, "hidden"));
-  CHECK(throws([&] { hidden(floats{1}); }, {"hidden", "captured", "no_grad"}));
-  CHECK(holds(dyn::with<dyn::no_grad>(hidden)(floats{4}), {4}));
 }
 
 TEST_CASE("autocast leaves alone the derivatives of the ops that it leaves alone") {

@@ -1,4 +1,4 @@
-// Callables that are recorded as one opaque node.
+// Callables that run between two graphs, and show as one opaque node.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -18,7 +18,7 @@ TEST_CASE("an allowed callable is one node, and may read data without a break") 
   const auto sort = dyn::allow_in_graph(sorted, "sort");
   const auto body = [&](auto x) { return sort(x * 2) + 1; };
   const dyn::report report = dyn::explain(body, tensor{3, 1, 2});
-  CHECK(ops_of(report) == std::vector<names>{{"mul", "sort", "add"}});
+  CHECK(ops_of(report) == std::vector<names>{{"mul"}, {"sort"}, {"add"}});
   CHECK(report.breaks.empty());
   CHECK(body(tensor{3, 1, 2}).to_vector() == floats{3, 5, 7});
   for (const char* backend : {"fused", "eager", "accuracy"}) {
@@ -26,11 +26,11 @@ TEST_CASE("an allowed callable is one node, and may read data without a break") 
     CHECK(f(tensor{3, 1, 2}).to_vector() == floats{3, 5, 7});
     CHECK(f(floats{2, 1}).to_vector() == floats{3, 5});
     CHECK(f(floats{4, 3, 2, 1}).to_vector() == floats{3, 5, 7, 9});
-    CHECK(f.stats().compiles == 2);
+    CHECK(f.stats().compiles == 4);
   }
 }
 
-TEST_CASE("an allowed callable runs with this call's captures and arguments, when the graph does") {
+TEST_CASE("an allowed callable runs with this call's captures and arguments, on its own line") {
   names order;
   auto f = dyn::compile([&](auto x, float scale, int shift) {
     const auto affine = dyn::allow_in_graph(
@@ -46,7 +46,7 @@ TEST_CASE("an allowed callable runs with this call's captures and arguments, whe
   CHECK(f(tensor{1}, 2.0F, 100).item() == 112);
   CHECK(f(tensor{1}, 3.0F, 200).item() == 213);
   CHECK(f.stats().compiles == 1);
-  CHECK(order == names{"body", "callable", "body", "callable"});
+  CHECK(order == names{"callable", "body", "callable", "body"});
 }
 
 TEST_CASE("allowed callables run once each and in order, even if their results are unused") {

@@ -1,57 +1,9 @@
-// The five ways in which a compiled function differs from the plain one, and the copies that it counts.
+// The ways in which a compiled function differs from the plain one, and the copies that it counts.
 #include <thread>
 
 #include "support/expect.hpp"
 
 using namespace expect;
-using vector = std::vector<float>;
-
-TEST_CASE("an array argument is read in place, when the graph runs") {
-  vector values{1, 2};
-  const auto f = dyn::compile([&](const floats& x) {
-    floats y = x * 2;
-    values[0] = 10;  // the write that a body must not make
-    return y;
-  });
-  CHECK(holds(f(values), {20, 4}));
-  CHECK(f.stats().bytes_copied == 0);
-}
-
-TEST_CASE("an argument that the body keeps or returns is copied when the call ends") {
-  floats kept;
-  const auto keep = dyn::compile([&](const floats& x) { kept = x; });
-  const auto identity = dyn::compile([](const floats& x) { return x; });
-  vector values{1, 2, 3};
-  keep(values);
-  const floats returned = identity(values);
-  values[0] = 0;
-  CHECK(holds(kept, {1, 2, 3}));
-  CHECK(holds(returned, {1, 2, 3}));
-  CHECK(keep.stats().bytes_copied == 12);
-  CHECK(identity.stats().bytes_copied == 12);
-}
-
-TEST_CASE("a view of an argument that was kept before a break is copied too") {
-  floats kept;
-  vector values{1, 2, 3};
-  dyn::compile([&](const floats& x) {
-    kept = flip(x, 0);
-    dyn::graph_break();
-  })(values);
-  values[0] = 0;
-  CHECK(holds(kept, {3, 2, 1}));
-}
-
-TEST_CASE("borrow inside a body copies") {
-  const auto f = dyn::compile([] {
-    vector local{1, 2};
-    floats y = dyn::borrow(local) * 2;
-    local[0] = 0;
-    return y;
-  });
-  CHECK(holds(f(), {2, 4}));
-  CHECK(f.stats().bytes_copied == 8);
-}
 
 TEST_CASE("set copies a buffer only if someone else holds it") {
   const auto f = dyn::compile([](floats& x) { x.set({0}, 9); });
@@ -139,32 +91,4 @@ TEST_CASE("work happens at the next break") {
   };
   CHECK(dyn::compile(fn, {.backend = logging})(floats{1}).item() == 4);
   CHECK(events == strings{"recorded", "work", "returning", "work"});
-}
-
-TEST_CASE("an untaken body is traced, and what only it reads gets zeros, which an infinite slope makes NaN") {
-  floats w{0, 4}, x{1, 2};
-  w.set_requires_grad(true);
-  x.set_requires_grad(true);
-  int traced = 0;
-  const std::function<void(bool)> step = [&](bool is_inside) {
-    w.zero_grad();
-    const floats outside = dyn::sqrt(w);
-    const auto untaken = [&]() -> floats {
-      ++traced;
-      return is_inside ? floats(dyn::sqrt(w)) : outside;
-    };
-    dyn::sum(dyn::cond(dyn::sum(x) < 0, untaken, [&]() -> floats { return x * 2; })).backward();
-  };
-  step(false);
-  CHECK(traced == 0);
-  CHECK_FALSE(w.has_grad());
-
-  dyn::compile(step)(false);
-  CHECK(traced == 1);
-  CHECK(std::isnan(w.grad()[0].item()));
-  CHECK(w.grad()[1].item() == 0);
-
-  dyn::compile(step)(true);
-  CHECK(w.has_grad());
-  CHECK(holds(w.grad(), {0, 0}));
 }

@@ -145,9 +145,11 @@ TEST_CASE("each function's rule names a real function, and says what the tracer 
     const bool breaks =
         entry.rule == dyn::rule::graph_break || entry.name == "skip" || entry.name == "disable";
     CHECK(report.breaks.size() == (breaks ? 1 : 0));
-    REQUIRE(report.graphs.size() == 1);
+    REQUIRE(report.graphs.size() == (entry.name == "allow_in_graph" ? 2 : 1));
+    std::size_t ops = 0;
+    for (const dyn::graph& g : report.graphs) ops += g.nodes().size();
     const bool adds_ops = entry.rule == dyn::rule::inlined || entry.rule == dyn::rule::in_graph;
-    CHECK(report.graphs[0].nodes().size() == 1 + (adds_ops ? uses.at(entry.name).ops : 0));
+    CHECK(ops == 1 + (adds_ops ? uses.at(entry.name).ops : 0));
   }
   CHECK(answered);
 }

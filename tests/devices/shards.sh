@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # Runs a doctest program in several processes, since a device's compiler keeps one core busy.
 
+# The rows of the op table, without the cases that only check its coverage.
+# shellcheck disable=SC2034 # the scripts that source this use it
+only_rows=('-tc=op table: *' '-tce=op table: every op*')
+
 # in_shards PROGRAM [OPTION...]: prints the output of each part that fails, and then "N passed, N failed". All the
 # cases of such a part count as failed, since it may have crashed before it reached them.
 # shellcheck disable=SC2154 # the script that sources this sets job_count

@@ -134,7 +134,7 @@ TEST_CASE("the threads of the user's own OpenMP team get the same bits as one ca
       }
     }
     CHECK(right == 9);
-    CHECK(f.stats().compiles == 1);
+    CHECK(f.stats().compiles == 2);  // up to the inverse, and after it
   }
   Eigen::setNbThreads(0);
   omp_set_max_active_levels(outer_levels);

@@ -39,7 +39,7 @@ TEST_CASE("cond runs one branch, with its captures") {
   CHECK(dyn::compile(second, {.fullgraph = true})(floats{3}).item() == 4);
 }
 
-TEST_CASE("a compiled cond is one graph for both branches, and its captures are never stale") {
+TEST_CASE("a compiled cond compiles nothing for the other branch, and its captures are never stale") {
   float k = 2;
   const auto f = dyn::compile([&](const floats& x, const longs& index) {
     return dyn::cond(
@@ -53,7 +53,9 @@ TEST_CASE("a compiled cond is one graph for both branches, and its captures are 
               {8}));  // the bad index is in the branch that does not run
   CHECK(f.stats().compiles == 1);
   CHECK(f.stats().graph_breaks == 0);
-  CHECK(dyn::explain(f, floats{3, 4}, longs{1}).graphs.at(0).ops() == strings{"lt", "all", "cond", "result"});
+  std::vector<strings> graphs;
+  for (const dyn::graph& g : dyn::explain(f, floats{3, 4}, longs{1}).graphs) graphs.push_back(g.ops());
+  CHECK(graphs == std::vector<strings>{{"lt", "all"}, {"cond"}, {"index_select", "mul"}});
 }
 
 TEST_CASE("loops carry several values, and their counts may be sizes or tensors") {
@@ -135,19 +137,21 @@ TEST_CASE("bodies that cannot be a graph are clear errors") {
       refuses<dyn::shape_error>(LATER(dyn::for_loop(2, shrink, x)), {"for_loop", "float32[]", "float32[2]"}));
   CHECK(refuses<dyn::shape_error>(LATER(dyn::cond(x > 0, same, same, x)), {"cond", "one element", "[2]"}));
   CHECK(refuses<dyn::shape_error>(LATER(dyn::while_loop(same, same, x)), {"while_loop", "one element"}));
-  const auto compiled = [](const body& fn) { return [fn] { dyn::compile(fn)(); }; };
-  CHECK(throws<dyn::shape_error>(compiled(LATER(dyn::cond(x[0], same, shrink, x))),
+  const auto exported = [&](const body& fn) {
+    return [&, fn] { dyn::export_graph([&](const floats& /*unused*/) { return fn(); }, x); };
+  };
+  CHECK(throws<dyn::shape_error>(exported(LATER(dyn::cond(x[0], same, shrink, x))),
                                  {"second branch", "float32[]"}));
-  CHECK(throws<dyn::graph_break_error>(compiled(LATER(dyn::for_loop(
+  CHECK(throws<dyn::graph_break_error>(exported(LATER(dyn::for_loop(
                                            1, [](const floats& t) { return t * t[0].item(); }, x))),
                                        {"for_loop", "item"}));
   floats state{7};
-  CHECK(throws(compiled(LATER(dyn::for_loop(
+  CHECK(throws(exported(LATER(dyn::for_loop(
                    1, [&](const floats& t) { return state += 1, t; }, x))),
                {"captured state"}));
   CHECK(holds(state, {7}));
   dyn::generator own;
-  CHECK(throws(compiled(LATER(dyn::for_loop(
+  CHECK(throws(exported(LATER(dyn::for_loop(
                    1, [&](const floats& t) { return dyn::rand_like(t, own); }, x))),
                {"default generator"}));
   CHECK(refuses<dyn::index_error>(

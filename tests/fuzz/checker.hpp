@@ -19,8 +19,8 @@ class checker final : observer {
   outcome run(std::uint64_t seed);
   /// Whether compiled code may round this value of the outcome differently.
   bool may_vary(std::size_t value) const;
-  /// Whether some derivative is infinite, or has no value.
-  bool met_singularity() const { return met_singularity_; }
+  /// Whether it may take another branch, or another number of turns.
+  bool may_branch_otherwise() const { return all_vary_; }
 
  private:
   struct state {

@@ -56,6 +56,10 @@ class baseline {
     if (!found.error.ends_with(expected_.error) || found.error.empty() != expected_.error.empty())
       throw std::runtime_error("it threw \"" + found.error + "\", and eagerly \"" + expected_.error + '"');
     counts_.errors += program_.fails ? 1 : 0;
+    const bool takes_same_path = !recipe_.is_frozen() && !plain_.may_branch_otherwise();
+    if (takes_same_path && !program_.fails && found.bodies_run != expected_.bodies_run)
+      throw std::runtime_error("it ran " + std::to_string(found.bodies_run) + " bodies, and eagerly " +
+                               std::to_string(expected_.bodies_run));
     for (std::size_t k = 0; k < expected_.values.size(); ++k) {
       const outcome::value &want = expected_.values[k], &have = found.values.at(k);
       // After a late error the body has run on, and may have dropped the variable.
@@ -63,10 +67,7 @@ class baseline {
       ++counts_.values;
       if (!(have.elements && same_elements(*have.elements, *want.elements)) && !is_rounding(k, have))
         throw std::runtime_error(difference(have, *want.elements));
-      // A failed call can leave an empty leaf with an empty gradient in the place of none.
-      if (program_.fails && want.elements->sizes == ints{0}) continue;
-      // What only a body that did not run reads is tracked in a graph, and gets a gradient of zeros.
-      if (have.tracked != want.tracked && !program_.has_flow && !recipe_.is_frozen())
+      if (have.tracked != want.tracked && takes_same_path)
         throw std::runtime_error(have.name + (have.tracked ? " is tracked or set, but not eagerly"
                                                            : " is tracked or set only eagerly"));
     }
@@ -80,9 +81,7 @@ class baseline {
     const array& want = *expected_.values[k].elements;
     const real gap = distance(have.elements, want);
     if (is_floating(have.holds) && gap <= 2 * epsilon(have.holds) * want.largest()) return true;
-    // An untaken body's zeros turn into NaN at an infinite slope, which may reach any later element.
-    const bool may_be_nan = program_.has_flow && program_.has_gradients && plain_.met_singularity();
-    real spread = may_be_nan && have.elements && have.elements->sizes == want.sizes ? infinity : 0;
+    real spread = 0;
     for (std::size_t trial = 0; trial < 24 && !(gap <= 2 * spread); ++trial) {
       if (trial == noisy_.size())
         noisy_.push_back(checker(program_, recipe_.around, counts_, dice{trial}).run(seed_));

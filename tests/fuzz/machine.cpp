@@ -200,10 +200,13 @@ void tensor_machine::perform(const step& s) {
     case action::while_loop: return watching_ != nullptr ? plain_flow(s) : library_flow(s);
     case action::graph_break: return dyn::graph_break();
     case action::read: return static_cast<void>(array_of(first));
+    case action::overwrite: return overwrite_arguments();
     case action::raise: throw raised();
     case action::attempt: try { run(s.body);
       } catch (const raised&) {            // NOLINT(bugprone-empty-catch): the program goes on
       } catch (const dyn::shape_error&) {  // NOLINT(bugprone-empty-catch)
+      } catch (const dyn::error& error) {
+        if (std::string_view(error.what()).find("singular") == std::string_view::npos) throw;
       }
       return;
     default: return in_context(s.op->does, s.args, [&] { run(s.body); });
@@ -226,6 +229,7 @@ void tensor_machine::forget(const steps& body) {
 /// The arguments of a step with bodies are its parameter, and the variable that each body returns.
 floats tensor_machine::call_body(const step& s, bool is_other, const floats& argument) {
   const auto parameter = static_cast<int>(s.args[0]);
+  ++bodies_run_;
   set(parameter, argument);
   run(is_other ? s.other : s.body);
   floats result = get(static_cast<int>(s.args[is_other ? 2 : 1])).as<float>();
@@ -269,6 +273,7 @@ void tensor_machine::plain_flow(const step& s) {
   const auto parameter = static_cast<int>(s.args[0]);
   copy(s.to.id, s.in[0].id);
   for (integer turn = 0; turn < (is_cond ? 1 : static_cast<integer>(head)); ++turn) {
+    ++bodies_run_;
     copy(parameter, s.to.id);
     run(is_other ? s.other : s.body);
     copy(s.to.id, static_cast<int>(s.args[is_other ? 2 : 1]));
@@ -291,6 +296,7 @@ outcome tensor_machine::complete(const program& p, action around, std::uint64_t 
   } catch (const dyn::error& error) {
     result.error = error.what();
   }
+  result.bodies_run = bodies_run_;
   for (const step& s : p.after) {
     const bool is_whole = has(s.in[0].id) && !detail::access::data(get(s.in[0].id)).is_lost();
     if (is_whole && (p.fails || result.error.empty())) run(s);

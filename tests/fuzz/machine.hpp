@@ -36,6 +36,7 @@ struct outcome {
   };
   std::vector<value> values;  // the variables, and then the gradients of the leaves
   std::string error;
+  int bodies_run = 0;  // of control flow and `grad`
 };
 
 class machine {

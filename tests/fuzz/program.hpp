@@ -61,7 +61,7 @@ enum class accuracy : std::uint8_t {
 // clang-format off
 enum class action : std::uint8_t {
   op, copy, detach, update, track, backward, grad_of, zero_grad, grad, cond, for_loop, while_loop,
-  graph_break, read, raise, attempt, no_grad, enable_grad, inference_mode, autocast, checkpoint, disable, skip,
+  graph_break, read, overwrite, raise, attempt, no_grad, enable_grad, inference_mode, autocast, checkpoint, disable, skip,
   nested, no_new_plans, one_thread,
 };
 // clang-format on

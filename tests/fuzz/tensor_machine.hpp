@@ -60,6 +60,9 @@ class tensor_machine final : public machine {
   void set(int id, any_tensor value);
   void release(int id);
 
+  /// What an `overwrite` step does: it spoils the arrays that the call was given, if there are any.
+  std::function<void()> overwrite_arguments = [] {};
+
  private:
   struct slot {
     any_tensor value;
@@ -81,6 +84,7 @@ class tensor_machine final : public machine {
   std::vector<slot> variables_;
   std::vector<int> leaves_;
   tensors buffers_;
+  int bodies_run_ = 0;
 };
 
 }  // namespace fuzz

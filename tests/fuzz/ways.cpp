@@ -151,9 +151,15 @@ class compiled_subject final : public subject {
         {c.where.strides[1], c.where.strides[0]});
     const std::span<const float> vector(v.buffer, v.where.sizes[0]);
 
+    bool is_overwritten = false;
+    m.overwrite_arguments = [&] {
+      if (into) return;
+      for (std::vector<float>& each : buffers) std::ranges::fill(each, 77.0F);
+      is_overwritten = true;
+    };
     const auto let_go = [&] {
       for (std::size_t k = 0; k < buffers.size(); ++k) {
-        if (!same_elements({{}, {buffers[k].begin(), buffers[k].end()}}, {{}, longer[k]}))
+        if (!is_overwritten && !same_elements({{}, {buffers[k].begin(), buffers[k].end()}}, {{}, longer[k]}))
           throw std::runtime_error("the call changed an argument, or its target though it failed");
         std::ranges::fill(buffers[k], 99.0F);  // nothing may depend on them any more
       }

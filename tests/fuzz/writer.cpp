@@ -60,7 +60,8 @@ program writer::finish() && {
       last.drops.push_back(slot.id);
   }
   act(std::move(last));
-  if (plan.gradients && !graph_is_freed && is_floating(kept[0].holds) && kept[0].id < first_unreached) {
+  if (plan.gradients && (!graph_is_freed || is_freed_too_late) && is_floating(kept[0].holds) &&
+      kept[0].id < first_unreached) {
     made.after.push_back({&row_named("backward"), {}, {kept[0]}, {d.below(2)}});
     made.has_gradients = true;
   }
@@ -105,11 +106,8 @@ void writer::settle(int first, std::size_t first_step) {
     latest_ = std::ranges::find(slots_, last.to.id, &variable::id) - slots_.begin();
   } else if (last.to.id >= 0 && is_own(last.to.id)) {
     const variable old = slots_[slot];
-    // After a late error only an op's assignment is undone, and a variable cannot become tracked again.
-    const bool can_undo = last.op->does == action::op &&
-                          !(made.fails && plan.gradients && may_be_untracked) &&
-                          !(made.fails && is_tracked(old) != is_tracked(last.to));
-    if (assigns && can_undo && old.holds == last.to.holds && is_own(old.id) && in_slots(old.id) == 1) {
+    const bool can_assign = last.op->does <= action::detach;
+    if (assigns && can_assign && old.holds == last.to.holds && is_own(old.id) && in_slots(old.id) == 1) {
       pad_->copy(old.id, last.to.id);
       std::erase(unused, std::exchange(last.to.id, old.id));
       last.moves = moves && is_only_first(old.id);
@@ -241,10 +239,7 @@ variable writer::pick(unsigned types, integer rank) {
 variable writer::target(unsigned types) {
   require(!(is_frozen() && may_be_untracked));  // a frozen graph's inputs are not leaves, so none stays one
   const variable x = pick(types);
-  // After a late error, a variable cannot become tracked or untracked again.
-  return is_own(x.id) && !(made.fails && plan.gradients && (may_be_untracked || !is_tracked(x)))
-             ? x
-             : helper("copy", {x});
+  return is_own(x.id) ? x : helper("copy", {x});
 }
 
 variable writer::cast(const variable& x, type t) { return x.holds == t ? x : helper("cast", {x}, {}, t); }

@@ -34,6 +34,7 @@ struct writer {
   int grad_depth = 0;     // in `dyn::grad`
   int attempt_depth = 0;  // in `try` blocks
   bool may_be_untracked = false, graph_is_freed = false;
+  bool is_freed_too_late = false;                         // only by a step that a plain run does not reach
   int first_unreached = std::numeric_limits<int>::max();  // of the variables, in a plain run that fails
   std::vector<variable> leaves;
 
@@ -72,7 +73,6 @@ struct writer {
   variable constant(type t, const array& value);
   /// A variable that the step may change.
   variable target(unsigned types);
-  bool is_tracked(const variable& x) const { return pad_->is_tracked(x.id); }
 
   /// Adds a step of the current row. `t` is the type of its result.
   variable emit(type t, std::vector<operand> in, ints args = {});

@@ -84,15 +84,15 @@ TEST_CASE("replay: a bad index, given or computed") {
   CHECK(recording().repeats(LATER(given % 0), {}, {"division by zero"}));
 }
 
-TEST_CASE("replay: a failure in control flow is recorded for the body, and for the whole call") {
+TEST_CASE("replay: a failure in control flow is recorded as the turns that were running") {
   const recording folder;
   const auto pick = [](const longs& i, const floats& t) { return floats(t + dyn::index_select(t, 0, i)); };
   const floats x{1, 2};
   CHECK(throws<dyn::index_error>(dyn::compile(body(LATER(dyn::for_loop(3, pick, x * 2))), folder.options()),
                                  {"index 2"}));
-  for (const int number : {1, 2})
-    CHECK(throws<dyn::index_error>([&] { dyn::replay(folder.file(number)); }, {"index 2"}));
-  CHECK(dyn::load_graph(folder.file(2)).ops() == strings{"mul", "for_loop"});
+  CHECK(throws<dyn::index_error>([&] { dyn::replay(folder.file()); }, {"index 2"}));
+  CHECK(dyn::load_graph(folder.file()).ops() ==
+        strings{"index_select", "add", "index_select", "add", "index_select"});
 }
 
 TEST_CASE("replay: a custom op that throws") {
@@ -120,7 +120,7 @@ TEST_CASE("recording never hides the failure, and keeps a bounded number of file
   const auto opaque =
       dyn::allow_in_graph([](const floats& /*t*/) -> floats { throw dyn::error("opaque"); }, "mine");
   CHECK(throws(dyn::compile(body(LATER(opaque(x))), folder.options()), {"opaque"}));
-  CHECK(std::filesystem::is_empty(folder / "new"));
+  CHECK(std::filesystem::create_directory(folder / "new"));
 
   for (int number = 1; number < dyn::max_recorded_failures; ++number) std::ofstream{folder.file(number)};
   setenv("DYN_RECORD", folder.options().record.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)

@@ -93,6 +93,45 @@ TEST_CASE("limits: the ops in the plans of a function") {
   CHECK(f.stats().evictions == 1);
 }
 
+TEST_CASE("limits: the ops in the different graphs of one call") {
+  const std::int64_t least = stated("Ops in the different", 1),
+                     graphs = stated("Ops in the different") / least;
+  // Each turn is a graph of its own.
+  const auto f = dyn::compile(
+      [](std::int64_t first, std::int64_t count) {
+        for (std::int64_t turn = first; turn < first + count; ++turn) {
+          const floats x = dyn::ones({1}), widened = expand(x, {turn + 2});
+          dyn::graph_break();
+        }
+      },
+      {.dynamic = false, .backend = "eager"});
+  for (int call = 1; call <= 2; ++call) {
+    f(0, graphs + 3);
+    CHECK(f.stats().compiles == graphs);
+    CHECK(f.stats().eager_graphs == 3 * call);
+    CHECK(f.stats().evictions == 0);
+  }
+  f(graphs, 1);
+  CHECK(f.stats().evictions == 1);
+}
+
+TEST_CASE("an identical call plans nothing again, however many different graphs it has") {
+  const auto f = dyn::compile(dyn::grad([](const floats& rate) {
+                                floats x = dyn::ones({}), speed = dyn::zeros({});
+                                for (int turn = 0; turn < 16000; ++turn) {
+                                  speed = speed - rate * sin(x) * 1e-3;
+                                  x = x + speed * 1e-3;
+                                }
+                                return x;
+                              }),
+                              {.backend = "eager"});
+  f(floats{2}[0]);
+  const std::int64_t compiles = f.stats().compiles;
+  f(floats{2}[0]);
+  CHECK(f.stats().compiles == compiles);
+  CHECK(f.stats().eager_graphs == 0);
+}
+
 TEST_CASE("limits: compiles in a row") {
   const std::int64_t limit = stated("Compiles in a row"), runs = stated("Compiles in a row", 1);
   const auto f = dyn::compile(function(plus_one), {.dynamic = false});

@@ -56,7 +56,8 @@ TEST_CASE("two ranks on half batches match one rank on whole batches") {
         CHECK(holds(compiles ? compiled() : half.step(), {}, values_of(whole.step()), 1e-4));
       CHECK(agree(dyn::state_dict(half.model), dyn::state_dict(whole.model), 1e-5));
       CHECK(compiled.stats().compiles <= 2);
-      CHECK(std::ranges::count(dyn::explain(half.step).graphs.at(0).ops(), "all_reduce") == buckets + 1);
+      const auto reduces = [](const dyn::graph& g) { return g.ops() == strings{"all_reduce"}; };
+      CHECK(std::ranges::count_if(dyn::explain(half.step).graphs, reduces) == buckets + 1);
     }
   }
 }

@@ -13,7 +13,8 @@ using floats = dyn::tensor<float>;
 
 constexpr std::int64_t side = 1024;
 constexpr std::size_t large = side * side * sizeof(float) / 8;
-std::atomic<long> allocations, large_allocations, blocks_alive, bytes_allocated, bytes_alive;
+std::atomic<long> allocations, large_allocations, blocks_alive, bytes_allocated, bytes_alive,
+    most_bytes_alive;
 
 void* counted(void* block, std::size_t bytes) {
   if (block == nullptr) throw std::bad_alloc();
@@ -21,6 +22,7 @@ void* counted(void* block, std::size_t bytes) {
   ++blocks_alive;
   bytes_allocated += static_cast<long>(bytes);
   bytes_alive += static_cast<long>(malloc_usable_size(block));
+  most_bytes_alive = std::max(most_bytes_alive.load(), bytes_alive.load());
   if (bytes >= large) ++large_allocations;
   return block;
 }
@@ -35,6 +37,13 @@ long growth(const std::atomic<long>& counter, const std::function<void()>& actio
   const long before = counter;
   action();
   return counter - before;
+}
+
+/// In MiB, above what was alive before.
+long peak_of(const std::function<void()>& action) {
+  const long before = most_bytes_alive = bytes_alive.load();
+  action();
+  return (most_bytes_alive - before) >> 20;
 }
 
 floats chain(const floats& x) {
@@ -129,10 +138,12 @@ TEST_CASE("a fused chain allocates nothing of full size but its output") {
   std::vector<float> out(in.size());
   CHECK(growth(large_allocations, [&] { chain(dyn::borrow(in)); }) > 1);
   const auto f = dyn::compile(chain);
+  f(in);  // it keeps a snapshot of its argument for the next call
   CHECK(growth(large_allocations, [&] { CHECK(f(in)[-1].item() == 8); }) == 1);
-  CHECK(growth(large_allocations, [&] { dyn::compile(chain).into(out, in); }) == 0);
+  CHECK(growth(large_allocations, [&] { f.into(out, in); }) == 0);
   CHECK(out.back() == 8);
   const auto total = dyn::compile([](const floats& x) { return sum(chain(x)); });
+  total(in);
   CHECK(growth(large_allocations, [&] { CHECK(total(in).item() == 8 * side * side); }) == 0);
 }
 
@@ -256,4 +267,94 @@ TEST_CASE("a thread frees the small blocks that it kept, and tensors that outlas
   };
   // This thread's own pool gives blocks away, so it is a new one too.
   CHECK(growth(blocks_alive, [&] { std::thread(on_a_thread).join(); }) == 0);
+}
+
+TEST_CASE("a compiled call's peak is the plain function's, and at most a constant more") {
+  constexpr long constant = 48;
+  const dyn::nn::linear up(64, 256), down(256, 1);
+  const floats batch = dyn::ones({side, 64});
+  std::vector<float> frame(side * side / 4, 1);
+  const auto for_each_turn = [](const std::function<void(int)>& turn) -> std::function<void()> {
+    return [=] {
+      for (int k = 0; k < 120; ++k) turn(k);
+    };
+  };
+  floats total = dyn::zeros({});
+  const floats borrowed = dyn::borrow(frame), table = dyn::ones({4});
+  const std::function<void()> bodies[] = {
+      for_each_turn([&](int k) { sum(down(relu(up(batch * k)))).backward(); }),
+      for_each_turn([&](int k) { total = total + dyn::detach(sum(up(batch * k))); }),
+      for_each_turn([&](int /*k*/) { total = total + sum(dyn::from(frame)); }),
+      for_each_turn([&](int /*k*/) { total = dyn::detach(total + sum(dyn::from(frame) * down.bias)); }),
+      for_each_turn([&](int k) {
+        frame[0] = static_cast<float>(k);
+        total = total + sum(borrowed);
+      }),
+      for_each_turn([&](int /*k*/) {
+        floats fresh = dyn::from(frame);
+        fresh = fresh * index_select(table, 0, dyn::tensor<std::int64_t>{1} * 2);
+        total = total + sum(fresh);
+      })};
+  for (const auto& fn : bodies) {
+    INFO("body ", &fn - bodies);
+    CHECK(peak_of(dyn::compile(fn)) <= peak_of(fn) + constant);
+  }
+}
+
+TEST_CASE("a reduction outside a compiled call stores nothing as long as its input") {
+  constexpr std::int64_t length = 8 << 20;
+  dyn::tensor<std::uint8_t> small = dyn::ones<std::uint8_t>({length});
+  small.set({77}, 7);
+  const dyn::tensor<dyn::half> narrow = dyn::cast<dyn::half>(small);
+  CHECK(peak_of([&] { CHECK(sum(small).item() == length + 6); }) == 0);
+  CHECK(peak_of([&] { CHECK(argmax(small).item() == 77); }) == 0);
+  CHECK(peak_of([&] { CHECK(dyn::any(narrow).item()); }) == 0);
+  CHECK(peak_of([&] { CHECK(static_cast<float>(mean(narrow).item()) == 1); }) == 0);
+  CHECK(peak_of([&] { CHECK(static_cast<float>(norm(narrow).item()) == 2896); }) == 0);
+  CHECK(peak_of([&] { CHECK(static_cast<float>(var(narrow).item()) > 0); }) == 0);
+  CHECK(peak_of([&] { CHECK(static_cast<float>(mse_loss(narrow, narrow).item()) == 0); }) == 0);
+}
+
+TEST_CASE("temporaries take each other's memory, and that of results which are written later") {
+  const floats x = dyn::ones({side, side}), weight = dyn::ones({side, 1});
+  const auto in_place = dyn::compile([&] {
+    const floats sums = cumsum(x, 1);
+    return matmul(sums * 2, weight);
+  });
+  CHECK(peak_of([&] { CHECK(in_place()[0].item() == side * (side + 1)); }) == 4);
+  const floats row = dyn::ones({side + 16});
+  const auto hosted = dyn::compile([&] { return row * cumsum(matmul(cumsum(x, 1), weight), 0); });
+  CHECK(peak_of([&] { CHECK(hosted()[0][5].item() == side * (side + 1) / 2); }) == 4);
+}
+
+TEST_CASE("a function gives back the large buffers that its recent calls have not needed") {
+  const std::function fn = [](const floats& x) -> floats { return flip(cumsum(x, 0), 0) + flip(x, 0); };
+  for (const dyn::mode_choice mode : {dyn::mode_choice(), dyn::mode_choice(dyn::mode::reduce_overhead)}) {
+    std::vector<float> many(4 * side * side, 1), few(100, 1);
+    const auto f = dyn::compile(fn, {.mode = mode, .threads = 1});
+    const auto repeat = [&](std::vector<float>& values) {
+      for (int call = 0; call < 17; ++call) f.into(values, values);
+    };
+    const long before = bytes_alive;
+    repeat(many);
+    CHECK(growth(allocations, [&] { repeat(many); }) == 0);
+    CHECK((bytes_alive - before >= 16 << 20));
+    repeat(few);
+    CHECK((bytes_alive - before < 1 << 20));
+    CHECK(growth(allocations, [&] { repeat(few); }) == 0);
+  }
+}
+
+TEST_CASE("it also gives back those of calls that once overlapped") {
+  const floats many = dyn::ones({4 * side * side});
+  dyn::compiled<floats(int)> f;
+  f = dyn::compile([&](int depth) -> floats {
+    if (depth > 1) dyn::skip(std::ref(f))(depth - 1);
+    return sum(cumsum(many, 0));
+  });
+  const long before = bytes_alive;
+  f(3);
+  CHECK((bytes_alive - before) / (1 << 20) == 48);
+  for (int call = 0; call < 32; ++call) f(1);
+  CHECK((bytes_alive - before) / (1 << 20) == 16);
 }

@@ -42,6 +42,11 @@ step doomed(writer& w, std::string_view name, type t, std::vector<operand> in, i
 
 step immediate_error(writer& w) {
   if (w.d.one_in(2)) return {&row_named("raise")};
+  if (w.d.one_in(2) && !w.is_frozen()) {
+    const variable zeros =
+        w.helper("mul", {w.constant(type::float32, filled({2, 2}, 1)), {type::float32, 0}});
+    return doomed(w, "inv", type::float32, {zeros});
+  }
   const type t = w.some_type(numbers);
   return doomed(w, "add", t, {w.constant(t, filled({2}, 0)), w.constant(t, filled({3}, 0))});
 }
@@ -59,15 +64,8 @@ void write_attempt(writer& w) {
 step late_error(writer& w) {
   const type t = w.some_type(index_types);
   const variable zeros = w.helper("mul", {w.exactly(t, {w.size(300)}), {t, 0}});
-  switch (w.d.below(3)) {
-    case 0: return doomed(w, "floor_divide", t, {{t, 1}, zeros});
-    case 1:
-      return doomed(w, "index_select", t, {zeros, w.helper("sub", {zeros, {t, 1}})}, {zeros.size(0), 0});
-    default:
-      const variable singular =
-          w.helper("expand", {w.cast(w.helper("amax", {zeros}, {1, 0}), type::float32)}, {2, 2});
-      return doomed(w, "inv", type::float32, {singular});
-  }
+  if (w.d.one_in(2)) return doomed(w, "floor_divide", t, {{t, 1}, zeros});
+  return doomed(w, "index_select", t, {zeros, w.helper("sub", {zeros, {t, 1}})}, {zeros.size(0), 0});
 }
 
 /// The plain function ends here. A compiled one may record the later steps, and must undo them.
@@ -97,7 +95,8 @@ void write_track(writer& w) {
 void write_backward(writer& w) {
   require_gradients(w);
   writer::require(!w.graph_is_freed);
-  w.graph_is_freed = w.d.one_in(3) && !w.made.fails;
+  w.graph_is_freed = w.d.one_in(3);
+  w.is_freed_too_late = w.made.fails;
   w.act({w.current->op, {}, {w.pick(floating)}, {w.graph_is_freed ? 0 : 1}});
   w.made.has_gradients = true;
 }
@@ -166,6 +165,10 @@ rows control_rows() {
       w.breaks();
       w.act({w.current->op, {}, {w.pick()}});
     }),
+    bare("overwrite", action::overwrite, [](writer& w) {
+      writer::require(w.frozen_depth == 0);  // or it might first run in a later call
+      w.act({w.current->op});
+    }),
     context("no_grad", action::no_grad),
     context("enable_grad", action::enable_grad),
     context("inference_mode", action::inference_mode),
@@ -191,7 +194,6 @@ rows control_rows() {
     }),
     bare("zero_grad", action::zero_grad, [](writer& w) {
       require_gradients(w);
-      writer::require(!w.made.fails);  // it is not undone
       w.act({w.current->op});
     }),
     bare("grad", action::grad, [](writer& w) {
