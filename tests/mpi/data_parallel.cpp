@@ -52,10 +52,13 @@ TEST_CASE("two ranks on half batches match one rank on whole batches") {
       CHECK(agree(dyn::state_dict(half.model), dyn::state_dict(whole.model), 0));
 
       const auto compiled = dyn::compile(half.step, {.fullgraph = true});
-      for (int k = 0; k < 20; ++k)
+      std::size_t early_compiles = 0;
+      for (int k = 0; k < 20; ++k) {
         CHECK(holds(compiles ? compiled() : half.step(), {}, values_of(whole.step()), 1e-4));
+        if (k == 1) early_compiles = compiled.stats().compiles;
+      }
       CHECK(agree(dyn::state_dict(half.model), dyn::state_dict(whole.model), 1e-5));
-      CHECK(compiled.stats().compiles <= 2);
+      CHECK(compiled.stats().compiles == early_compiles);
       const auto reduces = [](const dyn::graph& g) { return g.ops() == strings{"all_reduce"}; };
       CHECK(std::ranges::count_if(dyn::explain(half.step).graphs, reduces) == buckets + 1);
     }
