@@ -53,7 +53,7 @@ DYN_CORE ref<tensor_data> view_of(const array_ref& array) {
   layout view;
   for (std::size_t d = 0; d < array.sizes.size(); ++d) view.push_back(array.sizes[d], array.strides[d]);
   ref<storage> buffer = storage::wrap(array.data, storage::ownership::borrowed);
-  if (is_dense(view)) buffer->capacity = spanned_bytes(array);
+  if (is_dense(view)) buffer->capacity = distinct_bytes(array);
   return make_tensor(array.type, view, std::move(buffer));
 }
 

@@ -167,9 +167,8 @@ DYN_CORE void call_context::learn_from_snapshots() {
     if (usage_.has_compiled) function_.loans.compare_exchange_strong(before, lending::watched);
   } else if (store.has_seen_write()) {
     function_.loans = lending::copied;
-  } else if (store.has_watched() && !usage_.has_compiled && !has_body_thrown_ &&
-             function_.loans.compare_exchange_strong(before, lending::in_place)) {
-    tape_.snapshots.give_back_all();
+  } else if (store.has_watched() && !usage_.has_compiled && !has_body_thrown_) {
+    function_.loans.compare_exchange_strong(before, lending::in_place);
   }
 }
 
@@ -255,6 +254,7 @@ DYN_CORE void call_context::finish(span<delivery> deliveries) {
       finish({});
     throw;
   }
+  const bool took_snapshots = tape_.takes_snapshots;
   // An argument that the body kept is copied before a target can overwrite it.
   if (!loans_.empty() || !results_.empty() || has_something_to_learn()) end_loans();
   for (std::size_t k = 0; k < deliveries.size(); ++k) {
@@ -262,6 +262,8 @@ DYN_CORE void call_context::finish(span<delivery> deliveries) {
       copier_.copy(deliveries[k].target, sources_of_deliveries_[k]);
     if (deliveries[k].result) tape_.recycle(deliveries[k].result.release());
   }
+  // A result that is an argument has just been copied from its snapshot.
+  if (took_snapshots && function_.loans == lending::in_place) tape_.snapshots.give_back_all();
 }
 
 }  // namespace dyn::detail
