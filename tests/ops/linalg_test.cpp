@@ -84,6 +84,34 @@ TEST_CASE("shapes and modes that a decomposition does not take are refused") {
   CHECK(refuses(LATER(linalg::eigh(square, "lower").eigenvalues), {"eigh", "lower"}));
 }
 
+TEST_CASE("small matrices are solved alike alone and in a batch, beside singular and huge ones") {
+  for (std::int64_t n = 1; n <= 9; ++n) {
+    CAPTURE(n);
+    doubles a = drawn({23, n, n});
+    a.set({5}, 0);
+    a.set({6}, a[6] * 1e200);
+    const doubles b = drawn({23, n, 2}), identity = dyn::eye<double>(n);
+    const doubles positive = times(a, turned(a)) + identity;
+    const auto inverse = linalg::inv_ex(a);
+    const auto solution = linalg::solve_ex(a, b);
+    const auto factor = linalg::cholesky_ex(positive);
+    const doubles det = linalg::det(a);
+    for (std::int64_t k = 0; k < 23; ++k) {
+      CHECK(inverse.info[k].item() == (k == 5 ? 1 : 0));
+      CHECK(factor.info[k].item() == (k == 6 ? 1 : 0));
+      CHECK(det[k].item() == linalg::det(a[k]).item());
+      if (k == 5 || k == 6) continue;
+      CHECK(distance(times(a[k], inverse.inverse[k]), identity) < 1e-10);
+      CHECK(distance(times(a[k], solution.result[k]), b[k]) < 1e-10);
+      CHECK(distance(times(factor.L[k], turned(factor.L[k])), positive[k]) < 1e-13);
+      CHECK(distance(inverse.inverse[k], linalg::inv(a[k])) == 0);
+      const std::vector<double> elements = doubles(a[k]).to_vector();
+      CHECK(det[k].item() ==
+            doctest::Approx(Eigen::MatrixXd::Map(elements.data(), n, n).determinant()).epsilon(1e-12));
+    }
+  }
+}
+
 TEST_CASE("large factors multiply back to their matrix") {
   const doubles tall = drawn({131, 70});
   const doubles square = drawn({70, 70});

@@ -1,4 +1,4 @@
-// Runs a matrix routine on each element of a batch, and moves matrices between tensors and Eigen.
+// Runs a matrix routine on each element of a batch.
 //
 // Every routine computes in `double`, whatever the tensors hold: a decomposition takes seconds to compile,
 // and so is compiled once. Each is a template on `Real` only so that a program which does not use it pays
@@ -9,6 +9,7 @@
 #include <dyn/core/floats.hpp>
 #include <dyn/kernel/external.hpp>
 #include <dyn/kernel/linalg/large_stack.hpp>
+#include <dyn/kernel/linalg/matrix_ref.hpp>
 #include <exception>
 #include <vector>
 
@@ -17,69 +18,6 @@
 #endif
 
 namespace dyn::detail::matrices {
-
-/// Each must keep the size that it is first given: if Eigen 3.4 runs out of memory in a later `resize`, it
-/// frees the old elements twice.
-template <class Real>
-using matrix = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor>;
-
-/// One matrix of `float` or `double` in a tensor. Strides count elements.
-struct matrix_ref {
-  std::byte* data;
-  dtype type;
-  std::int64_t rows, columns, row_stride, column_stride;
-
-  matrix_ref transposed(bool wanted = true) const {
-    return wanted ? matrix_ref{data, type, columns, rows, column_stride, row_stride} : *this;
-  }
-  /// Moves on by `count` elements.
-  void skip(std::int64_t count) { data += count * static_cast<std::int64_t>(element_size(type)); }
-  /// With the rows, and the columns too if `both`, in the opposite order.
-  matrix_ref reversed(bool both) const {
-    matrix_ref result{data, type, rows, columns, -row_stride, both ? -column_stride : column_stride};
-    result.skip((rows - 1) * row_stride + (both ? (columns - 1) * column_stride : 0));
-    return result;
-  }
-  /// Takes a row-major matrix off the front of a packed result.
-  matrix_ref take(std::int64_t height, std::int64_t width) {
-    const matrix_ref front{data, type, height, width, width, 1};
-    skip(height * width);
-    return front;
-  }
-
-  double get(std::int64_t i, std::int64_t j) const {
-    const std::int64_t at = i * row_stride + j * column_stride;
-    return type == dtype::float32 ? reinterpret_cast<const float*>(data)[at]
-                                  : reinterpret_cast<const double*>(data)[at];
-  }
-  /// Sets each element to `value(i, j)`.
-  template <class Value>
-  void fill(const Value& value) const {
-    for (std::int64_t i = 0; i < rows; ++i) {
-      for (std::int64_t j = 0; j < columns; ++j) {
-        const std::int64_t at = i * row_stride + j * column_stride;
-        if (type == dtype::float32)
-          reinterpret_cast<float*>(data)[at] = static_cast<float>(value(i, j));
-        else
-          reinterpret_cast<double*>(data)[at] = value(i, j);
-      }
-    }
-  }
-};
-
-template <class Real>
-void load(matrix<Real>& to, const matrix_ref& from) {
-  to.resize(from.rows, from.columns);
-  for (std::int64_t j = 0; j < from.columns; ++j) {
-    for (std::int64_t i = 0; i < from.rows; ++i) to.coeffRef(i, j) = from.get(i, j);
-  }
-}
-
-/// Stores the top left corner of `from`.
-template <class Real>
-void store(const matrix_ref& to, const matrix<Real>& from) {
-  to.fill([&](std::int64_t i, std::int64_t j) { return from.coeff(i, j); });
-}
 
 /// One element of the batch, which is the first `rank` dimensions of the result.
 struct batch_item {
@@ -108,6 +46,11 @@ struct batch_item {
     return m;
   }
   matrix_ref input() const { return of(job.in[0]); }
+  /// The last operand is a vector if a second attribute says so.
+  std::size_t last_operand_rank() const {
+    return job.attributes.size() > 1 && job.attributes[1] != 0 ? 1 : 2;
+  }
+  matrix_ref last_operand() const { return of(job.in.back(), last_operand_rank()); }
   matrix_ref output() const {
     matrix_ref whole = of(job.out, job.out.sizes.size() - rank);
     return gives_status() ? whole.take(result_rows, result_columns) : whole;
@@ -136,20 +79,80 @@ struct batch_item {
 };
 
 /// `Routine`, with a status after its result in place of an error. The result has the shape of the last
-/// operand, which is a vector if a second attribute says so.
+/// operand.
 template <class Routine>
 struct with_status {
   Routine routine;
 
   void operator()(batch_item item) {
-    const bool is_vector = item.job.attributes.size() > 1 && item.job.attributes[1] != 0;
-    const matrix_ref model = item.of(item.job.in.back(), is_vector ? 1 : 2);
+    const matrix_ref model = item.last_operand();
     item.result_rows = model.rows;
     item.result_columns = model.columns;
     item.set_status(0);
     routine(item);
   }
+
+  template <std::size_t N>
+  DYN_INLINE static auto on_lanes(lane_job job) {
+    lane_ref status = job.out;
+    job.out.first = status.first.take(job.b.first.rows, job.b.first.columns);
+    status.first = status.first.take(1, 1);
+    const simd::packet<double> fine = 0.0;
+    status.store<N != 0, 1>(&fine, 1);
+    return Routine::template on_lanes<N>(job);
+  }
 };
+
+/// Runs `count` elements along the last dimension of the batch, a packet of them at a time. Unless `N` is 0,
+/// they fill whole packets.
+template <std::size_t N, class Routine>
+[[gnu::noinline]] void run_on_lanes(Routine& routine, const batch_item& first, std::int64_t count) {
+  const auto lanes_of = [&](const array_ref& array, const matrix_ref& matrix, std::size_t own) {
+    const std::size_t lead = array.sizes.size() - own;
+    return lane_ref{matrix, lead != 0 && array.sizes[lead - 1] != 1 ? array.strides[lead - 1] : 0};
+  };
+  const external_call& job = first.job;
+  lane_job next{lanes_of(job.in[0], first.input(), 2),
+                lanes_of(job.in.back(), first.last_operand(), first.last_operand_rank()),
+                lanes_of(job.out, first.output(), job.out.sizes.size() - first.rank), job.attributes};
+  for (std::int64_t done = 0;;) {
+    const std::int64_t lanes = N != 0 ? lane_ref::lanes : std::min(lane_ref::lanes, count - done);
+    next.a.count = next.b.count = next.out.count = lanes;
+    const auto is_done = Routine::template on_lanes<N>(next);
+    for (std::int64_t lane = 0; lane < lanes && !simd::all(is_done); ++lane) {
+      if (is_done[static_cast<std::size_t>(lane)] == 0)
+        routine(batch_item{first.op, job, first.rank, first.number + done + lane});
+    }
+    if ((done += lanes) == count) return;
+    next.a.advance();
+    next.b.advance();
+    next.out.advance();
+  }
+}
+
+template <class Routine>
+concept runs_on_lanes = requires(const lane_job& job) { Routine::template on_lanes<0>(job); };
+
+/// Runs the elements of the batch from `first.number` up to `last`.
+template <class Routine>
+void run_items(batch_item first, std::int64_t last) {
+  Routine routine;
+  if constexpr (runs_on_lanes<Routine>) {
+    const std::int64_t rows = first.input().rows,
+                       length = first.rank != 0 ? first.job.out.sizes[first.rank - 1] : 1;
+    const auto run = rows == 2   ? &run_on_lanes<2, Routine>
+                     : rows == 3 ? &run_on_lanes<3, Routine>
+                     : rows == 4 ? &run_on_lanes<4, Routine>
+                                 : &run_on_lanes<0, Routine>;
+    while (first.number < last && rows <= most_small_rows && !first.job.in.back().is_empty() && rows > 0) {
+      const std::int64_t count = std::min(last - first.number, length - first.number % length);
+      const std::int64_t whole = count - count % lane_ref::lanes;
+      (whole != 0 ? run : &run_on_lanes<0, Routine>)(routine, first, whole != 0 ? whole : count);
+      first.number += whole != 0 ? whole : count;
+    }
+  }
+  for (; first.number < last; ++first.number) routine(first);
+}
 
 /// Keeps Eigen's products on this thread. Their blocking, and so their rounding, depends on the team's size.
 class serial_eigen {
@@ -189,7 +192,9 @@ void for_each_matrix(std::string_view op, const external_call& job, std::size_t 
   if (count == 0) return;
   const matrix_ref first = batch_item{op, job, batch_rank, 0}.input();
   const auto area = static_cast<double>(first.rows * first.columns);
-  const double cycles = 500 + area * static_cast<double>(20 + std::min(first.rows, first.columns));
+  const auto side = static_cast<double>(std::min(first.rows, first.columns));
+  const double cycles =
+      runs_on_lanes<Routine> && first.rows <= most_small_rows ? area * side : 500 + area * (20 + side);
   const int team =
       job.team(static_cast<double>(count) * cycles, count);  // while OpenMP's default still holds
   [[maybe_unused]] const serial_eigen one_thread;
@@ -212,11 +217,7 @@ void for_each_matrix(std::string_view op, const external_call& job, std::size_t 
       }
     };
     auto share = [&]() __attribute__((noinline)) {
-      attempt([&] {
-        Routine routine;
-        for (std::int64_t number = from; number < to; ++number)
-          routine(batch_item{op, job, batch_rank, number});
-      });
+      attempt([&] { run_items<Routine>({op, job, batch_rank, from}, to); });
     };
     if (!may_need_large_stack || !has_small_stack()) return share();
     auto on_its_own = [&] {

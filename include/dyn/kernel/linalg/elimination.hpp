@@ -7,7 +7,7 @@
 #include <Eigen/LU>
 #include <cmath>
 #include <dyn/core/floats.hpp>
-#include <dyn/kernel/linalg/batch.hpp>
+#include <dyn/kernel/linalg/small.hpp>
 #include <dyn/kernel/unbounded.hpp>
 #include <limits>
 #include <vector>
@@ -70,6 +70,13 @@ struct cholesky_factor {
                           "is not positive definite; if it should be, add a small multiple of the identity");
     item.output().transposed(upper).fill(
         [&](std::int64_t i, std::int64_t j) { return j <= i ? factor.coeff(i, j) : 0; });
+  }
+
+  template <std::size_t N>
+  DYN_INLINE static simd::mask<Real> on_lanes(const lane_job& job) {
+    const bool upper = job.attributes[0] != 0;
+    return lane_matrices<N, Real>(job.a.first.rows)
+        .cholesky(job.out.transposed(upper), job.a.transposed(upper));
   }
 
   /// The order of the first leading block that is not positive definite, which Eigen does not tell. It
@@ -181,7 +188,7 @@ struct general_solver {
   void operator()(const batch_item& item) {
     const bool right = item.job.attributes[0] == 0;
     const matrix_ref a = item.input().transposed(right);
-    const matrix_ref b = item.of(item.job.in[1], item.job.attributes[1] != 0 ? 1 : 2).transposed(right);
+    const matrix_ref b = item.last_operand().transposed(right);
     if (a.rows == 0) return;
     if (std::exchange(factored, a.data) != a.data) {
       lu.compute(a);
@@ -190,6 +197,21 @@ struct general_solver {
     if (lost_pivot != 0) return item.fail_at(lost_pivot, singular_problem);
     store(item.output().transposed(right),
           lu.solve(b.columns, [&](std::int64_t i, std::int64_t j) { return b.get(i, j); }));
+  }
+
+  template <std::size_t N>
+  DYN_INLINE static simd::mask<Real> on_lanes(const lane_job& job) {
+    const bool right = job.attributes[0] == 0;
+    const lane_ref b = job.b.transposed(right), out = job.out.transposed(right);
+    lane_matrices<N, Real> lanes(job.a.first.rows);
+    const simd::mask<Real> is_usual = lanes.factor(job.a.transposed(right));
+    for (std::int64_t j = 0; j < b.first.columns; ++j) {
+      typename decltype(lanes)::column x;
+      b.column(j).template load<N, 1>(x, 0);
+      lanes.solve(x);
+      out.column(j).template store<N, 1>(x, 0);
+    }
+    return is_usual;
   }
 };
 
@@ -203,6 +225,14 @@ struct inverter {
     if (const std::int64_t pivot = lu.lost_pivot()) return item.fail_at(pivot, singular_problem);
     store(item.output(), lu.inverse());
   }
+
+  template <std::size_t N>
+  DYN_INLINE static simd::mask<Real> on_lanes(const lane_job& job) {
+    lane_matrices<N, Real> lanes(job.a.first.rows);
+    const simd::mask<Real> is_usual = lanes.factor(job.a);
+    lanes.store_inverse(job.out);
+    return is_usual;
+  }
 };
 
 template <class Real>
@@ -213,6 +243,15 @@ struct determinant {
     const bool empty = item.input().rows == 0;
     if (!empty) lu.compute(item.input());
     item.output().fill([&](std::int64_t, std::int64_t) { return empty ? 1 : lu.determinant().rounded(); });
+  }
+
+  template <std::size_t N>
+  DYN_INLINE static simd::mask<Real> on_lanes(const lane_job& job) {
+    lane_matrices<N, Real> lanes(job.a.first.rows);
+    const simd::mask<Real> is_usual = lanes.factor(job.a);
+    const simd::packet<Real> result = lanes.determinant();
+    job.out.store<N != 0, 1>(&result, 1);
+    return is_usual;
   }
 };
 
