@@ -28,6 +28,7 @@ has_package() {
     libboost-dev) has_header boost/hana.hpp ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     doctest-dev) has_header doctest/doctest.h ;;
+    libxbyak-dev) has_header xbyak/xbyak.h ;;
     libstb-dev) has_header stb/stb_image.h ;;
     libdlpack-dev) has_header dlpack/dlpack.h ;;
     libicu-dev) pkg-config --exists icu-i18n 2>/dev/null ;;
@@ -44,10 +45,14 @@ has_package() {
   esac
 }
 
+# Xbyak is optional, and Debian has it only for x86-64.
+for_codegen=()
+[[ $(uname -m) != x86_64 ]] || ! has_command apt-get || for_codegen=(libxbyak-dev)
+
 # require [PACKAGE...]: installs whichever are missing of these and of what every build needs.
 require() {
   local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
-  for package in g++ meson ninja-build pkg-config libeigen3-dev libboost-dev "$@"; do
+  for package in g++ meson ninja-build pkg-config libeigen3-dev libboost-dev "${for_codegen[@]}" "$@"; do
     has_package "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0

@@ -11,10 +11,12 @@
 #include <dyn/autograd/recompute_impl.hpp>
 #include <dyn/backend/accuracy_impl.hpp>
 #include <dyn/backend/binding_impl.hpp>
+#include <dyn/backend/codegen_impl.hpp>
 #include <dyn/backend/custom_plan_impl.hpp>
 #include <dyn/backend/eager_impl.hpp>
 #include <dyn/backend/epilogues_impl.hpp>
 #include <dyn/backend/executable_impl.hpp>
+#include <dyn/backend/fuse_checks_impl.hpp>
 #include <dyn/backend/fused_impl.hpp>
 #include <dyn/backend/grouping_impl.hpp>
 #include <dyn/backend/interpreter_impl.hpp>
@@ -55,6 +57,7 @@
 #include <dyn/kernel/copy_impl.hpp>
 #include <dyn/kernel/direct_loop_impl.hpp>
 #include <dyn/kernel/gemm/product_impl.hpp>
+#include <dyn/kernel/indexed_load_impl.hpp>
 #include <dyn/kernel/loop_impl.hpp>
 #include <dyn/kernel/loop_kernel_impl.hpp>
 #include <dyn/kernel/parallel_impl.hpp>

@@ -139,7 +139,7 @@ TEST_CASE("an update takes the buffer of an input that nobody else holds") {
 TEST_CASE("temporaries that do not live at once share their memory") {
   const body products = BODY(tensor h = x; for (int i = 0; i < 10; ++i) h = dyn::matmul(h, y); return h);
   const dyn::report found = report_of(products, sized({8, 8}), sized({8, 8}));
-  const dyn::detail::program code = dyn::detail::lower(found.graphs[0]);
+  const dyn::detail::program code = dyn::detail::lower(found.graphs[0], 0, true);
   dyn::detail::fused_layout plan = lay_out(found.graphs[0], code, make_groups(code, {}));
   plan_memory(plan);
   CHECK(plan.slot_count == 2);

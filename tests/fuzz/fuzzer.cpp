@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "checker.hpp"
+#include "loops.hpp"
 #include "ways.hpp"
 
 namespace fuzz {
@@ -151,6 +152,15 @@ std::vector<recipe> simpler_than(const recipe& r) {
   return all;
 }
 
+void require_same_bits(const outcome& generated, const outcome& instantiated) {
+  for (std::size_t k = 0; k < generated.values.size(); ++k) {
+    const std::optional<array>&found = generated.values[k].elements,
+          &expected = instantiated.values.at(k).elements;
+    if (found.has_value() != expected.has_value() || (found && !same_elements(*found, *expected)))
+      throw std::runtime_error(generated.values[k].name + " changes when the pass codegen is off");
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> try_recipe(const recipe& r, tally& counts, const sabotage& planted) {
@@ -162,6 +172,9 @@ std::optional<std::string> try_recipe(const recipe& r, tally& counts, const sabo
     dice d{r.salt};
     if (r.is_frozen() && !calls[0].is_rigid) calls.push_back(grown(calls[0], d.between(1, 5), d));
     tried = subject::make(r, calls, planted);
+    const bool has_twin =
+        can_try_loops() && std::getenv("DYN_TEST_DEVICE") == nullptr;  // NOLINT(concurrency-mt-unsafe)
+    const std::unique_ptr<subject> twin = has_twin ? subject::make(r, calls, planted, false) : nullptr;
     for (; number < calls.size(); ++number) {
       const std::uint64_t seed = d.next();
       const bool is_grown = r.is_frozen() && number > 0;
@@ -172,6 +185,7 @@ std::optional<std::string> try_recipe(const recipe& r, tally& counts, const sabo
       if (!found) throw std::runtime_error("a guard refused the sizes that were traced");
       if (is_grown) plain.emplace(r, calls[number], seed, counts);
       plain->compare(*found);
+      if (twin) require_same_bits(*found, twin->run(calls[number], seed).value());
       ++counts.calls;
       counts.other_sizes += is_grown ? 1 : 0;
     }

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "fuzzer.hpp"
+#include "loops.hpp"
 
 namespace {
 
@@ -26,34 +27,60 @@ bool parse(std::string_view text, std::uint64_t& number) {
   return error == std::errc() && end == text.end();
 }
 
+/// Prints the failures, then the summary, and then the counts. Returns the exit status.
+int try_seeds(std::uint64_t first, std::uint64_t count, auto attempt, auto summarise) {
+  std::uint64_t passed = 0, failed = 0;
+  while (passed + failed < count && failed < most_failures) {
+    current_seed = first + passed + failed;
+    const std::optional<std::string> failure = attempt(current_seed);
+    ++(failure ? failed : passed);
+    if (failure) std::cout << *failure << '\n' << std::flush;
+  }
+  summarise();
+  std::cout << passed << " passed, " << failed << " failed\n";
+  return failed == 0 ? 0 : 1;
+}
+
+int try_loops(std::uint64_t first, std::uint64_t count) {
+  if (!fuzz::can_try_loops()) {
+    std::cerr << "error: this build has no code generator; it needs Xbyak, AVX2 and FMA\n";
+    return 2;
+  }
+  fuzz::loop_tally counts;
+  return try_seeds(
+      first, count, [&](std::uint64_t seed) { return fuzz::try_loop(seed, counts); },
+      [&] {
+        std::cout << counts.generated_loops << " loops had generated kernels, which took "
+                  << counts.generated_ops << " of the " << counts.ops << " ops.\n";
+      });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::uint64_t count = 100'000, first = 0;
+  const bool tries_loops = argc > 1 && argv[1] == std::string_view("--loops");
+  if (tries_loops) --argc, ++argv;
+  std::uint64_t count = tries_loops ? 1'000'000 : 100'000, first = 0;
   if (argc > 3 || (argc > 1 && !parse(argv[1], count)) || (argc > 2 && !parse(argv[2], first))) {
-    std::cerr << "usage: tests/fuzz/run [COUNT] [FIRST_SEED]\n";
+    std::cerr << "usage: tests/fuzz/run [--loops] [COUNT] [FIRST_SEED]\n";
     return 2;
   }
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, name_the_seed);
   current_seed = first;
+  if (tries_loops) return try_loops(first, count);
   if (count == 1) {  // in case it crashes
     const fuzz::recipe r = fuzz::recipe_of(first);
     for (const fuzz::call& c : r.calls) std::cout << text_of(fuzz::write(r, c)) << '\n' << std::flush;
   }
   fuzz::tally counts;
-  std::uint64_t passed = 0, failed = 0;
-  while (passed + failed < count && failed < most_failures) {
-    current_seed = first + passed + failed;
-    const std::optional<std::string> failure = fuzz::try_seed(current_seed, counts);
-    ++(failure ? failed : passed);
-    if (failure) std::cout << *failure << '\n' << std::flush;
-  }
-  std::cout << counts.calls << " calls; " << counts.errors << " threw, and " << counts.other_sizes
-            << " gave a frozen graph new sizes.\n"
-            << counts.steps << " steps, " << counts.unjudged_steps << " of them beyond the reference; "
-            << counts.gradients << " gradients confirmed.\n"
-            << counts.values << " values compared with eager ones, " << counts.unjudged_values
-            << " of them swamped by rounding.\n"
-            << passed << " passed, " << failed << " failed\n";
-  return failed == 0 ? 0 : 1;
+  return try_seeds(
+      first, count, [&](std::uint64_t seed) { return fuzz::try_seed(seed, counts); },
+      [&] {
+        std::cout << counts.calls << " calls; " << counts.errors << " threw, and " << counts.other_sizes
+                  << " gave a frozen graph new sizes.\n"
+                  << counts.steps << " steps, " << counts.unjudged_steps << " of them beyond the reference; "
+                  << counts.gradients << " gradients confirmed.\n"
+                  << counts.values << " values compared with eager ones, " << counts.unjudged_values
+                  << " of them swamped by rounding.\n";
+      });
 }

@@ -11,6 +11,7 @@ reference = static_library('reference', reference_sources, override_options: one
 machine = static_library(
   'machine',
   'catalogue_ops.cpp',
+  'loops.cpp',
   'machine.cpp',
   'typed_ops.cpp',
   'ways.cpp',

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fuzzer.hpp"
+#include "loops.hpp"
 
 namespace {
 
@@ -34,6 +35,18 @@ TEST_CASE("random programs agree with eager ops, a naive reference and finite di
     INFO("the op ", std::string(op), " needs a row in tests/fuzz/rows");
     CHECK(counts.judged_ops.contains(op) != indirect.contains(op));
   }
+}
+
+TEST_CASE("random loops give the same bits generated and instantiated, and touch only their own arrays" *
+          doctest::skip(!fuzz::can_try_loops())) {
+  fuzz::loop_tally counts;
+  for (int seed = 0, failures = 0; seed < 10'000 && failures < 3; ++seed) {
+    const std::optional<std::string> failure = fuzz::try_loop(seed, counts);
+    if (failure) FAIL_CHECK(*failure);
+    failures += failure ? 1 : 0;
+  }
+  CHECK(counts.generated_loops > counts.loops / 2);
+  CHECK(counts.generated_ops > counts.ops / 2);
 }
 
 TEST_CASE("a back end that is wrong for one op is found, and the program shrinks to a few lines") {

@@ -46,6 +46,15 @@ void choose_passes(Options& options, dice& d, std::string& words) {
   }
 }
 
+/// A mode changes no result, and does not go with a pass.
+template <class Options>
+Options with_codegen(Options options, bool generates) {
+  if (generates) return options;
+  options.mode = {};
+  options.passes.set("codegen", false);
+  return options;
+}
+
 /// The fused back end behind a callable, which adds 1 to the outputs of the graphs that `planted` picks.
 dyn::backend wrapped_backend(const sabotage& planted) {
   return [planted](const dyn::graph& g, const dyn::backend_args& args) -> dyn::executable {
@@ -75,8 +84,9 @@ struct body {
 
 class compiled_subject final : public subject {
  public:
-  compiled_subject(const recipe& r, const std::vector<program>& calls, const sabotage& planted)
-      : recipe_(r), f_(dyn::compile(body{}, options_of(calls, planted))) {}
+  compiled_subject(const recipe& r, const std::vector<program>& calls, const sabotage& planted,
+                   bool generates)
+      : recipe_(r), f_(dyn::compile(body{}, options_of(calls, planted, generates))) {}
 
   std::optional<outcome> run(const program& p, std::uint64_t seed) override {
     const dyn::default_device there(expect::test_device());
@@ -96,6 +106,11 @@ class compiled_subject final : public subject {
   }
 
  private:
+  dyn::options options_of(const std::vector<program>& calls, const sabotage& planted, bool generates) {
+    const dyn::options options = options_of(calls, planted);
+    return with_codegen(options, generates || options.backend.name() == "eager");
+  }
+
   dyn::options options_of(const std::vector<program>& calls, const sabotage& planted) {
     dyn::options options{.threads = 2};
     if (planted) options.backend = wrapped_backend(planted);
@@ -200,7 +215,7 @@ class compiled_subject final : public subject {
 
 class frozen_subject final : public subject {
  public:
-  explicit frozen_subject(const recipe& r) : recipe_(r) {}
+  frozen_subject(const recipe& r, bool generates) : recipe_(r), generates_(generates) {}
 
   std::optional<outcome> run(const program& p, std::uint64_t seed) override {
     const dyn::default_device there(expect::test_device());
@@ -276,10 +291,11 @@ class frozen_subject final : public subject {
     flip(options.inline_small_autodiff_subgraphs, "inline_small_autodiff_subgraphs");
     if (recipe_.options != 0 && d.one_in(3)) options.bailout_depth = d.below(2);
     if (recipe_.options != 0 && options.optimize) choose_passes(options, d, settings);
-    executor_.emplace(g, options);
+    executor_.emplace(g, with_codegen(options, generates_ || !options.optimize));
   }
 
   const recipe& recipe_;
+  bool generates_;
   std::optional<dyn::executor> executor_;
   std::vector<int> inputs_, outputs_;
 };
@@ -287,9 +303,9 @@ class frozen_subject final : public subject {
 }  // namespace
 
 std::unique_ptr<subject> subject::make(const recipe& r, const std::vector<program>& calls,
-                                       const sabotage& planted) {
-  if (r.is_frozen()) return std::make_unique<frozen_subject>(r);
-  return std::make_unique<compiled_subject>(r, calls, planted);
+                                       const sabotage& planted, bool generates) {
+  if (r.is_frozen()) return std::make_unique<frozen_subject>(r, generates);
+  return std::make_unique<compiled_subject>(r, calls, planted, generates);
 }
 
 std::vector<std::string_view> library_ops() {

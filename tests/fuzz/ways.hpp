@@ -11,8 +11,9 @@ namespace fuzz {
 /// One compiled function or frozen graph, for all the calls of a recipe.
 class subject {
  public:
+  /// Unless it `generates` code, it has the same settings and the pass codegen off.
   static std::unique_ptr<subject> make(const recipe& r, const std::vector<program>& calls,
-                                       const sabotage& planted);
+                                       const sabotage& planted, bool generates = true);
   virtual ~subject() = default;
 
   /// Gives nothing if a frozen graph's guards turn the inputs down. It is frozen in the first call.

@@ -75,16 +75,32 @@ struct binding final : plan_state {
  private:
   void bind(const fused_layout& plan, const plan_variables& variables, size_values value_of);
   void start(const fused_layout& plan);
-  void bind_step(const plan_step& step, size_values value_of, bound_step& bound);
+  void bind_step(const fused_layout& plan, const plan_step& step, size_values value_of, bound_step& bound);
 
   loop_sizes sizes_;
+  code_generation code_;
 };
 
 inline std::size_t bytes_of(const plan_buffer& buffer, size_values value_of) {
   return static_cast<std::size_t>(value_of(buffer.elements)) * element_size(buffer.type);
 }
 
+/// The value of each symbol in the call that is being compiled.
+inline list<std::int64_t> traced_values(const graph& g) {
+  list<std::int64_t> values;
+  for (const symbol* each : data_of(g).guards.symbols.symbols()) values.push_back(each->hint);
+  return values;
+}
+
 /// The sizes of a step's loop in one call.
 void measure_loop(const plan_step& step, size_values value_of, loop_sizes& sizes);
+
+/// Readies `code` for a step's loop, and returns it. Returns null if the plan generates nothing.
+inline code_generation* generation_for(const fused_layout& plan, const plan_step& step,
+                                       code_generation& code) {
+  code.generator = plan.generator.get();
+  code.nodes = step.info.nodes;
+  return plan.generator ? &code : nullptr;
+}
 
 }  // namespace dyn::detail

@@ -42,7 +42,11 @@ DYN_COLD plan_variables::plan_variables(const fused_layout& plan) {
 
 DYN_CORE void measure_loop(const plan_step& step, size_values value_of, loop_sizes& sizes) {
   sizes.extents.resize(0);
-  for (const sym_int size : step.axes) sizes.extents.push_back(value_of(size));
+  sizes.fixed = 0;
+  for (const sym_int size : step.axes) {
+    sizes.fixed |= size.is_symbolic() ? 0 : dim_bit(sizes.extents.size());
+    sizes.extents.push_back(value_of(size));
+  }
   sizes.strides.assign(step.streams().size(), sizes.extents);
   for (axis_values* strides = sizes.strides.data(); const plan_array& array : step.streams()) {
     for (std::size_t d = 0; d < step.axes.size(); ++d) (*strides)[d] = value_of(array.view.strides[d]);
@@ -65,25 +69,26 @@ DYN_COLD void binding::start(const fused_layout& plan) {
   }
 }
 
-DYN_CORE void binding::bind_step(const plan_step& step, size_values value_of, bound_step& bound) {
+DYN_CORE void binding::bind_step(const fused_layout& plan, const plan_step& step, size_values value_of,
+                                 bound_step& bound) {
   bound.threads = 0;
   bound.arrays.clear();
   bound.item_sizes.clear();
   if (step.what == instruction::role::map) {
     measure_loop(step, value_of, sizes_);
-    schedule_loop(step.body, sizes_, bound.schedule);
+    schedule_loop(step.body, sizes_, bound.schedule, generation_for(plan, step, code_));
     bound.is_direct = bound.direct.prepare(bound.schedule);
   } else if (step.has_epilogue()) {
     measure_loop(step, value_of, sizes_);
     if (!bound.epilogue) bound.epilogue = make_owned<epilogue_schedule>();
-    schedule_epilogue(step.body, sizes_, step.lead, *bound.epilogue);
+    schedule_epilogue(step.body, sizes_, step.lead, *bound.epilogue, generation_for(plan, step, code_));
   }
 }
 
 DYN_CORE void binding::bind(const fused_layout& plan, const plan_variables& variables, size_values value_of) {
   const auto bind_one = [&](id s) __attribute__((noinline)) {
     bound_step& bound = steps[s];
-    bind_step(plan.steps[s], value_of, bound);
+    bind_step(plan, plan.steps[s], value_of, bound);
     for (const plan_array& array : plan.steps[s].own_arrays()) {
       const dtype type = plan.buffers[array.buffer].type;
       const array_ref& located =

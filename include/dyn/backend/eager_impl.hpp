@@ -162,7 +162,7 @@ class eager_op {
   static void finish(loop_runner& loop, loop_body::op op, const array_ref& out) {
     op.operand_count = static_cast<id>(loop.body.operands.size()) - op.first_operand;
     op.axes = first_dims(out.sizes.size());
-    op.item_size = static_cast<std::uint32_t>(element_size(out.type));
+    op.type = out.type;
     op.store = loop.add_stream(out);
     loop.body.ops.push_back(op);
     loop.run();
@@ -179,12 +179,11 @@ class eager_op {
     loop.begin(in_[0].tensor->elements().sizes);
     loop.body.operands.push_back({loop.add_stream(in_[0].tensor->elements()), true});
     if (widens_in_tiles()) {
-      const id widened =
-          loop.body.ops.push_back({.kernel = op_.promote[0]->kernel,
-                                   .operand_count = 1,
-                                   .axes = first_dims(from.rank()),
-                                   .item_size = static_cast<std::uint32_t>(element_size(op_.computed)),
-                                   .used = true});
+      const id widened = loop.body.ops.push_back({.kernel = op_.promote[0]->kernel,
+                                                  .operand_count = 1,
+                                                  .axes = first_dims(from.rank()),
+                                                  .type = op_.computed,
+                                                  .used = true});
       loop.body.operands.push_back({widened, false});
     }
     finish(loop, {.fold = op_.fold, .first_operand = widens_in_tiles() ? 1U : 0U, .reduced = reduced}, out);

@@ -40,7 +40,8 @@ class epilogue_finder {
   /// Each element of the loop depends on one element of any array that fills it, and is written once.
   static bool is_pointwise(const plan_step& loop) {
     return std::all_of(loop.body.ops.begin(), loop.body.ops.end(), [&](const loop_body::op& op) {
-      return op.fold == nullptr && (op.store == none || op.axes == first_dims(loop.axes.size()));
+      return op.fold == nullptr && !op.checks_positions &&
+             (op.store == none || op.axes == first_dims(loop.axes.size()));
     });
   }
 

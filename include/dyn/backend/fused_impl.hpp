@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <dyn/backend/codegen.hpp>
+#include <dyn/backend/interpreter.hpp>
 #include <dyn/backend/listener.hpp>
 #include <dyn/backend/loop_program.hpp>
 #include <dyn/backend/run_step.hpp>
@@ -11,7 +13,9 @@
 namespace dyn::detail {
 
 DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) {
-  const program code = push_views(lower(g));
+  program lowered = lower(g, 0, settings.own_mm && settings.own_bmm && !settings.pads_products);
+  fuse_checks(lowered);
+  const program code = push_views(std::move(lowered));
   const list<reuse> asked =
       settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
   grouping groups = make_groups(code, fusion_rules{}, asked);
@@ -21,6 +25,7 @@ DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) 
   fuse_epilogues(plan);
   plan_memory(plan);
   pack_temporaries(plan);
+  if (settings.generates_code) attach_generator(g, plan);
   if (settings.finish != nullptr) settings.finish(settings, g, plan);
   return plan;
 }
@@ -37,6 +42,25 @@ class fused_plan final : public plan {
   }
 
   void run(frame& call, owned<plan_state>& state) const override {
+    try {
+      run_steps(call, state);
+    } catch (const error&) {
+      // A gather does not know which of its positions is the first bad one, and it may run after a later
+      // check. Running the ops one by one throws what the plain function does.
+      if (plan_.has_fused_checks) interpreter(graph_, call).run();
+      throw;
+    }
+  }
+
+  [[gnu::cold]] std::vector<kernel_info> kernels() const override {
+    std::vector<kernel_info> all = describe_kernels(plan_);
+    describe_generation(graph_, plan_, all);
+    return all;
+  }
+  bool reports_kernels() const override { return true; }
+
+ private:
+  [[gnu::always_inline]] void run_steps(frame& call, owned<plan_state>& state) const {
     if (!state) [[unlikely]]
       state = new_binding();
     auto& bound = static_cast<binding&>(*state);
@@ -75,10 +99,6 @@ class fused_plan final : public plan {
       give_elements(*given++->result, output, call, bound);
   }
 
-  [[gnu::cold]] std::vector<kernel_info> kernels() const override { return describe_kernels(plan_); }
-  bool reports_kernels() const override { return true; }
-
- private:
   [[gnu::cold, gnu::noinline]] owned<plan_state> new_binding() const {
     owned<binding> state = make_owned<binding>();
     if (new_memory_ != nullptr) state->own = new_memory_(plan_);

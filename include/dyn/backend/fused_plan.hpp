@@ -71,7 +71,9 @@ struct fused_layout {
   std::size_t slot_count = 0;
   bool is_packed = false;  // its temporaries have offsets, and do not use the slots
   std::size_t packed_bytes = 0;
-  id first_safe_step = 0;  // no step from here on can throw
+  id first_safe_step = 0;             // no step from here on can throw
+  bool has_fused_checks = false;      // some gather checks its own positions
+  owned<kernel_generator> generator;  // null if every kernel is instantiated
 };
 
 /// Writes each group as a step, and decides where the stored values live.

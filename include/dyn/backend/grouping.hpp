@@ -13,6 +13,10 @@ struct fusion_rules {
   std::int64_t least_columns = 64;
   /// A value costing at most this many cycles for each packet may be computed again rather than stored.
   std::uint32_t cheap_cycles = 8;
+  /// A value of this many elements that comes from small arrays alone, such as the distances of all pairs of
+  /// points, is computed again rather than stored if the copies add at most that many cycles for each packet.
+  std::int64_t least_pair_elements = std::int64_t{1} << 18;
+  std::uint32_t most_pair_cycles = 64;
   /// A broadcast row up to this long fits in one tile, and is computed only once.
   std::int64_t hoisted_elements = 1024;
   /// With more rows than this in a tile, reading them in strips is slower than a second loop.

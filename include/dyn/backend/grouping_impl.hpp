@@ -4,7 +4,7 @@
 #pragma once
 
 #include <algorithm>
-#include <dyn/backend/grouping.hpp>
+#include <dyn/backend/recompute_costs.hpp>
 #include <dyn/backend/waiting_budget.hpp>
 
 namespace dyn::detail {
@@ -18,12 +18,9 @@ class grouper {
   struct facts {
     id uses = none;
     bool is_output = false;
-    std::uint32_t reader_count = 0;
     id not_before = 0;   // its readers need at least this group, as a later instruction overwrites it
     id piece_group = 0;  // its pieces need at least this group, to run before its readers
-    std::uint32_t cycles = 0, full_reads = 0;  // of computing it again, from memory
-    std::int64_t folded = 1;  // elements for each of its own, in a reduction that it can share a tile with
-    id counted = none;        // the latest operand on it that added to the `argument_words` of a group
+    id counted = none;   // the latest operand on it that added to the `argument_words` of a group
   };
   struct placement {
     id group;
@@ -36,11 +33,10 @@ class grouper {
 
   [[gnu::cold]] grouping run() && {
     for (const reading& output : p_.outputs) facts_[output.source].is_output = true;
-    for (id index = 0; index < p_.code.size(); ++index) estimate(index);
     for (id index = 0; index < p_.code.size(); ++index) {
-      const facts& about = facts_[index];
-      if (!about.is_output)
-        waiting_.estimate(index, about.reader_count > 1 && about.cycles > rules_.cheap_cycles);
+      const recompute_cost& cost = costs_[index];
+      if (!facts_[index].is_output)
+        waiting_.estimate(index, cost.reader_count > 1 && cost.cycles > rules_.cheap_cycles);
     }
     for (id index = static_cast<id>(p_.code.size()); index-- > 0;) {
       const instruction& i = p_.code[index];
@@ -57,29 +53,6 @@ class grouper {
   }
 
  private:
-  [[gnu::cold]] void estimate(id index) {
-    const instruction& i = p_.code[index];
-    facts& about = facts_[index];
-    about.cycles = i.kernel() != nullptr ? i.kernel()->cost
-                   : i.what == role::map ? 0
-                                         : rules_.cheap_cycles + 1;
-    for (std::size_t d = 0; d < i.domain.size(); ++d)
-      about.folded *= has(i.reduced, d) ? hint(i.domain[d]) : 1;
-    id previous = none;
-    for (const reading& read : p_.operands_of(i)) {
-      facts& source = facts_[read.source];
-      ++source.reader_count;
-      if (std::exchange(previous, read.source) == read.source || footprint(read.view) < volume(i.domain))
-        continue;
-      axis_map axes;
-      const bool aligned = p_.match_axes(read, axes);
-      if (aligned && i.what == role::map) about.folded = std::max(about.folded, source.folded);
-      const bool recomputed = aligned && source.cycles <= rules_.cheap_cycles;
-      about.cycles += recomputed ? source.cycles : 0;
-      about.full_reads += recomputed ? source.full_reads : 1;
-    }
-  }
-
   id add_group(const group& fresh, id index) {
     waiting_.note_group(index);
     return g_.groups.push_back(fresh);
@@ -98,10 +71,10 @@ class grouper {
     const member& reader = g_.members[operand.reader];
     const instruction& i = p_.code[reader.instruction];
     wanted.group = reader.group;
-    if (!i.is_in_loop() || (i.edges != edge_rule::not_indexed && operand.reading == i.first_operand))
+    if (!i.is_in_loop() || (i.is_indexed() && operand.reading == i.first_operand))
       return stored_for_whole_array;
     if (i.what == role::piece && p_.code[i.target].operand_count != 0 &&
-        facts_[p_.operands[p_.code[i.target].first_operand].source].reader_count > 1) {
+        costs_[p_.operands[p_.code[i.target].first_operand].source].reader_count > 1) {
       return "it is written into a tensor that is still being read";
     }
     if (!p_.match_axes(p_.operands[operand.reading], wanted.axes))
@@ -113,6 +86,7 @@ class grouper {
   [[gnu::cold]] void place_in_loop(id index) {
     const instruction& i = p_.code[index];
     const facts& about = facts_[index];
+    const recompute_cost& cost = costs_[index];
     placement wishes[most_copies + 1];
     std::size_t count = 0;
     id first_reader = none;          // the group
@@ -141,12 +115,14 @@ class grouper {
     const reuse asked = asked_.empty() ? reuse::by_cost : asked_[index];
     if (asked == reuse::store) obstacle = "it has accumulated more reads than rematerialize-acc-threshold";
     // Storing a value and reading it back moves it through memory twice, and once more for each reader.
-    if (from_tiles && count > 1 && count <= most_copies && about.cycles <= rules_.cheap_cycles &&
-        (asked == reuse::by_cost ? about.full_reads * count <= about.full_reads + 2 + count
-                                 : asked == reuse::recompute)) {
-      for (std::size_t k = 0; k < count; ++k) connect(add_member(index, wishes[k]), wishes[k]);
+    const bool is_cheap = cost.cycles <= rules_.cheap_cycles &&
+                          (asked == reuse::by_cost ? cost.full_reads * count <= cost.full_reads + 2 + count
+                                                   : asked == reuse::recompute);
+    const bool is_all_pairs =
+        asked == reuse::by_cost && cost.pair_cycles * (count - 1) <= rules_.most_pair_cycles;
+    if (from_tiles && count > 1 && count <= most_copies && (is_cheap || is_all_pairs) &&
+        add_copies(index, {wishes, count}))
       return;
-    }
     placement place = leader;
     if (first_reader != none && obstacle == nullptr) {
       obstacle = first_reader < first_allowed(index)
@@ -167,6 +143,18 @@ class grouper {
               ? "several kernels read it, and it makes more reads than rematerialize-threshold"
               : "several kernels read it, and it costs too much to compute again";
     }
+  }
+
+  /// Computes a map or a reduction in each of these places. Returns false if a loop cannot take it.
+  [[gnu::cold]] bool add_copies(id index, span<const placement> wishes) {
+    placement places[most_copies];
+    for (std::size_t k = 0; k < wishes.size(); ++k) {
+      places[k] = wishes[k];
+      if (p_.code[index].what == role::reduce && admit_reduction(p_.code[index], places[k], false) != nullptr)
+        return false;
+    }
+    for (std::size_t k = 0; k < wishes.size(); ++k) connect(add_member(index, places[k]), wishes[k]);
+    return true;
   }
 
   /// An array is an address, an offset and a stride for each axis. A scalar is its value.
@@ -235,14 +223,15 @@ class grouper {
     std::int64_t copies = 1;
     for (std::size_t axis = 0; axis < loop.axes.size(); ++axis)
       copies *= has(spans, axis) ? 1 : hint(loop.axes[axis]);
-    const bool covered = copies == facts_[index].folded && copies <= rules_.most_covered_rows;
-    return repeats && !covered && facts_[index].cycles > rules_.cheap_cycles
+    const bool covered = copies == costs_[index].folded && copies <= rules_.most_covered_rows;
+    return repeats && !covered && costs_[index].cycles > rules_.cheap_cycles
                ? "it is broadcast, and would be computed many times"
                : nullptr;
   }
 
   /// Gives the reduced dimensions axes of the group, which every tile must then cover.
-  [[gnu::cold]] const char* admit_reduction(const instruction& i, placement& place) {
+  [[gnu::cold]] const char* admit_reduction(const instruction& i, placement& place,
+                                            bool reads_memory = true) {
     group loop = g_.groups[place.group];
     const dim_set kept = span_of(place.axes);
     for (std::size_t d = 0; d < i.domain.size(); ++d) {
@@ -256,7 +245,8 @@ class grouper {
       place.axes[d] = static_cast<std::uint8_t>(axis);
     }
     loop.whole |= first_dims(loop.axes.size()) & ~kept;  // or it would be computed again in each tile
-    const std::uint8_t inner = inner_axis(p_.operands[i.first_operand].view, place.axes);
+    const std::uint8_t inner =
+        reads_memory ? inner_axis(p_.operands[i.first_operand].view, place.axes) : no_axis;
     if (inner != no_axis) loop.inner = inner;
     if (rules_.reduces_whole_rows) {
       const group& before = g_.groups[place.group];
@@ -370,6 +360,7 @@ class grouper {
   span<const reuse> asked_;
   grouping g_;
   list<facts> facts_;
+  list<recompute_cost> costs_ = recompute_costs(p_, rules_);
   list<use> uses_;
   waiting_budget waiting_{p_, rules_.most_waiting_bytes};
 };

@@ -101,8 +101,7 @@ class step_builder {
     });
     if (known != none) return known;
     const plan_buffer& from = plan_.buffers[array.buffer];
-    step.body.streams.push_back(
-        {static_cast<std::uint32_t>(element_size(from.type)), from.where == place::position});
+    step.body.streams.push_back({from.type, from.where == place::position});
     streams_.insert(hash, static_cast<id>(step.arrays.size()));
     return step.arrays.push_back(array);
   }
@@ -120,9 +119,14 @@ class step_builder {
                        .first_operand = static_cast<id>(body.operands.size()),
                        .operand_count = m.operand_count,
                        .axes = m.spans,
-                       .item_size = static_cast<std::uint32_t>(element_size(i.type)),
+                       .type = i.type,
                        .used = m.readers != 0,
-                       .edges = i.edges};
+                       .edges = i.edges,
+                       .checks_positions = i.checks_positions};
+      if (i.checks_positions) {
+        plan_.first_safe_step = current_step() + 1;
+        plan_.has_fused_checks = true;
+      }
       for (std::size_t d = 0; d < m.axes.size(); ++d)
         op.reduced |= has(i.reduced, d) && m.axes[d] != no_axis ? dim_bit(m.axes[d]) : 0;
       for (const member_operand& operand : operands_of(m)) {

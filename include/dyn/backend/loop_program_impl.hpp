@@ -71,6 +71,7 @@ class loop_tracer {
     id distance = none, is_inside = none;
     for (id k = 2; k < op.operand_count; k += 3) {
       id position = operands[k];
+      if (loop_.body.ops[position].type != index_type) position = emit(opcode::convert, index_type, position);
       const id size = operands[k + 1];
       if (op.edges != edge_rule::fill) {
         const id last = on_indices(opcode::subtract, size, one);

@@ -1,8 +1,9 @@
 // Translates a graph into a program, one node at a time.
 #pragma once
 
-#include <cstdlib>
-#include <dyn/backend/program.hpp>
+#include <dyn/backend/assembled_homes.hpp>
+#include <dyn/backend/indexed_loads.hpp>
+#include <dyn/backend/small_products.hpp>
 #include <dyn/core/thread_state.hpp>
 
 namespace dyn::detail {
@@ -11,7 +12,8 @@ class lowering {
   using role = instruction::role;
 
  public:
-  lowering(device_id device, composite_filter keeps_whole) : device_(device), keeps_whole_(keeps_whole) {}
+  lowering(device_id device, bool sums_small_products)
+      : device_(device), sums_small_products_(sums_small_products) {}
 
   [[gnu::cold]] program run(const graph& g) && {
     const graph_data& data = data_of(g);
@@ -73,20 +75,6 @@ class lowering {
     return p_.add_copy(from, dense(from.view.sizes, memory_order(from.view)), node_);
   }
 
-  /// The home of a buffer that `part` fills much of. Eigen's arrays are column-major by default, and a
-  /// row-major buffer among them would make each loop that reads both transpose one.
-  [[gnu::cold]] static layout home_around(const extents& sizes, const layout& part) {
-    bool is_column_major = part.rank() == sizes.size();
-    dim_order order;
-    for (std::size_t d = sizes.size(); d-- > 0 && is_column_major;) {
-      const std::int64_t stride = std::abs(hint(part.strides[d]));
-      is_column_major =
-          hint(part.sizes[d]) > 1 && stride > (d == 0 ? 0 : std::abs(hint(part.strides[d - 1])));
-      order.push_back(static_cast<std::uint8_t>(d));
-    }
-    return is_column_major ? dense(sizes, order) : dense(sizes);
-  }
-
   reading cast(const op_info* conversion, reading from) {
     if (conversion == nullptr) return from;
     const instruction step{
@@ -98,27 +86,27 @@ class lowering {
                                  const extents& sizes, const statement* offer) {
     if (op.check != nullptr)
       p_.add(with({.what = role::check, .op = &op, .node = node_}, attributes), in.subspan(op.checked, 1));
-    for (std::size_t k = 0; k < in.size(); ++k) in[k] = cast(op.promotion(k), in[k]);
+    const bool is_indexed =
+        indexed_load::is_one(op, in.size(), attributes);  // which takes int32 positions too
+    for (std::size_t k = 0; k < (is_indexed ? 1 : in.size()); ++k) in[k] = cast(op.promotion(k), in[k]);
     instruction i{.type = op.computed, .op = &op, .offer = offer, .node = node_, .domain = sizes};
     i.bits = this_thread.modes & mode::recomputing;
+    if (is_indexed) return cast(op.demote, indexed_load(p_, i, in, attributes).add());
     switch (op.kind) {
       case op_kind::pointwise: return cast(op.demote, pointwise(i, in));
       case op_kind::reduction: return cast(op.demote, reduce(i, in[0], attributes));
       case op_kind::view: return view(op, in[0], attributes);
       case op_kind::update: return update(op, in[0], in[1], attributes);
       case op_kind::concat: return concat(i, in, static_cast<std::size_t>(attributes[0]));
-      case op_kind::composite:
-        if (keeps_whole_ == nullptr || !keeps_whole_(op, attributes))
-          return cast(op.demote, composite(op, in, attributes));
-        i.what = role::external;
-        i.home = dense(sizes, memory_order(in[0].view));
-        return p_.whole(p_.add(with(i, attributes), in));
+      case op_kind::composite: return cast(op.demote, composite(op, in, attributes));
       case op_kind::size: {
         const id size =
             p_.add({.what = role::size, .type = dtype::int64, .home = {{}, {}, attributes[0]}}, {});
         return {size, {}};
       }
       default:
+        if (op.fold != nullptr && sums_small_products_ && is_small_product(in[0].view, in[1].view, sizes))
+          return cast(op.demote, add_small_product(p_, i, in[0], in[1]));
         i.what = role::external;
         i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[op.order_model(in.size())].view);
         if (op.ordered_like_last) in = in.first(in.size() - 1);
@@ -189,10 +177,7 @@ class lowering {
   }
 
   [[gnu::cold]] reading concat(const instruction& i, span<const reading> parts, std::size_t dim) {
-    const reading* largest = &parts[0];
-    for (const reading& part : parts)
-      largest = footprint(part.view) > footprint(largest->view) ? &part : largest;
-    const layout home = home_around(i.domain, largest->view);
+    const layout home = home_of_parts(p_, parts, dim, i.domain);
     const id whole = p_.add({.what = role::assemble, .type = i.type, .node = node_, .home = home}, {});
     sym_int start = 0;
     for (const reading& part : parts) {
@@ -224,13 +209,13 @@ class lowering {
   }
 
   device_id device_;
-  composite_filter keeps_whole_;
+  bool sums_small_products_;
   program p_;
   id node_ = none;  // the graph's value being lowered
 };
 
-DYN_COLD program lower(const graph& g, device_id device, composite_filter keeps_whole) {
-  return lowering(device, keeps_whole).run(g);
+DYN_COLD program lower(const graph& g, device_id device, bool sums_small_products) {
+  return lowering(device, sums_small_products).run(g);
 }
 
 }  // namespace dyn::detail

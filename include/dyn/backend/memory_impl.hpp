@@ -143,7 +143,7 @@ class memory_planner {
           return;
         }
       }
-      if (any_of(body.operands.view(writer.first_operand, writer.operand_count), is_lead)) return;
+      if (any_of(body.operands_of(writer), is_lead)) return;
     }
   }
 
@@ -152,8 +152,7 @@ class memory_planner {
     const loop_body& body = next.body;
     list<id> finished, finished_temporaries;  // that the step has read for the last time
     const auto for_each_stream = [&](id op, auto visit) {
-      for (const loop_body::operand& operand :
-           body.operands.view(body.ops[op].first_operand, body.ops[op].operand_count)) {
+      for (const loop_body::operand& operand : body.operands_of(body.ops[op])) {
         if (operand.is_stream) visit(operand.index, next.arrays[operand.index].buffer);
       }
     };

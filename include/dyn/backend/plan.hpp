@@ -13,13 +13,18 @@ namespace dyn {
 struct kernel_info {
   std::vector<graph::value_id> nodes;  // the ops that it computes, wholly or in part
   dyn::shape sizes;                    // of its loop
-  std::size_t steps = 0;               // passes over each tile; a matched statement is one
+  std::size_t steps = 0;  // its statements and other ops; instantiated, each is a pass over each tile
   /// For each result that a later kernel reads from memory, why the two did not fuse.
   std::vector<std::string> not_fused;
   /// What each pass did to it, after the name of that pass and a colon.
   std::vector<std::string> passes = {};
   /// What its loop computes for each element, with a line for each instruction. Empty if it has no loop.
   std::string program = {};
+  /// Whether machine code that dyn has generated runs its loop, wholly or in part, at the sizes that it was
+  /// planned for.
+  bool generated = false;
+  /// For a loop on the CPU, how much of it is generated code, or why none is.
+  std::string path = {};
 };
 
 namespace detail {

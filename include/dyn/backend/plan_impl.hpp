@@ -12,8 +12,10 @@ DYN_COLD std::string kernels_text(const graph& g, span<const kernel_info> kernel
     append(out, {"  kernel ", &kernel - kernels.data(), " over ", extents_of(kernel.sizes), ":"});
     for (const graph::value_id node : kernel.nodes) append(out, {" ", one_line(g.value(node).op)});
     if (kernel.steps != 0)
-      append(out, {" (", kernel.steps, kernel.steps == 1 ? " step" : " steps", " on each tile)"});
+      append(out, {" (", kernel.steps, kernel.steps == 1 ? " step" : " steps",
+                   kernel.generated ? ")" : " on each tile)"});
     out += '\n';
+    if (!kernel.path.empty()) append(out, {"    ", kernel.path, "\n"});
     for (const std::string& reason : kernel.not_fused) append(out, {"    ", one_line(reason), "\n"});
     for (const std::string& effect : kernel.passes) append(out, {"    ", effect, "\n"});
     std::string_view rest = kernel.program;

@@ -48,6 +48,7 @@ struct instruction {
   id first_attribute = 0, attribute_count = 0;  // of an external or a check, among the steps' attributes
   id target = none;
   edge_rule edges = edge_rule::not_indexed;  // of a map that is an indexed load: see `loop_body::op`
+  bool checks_positions = false;             // of a gather that has taken over their check
   id node = none;                            // the graph's value that it belongs to
   extents domain = {};
   layout home = {};
@@ -55,6 +56,7 @@ struct instruction {
   const loop_kernel* kernel() const { return what == role::map && op != nullptr ? op->kernel : nullptr; }
   /// It runs even if nothing reads its result, and nothing may be overwritten before it has.
   bool can_fail() const { return what == role::check || (what == role::external && op->may_throw); }
+  bool is_indexed() const { return edges != edge_rule::not_indexed; }
   bool is_leaf() const { return what < role::map; }
   bool is_in_loop() const { return what == role::map || what == role::reduce || what == role::piece; }
 };
@@ -78,13 +80,20 @@ class program {
   attribute_values attributes_of(const instruction& i) const {
     return step_attributes.view(i.first_attribute, i.attribute_count);
   }
+  /// What a map costs for each packet, roughly.
+  std::uint32_t cycles_of(const instruction& i) const {
+    constexpr std::uint32_t gather_cycles = 10;
+    if (!i.is_indexed()) return i.kernel() != nullptr ? i.kernel()->cost : 0;
+    return code[operands_of(i)[2].source].what == instruction::role::position ? 1 : gather_cycles;
+  }
   reading whole(id source) const { return {source, code[source].home}; }
 
   /// Appends an instruction, unless an equal one already computes its result.
   id add(instruction i, span<const reading> reads);
   /// Adds a pointwise op on operands that all have the sizes `domain`. It is computed only along the
-  /// dimensions in which an operand varies, and at once if they are all constants.
-  reading add_map(instruction i, span<reading> reads);
+  /// dimensions in which an operand varies, and at once if they are all constants. Its home has the order of
+  /// `like`, or else of its largest operand.
+  reading add_map(instruction i, span<reading> reads, const layout* like = nullptr);
   /// A copy whose home is `home`.
   reading add_copy(const reading& from, const layout& home, id node);
 
@@ -102,12 +111,12 @@ class program {
   hash_index known_;
 };
 
-/// Says whether a target has its own way to run a composite.
-using composite_filter = bool (*)(const op_info& op, attribute_values attributes);
-
 /// Expands composites and folds views, constants and common subexpressions. It takes only the ops and the
-/// outputs that are on `device`. A composite that `keeps_whole` accepts becomes an external.
-program lower(const graph& g, device_id device = 0, composite_filter keeps_whole = nullptr);
+/// outputs that are on `device`. With `sums_small_products`, a small matrix product becomes a reduction.
+program lower(const graph& g, device_id device, bool sums_small_products);
+
+/// Lets a gather at computed positions check them as it loads, so that they need not be stored for a check.
+void fuse_checks(program& p);
 
 /// Computes a slice, flip or reshape of a pointwise result from the same view of its operands, where that
 /// repeats little work. Such a view would otherwise need the result in memory.

@@ -20,7 +20,9 @@ DYN_COLD id program::add(instruction i, span<const reading> reads) {
   const auto equals = [&](id candidate) {
     const instruction& other = code[candidate];
     if (other.what != i.what || other.op != i.op || other.bits != i.bits || other.type != i.type ||
-        other.reduced != i.reduced || other.operand_count != reads.size() || !same(other.home, i.home)) {
+        other.reduced != i.reduced || other.edges != i.edges ||
+        other.checks_positions != i.checks_positions || other.operand_count != reads.size() ||
+        !same(other.home, i.home)) {
       return false;
     }
     const attribute_values ours = attributes_of(i), others = attributes_of(other);
@@ -43,10 +45,10 @@ DYN_COLD id program::add(instruction i, span<const reading> reads) {
   return added;
 }
 
-DYN_COLD reading program::add_map(instruction i, span<reading> reads) {
+DYN_COLD reading program::add_map(instruction i, span<reading> reads, const layout* like) {
   const extents sizes = i.domain;
   const reading* fullest = nullptr;
-  bool constant = true;
+  bool constant = !i.is_indexed();
   bool reads_input = false;
   for (const reading& read : reads) {
     if (fullest == nullptr || footprint(read.view) > footprint(fullest->view)) fullest = &read;
@@ -73,7 +75,7 @@ DYN_COLD reading program::add_map(instruction i, span<reading> reads) {
     i.domain[d] = 1;
     for (reading& read : reads) read.view.sizes[d] = 1;
   }
-  i.home = dense(i.domain, memory_order(fullest->view));
+  i.home = dense(i.domain, memory_order(like != nullptr ? *like : fullest->view));
   return broadcast(whole(add(i, reads)), sizes);
 }
 

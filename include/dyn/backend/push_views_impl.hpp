@@ -23,6 +23,7 @@ class view_pusher {
   /// A map of the new program, with the maps below it that would be copied along with it.
   struct subtree {
     bool movable = false;
+    bool checks = false;  // it has a gather that must meet all its positions
     std::uint32_t ops = 0;
     double cycles = 0;
   };
@@ -30,7 +31,7 @@ class view_pusher {
   /// A map that is being copied under a view. Its first `done` operands have that view already.
   struct unfinished_copy {
     instruction op;
-    reading reads[max_typed_operands + 1];
+    reading reads[max_kernel_operands];
     id done;
   };
 
@@ -49,7 +50,7 @@ class view_pusher {
       reads.clear();
       for (reading read : old_.operands_of(i)) {
         read.source = moved[read.source];
-        reads.push_back(i.is_in_loop() ? pushed(read) : read);
+        reads.push_back(needs_memory(i, reads.size()) ? read : pushed(read));
       }
       if (i.target != none) i.target = moved[i.target];
       moved[index] = new_.add(i, reads);
@@ -65,6 +66,10 @@ class view_pusher {
   }
 
  private:
+  static bool needs_memory(const instruction& reader, std::size_t operand) {
+    return !reader.is_in_loop() || (reader.is_indexed() && operand == 0);
+  }
+
   bool is_part(const reading& read) const {
     return footprint(read.view) < volume(old_.code[read.source].home.sizes);
   }
@@ -73,15 +78,15 @@ class view_pusher {
   [[gnu::cold]] bool count_uses() {
     uses_.assign(old_.code.size(), {});
     bool found = false;
-    const auto note = [&](const reading& read, bool needs_memory) {
+    const auto note = [&](const reading& read, bool in_memory) {
       usage& use = uses_[read.source];
       const instruction& source = old_.code[read.source];
       use.live = true;
-      use.in_memory = use.in_memory || needs_memory;
+      use.in_memory = use.in_memory || in_memory;
       use.reads += static_cast<double>(footprint(read.view)) /
                    static_cast<double>(std::max<std::int64_t>(volume(source.home.sizes), 1));
       axis_map axes;
-      found = found || (source.what == role::map && !needs_memory && !old_.match_axes(read, axes));
+      found = found || (source.what == role::map && !in_memory && !old_.match_axes(read, axes));
     };
     for (const reading& output : old_.outputs) note(output, !is_part(output));
     for (std::size_t index = old_.code.size(); index-- > 0;) {
@@ -92,7 +97,7 @@ class view_pusher {
       for (std::size_t k = 0; k < reads.size(); ++k) {
         const bool repeats =
             k > 0 && reads[k].source == reads[k - 1].source && same(reads[k].view, reads[k - 1].view);
-        if (!repeats) note(reads[k], !i.is_in_loop());
+        if (!repeats) note(reads[k], needs_memory(i, k));
       }
     }
     return found;
@@ -111,10 +116,12 @@ class view_pusher {
   [[gnu::cold]] void measure(const usage& use, id original) {
     while (trees_.size() < new_.code.size()) {
       const instruction& i = new_.code[trees_.size()];
-      subtree tree{i.what == role::map, 1, i.kernel() != nullptr ? static_cast<double>(i.kernel()->cost) : 0};
-      for (const reading& read : new_.operands_of(i)) {
+      subtree tree{i.what == role::map, i.checks_positions, 1, static_cast<double>(new_.cycles_of(i))};
+      for (const reading& read : new_.operands_of(i).subspan(i.is_indexed() ? 1 : 0)) {
         axis_map axes;
         const bool follows = tree.movable && trees_[read.source].movable && new_.match_axes(read, axes);
+        tree.checks = tree.checks || (follows && trees_[read.source].checks);
+        if (new_.code[read.source].what == role::position && i.is_indexed()) continue;
         tree.ops += follows ? trees_[read.source].ops : 0;
         tree.cycles += follows ? trees_[read.source].cycles : reading_cycles(read.view);
       }
@@ -130,7 +137,11 @@ class view_pusher {
   [[gnu::cold]] reading pushed(const reading& read) {
     axis_map axes;
     measure({}, none);
-    if (!trees_[read.source].movable || new_.match_axes(read, axes)) return read;
+    const subtree& tree = trees_[read.source];
+    if (!tree.movable || read.chain == none || new_.match_axes(read, axes)) return read;
+    if (tree.checks &&
+        (!is_dense(read.view) || product(read.view.sizes) != product(new_.code[read.source].home.sizes)))
+      return read;
     reading result = new_.whole(read.source);
     return copy_under(result, read) ? result : read;
   }
@@ -140,7 +151,8 @@ class view_pusher {
     copies_.clear();
     for (reading next = value;;) {
       axis_map axes;
-      if (trees_[next.source].movable && new_.match_axes(next, axes)) {
+      const bool stays = !copies_.empty() && needs_memory(copies_.back().op, copies_.back().done);
+      if (!stays && trees_[next.source].movable && new_.match_axes(next, axes)) {
         begin_copy(next, axes);
       } else {
         if (!new_.replay(view.chain, next.view)) return false;
@@ -150,7 +162,9 @@ class view_pusher {
           copy.reads[copy.done++] = next;
           if (copy.done < copy.op.operand_count) break;
           copy.op.domain = view.view.sizes;
-          next = copy.op.kernel() != nullptr ? new_.add_map(copy.op, {copy.reads, copy.done}) : copy.reads[0];
+          next = copy.op.is_indexed()          ? new_.add_map(copy.op, {copy.reads, copy.done}, &view.view)
+                 : copy.op.kernel() != nullptr ? new_.add_map(copy.op, {copy.reads, copy.done})
+                                               : copy.reads[0];
         }
         if (copies_.empty()) {
           value = next;

@@ -16,6 +16,7 @@ struct plan_settings {
   bool keeps_memory = false;
   bool tunes_products = false, tunes_loops = false;
   bool pads_products = false;
+  bool generates_code = true;
   /// Off, Eigen's product is used.
   bool own_mm = true, own_bmm = true, own_convolution = true;
   /// On a device, those passes are off unless they are given: the vendor's library is used.
@@ -32,8 +33,8 @@ struct plan_settings {
 
   /// Whether the plan is the standard one.
   bool is_standard() const {
-    return !keeps_memory && !tunes_products && !tunes_loops && !pads_products && own_mm && own_bmm &&
-           own_convolution && most_reads < 0 && most_accumulated_reads < 0;
+    return !keeps_memory && !tunes_products && !tunes_loops && !pads_products && generates_code && own_mm &&
+           own_bmm && own_convolution && most_reads < 0 && most_accumulated_reads < 0;
   }
 };
 

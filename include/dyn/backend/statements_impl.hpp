@@ -56,7 +56,8 @@ class statement_matcher {
   /// Lets a sum take the operands of the product that only it reads, unless that would break up a statement.
   [[gnu::cold]] bool folds_product(member& sum) {
     const instruction& i = p_.code[sum.instruction];
-    if (i.what != instruction::role::reduce || i.op->fold->product == nullptr) return false;
+    if (i.what != instruction::role::reduce || i.op->fold->product == nullptr || i.operand_count != 1)
+      return false;
     const id index = g_.operands[sum.first_operand].producer;
     if (index == none) return false;
     const member& product = g_.members[index];

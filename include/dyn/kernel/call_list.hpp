@@ -6,7 +6,7 @@
 #pragma once
 
 #include <dyn/kernel/copy.hpp>
-#include <dyn/kernel/loop.hpp>
+#include <dyn/kernel/indexed_load.hpp>
 #include <dyn/kernel/operand_buffer.hpp>
 
 namespace dyn::detail {
@@ -16,15 +16,18 @@ class call_list {
 
  public:
   enum class kind : std::uint8_t {
-    packets,   // a pointwise kernel on whole packets
-    ragged,    // the same on any count, in place too
-    fill,      // repeats an element for a kernel
-    prefetch,  // of `count` bytes at `out`
-    block,     // any other step, on `rows` rows. Its operands' strides are those between rows
+    packets,    // a pointwise kernel on whole packets
+    ragged,     // the same on any count, in place too
+    fill,       // repeats an element for a kernel
+    prefetch,   // of `count` bytes at `out`
+    generated,  // on `rows` rows, with its frame at `out`
+    indexed,    // the same with shifted loads, or an indexed load alone
+    block,      // any other step, on `rows` rows. Its operands' strides are those between rows
   };
   struct call {
     kind what;
-    std::uint8_t operand_count, item_size;
+    std::uint8_t item_size;
+    std::uint32_t operand_count;
     std::byte* out;
     std::size_t count, rows;
     decltype(loop_kernel::run) run;
@@ -82,6 +85,12 @@ class call_list {
       for (const call *next = calls_, *const end = next_call_; next != end; in += next++->operand_count) {
         if (next->what == kind::packets)
           next->run(in, next->out, next->count);
+        else if (next->what == kind::generated)
+          next->pass->generated(in, &s_.element_strides[next->pass->first_element_stride], next->count,
+                                next->rows, next->out);
+        else if (next->what == kind::indexed)
+          run_indexed({s_, *next->pass, in, next->out, static_cast<std::int64_t>(next->count),
+                       static_cast<std::int64_t>(next->rows)});
         else if (next->what == kind::fill)
           reinterpret_cast<operand_buffer*>(next->out)->fill(in->data, next->item_size);
         else if (next->what == kind::prefetch)

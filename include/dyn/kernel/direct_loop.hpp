@@ -18,11 +18,15 @@ class direct_loop {
       for (const link& each : to_scratch_) operands[each.operand].data = scratch + each.bytes;
     }
     for (const link& each : to_streams_)
-      operands[each.operand].data = streams[each.stream].data + streams[each.stream].offset * each.bytes;
+      operands[each.operand].data =
+          streams[each.stream].data + streams[each.stream].offset * each.item_size + each.bytes;
     for (const call& next : calls_) {
       const kernel_operand* const own = operands + next.result;
       if (next.run != nullptr)
         next.run(own + 1, const_cast<std::byte*>(own->data), next.count);
+      else if (const loop_schedule::step& pass = *next.pass; pass.generated != nullptr)
+        pass.generated(own + 1, &schedule_->element_strides[pass.first_element_stride], next.count, next.rows,
+                       const_cast<std::byte*>(own->data));
       else
         run_other(next);
     }
@@ -32,12 +36,13 @@ class direct_loop {
   struct call {
     decltype(loop_kernel::run) run;  // null unless the kernel can take the operands as they are
     const loop_schedule::step* pass;
-    std::size_t count;
+    std::size_t count, rows;
     id result;  // among the operands; the inputs follow it
   };
   struct link {
     id operand, stream;
-    std::int64_t bytes;  // of an element of the stream, or before the buffer in the scratch memory
+    std::int64_t item_size;
+    std::int64_t bytes;  // from the start of the stream, or of the scratch memory
   };
 
   void run_other(const call& next) const;

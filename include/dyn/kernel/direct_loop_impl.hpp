@@ -15,9 +15,12 @@ inline std::int64_t step_length(const loop_schedule& schedule, const loop_schedu
 DYN_CORE bool direct_loop::prepare(const loop_schedule& schedule) {
   using action = loop_schedule::action;
   using region = loop_schedule::region;
-  if (!schedule.walk.empty()) return false;
+  if (!schedule.walk.empty() || !schedule.loads.empty()) return false;
   for (const loop_schedule::step& pass : schedule.steps) {
-    if (pass.what == action::map ? pass.rank > 1 : pass.what != action::copy || pass.rank > 2) return false;
+    if (pass.what == action::map
+            ? pass.rank > 1
+            : (pass.what != action::copy && pass.what != action::generated) || pass.rank > 2)
+      return false;
     if (step_length(schedule, pass, 0) * step_length(schedule, pass, 1) == 0)
       return false;  // it may point nowhere
   }
@@ -29,7 +32,7 @@ DYN_CORE bool direct_loop::prepare(const loop_schedule& schedule) {
   scratch_ = nullptr;
   for (const loop_schedule::step& pass : schedule.steps) {
     call next{nullptr, &pass, static_cast<std::size_t>(step_length(schedule, pass, 0)),
-              static_cast<id>(operands_.size())};
+              static_cast<std::size_t>(step_length(schedule, pass, 1)), static_cast<id>(operands_.size())};
     if (pass.what == action::map) {
       const std::size_t spare = pass.kernel->lanes - 1;
       if (pass.padded) next.count = (next.count + spare) & ~spare;
@@ -39,11 +42,12 @@ DYN_CORE bool direct_loop::prepare(const loop_schedule& schedule) {
     for (const loop_schedule::operand& operand :
          schedule.operands.view(pass.first_operand, pass.operand_count)) {
       const loop_schedule::place& place = schedule.places[operand.place];
-      const id index = operands_.push_back({nullptr, static_cast<std::size_t>(operand.strides[0])});
+      const id index = operands_.push_back(
+          {nullptr, static_cast<std::size_t>(operand.strides[pass.what == action::generated ? 1 : 0])});
       if (place.kind == region::tile)
-        to_scratch_.push_back({index, none, static_cast<std::int64_t>(place.offset)});
+        to_scratch_.push_back({index, none, 0, static_cast<std::int64_t>(place.offset) + operand.offset});
       else if (place.kind == region::stream)
-        to_streams_.push_back({index, operand.place, place.item_size});
+        to_streams_.push_back({index, operand.place, place.item_size, operand.offset});
       else
         return false;
     }
@@ -59,7 +63,7 @@ DYN_CORE void direct_loop::run_other(const call& next) const {
   if (pass.what == loop_schedule::action::copy) {
     return copy_elements({out,
                           in[0].data,
-                          {static_cast<std::int64_t>(next.count), step_length(*schedule_, pass, 1)},
+                          {static_cast<std::int64_t>(next.count), static_cast<std::int64_t>(next.rows)},
                           {about[0].strides[0], about[0].strides[1]},
                           {about[1].strides[0], about[1].strides[1]}},
                          about[0].item_size);

@@ -27,8 +27,8 @@ class fold_kernels {
   using total_packet = simd::packet<total>;
   static constexpr std::size_t lanes = packet::lanes;
   using each_lane = std::make_index_sequence<lanes>;
-  static constexpr std::size_t chain = 16;  // the most values added one after another
-  static constexpr std::size_t strip = 4;   // independent chains, which hide the latency of `combine`
+  static constexpr std::size_t chain = longest_ordered_column;  // the most values added one after another
+  static constexpr std::size_t strip = 4;  // independent chains, which hide the latency of `combine`
 
   DYN_INLINE static packet identity() { return Op::template identity<lane>; }
 
@@ -55,6 +55,14 @@ class fold_kernels {
       const packet x = simd::load<T>(in + i * sizeof(T));
       if constexpr (Products) return x * simd::load<T>(factors + i * sizeof(T));
       return x;
+    }
+    /// One element, in every lane.
+    DYN_INLINE packet load_one(std::size_t i) const {
+      const auto at = [i](const std::byte* row) {
+        return static_cast<lane>(reinterpret_cast<const T*>(row)[i]);
+      };
+      if constexpr (Products) return packet(at(in)) * at(factors);
+      return at(in);
     }
     DYN_INLINE packet load_few(std::size_t count) const {
       if constexpr (Products) return load_short(in, count) * load_short(factors, count);
@@ -164,9 +172,13 @@ class fold_kernels {
 
   DYN_RECURSIVE [[gnu::noinline]] static packet fold_narrow(const fold_block& block, cursor top,
                                                             std::size_t rows) {
-    if (rows <= 1) return rows == 0 ? identity() : Op::combine(identity(), top.load_few(block.columns));
-    return Op::combine(fold_narrow(block, top, rows / 2),
-                       fold_narrow(block, top.down(block, rows / 2), rows - rows / 2));
+    if (rows > chain) {
+      return Op::combine(fold_narrow(block, top, rows / 2),
+                         fold_narrow(block, top.down(block, rows / 2), rows - rows / 2));
+    }
+    packet x = identity();
+    for (; rows != 0; --rows, top = top.down(block, 1)) x = Op::combine(x, top.load_few(block.columns));
+    return x;
   }
 
   DYN_INLINE static void store_last(std::byte* out, packet x, std::size_t count) {
@@ -179,9 +191,21 @@ class fold_kernels {
     return Op::combine(total_packet(a), total_packet(b))[0];
   }
 
+  DYN_INLINE static void fold_rows_in_order(const fold_block& block) {
+    for (std::size_t r = 0; r < block.rows; ++r) {
+      const cursor row = cursor{block.in, block.factors}.down(block, r);
+      packet x = identity();
+      for (std::size_t i = 0; i < block.columns; ++i) x = Op::combine(x, row.load_one(i));
+      reinterpret_cast<T*>(block.out)[r] = static_cast<T>(divided(x, block.divisor)[0]);
+    }
+  }
+
   DYN_INLINE static void fold_each_row(const fold_block& block) {
     const fold_block b = block;  // a local, so that the stores cannot seem to change it
     const std::size_t packets = b.columns / lanes, rest = b.columns % lanes;
+    if constexpr (floating<T>) {
+      if (b.columns <= longest_ordered_row) return fold_rows_in_order(b);
+    }
     if constexpr (lanes >= strip) {
       if (packets != 0 && packets <= chain) return fold_short_rows(b);
     }
@@ -246,6 +270,22 @@ class fold_kernels {
     return Op::combine(value::named(0), value::named(1)).value;
   }
 
+  [[gnu::cold]] static id trace_in_order(span<const id> terms, [[maybe_unused]] bool averages) {
+    using value = simd::symbolic<lane>;
+    value total = Op::template identity<lane>;
+    for (const id term : terms) total = Op::combine(total, value::named(term));
+    if constexpr (can_leave_range) return trace_resummed(total, terms, averages).value;
+    return total.value;
+  }
+
+  /// A product that leaves the range is folded again in a way that has no trace.
+  static constexpr decltype(reducer::trace_in_order) ordered_tracer() {
+    if constexpr (can_leave_range) {
+      if (Op::can_underflow) return nullptr;
+    }
+    return &trace_in_order;
+  }
+
   static void reset(std::byte* totals, std::size_t count) {
     for (std::size_t i = 0; i < count; ++i)
       reinterpret_cast<total*>(totals)[i] = Op::template identity<total>;
@@ -288,7 +328,7 @@ template <class Op, class T, bool Averages = false>
 inline constexpr reducer reducer_of{&fold_kernels<Op, T>::fold_rows, &fold_kernels<Op, T>::fold_columns,
                                     &fold_kernels<Op, T>::reset,     &fold_kernels<Op, T>::accumulate,
                                     &fold_kernels<Op, T>::finish,    Averages,
-                                    &fold_kernels<Op, T>::trace};
+                                    &fold_kernels<Op, T>::trace,     fold_kernels<Op, T>::ordered_tracer()};
 
 /// The same, able to fold the results of `product` without storing them.
 template <class Op, class T>

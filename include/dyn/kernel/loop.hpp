@@ -9,7 +9,7 @@
 #include <dyn/core/storage.hpp>
 #include <dyn/ir/scalar_fn.hpp>
 #include <dyn/kernel/external.hpp>
-#include <dyn/kernel/loop_kernel.hpp>
+#include <dyn/kernel/generated.hpp>
 
 namespace dyn::detail {
 
@@ -19,7 +19,7 @@ using axis_values = per_dim<std::int64_t>;
 struct loop_body {
   /// An array in memory. A position stream has none: its elements are their own offsets, as int64.
   struct stream {
-    std::uint32_t item_size;
+    dtype type;
     bool position = false;
   };
   /// Names a stream, or the result of an earlier op.
@@ -35,25 +35,41 @@ struct loop_body {
     id first_operand = 0, operand_count = 0;
     dim_set axes = 0;     // those it loops over
     dim_set reduced = 0;  // those of them that its result lacks
-    std::uint32_t item_size = 0;
+    dtype type = dtype::float32;
     id store = none;    // the stream it is written to; a reduction's is dense
     bool used = false;  // by a later op
     /// An indexed load has no kernel. Its operands are a stream and the fill value, and then for each indexed
-    /// axis a position, a size and a stride. Only a target that asks for these gets them.
+    /// axis a position, a size and a stride.
     edge_rule edges = edge_rule::not_indexed;
+    bool checks_positions = false;  // of a gather: one that is out of range is an error
+    bool is_accepted = false;       // the plan's generator can take its kernel
 
+    std::uint32_t item_size() const { return static_cast<std::uint32_t>(element_size(type)); }
     bool is_indexed() const { return edges != edge_rule::not_indexed; }
   };
 
   list<stream> streams;
   list<op> ops;
   list<operand> operands;
+
+  span<const operand> operands_of(const op& reader) const {
+    return operands.view(reader.first_operand, reader.operand_count);
+  }
+  /// Whether an op is an indexed load at its own position plus a shift, and so not a gather.
+  bool is_shifted(const op& load) const {
+    return load.is_indexed() && operands_of(load)[2].is_stream &&
+           streams[operands_of(load)[2].index].position;
+  }
+  dtype type_of(operand read) const {
+    return read.is_stream ? streams[read.index].type : ops[read.index].type;
+  }
 };
 
 /// The sizes of a loop in one call.
 struct loop_sizes {
   axis_values extents;
   list<axis_values> strides;  // for each stream, in elements
+  dim_set fixed = 0;          // the axes whose size is the same in every call
   /// For an epilogue, the dense stream whose boxes it runs on, and whether those hold only whole rows.
   id lead = none;
   bool whole_rows = false;
@@ -76,21 +92,24 @@ struct loop_schedule {
     std::uint32_t item_size;
     axis_values strides;     // in bytes
     std::size_t bytes = 0;   // of a tile buffer, or of one set of accumulators
-    std::size_t offset = 0;  // in the scratch memory
+    std::size_t offset = 0;  // in the scratch memory. For a tile buffer, 0 until it is placed
     id last_step = 0;
-    id staged = none;  // its latest copy in a tile buffer
-    dim_set axes = 0;  // of a tile buffer
+    id staged = none;       // its latest copy in a tile buffer
+    dim_set axes = 0;       // of a tile buffer
+    id first_input = none;  // among the inputs of the generated kernel that is being scheduled
   };
   struct operand {
     id place;
     std::uint8_t item_size;
     std::int64_t distance;           // to the next tile of the walk, in bytes
     std::int64_t strides[max_rank];  // for each of the step's dimensions
+    std::int64_t offset = 0;         // along the axes that a generated kernel unrolls, in bytes
   };
   static constexpr std::uint8_t unit_axis = max_rank;
-  enum class action : std::uint8_t { map, copy, count, fold, accumulate };
-  /// One pass over a tile. Its first operand is its result. Each dimension is one axis of the tile, with the
-  /// whole axes inside it merged in as a factor. If it has fewer than two, the missing ones have `unit_axis`.
+  enum class action : std::uint8_t { map, copy, count, fold, accumulate, generated, load_indexed };
+  /// One pass over a tile. Its first operand is its result, or the frame of a generated kernel. Each
+  /// dimension is one axis of the tile, with the whole axes inside it merged in as a factor. If it has fewer
+  /// than two, the missing ones have `unit_axis`.
   struct step {
     action what;
     bool padded = false;  // every operand has room for a whole last packet
@@ -105,7 +124,28 @@ struct loop_schedule {
     const reducer* fold = nullptr;
     void (*fold_kernel)(const fold_block&) = nullptr;
     double divisor = 1;
+    decltype(generated_kernel::run) generated = nullptr;
+    id first_element_stride = 0;
+    id first_load = 0, load_count = 0;
   };
+  /// An indexed load in a step. Its operands are some of the step's inputs, as in `loop_body::op`.
+  struct indexed_load {
+    edge_rule edges;
+    bool is_shifted, checks_positions;
+    id first_input, input_count;
+    id buffer_input = none;  // in a generated kernel, the input that stands for its result
+  };
+  /// A box of a shifted load. Its strides are in bytes.
+  struct shifted_piece {
+    const std::byte* first;
+    std::int64_t row_stride, stride, rows, columns;
+  };
+  /// A generated kernel with shifted loads keeps its operands and their pieces before its frame.
+  static constexpr std::size_t bytes_before_frame(std::size_t operands, std::size_t loads) {
+    return loads == 0 ? 0
+                      : round_up(operands * sizeof(kernel_operand) + loads * sizeof(shifted_piece),
+                                 buffer_alignment);
+  }
   /// Before a step, the part of a stream that a later tile needs is asked for.
   struct prefetch {
     id stream, step;
@@ -132,6 +172,9 @@ struct loop_schedule {
   list<place> places;  // the streams come first
   list<step> steps;
   list<operand> operands;
+  list<std::int64_t> element_strides;  // for the operands of generated kernels
+  list<indexed_load> loads;
+  mutable bool has_met_bad_position = false;  // any thread may set it, and the caller clears it
   list<total> totals;
   list<prefetch> prefetches;
   list<id> work;  // scratch for scheduling, kept so that new sizes allocate nothing
@@ -141,8 +184,45 @@ struct loop_schedule {
   }
 };
 
-/// Chooses the order of the axes and the tile, and lists the steps. It changes `sizes`.
-void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule);
+/// What scheduling needs in order to use generated kernels. Its lists are kept, so that new sizes allocate
+/// nothing.
+struct code_generation {
+  /// An op of the body, in the order in which they run.
+  struct member {
+    id op;
+    dim_set axes;  // but for those that are unrolled
+    bool is_generated;
+    bool continues = false;  // the segment of the one before it
+    bool escapes = false;    // a later segment reads its result
+    id depth = 0;
+    id first_value = none;  // among `values`
+  };
+  /// Where an operand of a generated kernel lies.
+  struct location {
+    id place;
+    std::int64_t offset;
+    dtype type;
+  };
+
+  kernel_generator* generator = nullptr;
+  span<const id> nodes;  // of the graph, that the loop computes
+  /// What became of the latest loop.
+  std::size_t generated_ops = 0, generated_kernels = 0;
+  bool was_refused = false;
+
+  list<member> members;
+  list<id> positions;  // of each op among the members
+  kernel_recipe recipe;
+  list<id> values;  // of the recipe, for each unrolled copy of each member of a segment
+  list<location> results, inputs;
+  list<id> places;
+  list<id> shifted;  // the ops of a segment that are shifted loads
+};
+
+/// Chooses the order of the axes and the tile, and lists the steps. It changes `sizes`. The results have the
+/// same bits with and without `code`.
+void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule,
+                   code_generation* code = nullptr);
 void run_loop(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch, int threads);
 
 /// A pointwise loop, ready to run on any box of one of its streams.
@@ -157,7 +237,8 @@ struct epilogue_schedule {
   }
 };
 
-void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lead, epilogue_schedule& schedule);
+void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lead, epilogue_schedule& schedule,
+                       code_generation* code);
 /// `scratch` is this thread's own.
 void run_epilogue(const epilogue_schedule& schedule, const stream_start* streams, std::byte* scratch,
                   const result_box& box);

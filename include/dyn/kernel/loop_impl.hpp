@@ -76,7 +76,7 @@ DYN_CORE void loop_runner::begin(const axis_values& extents) {
 DYN_CORE id loop_runner::add_stream(const array_ref& array, bool position) {
   sizes.strides.push_back(array.strides);
   starts.push_back({array.data, 0});
-  return body.streams.push_back({static_cast<std::uint32_t>(element_size(array.type)), position});
+  return body.streams.push_back({array.type, position});
 }
 
 DYN_CORE void loop_runner::run() {
@@ -88,10 +88,8 @@ DYN_CORE void loop_runner::run() {
 DYN_CORE void loop_runner::copy(const array_ref& to, const array_ref& from) {
   begin(to.sizes);
   body.operands.push_back({add_stream(from), true});
-  body.ops.push_back({.operand_count = 1,
-                      .axes = first_dims(to.sizes.size()),
-                      .item_size = body.streams[0].item_size,
-                      .store = add_stream(to)});
+  body.ops.push_back(
+      {.operand_count = 1, .axes = first_dims(to.sizes.size()), .type = from.type, .store = add_stream(to)});
   run();
 }
 

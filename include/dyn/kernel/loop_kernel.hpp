@@ -54,24 +54,32 @@ struct fold_block {
 
 /// The kernels of one reduction. A reduction that spans tiles keeps its totals in 8-byte accumulators.
 struct reducer {
-  void (*fold_rows)(const fold_block&);     // a result for each row
-  void (*fold_columns)(const fold_block&);  // a result for each column
-  void (*reset)(std::byte* totals, std::size_t count);
-  void (*accumulate)(std::byte* totals, std::int64_t total_stride, const std::byte* in, std::size_t count);
+  void (*fold_rows)(const fold_block&) = nullptr;     // a result for each row
+  void (*fold_columns)(const fold_block&) = nullptr;  // a result for each column
+  void (*reset)(std::byte* totals, std::size_t count) = nullptr;
+  void (*accumulate)(std::byte* totals, std::int64_t total_stride, const std::byte* in,
+                     std::size_t count) = nullptr;
   /// Merges `parts` sets of `count` totals, in order.
-  void (*finish)(std::byte* out, std::byte* totals, std::size_t count, std::size_t parts, double divisor);
-  bool averages;
+  void (*finish)(std::byte* out, std::byte* totals, std::size_t count, std::size_t parts,
+                 double divisor) = nullptr;
+  bool averages = false;
   /// Appends to `simd::traced_function` the identity, and then the combination of the instructions 0 and 1.
   /// Returns that combination.
-  id (*trace)();
+  id (*trace)() = nullptr;
+  /// Appends the fold of a few terms, which the kernels above combine one after another. Null for a product.
+  id (*trace_in_order)(span<const id> terms, bool averages) = nullptr;
   /// If set, the pointwise kernel whose results `fold_product_rows` and `fold_product_columns` fold straight
   /// from its two operands, to the same bits.
   const loop_kernel* product = nullptr;
   void (*fold_product_rows)(const fold_block&) = nullptr;
   void (*fold_product_columns)(const fold_block&) = nullptr;
+  /// Those two do not round the products, and `trace_in_order` takes the two factors of each term.
+  bool contracts = false;
 };
 
 inline constexpr std::size_t accumulator_size = 8;
+/// The terms of a column up to the first length, and of a row up to the second, are folded one after another.
+inline constexpr std::int64_t longest_ordered_column = 16, longest_ordered_row = 7;
 
 /// An operand of `run_kernel`: `count` elements, or one that is repeated.
 struct run_operand {

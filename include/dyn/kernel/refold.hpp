@@ -5,7 +5,7 @@
 
 #include <dyn/kernel/loop_kernel.hpp>
 #include <dyn/kernel/unbounded.hpp>
-#include <dyn/math/packet.hpp>
+#include <dyn/math/symbolic.hpp>
 
 namespace dyn::detail {
 
@@ -64,5 +64,37 @@ class refold {
     return static_cast<T>((total / block.divisor).rounded());
   }
 };
+
+/// Traces what `refold` makes of a few terms whose plain sum is `total`, to the same bits.
+template <std::floating_point T>
+[[gnu::cold]] simd::symbolic<T> trace_resummed(simd::symbolic<T> total, span<const id> terms, bool averages) {
+  using wide = simd::symbolic<double>;
+  const auto fits = []<class U>(simd::symbolic<U> x) {
+    return simd::abs(x) <= std::numeric_limits<U>::max();
+  };
+  const auto divided = [&]<class U>(simd::symbolic<U> x) {
+    return averages ? x / static_cast<U>(terms.size()) : x;
+  };
+  const auto resum = [&]() -> simd::symbolic<T> {
+    constexpr double unit = 256;
+    wide sum = 0.0, in_units = 0.0;  // the second serves while the first is out of range
+    for (const id each : terms) {
+      const wide term = simd::convert<double>(simd::symbolic<T>::named(each));
+      sum = sum + term;
+      if constexpr (std::same_as<T, double>) {
+        in_units = in_units + term * (1 / unit);
+        sum = simd::select(fits(sum), sum, in_units * unit);
+        in_units = simd::select(fits(sum), sum * (1 / unit), in_units);
+      }
+    }
+    if constexpr (std::same_as<T, double>)
+      return simd::select(fits(sum), divided(sum), divided(in_units) * unit);
+    return simd::convert<T>(divided(sum));
+  };
+  const simd::symbolic<T> found = divided(total);
+  const auto is_in_range = fits(found);
+  return simd::if_all(
+      is_in_range, [&] { return found; }, [&] { return simd::select(is_in_range, found, resum()); });
+}
 
 }  // namespace dyn::detail

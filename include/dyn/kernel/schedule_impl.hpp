@@ -2,156 +2,68 @@
 #pragma once
 
 #include <bit>
+#include <dyn/kernel/segment_writer.hpp>
+#include <dyn/kernel/segments.hpp>
 #include <dyn/kernel/tile_memory.hpp>
-#include <dyn/kernel/tiler.hpp>
 
 namespace dyn::detail {
 
-class step_writer {
-  using action = loop_schedule::action;
-  using region = loop_schedule::region;
-  using place = loop_schedule::place;
-  using step = loop_schedule::step;
-
+class step_writer : step_list {
  public:
   step_writer(const loop_body& body, const tiler& tiles, loop_schedule& schedule)
-      : body_(body), tiles_(tiles), s_(schedule) {}
+      : step_list(body, tiles, schedule) {}
 
-  [[gnu::cold]] void run() {
+  /// Returns false if a kernel could not be generated.
+  [[gnu::cold]] bool run(code_generation* code) {
     s_.steps.clear();
     s_.operands.clear();
+    s_.element_strides.clear();
+    s_.loads.clear();
     s_.totals.clear();
     s_.cycles = 0;
     s_.accumulator_bytes = 0;
     s_.stream_count = static_cast<id>(body_.streams.size());
-    list<id>& results = s_.work;
-    results.clear();
-    for (const loop_body::op& op : body_.ops) {
-      id operands[max_kernel_operands + 1];
-      for (id k = 0; k < op.operand_count; ++k) {
-        const loop_body::operand operand = body_.operands[op.first_operand + k];
-        operands[k + 1] = operand.is_stream ? operand.index : results[operand.index];
+    s_.work.assign(body_.ops.size(), none);
+    for (id first = 0, last = 1; first < body_.ops.size(); first = last++) {
+      if (code == nullptr) {
+        write_op(first);
+        continue;
       }
-      const dim_set axes = tiles_.translate(op.axes);
-      if (op.kernel != nullptr)
-        results.push_back(write_map(op, axes, {operands, op.operand_count + 1}));
-      else if (op.fold != nullptr)
-        results.push_back(write_fold(op, axes, {operands, op.operand_count + 1}));
-      else
-        results.push_back(write_copy(op, axes, operands[1]));
+      while (last < body_.ops.size() && code->members[last].continues) ++last;
+      segment_writer segment(body_, tiles_, s_, *code, first, last);
+      if (!segment.is_worth_generating())
+        write_op(code->members[first].op);
+      else if (!segment.write())
+        return false;
     }
+    return true;
   }
 
  private:
-  std::size_t rank() const { return s_.extents.size(); }
-  place& at(id index) { return s_.places[index]; }
-
-  double count(dim_set axes, const axis_values& sizes) const {
-    double total = 1;
-    for (std::size_t a = 0; a < rank(); ++a) total *= has(axes, a) ? static_cast<double>(sizes[a]) : 1;
-    return total;
+  [[gnu::cold]] void write_op(id index) {
+    const loop_body::op& op = body_.ops[index];
+    id operands[max_kernel_operands + 1];
+    for (id k = 0; k < op.operand_count; ++k) operands[k + 1] = place_of(body_.operands_of(op)[k]);
+    const dim_set axes = tiles_.translate(op.axes);
+    s_.work[index] = op.kernel != nullptr ? write_map(op, axes, {operands, op.operand_count + 1})
+                     : op.fold != nullptr ? write_fold(op, axes, {operands, op.operand_count + 1})
+                     : op.is_indexed()    ? write_indexed(op, axes, {operands, op.operand_count + 1})
+                                          : write_copy(op, axes, operands[1]);
   }
 
-  /// The axes along which a place's elements differ.
-  dim_set varying(id index) {
-    dim_set axes = 0;
-    for (std::size_t a = 0; a < rank(); ++a) axes |= at(index).strides[a] != 0 ? dim_bit(a) : 0;
-    return axes;
-  }
-
-  bool is_empty(dim_set axes) const { return count(axes, s_.extents) == 0; }
-
-  [[gnu::cold]] id new_buffer(dim_set axes, std::uint32_t item_size, std::size_t slack = 0) {
-    place buffer{region::tile, item_size, axis_values(rank(), 0)};
-    std::int64_t stride = item_size;
-    for (std::size_t a = 0; a < rank(); ++a) {
-      if (has(axes, a)) buffer.strides[a] = std::exchange(stride, stride * s_.tile[a]);
-    }
-    buffer.axes = axes;
-    buffer.bytes = round_up(static_cast<std::size_t>(stride) + slack,
-                            2 * buffer_alignment);  // room for a whole last packet
-    return s_.places.push_back(buffer);
-  }
-
-  /// Appends a step's dimensions for `axes`, merging those that every operand walks as one.
-  [[gnu::cold]] void add_dims(step& pass, dim_set axes, span<const id> operands) {
-    const std::size_t first = pass.rank;
-    for (std::size_t a = 0; a < rank(); ++a) {
-      if (!has(axes, a)) continue;
-      bool merges = pass.rank > first && !has(tiles_.cut(), pass.axis[pass.rank - 1]);
-      const std::size_t last = merges ? pass.rank - 1 : 0;
-      for (const id operand : operands) {
-        merges = merges &&
-                 at(operand).strides[a] == at(operand).strides[pass.axis[last]] * s_.extents[pass.axis[last]];
-      }
-      if (merges) {
-        pass.factor[last] *= s_.extents[std::exchange(pass.axis[last], static_cast<std::uint8_t>(a))];
-        continue;
-      }
-      for (std::size_t k = 0; k < operands.size(); ++k) {
-        s_.operands[pass.first_operand + k].strides[pass.rank] = at(operands[k]).strides[a];
-      }
-      pass.axis[pass.rank] = static_cast<std::uint8_t>(a);
-      pass.factor[pass.rank++] = 1;
-    }
-  }
-
-  /// Adds a step whose dimensions follow the sets of axes in turn, the innermost first.
-  [[gnu::cold]] step& add_step(action what, span<const id> operands, std::initializer_list<dim_set> nest) {
-    step pass{what};
-    pass.first_operand = static_cast<id>(s_.operands.size());
-    pass.operand_count = static_cast<id>(operands.size());
-    for (const id operand : operands) {
-      const bool moves = at(operand).kind != region::tile && !s_.walk.empty();
-      s_.operands.push_back({operand,
-                             static_cast<std::uint8_t>(at(operand).item_size),
-                             moves ? at(operand).strides[s_.walk[0]] * s_.tile[s_.walk[0]] : 0,
-                             {}});
-    }
-    for (const dim_set axes : nest) {
-      add_dims(pass, axes, operands);
-      pass.depends |= axes;
-    }
-    if (at(operands[0]).kind != region::tile) pass.first_only = tiles_.cut() & ~pass.depends;
-    for (const id operand : operands) at(operand).last_step = static_cast<id>(s_.steps.size());
-    s_.cycles += count(pass.depends, s_.extents) * static_cast<double>(operands.size()) / 8;
-    return s_.steps[s_.steps.push_back(pass)];
-  }
-
-  void copy(id to, id from, dim_set axes) {
-    const id operands[] = {to, from};
-    add_step(at(from).kind == region::position ? action::count : action::copy, operands, {axes});
-  }
-
-  /// A copy of `from` in a tile buffer that spans `axes`.
-  [[gnu::cold]] id stage(id from, dim_set axes) {
-    if (at(from).staged == none || at(at(from).staged).axes != axes) {
-      const id buffer = new_buffer(axes, at(from).item_size);
-      copy(buffer, from, axes);
-      s_.steps.back().depends = varying(from) | at(from).axes;
-      at(from).staged = buffer;
-    }
-    return at(from).staged;
-  }
-
-  /// Whether a place's elements follow one another along `axes`, taken in order.
-  bool is_contiguous(id index, dim_set axes) {
-    std::int64_t expected = at(index).item_size;
-    for (std::size_t a = 0; a < rank(); ++a) {
-      if (has(axes, a) && at(index).strides[a] != std::exchange(expected, expected * s_.tile[a]))
-        return false;
-    }
-    return at(index).kind != region::position;
-  }
-
-  /// The axes that one kernel call should cover: the innermost, and more while that would leave it short.
-  dim_set run_axes(dim_set axes) const {
-    dim_set run = 0;
-    for (std::size_t a = 0;
-         a < rank() && count(run, s_.tile) < tiling::short_run && (run & tiles_.cut()) == 0; ++a) {
-      run |= axes & dim_bit(a);
-    }
-    return run;
+  [[gnu::cold]] id write_indexed(const loop_body::op& op, dim_set axes, span<id> operands) {
+    constexpr double gather_cycles = 1.5;
+    const bool is_shifted = body_.is_shifted(op);
+    const bool direct = op.store != none && (tiles_.cut() & ~axes) == 0;
+    operands[0] = direct ? op.store : new_buffer(axes, op.item_size());
+    const double cycles = s_.cycles;
+    step& pass = add_step(action::load_indexed, operands, {axes});
+    pass.first_load = s_.loads.push_back({op.edges, is_shifted, op.checks_positions, 0, op.operand_count});
+    pass.load_count = 1;
+    const bool goes_by_rows = is_shifted || s_.operands[pass.first_operand + 3].strides[0] == 0;
+    s_.cycles = cycles + count(axes, s_.extents) * (goes_by_rows ? op.item_size() / 16.0 : gather_cycles);
+    if (op.store != none && !direct) copy(op.store, operands[0], axes);
+    return operands[0];
   }
 
   /// Whether a place has rows that each tile would have to copy to make them one run.
@@ -178,7 +90,7 @@ class step_writer {
     }
     // A value that lacks a cut axis is computed by several threads, so only a copy of it may go to memory.
     const bool direct = op.store != none && (tiles_.cut() & ~axes) == 0 && is_contiguous(op.store, run);
-    operands[0] = direct ? op.store : new_buffer(axes, op.item_size);
+    operands[0] = direct ? op.store : new_buffer(axes, op.item_size());
     step& pass = add_step(action::map, operands, {axes});
     pass.kernel = op.kernel;
     for (id k = 1; k < pass.operand_count; ++k)
@@ -218,7 +130,7 @@ class step_writer {
     }
     axes &= ~folded;
     // The kernel covers two dimensions: the folded one, and the first of the result's.
-    operands[0] = new_buffer(axes, op.item_size, (reduced & inner) != 0 ? 3 * op.item_size : 0);
+    operands[0] = new_buffer(axes, op.item_size(), (reduced & inner) != 0 ? 3 * op.item_size() : 0);
     const bool products = in.size() == 2;
     if ((reduced & inner) != 0) {
       add_step(action::fold, operands, {folded, axes}).fold_kernel =
@@ -239,8 +151,9 @@ class step_writer {
     double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
     // A factor that is the same along a row would have to be spread out, which costs as much as the product.
     if (operands.size() == 3 &&
-        (reduced == 0 || (varying(operands[1]) & varying(operands[2]) & inner) == 0)) {
-      operands[1] = write_map({.kernel = op.fold->product, .item_size = op.item_size}, axes, operands);
+        (reduced == 0 ||
+         (!op.fold->contracts && (varying(operands[1]) & varying(operands[2]) & inner) == 0))) {
+      operands[1] = write_map({.kernel = op.fold->product, .type = op.type}, axes, operands);
       operands = operands.first(2);
     }
     if (reduced == 0) return write_copy(op, axes, operands[1]);
@@ -253,7 +166,7 @@ class step_writer {
       // A mean divides each partial sum by a power of two, which is exact and keeps it from overflowing. The
       // accumulators have range to spare for floats, but not for doubles.
       const double terms =
-          is_last && op.item_size == accumulator_size ? divisor : count(before & ~axes, s_.tile);
+          is_last && op.item_size() == accumulator_size ? divisor : count(before & ~axes, s_.tile);
       s_.steps.back().divisor = static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(terms)));
       divisor /= s_.steps.back().divisor;
     };
@@ -272,7 +185,7 @@ class step_writer {
     }
     place totals{region::accumulator, accumulator_size, at(op.store).strides};
     for (std::int64_t& stride : totals.strides)
-      stride = stride / op.item_size * std::int64_t{accumulator_size};
+      stride = stride / op.item_size() * std::int64_t{accumulator_size};
     totals.bytes = static_cast<std::size_t>(count(axes, s_.extents)) * accumulator_size;
     totals.offset = s_.accumulator_bytes;
     s_.accumulator_bytes += round_up(totals.bytes * static_cast<std::size_t>(s_.parts), buffer_alignment);
@@ -284,25 +197,31 @@ class step_writer {
     s_.totals.push_back({op.fold, both[0], op.store, divisor});
     return from;
   }
-
-  const loop_body& body_;
-  const tiler& tiles_;
-  loop_schedule& s_;
 };
 
-DYN_COLD void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule) {
+DYN_COLD void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule,
+                            code_generation* code) {
+  const axis_values extents = sizes.extents;
+  if (code != nullptr) code->generated_ops = code->generated_kernels = 0;
+  if (any_of(extents, [](std::int64_t size) { return size == 0; })) code = nullptr;
   tiler tiles(body, sizes, schedule);
-  tiles.run();
-  step_writer(body, tiles, schedule).run();
-  tile_memory(tiles, schedule).plan();
+  tiles.arrange();
+  const std::size_t segments = code != nullptr ? segmenter(body, tiles, *code).run() : 0;
+  const auto is_generated = [](const code_generation::member& each) { return each.is_generated; };
+  tiles.choose(code != nullptr && any_of(code->members, is_generated) ? segments : 0);
+  const bool is_written = step_writer(body, tiles, schedule).run(code);
+  if (code != nullptr) code->was_refused = !is_written;
+  if (is_written) return tile_memory(tiles, schedule).plan();
+  sizes.extents = extents;
+  schedule_loop(body, sizes, schedule);
 }
 
 DYN_COLD void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lead,
-                                epilogue_schedule& schedule) {
+                                epilogue_schedule& schedule, code_generation* code) {
   const axis_values extents = sizes.extents;
   sizes.lead = lead;
   sizes.whole_rows = false;
-  schedule_loop(body, sizes, schedule.any_box);
+  schedule_loop(body, sizes, schedule.any_box, code);
   schedule.any_box.runs_by_rows = true;
   for (const loop_schedule::step& pass : schedule.any_box.steps)
     schedule.any_box.runs_by_rows &= pass.what == loop_schedule::action::map;
@@ -310,7 +229,7 @@ DYN_COLD void schedule_epilogue(const loop_body& body, loop_sizes& sizes, id lea
   schedule.has_short_rows = merged.size() > 1 && merged[0] < tiling::short_run;
   sizes.extents = extents;
   sizes.whole_rows = true;
-  if (schedule.has_short_rows) schedule_loop(body, sizes, schedule.whole_rows);
+  if (schedule.has_short_rows) schedule_loop(body, sizes, schedule.whole_rows, code);
   sizes.lead = none;
 }
 

@@ -91,9 +91,11 @@ class tile_memory {
         round_up(s_.places.size() * sizeof(std::intptr_t) + call_list::bytes_for(s_), buffer_alignment);
     for (id index = 0; index < s_.steps.size(); ++index) {
       const step& pass = s_.steps[index];
-      place& result = at(s_.operands[pass.first_operand].place);
-      if (result.kind == region::tile && (tiles_.cut() & ~pass.depends) != 0) result.last_step = none;
-      if (result.kind == region::tile && !replaces_operand(index, result)) {
+      for (const loop_schedule::operand& operand : s_.operands.view(pass.first_operand, pass.operand_count)) {
+        place& result = at(operand.place);
+        if (result.kind != region::tile || result.offset != 0) continue;
+        if ((tiles_.cut() & ~pass.depends) != 0) result.last_step = none;
+        if (replaces_operand(index, result)) continue;
         std::size_t found = result.last_step == none ? 0 : spare.size();
         const std::size_t stop = found - std::min(found, search_depth);
         while (found > stop && at(spare[found - 1]).bytes != result.bytes) --found;

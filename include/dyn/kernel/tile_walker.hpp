@@ -166,6 +166,7 @@ class tile_walker {
 
   /// Lists a step's calls on each block of its first two dimensions.
   [[gnu::noinline]] void add_step(const step& pass) {
+    if (pass.what >= action::generated) return add_wide_blocks(pass);
     const operand* const operands = &s_.operands[pass.first_operand];
     address at[max_kernel_operands + 1];
     for (id k = 0; k < pass.operand_count; ++k) at[k] = addresses_[operands[k].place];
@@ -188,6 +189,31 @@ class tile_walker {
         if (!wraps) break;
       }
       if (d >= pass.rank) return;
+    }
+  }
+
+  /// The calls of a generated kernel or an indexed load, which may have any number of operands.
+  [[gnu::noinline]] void add_wide_blocks(const step& pass) {
+    const span<const operand> operands = s_.operands.view(pass.first_operand + 1, pass.operand_count - 1);
+    const operand& first = s_.operands[pass.first_operand];
+    for (std::size_t d = 0; d < pass.rank; ++d) {
+      if (size(pass, d) == 0) return;
+    }
+    std::int64_t index[max_rank]{};
+    const auto start = [&](const operand& of) {
+      address at = addresses_[of.place] + of.offset;
+      for (std::size_t d = 2; d < pass.rank; ++d) at += index[d] * of.strides[d];
+      return call_list::as_pointer(at);
+    };
+    for (std::size_t d = 0; d < pass.rank || d == 0;) {
+      calls_.make_room(1, operands.size());
+      calls_.add_call({pass.load_count != 0 ? call_list::kind::indexed : call_list::kind::generated, 0,
+                       pass.operand_count - 1, start(first), static_cast<std::size_t>(size(pass, 0)),
+                       static_cast<std::size_t>(size(pass, 1)), nullptr, &pass},
+                      distance(first));
+      for (const operand& each : operands)
+        calls_.add_operand({start(each), static_cast<std::size_t>(each.strides[1])}, distance(each));
+      for (d = 2; d < pass.rank && ++index[d] == size(pass, d); ++d) index[d] = 0;
     }
   }
 
@@ -216,7 +242,7 @@ class tile_walker {
       calls_.make_room(fills + 2, fills + 2 * std::size_t{inputs});
       for (std::uint32_t left = pass.fills; left != 0; left &= left - 1) {
         const int k = std::countr_zero(left) + 1;
-        calls_.add_call({call_list::kind::fill, 1, operands[k].item_size, calls_.repeat_buffer(k - 1), 0, 0,
+        calls_.add_call({call_list::kind::fill, operands[k].item_size, 1, calls_.repeat_buffer(k - 1), 0, 0,
                          nullptr, nullptr},
                         0);
         calls_.add_operand({call_list::as_pointer(at[k] + row * operands[k].strides[1]), 0},
@@ -227,7 +253,7 @@ class tile_walker {
           return call_list::as_pointer(at[k] + row * operands[k].strides[1] + first * operands[k].strides[0]);
         };
         const std::size_t length = first != 0 ? spare + 1 : overlaps ? count & ~spare : count;
-        calls_.add_call({what, inputs, operands[0].item_size, start(0), length, 1, pass.kernel->run, &pass},
+        calls_.add_call({what, operands[0].item_size, inputs, start(0), length, 1, pass.kernel->run, &pass},
                         distance(operands[0]));
         for (int k = 1; k <= inputs; ++k) {
           if ((pass.fills >> (k - 1) & 1) != 0)
@@ -246,7 +272,7 @@ class tile_walker {
     if (count == 0 && pass.what != action::fold) return;  // an empty row still folds to the identity
     const auto inputs = static_cast<std::uint8_t>(pass.operand_count - 1);
     calls_.make_room(1, inputs);
-    calls_.add_call({call_list::kind::block, inputs, operands[0].item_size, call_list::as_pointer(at[0]),
+    calls_.add_call({call_list::kind::block, operands[0].item_size, inputs, call_list::as_pointer(at[0]),
                      count, static_cast<std::size_t>(size(pass, 1)), nullptr, &pass},
                     distance(operands[0]));
     for (int k = 1; k <= inputs; ++k)

@@ -2,62 +2,37 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <dyn/kernel/loop.hpp>
+#include <dyn/kernel/tiling.hpp>
 #include <dyn/math/packet.hpp>
 
 namespace dyn::detail {
-
-namespace tiling {
-/// The bytes of one value in a tile. Half a dozen such values fit in the half of an L1 cache that is left
-/// when another thread shares the core.
-inline constexpr std::int64_t tile_bytes = 2048;
-/// A loop that moves more than this waits for memory. Its tiles are smaller, and prefetch later ones.
-inline constexpr double cached_bytes = 12e6;
-/// The most that is prefetched for each step of such a tile.
-inline constexpr std::int64_t prefetched_bytes = 2048;
-/// With more ops than this, a tile's calls are worked out anew each time, which a larger tile pays for.
-inline constexpr std::size_t long_body = 160;
-/// The elements in a tile of a loop of one op, which keeps nothing in cache and only needs to spread the cost
-/// of a call.
-inline constexpr std::int64_t lone_op_elements = 8192;
-/// The most elements in a tile of an epilogue, and in one of its rows.
-inline constexpr std::int64_t epilogue_elements = 2048, epilogue_row = 256;
-/// Shorter rows than this run several to a kernel call, with repeated operands spread out for it.
-inline constexpr std::int64_t short_run = 128;
-/// But a row of this many packets has its own call, rather than being copied for that.
-inline constexpr std::uint32_t least_row_packets = 4;
-/// Rows shorter than this are reduced with the packets running down the columns.
-inline constexpr std::int64_t narrow_row = 16;
-/// Rows in a tile whose columns are read from memory: a few cache lines of floats.
-inline constexpr std::int64_t block_rows = 64;
-/// Rows in a tile whose columns are summed.
-inline constexpr std::int64_t summed_rows = 8;
-/// A reduction that spans tiles is dealt into at most this many parts, for the threads to share.
-inline constexpr std::int64_t max_parts = 64;
-/// A part has its own accumulators, so it should cover enough tiles to be worth them.
-inline constexpr std::int64_t least_part_tiles = 4;
-/// A row is cut at a multiple of this, which is whole packets of any type on any machine.
-inline constexpr std::int64_t cut_multiple = 64;
-}  // namespace tiling
 
 class tiler {
  public:
   tiler(const loop_body& body, loop_sizes& sizes, loop_schedule& schedule)
       : body_(body), sizes_(sizes), s_(schedule) {}
 
-  [[gnu::cold]] void run() {
+  /// Orders the axes, and merges those that it can.
+  [[gnu::cold]] void arrange() {
     order_axes();
     merge_axes();
-    if (sizes_.lead != none) {
-      renumber();
-      return choose_epilogue_tile();
-    }
     dim_set reduced = 0;
     for (const loop_body::op& op : body_.ops) reduced |= op.reduced;
     if (reduced != 0) avoid_narrow_rows();
     renumber();
-    choose_tile();
+    if (reduced != 0) choose_unrolled();
+  }
+
+  /// `segments` is the number of passes that generated kernels leave, or 0 if there are none.
+  [[gnu::cold]] void choose(std::size_t segments) {
+    if (sizes_.lead != none) return choose_epilogue_tile();
+    // The tile sets the order of any other reduction, which generated kernels must not change.
+    for (const loop_body::op& op : body_.ops)
+      segments = op.fold == nullptr || folds_in_order(op) ? segments : 0;
+    choose_tile(segments);
     choose_walk();
   }
 
@@ -69,6 +44,27 @@ class tiler {
   }
   /// The axes cut into several tiles.
   dim_set cut() const { return cut_; }
+  /// The short axes of a fixed size, along which a generated kernel repeats each op. No tile cuts them.
+  dim_set unrolled() const { return unrolled_; }
+  /// How many times that repeats an op with these axes.
+  std::int64_t copies(dim_set axes) const {
+    std::int64_t count = 1;
+    for (std::size_t a = 0; a < order_.size(); ++a) count *= has(axes & unrolled_, a) ? s_.extents[a] : 1;
+    return count;
+  }
+  /// Whether a reduction has one term, or folds one unrolled axis term after term.
+  bool folds_in_order(const loop_body::op& op) const {
+    const dim_set reduced = translate(op.reduced);
+    return reduced == 0 || ((reduced & unrolled_) == reduced && is_short_fold(op));
+  }
+  bool has_long_rows() const {
+    return unrolled_ == 0 && !order_.empty() && s_.extents[0] >= 2 * tiling::narrow_row;
+  }
+  /// Whether a stream has an element for each of the loop's.
+  bool fills_loop(id stream) const {
+    return !any_of(s_.places[stream].strides, [](std::int64_t stride) { return stride == 0; });
+  }
+  bool spans_loop(const loop_body::op& op) const { return translate(op.axes) == first_dims(order_.size()); }
   bool waits_for_memory() const { return sizes_.lead == none && bytes_moved() > tiling::cached_bytes; }
 
  private:
@@ -112,19 +108,22 @@ class tiler {
   void merge_axes() {
     per_dim<std::uint8_t> merged;
     for (const std::uint8_t axis : order_) {
-      if (!merged.empty() && continues(merged.back(), axis))
+      if (!merged.empty() && continues(merged.back(), axis)) {
         sizes_.extents[merged.back()] *= sizes_.extents[axis];
-      else
+        if (!has(fixed_, axis)) fixed_ &= ~dim_bit(merged.back());
+      } else {
         merged.push_back(axis);
+      }
     }
     order_ = merged;
   }
 
   void avoid_narrow_rows() {
     // A reduction alone gains too little to pay for turning its rows round, once they fill a packet.
-    const std::int64_t narrow = body_.ops.size() == 1 ? std::int64_t{simd::packet_bytes} /
-                                                            std::max<std::uint32_t>(body_.ops[0].item_size, 4)
-                                                      : tiling::narrow_row;
+    const std::int64_t narrow =
+        body_.ops.size() == 1
+            ? std::int64_t{simd::packet_bytes} / std::max<std::uint32_t>(body_.ops[0].item_size(), 4)
+            : tiling::narrow_row;
     if (order_.empty() || sizes_.extents[order_[0]] >= narrow) return;
     for (std::size_t i = 1; i < order_.size(); ++i) {
       if (sizes_.extents[order_[i]] < 2 * tiling::narrow_row) continue;
@@ -139,13 +138,35 @@ class tiler {
     s_.places.clear();
     for (std::size_t k = 0; k < body_.streams.size(); ++k) {
       const loop_body::stream& stream = body_.streams[k];
+      const auto item_size = static_cast<std::uint32_t>(element_size(stream.type));
       loop_schedule::place place{
-          stream.position ? loop_schedule::region::position : loop_schedule::region::stream,
-          stream.item_size,
-          {}};
-      for (const std::uint8_t axis : order_)
-        place.strides.push_back(sizes_.strides[k][axis] * stream.item_size);
+          stream.position ? loop_schedule::region::position : loop_schedule::region::stream, item_size, {}};
+      for (const std::uint8_t axis : order_) place.strides.push_back(sizes_.strides[k][axis] * item_size);
       s_.places.push_back(place);
+    }
+  }
+
+  bool is_short_fold(const loop_body::op& op) const {
+    const dim_set reduced = translate(op.reduced);
+    if (op.fold == nullptr || op.fold->trace_in_order == nullptr || !std::has_single_bit(reduced))
+      return false;
+    const bool is_row = reduced == first_of(translate(op.axes));
+    return (reduced & translate(fixed_)) != 0 &&
+           s_.extents[static_cast<std::size_t>(std::countr_zero(reduced))] <=
+               (is_row ? longest_ordered_row : longest_ordered_column);
+  }
+
+  /// The axes of short reductions, and with them any others that are too short to fill a packet.
+  void choose_unrolled() {
+    dim_set folded = 0, narrow = 0;
+    for (const loop_body::op& op : body_.ops) folded |= is_short_fold(op) ? translate(op.reduced) : 0;
+    for (std::size_t a = 0; a < order_.size() && folded != 0; ++a)
+      narrow |= has(fixed_, order_[a]) && s_.extents[a] <= longest_ordered_row ? dim_bit(a) : 0;
+    for (const dim_set wanted : {folded, narrow}) {
+      for (std::size_t a = 0; a < order_.size(); ++a) {
+        if (has(wanted, a) && copies(unrolled_) * s_.extents[a] <= tiling::most_unrolled)
+          unrolled_ |= dim_bit(a);
+      }
     }
   }
 
@@ -192,7 +213,22 @@ class tiler {
     return waits && (order_.size() == 1 || s_.extents[0] <= usual) ? usual / 2 : usual;
   }
 
-  void choose_tile() {
+  /// The elements of a tile that has `segments` passes, some of them generated kernels.
+  std::int64_t generated_elements(std::size_t segments, std::uint32_t item_size) const {
+    if (sizes_.tuned_tile != 0) return sizes_.tuned_tile;
+    const std::int64_t usual = 2 * tiling::tile_bytes / item_size;
+    if (segments > 1) return usual * copies(unrolled_);
+    std::int64_t cycles = 1;  // for each packet, but for the axes that are unrolled
+    std::int64_t scale = 1;
+    for (const loop_body::op& op : body_.ops) {
+      cycles += (op.kernel != nullptr ? op.kernel->cost : 1) * copies(translate(op.axes));
+      if (op.is_indexed()) scale = tiling::shifted_tile_scale;
+    }
+    const std::int64_t elements = tiling::generated_tile_cycles * 32 / item_size / cycles;
+    return std::clamp(elements, usual / 4, 2 * tiling::lone_op_elements) * scale * copies(unrolled_);
+  }
+
+  void choose_tile(std::size_t segments) {
     dim_set whole = 0;  // a value can use a reduction only once all of it is done
     dim_set summed = 0;
     std::uint32_t item_size = 4;
@@ -200,9 +236,10 @@ class tiler {
       const dim_set reduced = translate(op.reduced);
       whole |= op.used ? reduced : 0;
       summed |= has(reduced, 0) ? 0 : first_of(reduced);
-      item_size = std::max(item_size, op.item_size);
+      item_size = std::max(item_size, op.item_size());
     }
     const dim_set transposed = transposed_axes();
+    const dim_set uncut = whole | unrolled_;
     const bool is_lone = body_.ops.size() == 1;
     s_.tile = s_.extents;
     std::int64_t elements = 1;
@@ -211,10 +248,11 @@ class tiler {
                                  : has(transposed, a) ? tiling::block_rows
                                  : has(summed, a)     ? (is_lone ? 2 : 1) * tiling::summed_rows
                                                       : 1;
-      s_.tile[a] = std::max<std::int64_t>(1, has(whole, a) ? s_.extents[a] : std::min(s_.extents[a], least));
+      s_.tile[a] = std::max<std::int64_t>(1, has(uncut, a) ? s_.extents[a] : std::min(s_.extents[a], least));
       elements *= s_.tile[a];
     }
-    const std::int64_t target = target_elements(item_size, whole, summed, transposed);
+    const std::int64_t target = segments != 0 ? generated_elements(segments, item_size)
+                                              : target_elements(item_size, whole, summed, transposed);
     for (std::size_t a = 0; a < order_.size(); ++a) {
       if (s_.tile[a] >= s_.extents[a]) continue;
       elements /= s_.tile[a];
@@ -270,8 +308,9 @@ class tiler {
   const loop_body& body_;
   loop_sizes& sizes_;
   loop_schedule& s_;
-  per_dim<std::uint8_t> order_;  // the body's axis behind each of the schedule's
-  dim_set cut_ = 0;
+  per_dim<std::uint8_t> order_;   // the body's axis behind each of the schedule's
+  dim_set fixed_ = sizes_.fixed;  // of the body's axes, once they are merged
+  dim_set cut_ = 0, unrolled_ = 0;
 };
 
 }  // namespace dyn::detail

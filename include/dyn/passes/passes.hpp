@@ -18,13 +18,6 @@ DYN_LAZY void describe_static_memory(fused_layout& plan);
 /// Times the candidates for each loop and product that the settings ask for, and keeps the best.
 DYN_LAZY void tune(const plan_settings& settings, const graph& g, fused_layout& plan);
 
-/// The value of each symbol in the call that is being compiled.
-inline list<std::int64_t> traced_values(const graph& g) {
-  list<std::int64_t> values;
-  for (const symbol* each : data_of(g).guards.symbols.symbols()) values.push_back(each->hint);
-  return values;
-}
-
 /// Empty unless the step is a product, a convolution or the like. A user's op can have any name, and unlike
 /// those it may throw.
 inline std::string_view built_in_name(const plan_step& step) {

@@ -17,6 +17,7 @@ struct known_pass {
 
 inline constexpr known_pass known_passes[] = {
     {"static-memory", {}, &plan_settings::keeps_memory},
+    {"codegen", {}, &plan_settings::generates_code},
     {"matmul-tune", {}, &plan_settings::tunes_products},
     {"matmul-padding", {}, &plan_settings::pads_products},
     {"rematerialize-threshold", {}, nullptr, &plan_settings::most_reads},

@@ -105,7 +105,7 @@ class step_trial {
     if (!is_loop_) return sample_product(tuning::blocks_of(choice));
     measure_loop(step_, value_of_, sizes_);
     sizes_.tuned_tile = choice;
-    schedule_loop(step_.body, sizes_, schedule_);
+    schedule_loop(step_.body, sizes_, schedule_, generation_for(plan_, step_, code_));
     return time([&] {
       const int threads = team_size(schedule_.cycles, schedule_.tasks);
       run_loop(schedule_, starts_.data(), scratch_.reserve(schedule_.scratch_bytes(threads)), threads);
@@ -138,6 +138,7 @@ class step_trial {
   list<stream_start> starts_;
   loop_sizes sizes_;
   loop_schedule schedule_;
+  code_generation code_;
   workspace scratch_;
 };
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <dyn/kernel/gemm/product.hpp>
+#include <dyn/kernel/short_dot.hpp>
 #include <dyn/ops/cast.hpp>
+#include <dyn/ops/pointwise/arithmetic.hpp>
 #include <dyn/trace/contexts.hpp>
 
 namespace dyn::detail {
@@ -18,6 +20,18 @@ struct product_kernel {
   static std::size_t scratch(const external_call& job) { return gemm::product<S>::scratch(job, IsLinear); }
 };
 
+template <class T>
+inline constexpr reducer product_reducer =
+    short_dot<T>::reducer_with(&kernel_of<term<T, op::mul, stream_term<T>, stream_term<T>>>);
+
+/// What lets the planner make a small product part of a loop.
+template <class Op, class T, class S>
+constexpr const reducer* fold_of_product() {
+  if constexpr (std::floating_point<T> && std::same_as<T, S> && !linear_product<Op>)
+    return &product_reducer<T>;
+  return nullptr;
+}
+
 /// A product defines `name` and `infer`, and perhaps `is_linear` or `ordered_like_last`. Its operands hold
 /// `S`.
 template <class Op, class T, class S = T>
@@ -27,6 +41,7 @@ inline constexpr op_info product_info{.name = Op::name,
                                       .infer = Op::infer,
                                       .demote = cast_between<T, gemm::sum_type<S>>(),
                                       .computed = dtype_of<gemm::sum_type<S>>,
+                                      .fold = fold_of_product<Op, T, S>(),
                                       .run = &product_kernel<S, linear_product<Op>>::run,
                                       .scratch = &product_kernel<S, linear_product<Op>>::scratch,
                                       .ordered_like_last = ordered_product<Op>,

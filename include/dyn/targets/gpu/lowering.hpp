@@ -1,9 +1,8 @@
-// Plans a graph for a GPU: the CPU's passes under other costs, with gathers as loads inside loops.
+// Plans a graph for a GPU: the CPU's passes under other costs.
 #pragma once
 
 #include <dyn/backend/fused_plan.hpp>
 #include <dyn/targets/gpu/driver.hpp>
-#include <dyn/targets/gpu/indexed_loads.hpp>
 
 namespace dyn::detail::gpu {
 
@@ -20,10 +19,7 @@ inline fusion_rules rules_for(const device_facts& facts) {
 
 inline fused_layout plan_device_steps(const graph& g, device_id device, const device_facts& facts,
                                       const plan_settings& settings) {
-  program code = push_views(lower(g, device, &is_indexed_composite));
-  for (id at = 0; at < code.code.size(); ++at) {
-    if (code.code[at].what == instruction::role::external) indexed_load(code, at).lower();
-  }
+  const program code = push_views(lower(g, device, false));
   const list<reuse> asked =
       settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
   fused_layout plan = lay_out(g, code, make_groups(code, rules_for(facts), asked));

@@ -1,54 +1,54 @@
 // Turns gathers, `roll` and `pad` into loads at computed positions, which fuse like any other map.
 #pragma once
 
+#include <algorithm>
 #include <dyn/backend/program.hpp>
-#include <dyn/ops/shape/pad.hpp>
 
-namespace dyn::detail::gpu {
+namespace dyn::detail {
 
-/// Whether a composite becomes an indexed load. A roll of all the elements in row-major order does not.
-inline bool is_indexed_composite(const op_info& op, attribute_values attributes) {
-  return !attributes.empty() &&
-         (op.name == op::pad::name || (op.name == op::roll::name && attributes[1] >= 0));
-}
-
-/// Rewrites one external instruction, if it is such an op.
 class indexed_load {
   using role = instruction::role;
 
  public:
-  indexed_load(program& code, id at)
-      : code_(code),
-        at_(at),
-        own_(code.code[at]),
-        operands_(code.operands_of(own_)),
-        attributes_(code.attributes_of(own_)),
-        repeated_{own_.domain, extents(own_.domain.size(), 0), 0} {}
+  /// A roll of all the elements in row-major order is not one, and nor is a user's op of the same name.
+  static bool is_one(const op_info& op, std::size_t operand_count, attribute_values attributes) {
+    if (op.may_throw) return false;
+    if (op.kind == op_kind::composite)
+      return !attributes.empty() && (op.name == "pad" || (op.name == "roll" && attributes[1] >= 0));
+    return op.kind == op_kind::external &&
+           (has_index_for_each(op, operand_count) || op.name == "index_select" || op.name == "embedding");
+  }
 
-  void lower() {
-    const std::string_view name = own_.op->name;
-    if (own_.op->may_throw) return;  // a user's op of the same name
-    // The values of a sort are a gather under the sort's name.
-    const bool is_gather = name == "gather" || ((name == "sort" || name == "topk") && operands_.size() == 2);
-    if (is_gather || name == "index_select")
-      gather(is_gather);
-    else if (name == "embedding")
+  /// `own` has the op, the type and the sizes.
+  indexed_load(program& code, const instruction& own, span<const reading> operands,
+               attribute_values attributes)
+      : code_(code),
+        own_(own),
+        operands_(operands),
+        attributes_(attributes),
+        repeated_{own.domain, extents(own.domain.size(), 0), 0} {}
+
+  [[gnu::cold]] reading add() && {
+    const op_info& op = *std::exchange(own_.op, nullptr);
+    own_.home = op.kind == op_kind::composite ? dense(own_.domain, memory_order(source()))
+                                              : op.external_layout(own_.domain, &source());
+    if (op.name == "embedding")
       embedding();
-    else if (name == op::roll::name)
+    else if (op.name == "roll")
       roll();
-    else if (name == op::pad::name)
+    else if (op.name == "pad")
       pad();
     else
-      return;
-    own_.what = role::map;
-    own_.op = nullptr;
-    own_.first_operand = static_cast<id>(code_.operands.size());
-    own_.operand_count = static_cast<id>(reads_.size());
-    code_.operands.append(reads_);
-    code_.code[at_] = own_;
+      gather(has_index_for_each(op, operands_.size()));
+    return code_.whole(code_.add(own_, reads_));
   }
 
  private:
+  /// The values of a sort are a gather under the sort's name.
+  static bool has_index_for_each(const op_info& op, std::size_t operand_count) {
+    return op.name == "gather" || ((op.name == "sort" || op.name == "topk") && operand_count == 2);
+  }
+
   const layout& source() const { return operands_[0].view; }
   reading leaf(const instruction& i) { return {code_.add(i, {}), repeated_}; }
   reading number(sym_int value) {
@@ -61,7 +61,7 @@ class indexed_load {
   }
 
   /// Starts the operands. The source has its own strides, in the same dimensions as the result.
-  void start(edge_rule edges) {
+  [[gnu::cold]] void start(edge_rule edges) {
     own_.edges = edges;
     reading from = spread(0);
     for (std::size_t d = 0; d < std::min(source().rank(), repeated_.rank()); ++d)
@@ -71,7 +71,7 @@ class indexed_load {
   }
 
   /// Takes the place along the source's dimension `dim` from `position`.
-  void index(std::size_t dim, const reading& position, sym_int size) {
+  [[gnu::cold]] void index(std::size_t dim, const reading& position, sym_int size) {
     reads_.push_back(position);
     reads_.push_back(number(size));
     reads_.push_back(number(dim < source().rank() ? source().strides[dim] : 0));
@@ -86,19 +86,19 @@ class indexed_load {
     return position;
   }
 
-  void gather(bool has_index_for_each) {
+  [[gnu::cold]] void gather(bool is_index_for_each) {
     const auto dim = static_cast<std::size_t>(attributes_[1]);
     const layout& given = operands_[1].view;
     reading position = spread(1);
     for (std::size_t d = 0; d < repeated_.rank() && given.rank() != 0; ++d) {
-      if (has_index_for_each || d == dim)
-        position.view.strides[d] = given.strides[has_index_for_each ? d : 0];
+      if (is_index_for_each || d == dim) position.view.strides[d] = given.strides[is_index_for_each ? d : 0];
     }
+    if (same(position.view, given)) position.chain = operands_[1].chain;  // so its view can still be moved
     start(edge_rule::fill);
     index(dim, position, dim < source().rank() ? source().sizes[dim] : 1);
   }
 
-  void embedding() {
+  [[gnu::cold]] void embedding() {
     const std::size_t last = repeated_.rank() - 1;
     reading position = spread(1);
     for (std::size_t d = 0; d < last; ++d) position.view.strides[d] = operands_[1].view.strides[d];
@@ -108,7 +108,7 @@ class indexed_load {
     reads_[0].view.strides[last] = source().strides[1];
   }
 
-  void roll() {
+  [[gnu::cold]] void roll() {
     start(edge_rule::wrap);
     for (std::size_t dim = 0; dim < source().rank(); ++dim) {
       sym_int shift = 0;
@@ -123,7 +123,7 @@ class indexed_load {
     }
   }
 
-  void pad() {
+  [[gnu::cold]] void pad() {
     constexpr edge_rule by_mode[] = {edge_rule::fill, edge_rule::reflect, edge_rule::clamp, edge_rule::wrap};
     start(by_mode[attributes_[0].value()]);
     reads_[1] = spread(1);
@@ -140,12 +140,11 @@ class indexed_load {
   }
 
   program& code_;
-  id at_;
   instruction own_;
-  list<reading> operands_;
-  list<sym_int> attributes_;
+  span<const reading> operands_;
+  attribute_values attributes_;
   layout repeated_;  // the result's sizes, with no strides
   list<reading> reads_;
 };
 
-}  // namespace dyn::detail::gpu
+}  // namespace dyn::detail

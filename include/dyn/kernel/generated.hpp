@@ -1,0 +1,62 @@
+// What a loop asks of a code generator: one kernel that does the work of several passes over a tile.
+#pragma once
+
+#include <dyn/core/dtype.hpp>
+#include <dyn/kernel/loop_kernel.hpp>
+
+namespace dyn::detail {
+
+/// What a generated kernel computes for each element of a block of rows. It has no sizes, strides or scalars,
+/// so one kernel serves all of them.
+struct kernel_recipe {
+  /// How the elements of an operand lie along a row.
+  enum class access : std::uint8_t {
+    fixed,       // one element serves the whole block
+    per_row,     // one element serves each row
+    contiguous,  // they follow one another
+    strided,     // they lie any distance apart
+    // Three operands in a row, of 4 or 8 bytes, whose elements alternate as the coordinates of points do.
+    first_of_three,
+    second_of_three,
+    third_of_three,
+  };
+  struct operand {
+    dtype type;
+    access how;
+  };
+  /// A pointwise kernel on its arguments, or else a reduction that folds its arguments in order.
+  struct call {
+    const loop_kernel* kernel;
+    const reducer* fold;
+    std::size_t argument_count;
+  };
+  /// A value is the number of a call, or this flag with the number of an input.
+  static constexpr id input_flag = id{1} << 31;
+
+  list<operand> operands;  // the results, and then the inputs
+  list<call> calls;
+  list<id> arguments;  // the values that each call takes, one call after another
+  list<id> results;    // the value of each result
+};
+
+struct generated_kernel {
+  /// Runs on `rows` rows of `count` elements, at least one of each. An operand's `stride` is the distance
+  /// between its rows, and `element_strides` has the distance between its elements. A result may replace an
+  /// input that lies exactly where it does.
+  void (*run)(const kernel_operand* operands, const std::int64_t* element_strides, std::size_t count,
+              std::size_t rows, std::byte* frame) = nullptr;
+  std::size_t frame_bytes = 0;  // of scratch memory, aligned as a packet
+};
+
+/// Many threads may use one generator at once. Its kernels last as long as it does.
+class kernel_generator {
+ public:
+  virtual ~kernel_generator() = default;
+  /// Whether a recipe may call this kernel. A kernel is refused if it runs faster as it was instantiated.
+  virtual bool accepts(const loop_kernel& kernel, span<const dtype> operands) = 0;
+  /// Generates the kernel unless it has done so before. `run` is null if the system refuses the memory.
+  /// `nodes` are the values of the graph that the loop computes, and name the kernel for a profiler.
+  virtual generated_kernel kernel_for(const kernel_recipe& recipe, span<const id> nodes) = 0;
+};
+
+}  // namespace dyn::detail

@@ -1,0 +1,109 @@
+// Orders the ops of a loop into segments, each of which is one pass over a tile.
+//
+// The ops that a generator accepts share a segment with their readers, so that their results stay in
+// registers. Any other op is a segment by itself.
+#pragma once
+
+#include <algorithm>
+#include <dyn/kernel/tiler.hpp>
+
+namespace dyn::detail {
+
+class segmenter {
+  using member = code_generation::member;
+  /// Ops are reordered only within a window of this weight. That bounds the code and the operands of a
+  /// generated kernel, and the tile buffers that are in use at once.
+  static constexpr std::size_t window_weight = 1400;
+
+ public:
+  segmenter(const loop_body& body, const tiler& tiles, code_generation& code)
+      : body_(body), tiles_(tiles), members_(code.members), positions_(code.positions) {}
+
+  /// Returns the number of segments.
+  [[gnu::cold]] std::size_t run() {
+    members_.clear();
+    id first = 0;
+    std::size_t weight = 0;
+    for (id index = 0; index < body_.ops.size(); ++index) {
+      const loop_body::op& op = body_.ops[index];
+      const dim_set axes = tiles_.translate(op.axes);
+      const std::size_t own = (op.operand_count + 1 + (op.kernel != nullptr ? op.kernel->cost : 0)) *
+                              static_cast<std::size_t>(tiles_.copies(axes));
+      members_.push_back({.op = index,
+                          .axes = axes & ~tiles_.unrolled(),
+                          .is_generated = own <= window_weight && can_generate(op)});
+      if ((weight += own) > window_weight) {
+        order_window(std::exchange(first, index), index);
+        weight = own;
+      }
+    }
+    order_window(first, static_cast<id>(members_.size()));
+    return number_segments();
+  }
+
+ private:
+  bool can_generate(const loop_body::op& op) const {
+    if (op.kernel != nullptr) return op.is_accepted;
+    if (op.fold != nullptr) return tiles_.folds_in_order(op);
+    // A shifted load is read in place, in pieces of long rows that run along its source's.
+    if (op.is_indexed())
+      return body_.is_shifted(op) && tiles_.has_long_rows() && has(tiles_.translate(op.axes), 0);
+    // A copy from memory has faster loops of its own.
+    return !body_.operands_of(op)[0].is_stream;
+  }
+
+  /// Gives each op of the window a depth, as small as its readers allow, and runs the deepest first.
+  /// Generated ops have the odd depths, so two of them are apart only if another kind of op lies between.
+  [[gnu::cold]] void order_window(id first, id last) {
+    id deepest_store = 0;
+    for (id index = last; index-- > first;) {
+      member& own = members_[index];
+      const loop_body::op& op = body_.ops[index];
+      // A later op's result may replace an array that this op reads.
+      for (const loop_body::operand& in : body_.operands_of(op))
+        own.depth =
+            in.is_stream && tiles_.fills_loop(in.index) ? std::max(own.depth, deepest_store) : own.depth;
+      own.depth += own.depth % 2 != (own.is_generated ? 1 : 0) ? 1 : 0;
+      if (op.store != none && op.kernel != nullptr && tiles_.spans_loop(op))
+        deepest_store = std::max(deepest_store, own.depth);
+      for (const loop_body::operand& in : body_.operands_of(op)) {
+        if (!in.is_stream && in.index >= first)
+          members_[in.index].depth = std::max(members_[in.index].depth, own.depth);
+      }
+    }
+    // An op has all the axes of its operands, so at one depth the smaller sets of axes come first.
+    const auto precedes = [](const member& a, const member& b) {
+      return a.depth != b.depth ? a.depth > b.depth : a.is_generated && a.axes < b.axes;
+    };
+    for (id index = first; index < last; ++index) {
+      for (id at = index; at > first && precedes(members_[at], members_[at - 1]); --at)
+        std::swap(members_[at], members_[at - 1]);
+    }
+    for (id at = first + 1; at < last; ++at)
+      members_[at].continues = members_[at].is_generated && !precedes(members_[at - 1], members_[at]);
+  }
+
+  /// Notes where each op has gone, and which results a later segment reads.
+  [[gnu::cold]] std::size_t number_segments() {
+    std::size_t count = 0;
+    positions_.assign(members_.size(), none);
+    for (id at = 0, start = 0; at < members_.size(); ++at) {
+      if (!members_[at].continues) {
+        start = at;
+        ++count;
+      }
+      positions_[members_[at].op] = at;
+      for (const loop_body::operand& in : body_.operands_of(body_.ops[members_[at].op])) {
+        if (!in.is_stream && positions_[in.index] < start) members_[positions_[in.index]].escapes = true;
+      }
+    }
+    return count;
+  }
+
+  const loop_body& body_;
+  const tiler& tiles_;
+  list<member>& members_;
+  list<id>& positions_;
+};
+
+}  // namespace dyn::detail

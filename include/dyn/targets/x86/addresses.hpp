@@ -1,0 +1,162 @@
+// Encodes the loads and stores of a generated kernel, and keeps the address of each operand's current row.
+#pragma once
+
+#include <dyn/kernel/generated.hpp>
+#include <dyn/targets/x86/encoding.hpp>
+
+namespace dyn::detail::x86 {
+
+/// The general registers. The arguments of `generated_kernel::run` arrive in rdi, rsi, rdx, rcx and r8, as
+/// the System V convention says.
+namespace gpr {
+inline constexpr Xbyak::Reg64 operands(Xbyak::Operand::RDI), element_strides(Xbyak::Operand::RSI),
+    frame(Xbyak::Operand::R8);
+/// The elements of the row that are done, and those that are not.
+inline constexpr Xbyak::Reg64 done(Xbyak::Operand::RCX), left(Xbyak::Operand::R9);
+inline constexpr Xbyak::Reg64 address(Xbyak::Operand::RAX), stride(Xbyak::Operand::RDX);
+/// For the rows of the first operands. All but the first two must be restored for the caller.
+inline constexpr int for_rows[] = {Xbyak::Operand::R10, Xbyak::Operand::R11, Xbyak::Operand::RBX,
+                                   Xbyak::Operand::R12, Xbyak::Operand::R13, Xbyak::Operand::R14,
+                                   Xbyak::Operand::R15};
+}  // namespace gpr
+
+class operand_addresses {
+  using access = kernel_recipe::access;
+  static constexpr std::size_t free_registers = 2;
+
+ public:
+  /// The rows that have no register lie in the frame, from the byte `first` on.
+  [[gnu::cold]] operand_addresses(span<const kernel_recipe::operand> operands, assembler& out,
+                                  std::size_t first)
+      : operands_(operands), out_(out), frame_bytes_(first) {
+    for (const kernel_recipe::operand& operand : operands) {
+      const bool has_register = operand.how >= access::contiguous && registers_ < std::size(gpr::for_rows);
+      rows_.push_back({has_register ? gpr::for_rows[registers_++] : 0, has_register ? 0 : frame_bytes_});
+      if (!has_register && operand.how != access::fixed) frame_bytes_ += sizeof(void*);
+    }
+  }
+
+  std::size_t frame_bytes() const { return frame_bytes_; }
+
+  [[gnu::cold]] void begin_call() {
+    for (std::size_t k = free_registers; k < registers_; ++k) out_.push(Xbyak::Reg64(gpr::for_rows[k]));
+    for (std::size_t k = 0; k < operands_.size(); ++k) {
+      if (operands_[k].how == access::fixed) continue;
+      out_.mov(has_register(k) ? Xbyak::Reg64(rows_[k].number) : gpr::address, first_row(k));
+      if (!has_register(k)) out_.mov(saved_row(k), gpr::address);
+    }
+  }
+
+  [[gnu::cold]] void next_row() {
+    for (std::size_t k = 0; k < operands_.size(); ++k) {
+      if (operands_[k].how == access::fixed) continue;
+      out_.mov(gpr::address, out_.qword[gpr::operands + k * sizeof(kernel_operand) + sizeof(void*)]);
+      if (has_register(k))
+        out_.add(Xbyak::Reg64(rows_[k].number), gpr::address);
+      else
+        out_.add(saved_row(k), gpr::address);
+    }
+  }
+
+  [[gnu::cold]] void end_call() {
+    for (std::size_t k = registers_; k-- > free_registers;) out_.pop(Xbyak::Reg64(gpr::for_rows[k]));
+  }
+
+  /// Must be called at each label, and wherever other code changes `gpr::address`.
+  void forget() { addressed_ = none; }
+
+  /// Encodes a load into the register `number`, or a store from it.
+  [[gnu::cold]] void encode(const machine_op& op, int number, int mask, bool is_ragged) {
+    const auto k = static_cast<id>(op.bits);
+    const auto size = static_cast<int>(element_size(operands_[k].type));
+    if (op.code == mnemonic::load_lanes || op.code == mnemonic::store_lanes)
+      return encode_lanes(op, Xbyak::Xmm(number), is_ragged);
+    const Xbyak::Xmm whole = vector_register(number);
+    if (op.code == mnemonic::load_repeated) {
+      const Xbyak::Address from = out_.ptr[row(k)];
+      return size == 1   ? out_.vpbroadcastb(whole, from)
+             : size == 2 ? out_.vpbroadcastw(whole, from)
+             : size == 4 ? out_.vpbroadcastd(whole, from)
+                         : out_.vpbroadcastq(whole, from);
+    }
+    const bool has_points = operands_[k].how == access::first_of_three;
+    if (has_points) out_.lea(gpr::stride, out_.ptr[gpr::done + gpr::done * 2]);
+    const Xbyak::Address at =
+        out_.ptr[row(k) + (has_points ? gpr::stride : gpr::done) * size + std::size_t{op.first_lane} * size];
+    if (op.code == mnemonic::load_masked) return out_.vmaskmovps(whole, vector_register(mask), at);
+    if (op.code == mnemonic::store_masked) return out_.vmaskmovps(at, vector_register(mask), whole);
+    move(op.is_store(), vector_register(number, op.lanes * size < 32), at, op.lanes * size);
+  }
+
+ private:
+  /// A general register, or else an offset in the frame.
+  struct row_home {
+    int number;
+    std::size_t offset;
+  };
+
+  bool has_register(std::size_t k) const { return rows_[k].offset == 0; }
+  Xbyak::Address first_row(std::size_t k) const {
+    return out_.qword[gpr::operands + k * sizeof(kernel_operand)];
+  }
+  Xbyak::Address saved_row(std::size_t k) const { return out_.qword[gpr::frame + rows_[k].offset]; }
+
+  /// A register that has the address of the operand's row.
+  [[gnu::cold]] Xbyak::Reg64 row(id k) {
+    if (has_register(k)) return Xbyak::Reg64(rows_[k].number);
+    if (std::exchange(addressed_, k) != k)
+      out_.mov(gpr::address, operands_[k].how == access::fixed ? first_row(k) : saved_row(k));
+    return gpr::address;
+  }
+
+  /// Moves the first 4, 8, 16 or 32 bytes of a register.
+  [[gnu::cold]] void move(bool stores, const Xbyak::Xmm& x, const Xbyak::Address& at, int bytes) {
+    if (stores) return bytes == 4 ? out_.vmovd(at, x) : bytes == 8 ? out_.vmovq(at, x) : out_.vmovups(at, x);
+    bytes == 4 ? out_.vmovd(x, at) : bytes == 8 ? out_.vmovq(x, at) : out_.vmovups(x, at);
+  }
+
+  [[gnu::cold]] void move_lane(bool stores, const Xbyak::Xmm& x, const Xbyak::Address& at, int size,
+                               std::uint8_t lane) {
+    if (lane == 0 && size >= 4) return move(stores, x, at, size);
+    if (size == 8) return stores ? out_.vmovhps(at, x) : out_.vmovhps(x, x, at);
+    if (size == 4) return stores ? out_.vpextrd(at, x, lane) : out_.vpinsrd(x, x, at, lane);
+    if (size == 2) return stores ? out_.vpextrw(at, x, lane) : out_.vpinsrw(x, x, at, lane);
+    stores ? out_.vpextrb(at, x, lane) : out_.vpinsrb(x, x, at, lane);
+  }
+
+  /// In a ragged turn it stops at the end of the row, and the lanes of a load that lie past it are zero.
+  [[gnu::cold]] void encode_lanes(const machine_op& op, const Xbyak::Xmm& x, bool is_ragged) {
+    const auto k = static_cast<id>(op.bits);
+    const auto size = static_cast<int>(element_size(operands_[k].type));
+    if (operands_[k].how == access::fixed) return move_lane(true, x, out_.ptr[row(k)], size, 0);
+    forget();
+    out_.mov(gpr::stride, out_.qword[gpr::element_strides + k * sizeof(std::int64_t)]);
+    out_.lea(gpr::address, out_.ptr[gpr::done + op.first_lane]);
+    out_.imul(gpr::address, gpr::stride);
+    if (has_register(k))
+      out_.add(gpr::address, Xbyak::Reg64(rows_[k].number));
+    else
+      out_.add(gpr::address, saved_row(k));
+    if (!op.is_store() && (is_ragged || size < 4)) out_.vpxor(x, x, x);
+    Xbyak::Label end;
+    for (std::uint8_t lane = 0; lane < op.lanes; ++lane) {
+      if (is_ragged && op.first_lane + lane != 0) {
+        out_.cmp(gpr::left, op.first_lane + lane);
+        out_.jbe(end, assembler::T_SHORT);
+      }
+      if (lane != 0 && lane % 2 == 0) out_.lea(gpr::address, out_.ptr[gpr::address + gpr::stride * 2]);
+      move_lane(op.is_store(), x,
+                lane % 2 == 0 ? out_.ptr[gpr::address] : out_.ptr[gpr::address + gpr::stride], size, lane);
+    }
+    if (is_ragged) out_.L(end);
+  }
+
+  span<const kernel_recipe::operand> operands_;
+  assembler& out_;
+  std::size_t frame_bytes_;
+  list<row_home> rows_;
+  std::size_t registers_ = 0;  // of `gpr::for_rows`, in use
+  id addressed_ = none;        // the operand whose row is in `gpr::address`
+};
+
+}  // namespace dyn::detail::x86

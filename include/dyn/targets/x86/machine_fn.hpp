@@ -1,0 +1,182 @@
+// A kernel as AVX2 instructions on values in SSA form, before they are given registers.
+#pragma once
+
+#include <algorithm>
+#include <dyn/core/containers.hpp>
+
+namespace dyn::detail::x86 {
+
+/// Where one name serves 32-bit and 64-bit lanes, `machine_op::is_64_bit` chooses.
+enum class mnemonic : std::uint8_t {
+  // These lie in memory beside the code.
+  constant,      // `bits`, repeated
+  lane_numbers,  // the eight bytes of `bits`, each as a 32-bit integer
+  // These touch `lanes` elements of an operand, from `first_lane` on. Narrow elements lie packed together.
+  load_repeated,
+  load,
+  load_masked,  // its operand is the mask
+  load_lanes,   // one element at a time
+  store,
+  store_masked,  // its second operand is the mask
+  store_lanes,
+  elements_left,  // in the row, in each 32-bit lane
+  // One operand.
+  square_root,
+  floor,
+  high_half,
+  int_to_float,
+  float_to_int,
+  int_to_double,
+  double_to_int,
+  float_to_double,
+  double_to_float,
+  half_to_float,
+  float_to_half,
+  byte_to_int,
+  word_to_int,
+  sign_extend,
+  zero_extend,
+  // Two operands that may swap.
+  add,
+  multiply,
+  equal,
+  not_equal,
+  add_int,
+  multiply_int,  // of 64-bit lanes, the full product of their low halves
+  equal_int,
+  max_int,
+  min_int,
+  bit_and,
+  bit_or,
+  bit_xor,
+  // Two operands in order.
+  subtract,
+  divide,
+  max,
+  min,
+  less,
+  less_equal,
+  subtract_int,
+  greater_int,
+  and_not,  // ~a & b
+  shift_left,
+  shift_right,
+  shift_right_signed,
+  permute,     // the 32-bit lanes of `b` that `a` names
+  merge,       // `b` in the 32-bit lanes that `bits` has a bit for, and `a` in the others
+  join,        // the low halves of two registers
+  low_words,   // the low 32 bits of each 64-bit lane of two half registers
+  pack_words,  // 32-bit lanes to 16 bits
+  pack_bytes,  // 16-bit lanes to 8 bits
+  // Three operands.
+  fma,
+  negated_fma,  // c - a * b
+  blend,        // c ? b : a
+  // A guarded region is `branch`, the usual ops, `begin_rare`, the rare ops, and `end_rare`.
+  branch,  // to the rare ops, unless the sign bits of its operand's 32-bit lanes are `bits`
+  result,  // of the usual ops: a copy of its operand
+  begin_rare,
+  assign,  // of the rare ops: its operand takes the place of the `result` that `bits` names
+  end_rare,
+};
+
+/// How often an op runs.
+enum class level : std::uint8_t { never, each_call, each_row, each_vector };
+
+struct machine_op {
+  mnemonic code;
+  bool is_64_bit = false;
+  bool is_half = false;  // it works on half a register, and clears the rest
+  std::uint8_t first_lane = 0, lanes = 0;
+  level runs = level::never;
+  id operands[3] = {none, none, none};
+  std::uint64_t bits = 0;  // for a load or a store, the number of its operand
+
+  bool is_store() const { return code >= mnemonic::store && code <= mnemonic::store_lanes; }
+  bool has_value() const { return !is_store() && (code < mnemonic::branch || code == mnemonic::result); }
+};
+
+/// The body of a loop along a row.
+struct machine_body {
+  std::size_t lanes;  // the elements of one turn
+  bool is_ragged;     // it runs once, on the fewer elements that end the row
+  list<id> ops;
+};
+
+struct machine_fn {
+  list<machine_op> ops;  // a value is named by the position of its op
+  list<id> each_call, each_row;
+  object_list<machine_body> bodies;  // from the widest
+};
+
+/// Appends ops to a function. It shares equal ops, and hoists each as far as its operands allow.
+class machine_builder {
+ public:
+  explicit machine_builder(machine_fn& fn) : fn_(fn), is_open_(1, 1) {}
+
+  const machine_op& operator[](id value) const { return fn_.ops[value]; }
+
+  /// The ops of a scope stay in it, and nothing after it shares them.
+  id open_scope() { return std::exchange(scope_, is_open_.push_back(1)); }
+  void close_scope(id outer) { is_open_[std::exchange(scope_, outer)] = 0; }
+  /// Within a guarded region nothing is hoisted.
+  void change_guards(int change) { guards_ += change; }
+
+  [[gnu::cold, gnu::noinline]] id add(machine_op op) {
+    const bool is_constant = op.code <= mnemonic::lane_numbers;
+    std::uint64_t hash = mix(static_cast<std::uint64_t>(op.code) << 8 | op.first_lane, op.bits);
+    for (const id operand : op.operands) {
+      if (operand == none) break;
+      op.runs = std::max({op.runs, fn_.ops[operand].runs, level::each_call});
+      hash = mix(hash, operand);
+    }
+    if (!is_constant && (guards_ != 0 || !op.has_value())) op.runs = level::each_vector;
+    const bool is_shared = op.has_value() && op.code != mnemonic::result;
+    const auto equals = [&](id known) {
+      const machine_op& other = fn_.ops[known];
+      return is_open_[scopes_[known]] != 0 && other.code == op.code && other.is_64_bit == op.is_64_bit &&
+             other.is_half == op.is_half && other.first_lane == op.first_lane && other.bits == op.bits &&
+             std::equal(op.operands, op.operands + 3, other.operands);
+    };
+    if (const id known = is_shared ? known_.find(hash, equals) : none; known != none) return known;
+    const id added = fn_.ops.push_back(op);
+    scopes_.push_back(op.runs == level::each_vector ? scope_ : 0);
+    if (is_shared) known_.insert(hash, added);
+    if (!is_constant) {
+      (op.runs == level::each_call  ? fn_.each_call
+       : op.runs == level::each_row ? fn_.each_row
+                                    : fn_.bodies.back().ops)
+          .push_back(added);
+    }
+    return added;
+  }
+
+ private:
+  machine_fn& fn_;
+  hash_index known_;
+  list<id> scopes_;             // of each op
+  list<std::uint8_t> is_open_;  // for each scope
+  id scope_ = 0;
+  int guards_ = 0;
+};
+
+/// Drops the ops whose values nothing needs.
+[[gnu::cold]] inline void drop_dead_ops(machine_fn& fn) {
+  list<std::uint8_t> is_live(fn.ops.size(), 0);
+  for (std::size_t at = fn.ops.size(); at-- > 0;) {
+    const machine_op& op = fn.ops[at];
+    if (op.has_value() && op.code != mnemonic::result && is_live[at] == 0) continue;
+    is_live[at] = 1;
+    for (const id operand : op.operands) {
+      if (operand != none) is_live[operand] = 1;
+    }
+  }
+  const auto keep_live = [&](list<id>& ops) {
+    ops.extend_to(std::remove_if(ops.begin(), ops.end(), [&](id op) { return is_live[op] == 0; }));
+  };
+  keep_live(fn.each_call);
+  keep_live(fn.each_row);
+  for (machine_body& body : fn.bodies) keep_live(body.ops);
+}
+
+}  // namespace dyn::detail::x86

@@ -1,0 +1,221 @@
+// Gives the values of a machine function their vector registers, while its ops are encoded in order.
+//
+// When none is free, the value whose next use is furthest away goes to memory (Belady's rule). A value that
+// is still needed is always in a register, or in its home in memory, or in both.
+#pragma once
+
+#include <array>
+#include <dyn/targets/x86/encoding.hpp>
+
+namespace dyn::detail::x86 {
+
+class register_allocator {
+ public:
+  static constexpr int count = 16, no_register = -1;
+  static constexpr std::size_t vector_bytes = 32;
+
+  struct content {
+    id value = none;
+    bool is_saved = false;  // its home has it too
+  };
+  using state = std::array<content, count>;
+
+  /// Writes the constants, which come before the code. The slots for spilled values lie in the frame, from
+  /// `first_slot` on.
+  [[gnu::cold]] register_allocator(const machine_fn& fn, assembler& out, Xbyak::Reg64 frame,
+                                   std::size_t first_slot)
+      : fn_(fn), out_(out), frame_(frame), frame_bytes_(first_slot), values_(fn.ops.size(), {}) {
+    for (const list<id>* ops : {&fn.each_call, &fn.each_row}) note_uses(*ops);
+    for (const machine_body& body : fn.bodies) note_uses(body.ops);
+  }
+
+  std::size_t frame_bytes() const { return frame_bytes_; }
+
+  /// Starts a list of ops, with no value in a register.
+  [[gnu::cold]] void begin(span<const id> ops) {
+    registers_ = {};
+    later_uses_.assign(3 * ops.size(), none);
+    for (auto at = static_cast<id>(ops.size()); at-- > 0;) {
+      const id* const operands = fn_.ops[ops[at]].operands;
+      for (std::size_t k = 0; k < 3 && operands[k] != none; ++k)
+        later_uses_[3 * std::size_t{at} + k] = values_[operands[k]].next_use;
+      for (std::size_t k = 0; k < 3 && operands[k] != none; ++k) values_[operands[k]].next_use = at;
+    }
+  }
+
+  /// Starts op number `at` of that list.
+  [[gnu::cold]] void advance(id at, const machine_op& op) {
+    now_ = at;
+    in_use_ = 0;
+    for (std::size_t k = 0; k < 3 && op.operands[k] != none; ++k) {
+      values_[op.operands[k]].next_use = later_uses_[3 * std::size_t{at} + k];
+      if (const int held = register_of(op.operands[k]); held != no_register) in_use_ |= 1U << held;
+    }
+  }
+
+  /// Ends an op, which has computed `value` unless that is `none`.
+  [[gnu::cold]] void finish(const machine_op& op, id value) {
+    if (value != none && values_[value].outlives_its_list) save(register_of(value));
+    for (const id operand : op.operands) {
+      if (operand == none || !is_last_use(operand) || values_[operand].outlives_its_list) continue;
+      if (values_[operand].home != none) free_slots_.push_back(std::exchange(values_[operand].home, none));
+    }
+  }
+
+  [[gnu::cold]] int register_of(id value) const {
+    for (int each = 0; each < count; ++each) {
+      if (registers_[each].value == value) return each;
+    }
+    return no_register;
+  }
+  bool is_last_use(id value) const { return values_[value].next_use == none; }
+
+  /// The register of an operand, into which it is loaded if need be.
+  [[gnu::cold, gnu::noinline]] int use(id value) {
+    int held = register_of(value);
+    if (held == no_register) load(held = take(), value);
+    return held;
+  }
+
+  /// The register of an operand, or none if it is better read from its home.
+  [[gnu::cold]] int use_unless_rare(id value) {
+    constexpr id soon = 4;  // ops: the next vector of a turn
+    const bool is_worth_loading = !is_last_use(value) && values_[value].next_use - now_ <= soon;
+    return is_worth_loading && cheapest().cost == 0 ? use(value) : register_of(value);
+  }
+
+  /// A register for the op's value. With `reads_first`, the op reads its operands before it writes.
+  [[gnu::cold, gnu::noinline]] int define(id value, bool reads_first = true) {
+    for (int each = 0; each < count && reads_first; ++each) {
+      if (!is_live(registers_[each])) in_use_ &= ~(1U << each);
+    }
+    return replace(take(), value);
+  }
+  /// The value takes a register whose content is no longer needed.
+  int replace(int held, id value) {
+    registers_[held] = {value, false};
+    return held;
+  }
+
+  /// Gives a new register the operand `from`, as `value`.
+  [[gnu::cold]] int copy(id from, id value, bool reads_first = true) {
+    const int source = register_of(from);
+    if (source != no_register && is_last_use(from) && reads_first) return replace(source, value);
+    const int target = define(value, reads_first);
+    if (source != no_register)
+      out_.vmovaps(vector_register(target), vector_register(source));
+    else
+      out_.vmovaps(vector_register(target), home(from));
+    return target;
+  }
+
+  [[gnu::cold, gnu::noinline]] Xbyak::Address home(id value) const {
+    const id offset = values_[value].home;
+    if (fn_.ops[value].runs != level::never) return out_.ptr[frame_ + offset];
+    return out_.ptr[out_.rip + static_cast<const void*>(out_.getCode() + offset)];
+  }
+
+  const state& current() const { return registers_; }
+  void restore(const state& earlier) { registers_ = earlier; }
+
+  /// Moves the values to where another branch has left them.
+  [[gnu::cold]] void conform(const state& wanted) {
+    for (int each = 0; each < count; ++each) {
+      const int held = is_live(wanted[each]) ? register_of(wanted[each].value) : no_register;
+      if (held == no_register || is_live(registers_[each])) continue;
+      out_.vmovaps(vector_register(each), vector_register(held));
+      registers_[each] = std::exchange(registers_[held], {});
+    }
+    for (int each = 0; each < count; ++each) {
+      const bool stays = registers_[each].value == wanted[each].value;
+      if (is_live(registers_[each]) && (!stays || wanted[each].is_saved)) save(each);
+      if (!stays) registers_[each] = {};
+    }
+    for (int each = 0; each < count; ++each) {
+      if (is_live(wanted[each]) && registers_[each].value == none) load(each, wanted[each].value);
+    }
+    registers_ = wanted;
+  }
+
+ private:
+  struct value_facts {
+    id next_use = none;
+    id home = none;  // the offset of a constant in the code, or of a slot in the frame
+    bool outlives_its_list = false;
+  };
+  struct choice {
+    int number;
+    double cost;
+  };
+
+  [[gnu::cold]] void note_uses(span<const id> ops) {
+    for (const id reader : ops) {
+      for (const id operand : fn_.ops[reader].operands) {
+        if (operand == none || fn_.ops[operand].runs == fn_.ops[reader].runs) continue;
+        if (!std::exchange(values_[operand].outlives_its_list, true) && fn_.ops[operand].runs == level::never)
+          write_constant(operand);
+      }
+    }
+  }
+
+  [[gnu::cold]] void write_constant(id value) {
+    const machine_op& op = fn_.ops[value];
+    values_[value].home = static_cast<id>(out_.getSize());
+    for (std::uint32_t word = 0; word < vector_bytes / 4; ++word) {
+      out_.dd(static_cast<std::uint32_t>(op.code == mnemonic::constant ? op.bits >> (word % 2 * 32)
+                                                                       : op.bits >> (word * 8) & 0xff));
+    }
+  }
+
+  bool is_live(content held) const { return held.value != none && !is_last_use(held.value); }
+
+  /// The register that costs least to empty. Saving a value costs more than loading it again.
+  [[gnu::cold]] choice cheapest() const {
+    choice best{no_register, 1e9};
+    for (int each = 0; each < count && best.cost != 0; ++each) {
+      const content held = registers_[each];
+      if ((in_use_ >> each & 1) != 0) continue;
+      const double cost =
+          !is_live(held) ? 0 : (held.is_saved ? 1.0 : 4.0) / (values_[held.value].next_use - now_ + 1);
+      if (cost < best.cost) best = {each, cost};
+    }
+    return best;
+  }
+
+  [[gnu::cold]] int take() {
+    const int chosen = cheapest().number;
+    if (is_live(registers_[chosen])) save(chosen);
+    registers_[chosen] = {};
+    in_use_ |= 1U << chosen;
+    return chosen;
+  }
+
+  [[gnu::cold]] void load(int number, id value) {
+    out_.vmovaps(vector_register(number), home(value));
+    registers_[number] = {value, true};
+  }
+
+  [[gnu::cold]] void save(int number) {
+    content& held = registers_[number];
+    if (std::exchange(held.is_saved, true)) return;
+    id& slot = values_[held.value].home;
+    if (slot == none) {
+      slot = free_slots_.empty() ? static_cast<id>(std::exchange(frame_bytes_, frame_bytes_ + vector_bytes))
+                                 : free_slots_.pop_back();
+    }
+    out_.vmovaps(home(held.value), vector_register(number));
+  }
+
+  const machine_fn& fn_;
+  assembler& out_;
+  Xbyak::Reg64 frame_;
+  std::size_t frame_bytes_;
+  list<value_facts> values_;
+  list<id> later_uses_;  // for each operand of each op, the next op that reads its value
+  list<id> free_slots_;
+  state registers_;
+  unsigned in_use_ = 0;  // a bit for each register that the current op reads or writes
+  id now_ = 0;
+};
+
+}  // namespace dyn::detail::x86
