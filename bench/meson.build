@@ -25,6 +25,15 @@ executable(
 sweep = files('sweep/main.cpp', 'sweep/kernels.cpp', 'sweep/planning.cpp')
 executable('sweeper', sweep, link_with: machine, dependencies: dyn_core_dep)
 executable('loading', 'loading.cpp', dependencies: dyn_io_dep)
+# The loops that dyn is timed against are built as their author would build them.
+loops_by_hand = static_library(
+  'loops_by_hand',
+  'by_hand/loops.cpp',
+  cpp_args: '-ffast-math',
+  dependencies: dyn_dep,
+  override_options: ['optimization=3'],
+)
+executable('by_hand_race', 'by_hand/main.cpp', 'by_hand/programs.cpp', link_with: loops_by_hand, dependencies: dyn_core_dep)
 executable('modes', 'modes.cpp', dependencies: dyn_core_dep)
 
 executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)
