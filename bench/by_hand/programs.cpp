@@ -32,8 +32,8 @@ race lattice_boltzmann() {
   static constexpr size side = 512;
   const auto step = [](const floats& all) {
     const floats planes = reshape(all, {9, side, side});
-    std::vector<floats> f;
-    for (int i = 0; i < 9; ++i) f.emplace_back(roll(planes[i], {lattice_y[i], lattice_x[i]}, {0, 1}));
+    std::vector<floats> f(9);
+    for (int i = 0; i < 9; ++i) f[i] = roll(planes[i], {lattice_y[i], lattice_x[i]}, {0, 1});
     const floats density = f[0] + f[1] + f[2] + f[3] + f[4] + f[5] + f[6] + f[7] + f[8];
     const floats u = (f[1] - f[3] + f[5] - f[6] - f[7] + f[8]) / density;
     const floats v = (f[2] - f[4] + f[5] + f[6] - f[7] - f[8]) / density;

@@ -262,7 +262,7 @@ TEST_CASE("a backward pass that cannot run says why, and changes no gradient") {
   CHECK(throws([&] { dyn::grad(spent)(floats{1}); }, {"second time"}));
 }
 
-TEST_CASE("an opaque callable is traced through where its gradient is wanted") {
+TEST_CASE("an opaque callable has the gradient of its ops") {
   const auto twice = dyn::allow_in_graph([](const floats& t) { return t * t; }, "twice");
   check_gradient([&](const floats& t) -> floats { return dyn::sum(twice(t)); }, floats{3}, {6});
 }

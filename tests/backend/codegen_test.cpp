@@ -34,7 +34,7 @@ extern "C" int mprotect(void* address, std::size_t size, int protection) noexcep
 
 namespace {
 
-const bool has_generator = dyn::detail::has_code_generator();
+constexpr bool has_generator = dyn::detail::has_code_generator;
 
 /// Three statements, which are three passes over a tile unless they are generated.
 floats statements(const floats& x, float scale) {
@@ -121,9 +121,9 @@ TEST_CASE("a system that refuses executable memory gets the instantiated kernels
 TEST_CASE("threads that share a function each get its generated kernels") {
   const auto f = dyn::compile(statements, {.dynamic = true});
   std::atomic<int> wrong = 0;
-  std::vector<std::thread> callers;
+  std::thread callers[4];
   for (int k = 0; k < 4; ++k) {
-    callers.emplace_back([&, k] {
+    callers[k] = std::thread([&, k] {
       for (int step = 0; step < 20; ++step) {
         const floats x = scattered({120 + k})[dyn::slice(0, dyn::end, 1 + step % 3)];
         wrong += holds(f(x, 2), statements_by_hand(x, 2)) ? 0 : 1;

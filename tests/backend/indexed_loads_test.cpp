@@ -1,4 +1,6 @@
 // Gathers, `roll` and `pad` as parts of a loop, and the small products and all-pairs values that join one.
+#include <numeric>
+
 #include "support/near.hpp"
 #include "support/passes.hpp"
 
@@ -57,6 +59,16 @@ TEST_CASE("each mode of padding fuses, under any view and in either order of mem
   }
 }
 
+TEST_CASE("one kernel may have hundreds of shifted loads") {
+  const floats x = scattered({1000});
+  const body total = [&] {
+    std::vector<floats> rolled;
+    for (int shift = 1; shift <= 300; ++shift) rolled.emplace_back(roll(x, {shift}, {0}));
+    return std::accumulate(rolled.begin(), rolled.end(), x);
+  };
+  CHECK(agrees(total, {}));
+}
+
 TEST_CASE("a gather at computed positions is part of the loop that computes them") {
   const floats table = counting({50}) * 2;
   const positions cells = dyn::cast<std::int32_t>(counting({40}));
@@ -73,6 +85,8 @@ TEST_CASE("a fused gather reports the first bad position, and the first op that 
   const positions turned = transpose(cells, 0, 1), few{1, 70};
   const auto look_up = [&](const positions& at) { return floats(index_select(table, 0, flatten(at + 0))); };
   CHECK(refuses<dyn::index_error>([&] { return look_up(cells) * 2; }, {"index_select", "index 50 "}));
+  const floats no_rows = counting({0, 2});
+  CHECK(refuses<dyn::index_error>([&] { return reshape(look_up(few) * no_rows, {0}) + 1; }, {"index 70 "}));
   CHECK(refuses<dyn::index_error>([&] { return look_up(turned) * 2; }, {"index 200 "}));
   CHECK(refuses<dyn::index_error>([&] { return look_up(cells)[slice(0, 5)] * 2; }, {"index 50 "}));
   CHECK(refuses<dyn::index_error>(
@@ -84,7 +98,7 @@ TEST_CASE("a fused gather reports the first bad position, and the first op that 
   CHECK(refuses<dyn::index_error>(
       [&] {
         look_up(cells);
-        return table;
+        return table + 1;
       },
       {"index 50 "}));
 }
@@ -107,6 +121,15 @@ TEST_CASE("a fused gather that fails leaves what it was to update, and its targe
   CHECK(holds(total, {7, 13, 19}));
 }
 
+TEST_CASE("a row that is gathered at a computed position is set in place in a large tensor") {
+  floats cache = dyn::zeros<float>({3000, 1000});
+  const floats rows = counting({5, 1000});
+  const auto f = dyn::compile([&](const positions& at) { cache.set({3}, embedding(at + 1, rows)[0]); });
+  for (int call = 0; call < 3; ++call) f(positions{1});
+  CHECK(f.stats().bytes_copied == 0);
+  CHECK(cache[3][7].item() == 2007);
+}
+
 TEST_CASE("products of small matrices fuse with each other") {
   const floats turn{{0, -1, 0}, {1, 0, 0}, {0, 0, 2}}, shift{10, 20, 30};
   const floats points = transpose(counting({40, 3}), 0, 1);
@@ -122,6 +145,8 @@ TEST_CASE("products of small matrices fuse with each other") {
   CHECK(agrees([&] { return matmul(batch, others) + 1; }, {}));
   CHECK(agrees([&] { return matmul(row, transpose(batch, 2, 3)) + 1; }, {}));
   CHECK(agrees([&] { return matmul(batch, row) + 1; }, {}));
+  const floats negative = -dyn::ones<float>({100, 1}), zeros = dyn::zeros<float>({1, 3});
+  CHECK(gives([&] { return 1 / matmul(negative, zeros); }, {100, 3}, numbers(300, inf)));
 }
 
 TEST_CASE("coordinates that are computed from points lie together") {

@@ -91,6 +91,57 @@ TEST_CASE("a catch that is meant for another op does not swallow a late error") 
   CHECK(throws(f, {"division by zero"}));
 }
 
+TEST_CASE("nor does a catch around the reading of another tensor, and no later op takes effect") {
+  floats weight{1};
+  CHECK(fails_before([&] {
+    try {
+      static_cast<void>(sum(floats{1, 2} * 2).item());
+    } catch (const dyn::error&) {  // NOLINT(bugprone-empty-catch): it is meant for another op
+    }
+    weight += 1;
+  }));
+  CHECK(holds(weight, {1}));
+
+  const body own_error = [] {
+    try {
+      return floats{static_cast<float>(dyn::div(longs{1}, longs{1} * 0, "floor").item())};
+    } catch (const dyn::error&) {
+      return floats{7};
+    }
+  };
+  CHECK(holds(dyn::compile(own_error)(), {7}));
+}
+
+TEST_CASE("a callable runs on its own line when its argument needs a gradient") {
+  const auto checked = dyn::allow_in_graph(
+      [](const floats& x) -> floats {
+        if (x.to_vector()[0] > 5) fail_late();
+        return x * x;
+      },
+      "checked");
+  const auto f = dyn::compile(
+      [&](const floats& x) -> floats {
+        try {
+          return checked(x * 2);
+        } catch (const dyn::error&) {
+          return x;
+        }
+      },
+      {.fullgraph = true});
+  for (const auto& [value, slope] : {std::pair{1.F, 8.}, {3.F, 1.}}) {
+    const floats x = leaf({value});
+    sum(f(x)).backward();
+    CHECK(holds(x.grad(), {slope}));
+  }
+}
+
+TEST_CASE("a parameter is not bound to another cell after a late error") {
+  dyn::parameter<float> a{1};
+  const dyn::parameter<float> b{2};
+  CHECK(fails_before([&] { a = b; }));
+  CHECK(holds(a.value(), {1}));
+}
+
 TEST_CASE("the forms of linalg that give a status stay in one graph") {
   const floats a{{{2, 0}, {0, 4}}, {{1, 1}, {1, 1}}};
   const long double nan = not_a_number;

@@ -63,6 +63,33 @@ TEST_CASE("a body may free an argument, or the container that holds it") {
   }
 }
 
+TEST_CASE("a write that is put back is seen at any break, with or without a graph") {
+  std::vector<float> values{1, 2};
+  const auto f = dyn::compile([&](floats x) {
+    for (int turn = 0; turn < 10; ++turn) dyn::eval(x + 1);
+    values[0] = 100;
+    const float first = x.to_vector()[0];
+    values[0] = 1;
+    return x * first;
+  });
+  for (int call = 0; call < 4; ++call) CHECK(holds(f(values), {1, 2}));
+}
+
+TEST_CASE("a body may free the matrix whose column it was given") {
+  Eigen::ArrayXXf matrix;
+  const auto f = dyn::compile(
+      [&](const floats& x) {
+        floats doubled = x * 2;
+        matrix.resize(0, 0);
+        return doubled;
+      },
+      {.dynamic = true});
+  for (const int rows : {20, 20, 20, 1'000'000}) {
+    matrix.setOnes(rows, 3);
+    CHECK(f(matrix.col(1))[rows - 1].item() == 2);
+  }
+}
+
 TEST_CASE("a write to a strided argument is seen, and one to its gaps is not") {
   Eigen::MatrixXf whole;
   int row = 0;

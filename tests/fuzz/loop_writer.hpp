@@ -167,6 +167,7 @@ class loop_writer {
     const dyn::detail::op_info& info = *chosen->info;
     body::op op{.kernel = info.kernel, .fold = info.fold, .type = info.computed};
     std::vector<body::operand> operands;
+    operands.reserve(chosen->operands.size() + 1);
     for (const dyn::dtype type : chosen->operands)
       operands.push_back(operand_of(type, !folds && (info.kernel->scalars >> operands.size() & 1) != 0));
     if (folds && info.fold->product != nullptr && d_.one_in(2))
@@ -213,11 +214,12 @@ class loop_writer {
 
   /// Some results take the place of an array that they, or the ops before them, are the last to read.
   void add_stores() {
+    const dim_set whole = loop_.body.whole_axes();
     for (id index = 0; index < loop_.body.ops.size(); ++index) {
       body::op& op = loop_.body.ops[index];
       if (op.used && (!d_.one_in(5) || !has_room())) continue;
-      for (id stream = 0;
-           stream < last_reader_.size() && op.kernel != nullptr && op.axes == all_axes() && op.store == none;
+      for (id stream = 0; stream < last_reader_.size() && op.kernel != nullptr &&
+                          (op.axes | whole) == all_axes() && op.store == none;
            ++stream) {
         if (last_reader_[stream] > index || stream_axes_[stream] != op.axes ||
             loop_.body.streams[stream].type != op.type || d_.one_in(2))

@@ -105,7 +105,7 @@ std::string loop_text(const random_loop& loop) {
 
 }  // namespace
 
-bool can_try_loops() { return dyn::detail::has_code_generator(); }
+bool can_try_loops() { return dyn::detail::has_code_generator; }
 
 std::optional<std::string> try_loop(std::uint64_t seed, loop_tally& counts) {
   namespace detail = dyn::detail;
@@ -117,10 +117,10 @@ std::optional<std::string> try_loop(std::uint64_t seed, loop_tally& counts) {
   attach_generator(any_graph, plan);
   loop.body = plan.steps[0].body;
 
-  std::vector<bytes> before;
+  std::vector<bytes> before(loop.arrays.size());
   const bool is_wild = d.one_in(2);
   for (std::size_t k = 0; k < loop.arrays.size(); ++k)
-    before.push_back(random_elements(loop.body.streams[k].type, loop.arrays[k], d, is_wild));
+    before[k] = random_elements(loop.body.streams[k].type, loop.arrays[k], d, is_wild);
   const std::vector<bytes> expected = run_loop(loop, before, nullptr, 0);
   detail::code_generation code;
   code.generator = plan.generator.get();

@@ -45,6 +45,7 @@ TEST_CASE("random loops give the same bits generated and instantiated, and touch
     if (failure) FAIL_CHECK(*failure);
     failures += failure ? 1 : 0;
   }
+  CHECK_FALSE(fuzz::try_loop(89'239, counts));  // a rare kind: two axes folded from a strided result
   CHECK(counts.generated_loops > counts.loops / 2);
   CHECK(counts.generated_ops > counts.ops / 2);
 }

@@ -327,6 +327,41 @@ TEST_CASE("temporaries take each other's memory, and that of results which are w
   CHECK(peak_of([&] { CHECK(hosted()[0][5].item() == side * (side + 1) / 2); }) == 4);
 }
 
+TEST_CASE("old values that cannot be overwritten, and values that are computed twice, do not pile up") {
+  std::vector<floats> variables(30);
+  for (floats& each : variables) each = dyn::ones({side, side});
+  const auto turn_each = dyn::compile([&] {
+    for (floats& each : variables) each = flip(each, 0) + 1;
+  });
+  CHECK(peak_of(turn_each) <= 4 + 56);
+  CHECK(variables[29][0][0].item() == 2);
+
+  const auto twice = dyn::compile([&] {
+    floats total = dyn::zeros({});
+    for (int k = 0; k < 60; ++k) total = total + cumsum(variables[k % 30], 1)[1][1];
+    return total;
+  });
+  CHECK(peak_of([&] { CHECK(twice().item() == 240); }) <= 4 + 56);
+}
+
+TEST_CASE("a function gives back many snapshots that are large only in all") {
+  std::vector<std::vector<float>> arrays(20, std::vector<float>(side * side / 2, 1));
+  std::vector<floats> borrowed(arrays.size());
+  for (std::size_t k = 0; k < arrays.size(); ++k) borrowed[k] = dyn::borrow(arrays[k]);
+  const auto f = dyn::compile([&] {
+    floats total = dyn::zeros({});
+    for (const floats& each : borrowed) total = total + sum(each);
+    arrays[0][0] += 1;
+    return total;
+  });
+  const long before = bytes_alive;
+  f();
+  CHECK((bytes_alive - before >= 40 << 20));
+  borrowed.resize(1);
+  for (int call = 0; call < 40; ++call) f();
+  CHECK((bytes_alive - before < 4 << 20));
+}
+
 TEST_CASE("a function gives back the large buffers that its recent calls have not needed") {
   const std::function fn = [](const floats& x) -> floats { return flip(cumsum(x, 0), 0) + flip(x, 0); };
   for (const dyn::mode_choice mode : {dyn::mode_choice(), dyn::mode_choice(dyn::mode::reduce_overhead)}) {

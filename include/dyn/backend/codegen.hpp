@@ -5,9 +5,6 @@
 
 namespace dyn::detail {
 
-/// Whether this build generates machine code.
-bool has_code_generator();
-
 /// Gives the plan a generator, if the build has one, and marks the ops that it accepts.
 void attach_generator(const graph& g, fused_layout& plan);
 

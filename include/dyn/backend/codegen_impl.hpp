@@ -1,30 +1,16 @@
-// Decides whether this build has the code generator, and tells `explain` what it does for each loop.
+// Gives a plan its code generator, and tells `explain` what it does for each loop.
 #pragma once
 
 #include <dyn/backend/binding.hpp>
 #include <dyn/backend/codegen.hpp>
 
-// MemorySanitizer would take all that generated code writes for uninitialised.
-#ifdef __has_feature
-#if __has_feature(memory_sanitizer)
-#define DYN_NO_CODEGEN
-#endif
-#endif
-
-// Generated code follows the System V calling convention. It has the bits of instantiated kernels only if
-// those use fused multiply-add too.
-#if !defined(DYN_NO_CODEGEN) && defined(__x86_64__) && defined(__LP64__) && !defined(__CYGWIN__) && \
-    defined(EIGEN_VECTORIZE_AVX2) && defined(EIGEN_VECTORIZE_FMA) && defined(__F16C__) &&           \
-    __has_include(<xbyak/xbyak.h>)
-#define DYN_GENERATES_X86
+#ifdef DYN_GENERATES_X86
 #include <dyn/targets/x86/generator.hpp>
 #endif
 
 namespace dyn::detail {
 
 #ifdef DYN_GENERATES_X86
-DYN_CORE bool has_code_generator() { return true; }
-
 DYN_COLD void attach_generator(const graph& g, fused_layout& plan) {
   plan.generator = make_owned<x86::generator>(g);
   for (plan_step& step : plan.steps) {
@@ -35,9 +21,7 @@ DYN_COLD void attach_generator(const graph& g, fused_layout& plan) {
     }
   }
 }
-#undef DYN_GENERATES_X86
 #else
-DYN_CORE bool has_code_generator() { return false; }
 DYN_COLD void attach_generator(const graph& /*g*/, fused_layout& /*plan*/) {}
 #endif
 
@@ -52,8 +36,8 @@ DYN_COLD void describe_generation(const graph& g, const fused_layout& plan, span
     kernel_info& kernel = *next++;
     if (step.body.ops.empty()) continue;
     if (!plan.generator) {
-      kernel.path = has_code_generator() ? "instantiated, since the pass codegen is off"
-                                         : "instantiated, since this build has no code generator";
+      kernel.path = has_code_generator ? "instantiated, since the pass codegen is off"
+                                       : "instantiated, since this build has no code generator";
       continue;
     }
     measure_loop(step, {values.data()}, sizes);

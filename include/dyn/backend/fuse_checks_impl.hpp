@@ -20,13 +20,22 @@ inline bool covers_check(const program& p, const instruction& gather, const inst
 DYN_COLD void fuse_checks(program& p) {
   using role = instruction::role;
   list<std::uint8_t> is_live(p.code.size(), 0);
-  for (const reading& output : p.outputs) is_live[output.source] = 1;
+  // No result can take the memory of an input until the last check has passed, which may then be much later.
+  constexpr std::int64_t few_bytes = std::int64_t{8} << 20;
+  double result_bytes = 0;
+  for (const reading& output : p.outputs) {
+    is_live[output.source] = 1;
+    result_bytes += static_cast<double>(footprint(output.view)) *
+                    static_cast<double>(element_size(p.code[output.source].type));
+  }
   list<id> gather_at(p.code.size(), none);  // for each map, the next live gather whose positions it computes
   for (auto index = static_cast<id>(p.code.size()); index-- > 0;) {
     instruction& i = p.code[index];
     const span<const reading> reads = p.operands_of(i);
     const id gather = i.what == role::check ? gather_at[reads[0].source] : none;
-    if (gather != none && covers_check(p, p.code[gather], i)) {
+    if (gather != none &&
+        result_bytes <= static_cast<double>(std::max(few_bytes, 8 * footprint(reads[0].view))) &&
+        covers_check(p, p.code[gather], i)) {
       p.code[gather].checks_positions = true;
       i = {.what = role::constant};  // which nothing reads
       continue;

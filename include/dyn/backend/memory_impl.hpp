@@ -150,6 +150,7 @@ class memory_planner {
   [[gnu::cold]] void find_loop_donors(id step, bool may_overwrite_inputs) {
     const plan_step& next = plan_.steps[step];
     const loop_body& body = next.body;
+    const dim_set whole = body.whole_axes();
     list<id> finished, finished_temporaries;  // that the step has read for the last time
     const auto for_each_stream = [&](id op, auto visit) {
       for (const loop_body::operand& operand : body.operands_of(body.ops[op])) {
@@ -176,8 +177,12 @@ class memory_planner {
       if (writer.store == none) continue;
       const plan_array& written = next.arrays[writer.store];
       // A piece leaves the rest of its buffer to other ops, which would write it at other times.
-      const bool in_place = writer.kernel != nullptr && writer.axes == first_dims(next.axes.size()) &&
-                            same(product(next.axes), plan_.buffers[written.buffer].elements);
+      extents own_sizes;
+      for (std::size_t axis = 0; axis < next.axes.size(); ++axis)
+        own_sizes.push_back(has(writer.axes, axis) ? next.axes[axis] : 1);
+      const bool in_place = writer.kernel != nullptr &&
+                            (writer.axes | whole) == first_dims(next.axes.size()) &&
+                            same(product(own_sizes), plan_.buffers[written.buffer].elements);
       const auto fits = [&](id read) {
         return in_place && same(next.arrays[uses_[read].stream].view, written.view);
       };

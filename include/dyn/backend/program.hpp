@@ -108,7 +108,10 @@ class program {
   bool match_axes(const reading& read, axis_map& map) const;
 
  private:
+  bool is_worth_keeping(id earlier);
+
   hash_index known_;
+  std::int64_t kept_bytes_ = 0;  // of the large results that are shared with instructions far behind them
 };
 
 /// Expands composites and folds views, constants and common subexpressions. It takes only the ops and the

@@ -5,6 +5,19 @@
 
 namespace dyn::detail {
 
+/// Sharing a result keeps it in memory from its first use to its last. Past a budget, a large one that was
+/// computed long ago is computed again, as the plain function does.
+DYN_COLD bool program::is_worth_keeping(id earlier) {
+  constexpr std::size_t recent = 32;
+  constexpr std::int64_t small_bytes = 64 << 10, most_bytes = 8 << 20;
+  const instruction& i = code[earlier];
+  const std::int64_t bytes = volume(i.home.sizes) * static_cast<std::int64_t>(element_size(i.type));
+  if (i.is_leaf() || i.can_fail() || bytes <= small_bytes || code.size() - earlier <= recent) return true;
+  if (kept_bytes_ + bytes > most_bytes) return false;
+  kept_bytes_ += bytes;
+  return true;
+}
+
 DYN_COLD id program::add(instruction i, span<const reading> reads) {
   using role = instruction::role;
   const bool shareable = i.what != role::assemble && i.what != role::piece;
@@ -34,7 +47,7 @@ DYN_COLD id program::add(instruction i, span<const reading> reads) {
       const reading& theirs = operands[other.first_operand + k];
       if (theirs.source != reads[k].source || !same(theirs.view, reads[k].view)) return false;
     }
-    return true;
+    return is_worth_keeping(candidate);
   };
   if (const id earlier = shareable ? known_.find(hash, equals) : none; earlier != none) return earlier;
   i.first_operand = static_cast<id>(operands.size());

@@ -139,8 +139,8 @@ class view_pusher {
     measure({}, none);
     const subtree& tree = trees_[read.source];
     if (!tree.movable || read.chain == none || new_.match_axes(read, axes)) return read;
-    if (tree.checks &&
-        (!is_dense(read.view) || product(read.view.sizes) != product(new_.code[read.source].home.sizes)))
+    if (tree.checks && (!is_dense(read.view) || product(read.view.sizes) == 0 ||
+                        product(read.view.sizes) != product(new_.code[read.source].home.sizes)))
       return read;
     reading result = new_.whole(read.source);
     return copy_under(result, read) ? result : read;

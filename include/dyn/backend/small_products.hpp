@@ -17,8 +17,9 @@ inline bool is_small_product(const layout& a, const layout& b, const extents& re
     }
     return true;
   };
-  return volume(result) >= least_results && std::max(a.rank(), b.rank()) < max_rank &&
-         (is_small(a) || is_small(b));
+  // A sum of one term would be a bare product, whose zeros may be negative.
+  return volume(result) >= least_results && a.sizes[a.rank() - 1] != 1 &&
+         std::max(a.rank(), b.rank()) < max_rank && (is_small(a) || is_small(b));
 }
 
 /// A matrix product as a sum of products, over the batch, the rows, the columns and then the depth.

@@ -68,10 +68,8 @@ class opaque_callable {
     using value = tensor<element_of<result>>;
     const shape expected = result_shape(args...);
     check_sizes(shared_->name, extents_of(expected));
-    // Only its own ops know its derivative, and only they can be frozen, so then they are traced as any
-    // others are.
-    const bool is_traced = this_thread.recording == nullptr || this_thread.recording->context == nullptr ||
-                           (is_grad_enabled() && (is_tracked(args) || ...));
+    // Only its own ops can be frozen, so an export traces them as it does any others.
+    const bool is_traced = this_thread.recording == nullptr || this_thread.recording->context == nullptr;
     operand operands[1 + sizeof...(Args)];
     std::size_t count = 0;
     std::tuple<typename opaque_argument<Args>::type...> arguments{std::forward<Args>(args)...};

@@ -76,9 +76,13 @@ struct storage {
   static void destroy(storage* buffer);
 };
 
-/// Drops a large buffer unless it has been needed since the last call of this.
-inline void give_back_if_unneeded(ref<storage>& kept) {
-  if (kept && kept->capacity >= large_buffer_bytes && !std::exchange(kept->was_needed, false)) kept = {};
+/// Drops the buffers that have not been needed since the last call of this, if they are large in all.
+inline void give_back_if_unneeded(span<ref<storage>> buffers) {
+  std::size_t unneeded = 0;
+  for (const ref<storage>& kept : buffers) unneeded += kept && !kept->was_needed ? kept->capacity : 0;
+  for (ref<storage>& kept : buffers) {
+    if (kept && !std::exchange(kept->was_needed, false) && unneeded >= large_buffer_bytes) kept = {};
+  }
 }
 
 /// Lets the system take back the whole pages within scratch memory. Their contents are lost.
@@ -173,7 +177,7 @@ class workspace {
     return buffer_->data;
   }
   std::size_t capacity() const { return buffer_ ? buffer_->capacity : 0; }
-  void give_back_if_unneeded() { detail::give_back_if_unneeded(buffer_); }
+  void give_back_if_unneeded() { detail::give_back_if_unneeded({&buffer_, 1}); }
 
  private:
   ref<storage> buffer_;

@@ -51,15 +51,13 @@ inline ref<storage> aligned_storage(std::size_t bytes) {
 
 DYN_CORE ref<storage> storage::allocate(std::size_t bytes) {
   ref<storage> buffer = aligned_storage(bytes);
-  if (bytes >= large_buffer_bytes) {
-    ++this_thread.large_allocations;
-    ask_for_huge_pages(buffer->data, bytes);
-  }
+  this_thread.bytes_allocated += bytes;
+  if (bytes >= large_buffer_bytes) ask_for_huge_pages(buffer->data, bytes);
   return buffer;
 }
 
 DYN_COLD ref<storage> storage::allocate_sparse(std::size_t bytes) {
-  this_thread.large_allocations += bytes >= large_buffer_bytes ? 1 : 0;
+  this_thread.bytes_allocated += bytes;
   return aligned_storage(bytes);
 }
 

@@ -49,7 +49,7 @@ struct thread_state {
   std::uint64_t launches = 0;           // kernels run so far, for `explain`
   std::uint64_t bytes_copied = 0;       // so far, because a buffer was shared or borrowed
   std::uint64_t bytes_transferred = 0;  // so far, to and from devices
-  std::uint64_t large_allocations = 0;  // so far, of `large_buffer_bytes` or more
+  std::uint64_t bytes_allocated = 0;    // so far, for buffers
   /// Two bits for each device: 0 for the general setting, 1 for half, 2 for bfloat16 and 3 for off.
   std::uint32_t device_autocast = 0;
   fallback_listener* fallbacks = nullptr;  // hears of the ops that a device left to the CPU, for `explain`

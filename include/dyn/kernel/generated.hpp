@@ -4,7 +4,28 @@
 #include <dyn/core/dtype.hpp>
 #include <dyn/kernel/loop_kernel.hpp>
 
+// MemorySanitizer would take all that generated code writes for uninitialised.
+#ifdef __has_feature
+#if __has_feature(memory_sanitizer)
+#define DYN_NO_CODEGEN
+#endif
+#endif
+
+// Generated code follows the System V calling convention. It has the bits of instantiated kernels only if
+// those use fused multiply-add too.
+#if !defined(DYN_NO_CODEGEN) && defined(__x86_64__) && defined(__LP64__) && !defined(__CYGWIN__) && \
+    defined(EIGEN_VECTORIZE_AVX2) && defined(EIGEN_VECTORIZE_FMA) && defined(__F16C__) &&           \
+    __has_include(<xbyak/xbyak.h>)
+#define DYN_GENERATES_X86
+#endif
+
 namespace dyn::detail {
+
+#ifdef DYN_GENERATES_X86
+inline constexpr bool has_code_generator = true;
+#else
+inline constexpr bool has_code_generator = false;
+#endif
 
 /// What a generated kernel computes for each element of a block of rows. It has no sizes, strides or scalars,
 /// so one kernel serves all of them.

@@ -157,10 +157,12 @@ inline void run_on_pieces(const block_call& call, span<const loop_schedule::inde
     for (std::int64_t column = 0, columns = 0; column < call.count; column += columns) {
       const std::int64_t done = std::exchange(columns, call.count - column);
       for (std::size_t k = 0; k < loads.size(); ++k) {
-        if (column == 0 || (pieces[k].columns -= done) == 0)
+        if (column == 0 || pieces[k].columns == done) {
           pieces[k] = indexed_operands(call, loads[k]).piece_at(row, column);
-        else
+        } else {
           pieces[k].first += done * pieces[k].stride;
+          pieces[k].columns -= done;
+        }
         rows = std::min(rows, pieces[k].rows);
         columns = std::min(columns, pieces[k].columns);
       }

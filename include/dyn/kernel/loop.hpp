@@ -55,6 +55,12 @@ struct loop_body {
   span<const operand> operands_of(const op& reader) const {
     return operands.view(reader.first_operand, reader.operand_count);
   }
+  /// The axes that no tile cuts, since an op reads a reduction along them.
+  dim_set whole_axes() const {
+    dim_set whole = 0;
+    for (const op& each : ops) whole |= each.used ? each.reduced : 0;
+    return whole;
+  }
   /// Whether an op is an indexed load at its own position plus a shift, and so not a gather.
   bool is_shifted(const op& load) const {
     return load.is_indexed() && operands_of(load)[2].is_stream &&

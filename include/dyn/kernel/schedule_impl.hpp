@@ -25,7 +25,7 @@ class step_writer : step_list {
     s_.stream_count = static_cast<id>(body_.streams.size());
     s_.work.assign(body_.ops.size(), none);
     for (id first = 0, last = 1; first < body_.ops.size(); first = last++) {
-      if (code == nullptr) {
+      if (!has_code_generator || code == nullptr) {
         write_op(first);
         continue;
       }
@@ -110,24 +110,35 @@ class step_writer : step_list {
     return from;
   }
 
+  /// The innermost reduced axes that one fold can take as a single run, which sets the order of its terms.
+  /// Where a computed value lies depends on whether its kernel is generated, so that must not count.
+  [[gnu::cold]] dim_set join_axes(dim_set axes, dim_set reduced, span<id> in, bool is_computed) {
+    dim_set folded = 0;
+    for (std::size_t a = 0, last = 0; a < rank(); ++a) {
+      if (!has(axes & reduced, a)) continue;
+      const auto breaks_run = [&](id from) {
+        return at(from).strides[a] != at(from).strides[last] * s_.extents[last];
+      };
+      if (folded != 0) {
+        const bool is_next = (axes & first_dims(a) & ~first_dims(last + 1)) == 0;
+        if (has(tiles_.cut(), last) || (is_computed ? !is_next : any_of(in, breaks_run))) break;
+        for (id& from : in) from = breaks_run(from) ? stage(from, axes) : from;
+      }
+      folded |= dim_bit(last = a);
+    }
+    return folded;
+  }
+
   /// Folds the innermost reduced axes that lie together, and removes them from `axes`. The first operand is
   /// set to the result.
-  [[gnu::cold]] void fold_once(const loop_body::op& op, dim_set& axes, dim_set reduced, span<id> operands) {
+  [[gnu::cold]] void fold_once(const loop_body::op& op, dim_set& axes, dim_set reduced, span<id> operands,
+                               bool is_computed) {
     const dim_set inner = first_of(axes);
     const span<id> in = operands.subspan(1);
     for (id& from : in)
       from = is_contiguous(from, inner) ? from
                                         : stage(from, varying(from) | inner | (is_empty(axes) ? axes : 0));
-    dim_set folded = 0;
-    std::size_t last = 0;
-    for (std::size_t a = 0; a < rank(); ++a) {
-      if (!has(axes & reduced, a)) continue;
-      bool follows = !has(tiles_.cut(), last);
-      for (const id from : in)
-        follows = follows && at(from).strides[a] == at(from).strides[last] * s_.extents[last];
-      if (folded != 0 && !follows) break;
-      folded |= dim_bit(last = a);
-    }
+    const dim_set folded = join_axes(axes, reduced, in, is_computed);
     axes &= ~folded;
     // The kernel covers two dimensions: the folded one, and the first of the result's.
     operands[0] = new_buffer(axes, op.item_size(), (reduced & inner) != 0 ? 3 * op.item_size() : 0);
@@ -157,10 +168,12 @@ class step_writer : step_list {
       operands = operands.first(2);
     }
     if (reduced == 0) return write_copy(op, axes, operands[1]);
+    const bool is_computed =
+        any_of(body_.operands_of(op), [](loop_body::operand in) { return !in.is_stream; });
     const bool spans_tiles = (reduced & tiles_.cut()) != 0;
     const auto fold = [&](span<id> these) {
       const dim_set before = axes;
-      fold_once(op, axes, reduced, these);
+      fold_once(op, axes, reduced, these, is_computed);
       const bool is_last = (axes & reduced) == 0;
       if (!op.fold->averages || (is_last && !spans_tiles)) return;
       // A mean divides each partial sum by a power of two, which is exact and keeps it from overflowing. The
@@ -203,7 +216,7 @@ DYN_COLD void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_sched
                             code_generation* code) {
   const axis_values extents = sizes.extents;
   if (code != nullptr) code->generated_ops = code->generated_kernels = 0;
-  if (any_of(extents, [](std::int64_t size) { return size == 0; })) code = nullptr;
+  if (!has_code_generator || any_of(extents, [](std::int64_t size) { return size == 0; })) code = nullptr;
   tiler tiles(body, sizes, schedule);
   tiles.arrange();
   const std::size_t segments = code != nullptr ? segmenter(body, tiles, *code).run() : 0;

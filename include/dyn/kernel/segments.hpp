@@ -32,7 +32,8 @@ class segmenter {
       members_.push_back({.op = index,
                           .axes = axes & ~tiles_.unrolled(),
                           .is_generated = own <= window_weight && can_generate(op)});
-      if ((weight += own) > window_weight) {
+      weight += own;
+      if (weight > window_weight) {
         order_window(std::exchange(first, index), index);
         weight = own;
       }
@@ -55,17 +56,23 @@ class segmenter {
   /// Gives each op of the window a depth, as small as its readers allow, and runs the deepest first.
   /// Generated ops have the odd depths, so two of them are apart only if another kind of op lies between.
   [[gnu::cold]] void order_window(id first, id last) {
-    id deepest_store = 0;
+    // A result that has every axis which a tile may cut can replace an array that earlier ops read. If it
+    // lacks an axis that one of those has, their order at one depth would be the wrong one.
+    id deepest_store = 0, past_narrow_stores = 0;
+    const auto may_be_replaced = [&](loop_body::operand in) {
+      return in.is_stream && (tiles_.axes_of(in.index) | whole_) == tiles_.all_axes();
+    };
     for (id index = last; index-- > first;) {
       member& own = members_[index];
       const loop_body::op& op = body_.ops[index];
-      // A later op's result may replace an array that this op reads.
-      for (const loop_body::operand& in : body_.operands_of(op))
-        own.depth =
-            in.is_stream && tiles_.fills_loop(in.index) ? std::max(own.depth, deepest_store) : own.depth;
+      if (any_of(body_.operands_of(op), may_be_replaced))
+        own.depth = std::max({own.depth, deepest_store, (own.axes & whole_) != 0 ? past_narrow_stores : 0});
       own.depth += own.depth % 2 != (own.is_generated ? 1 : 0) ? 1 : 0;
-      if (op.store != none && op.kernel != nullptr && tiles_.spans_loop(op))
+      if (op.store != none && op.kernel != nullptr && may_be_replaced({op.store, true})) {
         deepest_store = std::max(deepest_store, own.depth);
+        if ((own.axes | tiles_.unrolled()) != tiles_.all_axes())
+          past_narrow_stores = std::max(past_narrow_stores, own.depth + 1);
+      }
       for (const loop_body::operand& in : body_.operands_of(op)) {
         if (!in.is_stream && in.index >= first)
           members_[in.index].depth = std::max(members_[in.index].depth, own.depth);
@@ -102,6 +109,7 @@ class segmenter {
 
   const loop_body& body_;
   const tiler& tiles_;
+  dim_set whole_ = tiles_.translate(body_.whole_axes());
   list<member>& members_;
   list<id>& positions_;
 };

@@ -46,9 +46,10 @@ class tile_memory {
       s_.prefetches[k].step = static_cast<id>(k * s_.steps.size() / s_.prefetches.size());
   }
 
-  /// Enough for a whole tile, within a limit. A row of a kernel takes its fills and at most two calls.
+  /// Enough for a whole tile, within a limit, and always for one call. A row of a kernel takes its fills and
+  /// at most two calls.
   [[gnu::cold]] void size_call_list() {
-    std::size_t calls = s_.prefetches.size(), operands = 0;
+    std::size_t calls = s_.prefetches.size(), operands = 0, widest = 0;
     for (const step& pass : s_.steps) {
       const bool is_map = pass.what == action::map;
       std::size_t blocks = 1;
@@ -57,10 +58,11 @@ class tile_memory {
                           call_list::most_calls);
       const auto fills = static_cast<std::size_t>(std::popcount(pass.fills));
       calls += blocks * (fills + 2);
+      widest = std::max<std::size_t>(widest, pass.operand_count);
       operands += blocks * (fills + 2 * std::size_t{pass.operand_count});
     }
     s_.call_room = std::min(calls, call_list::most_calls);
-    s_.operand_room = std::min(operands, 3 * call_list::most_calls);
+    s_.operand_room = std::max(widest, std::min(operands, 3 * call_list::most_calls));
   }
 
   /// Lets a kernel's result take the buffer of an operand that it is the last to read, so that less of the

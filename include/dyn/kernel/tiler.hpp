@@ -60,11 +60,14 @@ class tiler {
   bool has_long_rows() const {
     return unrolled_ == 0 && !order_.empty() && s_.extents[0] >= 2 * tiling::narrow_row;
   }
-  /// Whether a stream has an element for each of the loop's.
-  bool fills_loop(id stream) const {
-    return !any_of(s_.places[stream].strides, [](std::int64_t stride) { return stride == 0; });
+  /// The axes along which the elements of a stream differ.
+  dim_set axes_of(id stream) const {
+    dim_set axes = 0;
+    for (std::size_t a = 0; a < order_.size(); ++a)
+      axes |= s_.places[stream].strides[a] != 0 ? dim_bit(a) : 0;
+    return axes;
   }
-  bool spans_loop(const loop_body::op& op) const { return translate(op.axes) == first_dims(order_.size()); }
+  dim_set all_axes() const { return first_dims(order_.size()); }
   bool waits_for_memory() const { return sizes_.lead == none && bytes_moved() > tiling::cached_bytes; }
 
  private:
@@ -229,12 +232,11 @@ class tiler {
   }
 
   void choose_tile(std::size_t segments) {
-    dim_set whole = 0;  // a value can use a reduction only once all of it is done
+    const dim_set whole = translate(body_.whole_axes());
     dim_set summed = 0;
     std::uint32_t item_size = 4;
     for (const loop_body::op& op : body_.ops) {
       const dim_set reduced = translate(op.reduced);
-      whole |= op.used ? reduced : 0;
       summed |= has(reduced, 0) ? 0 : first_of(reduced);
       item_size = std::max(item_size, op.item_size());
     }

@@ -78,6 +78,18 @@ class shared_tensor {
   using value_type = T;
   using cell_type = typed_cell<T>;
 
+  shared_tensor(const shared_tensor&) = default;
+  shared_tensor(shared_tensor&&) noexcept = default;
+  ~shared_tensor() = default;
+  /// Binds it to another cell. Nothing could undo that, so an earlier op that is to fail does so first.
+  shared_tensor& operator=(const shared_tensor& other) { return *this = shared_tensor(other); }
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor)
+  shared_tensor& operator=(shared_tensor&& other) {
+    settle_late_errors();
+    cell_ = std::move(other.cell_);
+    return *this;
+  }
+
   /// False until it is given a value, as a layer's absent bias is. Modules leave such a member out.
   bool defined() const { return cell_ != nullptr; }
   /// What it holds now. A copy of that is a plain tensor, which later writes do not change.

@@ -41,9 +41,7 @@ class recycling_memory final : public static_memory {
 
   void give_back_unneeded() override {
     arena.give_back_if_unneeded();
-    for (blocks& known : returned_) {
-      for (ref<storage>& block : known.all) give_back_if_unneeded(block);
-    }
+    for (blocks& known : returned_) give_back_if_unneeded(known.all);
   }
 
  private:

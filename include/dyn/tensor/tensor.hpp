@@ -221,14 +221,14 @@ void swap(A& a, B& b) {
 
 /// Breaks the graph here.
 inline void graph_break(std::source_location where = std::source_location::current()) {
-  detail::break_graph({"graph_break() was called"}, where);
+  detail::break_graph({"graph_break() was called"}, where, {.is_asked_for = true});
 }
 
 /// Computes the tensors now, which breaks the graph. After this, other threads can use them.
 template <detail::tensor_like... X>
 void eval(const X&... tensors) {
   (detail::statement_kernel<X>::offer(tensors), ...);
-  detail::break_graph({"eval was called"}, {});
+  detail::break_graph({"eval was called"}, {}, {.is_asked_for = true});
   (detail::share_with_threads(detail::access::data(tensors)), ...);
 }
 

@@ -168,10 +168,16 @@ struct tensor_traits<std::span<T, N>> : detail::contiguous_traits<std::span<T, N
 
 namespace detail {
 
-/// The bytes of an object that keeps its elements elsewhere and may free them, as a `std::vector` does.
+/// The bytes of an object that keeps its elements elsewhere and may free them, as a `std::vector` does. For
+/// a block or a transpose in Eigen, that is the array which it is part of.
 template <foreign_array X>
 span<const std::byte> container_of([[maybe_unused]] const X& x) {
-  if constexpr (requires { requires traits_of<X>::is_view; } || std::is_trivially_destructible_v<X>)
+  if constexpr (requires {
+                  { x.nestedExpression() } -> foreign_array;
+                  requires std::is_reference_v<decltype(x.nestedExpression())>;
+                })
+    return container_of(x.nestedExpression());
+  else if constexpr (requires { requires traits_of<X>::is_view; } || std::is_trivially_destructible_v<X>)
     return {};
   else
     return {reinterpret_cast<const std::byte*>(std::addressof(x)), sizeof x};

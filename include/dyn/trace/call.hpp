@@ -36,7 +36,7 @@ class call_scope {
   call_context* context_;  // null under `disable`
   int outer_thread_limit_;
   std::uint32_t outer_placement_;
-  std::uint64_t bytes_copied_before_, bytes_transferred_before_, large_allocations_before_;
+  std::uint64_t bytes_copied_before_, bytes_transferred_before_, bytes_allocated_before_;
 };
 
 /// Runs `work` and then ends the call, whether or not `work` throws.

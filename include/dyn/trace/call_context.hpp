@@ -67,7 +67,11 @@ class call_context {
       thread_limit_ = thread_limit;
     return where.line() != 0 ? last_where_ = where : last_where_;
   }
-  void break_graph(text reason, std::source_location where);
+  void break_graph(text reason, std::source_location where, break_purpose purpose = {});
+  /// Runs what is recorded, without that being a break. The user has not asked for a late error here, and a
+  /// `catch` around this line may be meant for another, so the call ends with that error in any case.
+  /// The exception is one that `read` is computed from: the body may catch that.
+  void cut(const tensor_data* read = nullptr);
 
   /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
   void finish(span<delivery> deliveries);
@@ -75,9 +79,6 @@ class call_context {
   /// The body has thrown, perhaps before it reached its writes to lent memory.
   void note_body_threw() { has_body_thrown_ = true; }
 
-  /// Runs what is recorded, without that being a break. The user has not asked for a late error here, and a
-  /// `catch` around this line may be meant for another, so the call ends with that error in any case.
-  void cut();
   /// The same if the graph has grown too long, or holds too much memory.
   void cut_if_due();
   /// Runs what is recorded in a body of control flow, where any error is the control flow's own.
@@ -182,6 +183,7 @@ class call_context {
   int thread_limit_ = 0;  // the lowest that a recorded op was under
   bool has_body_thrown_ = false;
   bool has_failed_check_ = false;  // in the latest graph that failed
+  id read_node_ = none;            // whose elements that graph was run for
   std::exception_ptr late_error_;  // that `cut` has thrown
 
   object_list<known_plan> plans_;

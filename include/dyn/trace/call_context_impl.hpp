@@ -78,17 +78,21 @@ DYN_CORE ref<tensor_data> call_context::apply(const op_info& op, span<const oper
   return result;
 }
 
-DYN_CORE void call_context::cut() {
+DYN_CORE void call_context::cut(const tensor_data* read) {
   has_failed_check_ = false;
+  read_node_ = read != nullptr && read->pending == &tape_ ? read->node : none;
   try {
     flush();
   } catch (const error&) {
     if (has_failed_check_ && !late_error_) late_error_ = std::current_exception();
+    if (late_error_) tape_.next_look = 0;  // so that the next op meets it
     throw;
   }
 }
 
 DYN_CORE void call_context::cut_if_due() {
+  // The plain function never came this far. A destructor that runs on the way out must not throw, though.
+  if (late_error_ && std::uncaught_exceptions() == 0) std::rethrow_exception(late_error_);
   if (tape_.snapshots.holds_too_much() ||
       (tape_.next_look == 0 && tape_.measure_waste() >= budget::wasted_bytes))
     return cut();
@@ -99,7 +103,7 @@ DYN_CORE void call_context::cut_if_due() {
   cut();
 }
 
-DYN_CORE void call_context::break_graph(text reason, std::source_location where) {
+DYN_CORE void call_context::break_graph(text reason, std::source_location where, break_purpose purpose) {
   if (where.line() == 0) where = last_where_;
   for (const active_function* function = active_; function != nullptr; function = function->outer) {
     // A later backward pass borrows its function's plans, but also runs code that was never in that function.
@@ -116,12 +120,19 @@ DYN_CORE void call_context::break_graph(text reason, std::source_location where)
     if (!counted) function->state->record.graph_breaks.fetch_add(1, std::memory_order_relaxed);
   }
   if (function_.logs(log_topic::graph_breaks)) write_log("graph_breaks", where, reason);
-  flush();
+  if (purpose.is_asked_for)
+    flush();
+  else
+    cut(purpose.read);
   if (observer_ != nullptr) observer_->on_break(join(reason), where);
 }
 
 DYN_CORE void call_context::flush(span<delivery> deliveries, bool is_last) {
-  if (tape_.nodes.empty()) return;
+  if (tape_.nodes.empty()) {
+    // What comes next may read an argument that the body has changed, and will put back.
+    if (!is_last && tape_.snapshots.is_active()) tape_.snapshots.compare_arguments_if_due();
+    return;
+  }
   const not_recording at_once;
   const scoped_value<tape*> running(this_thread.paused, nullptr);
   // Each op was recorded with its own modes and thread limit, whatever is in force now.
@@ -210,9 +221,8 @@ DYN_COLD void call_context::run_observed(const graph& g, const plan* code, frame
 DYN_CORE void call_context::give_back_unneeded() {
   memory_.give_back_if_unneeded();
   tape_.snapshots.give_back_unneeded();
-  for (object_list<ref<storage>>* buffers : {&spares_, &retired_}) {
-    for (ref<storage>& buffer : *buffers) give_back_if_unneeded(buffer);
-  }
+  give_back_if_unneeded({spares_.data(), spares_.size()});
+  give_back_if_unneeded({retired_.data(), retired_.size()});
   for (const known_plan& known : plans_) {
     if (known.state) DYN_VIRTUAL(known.state, plan_state::give_back_unneeded)();
   }

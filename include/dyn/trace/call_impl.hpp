@@ -15,7 +15,7 @@ DYN_CORE call_scope::call_scope(function_state& function, call_observer* observe
       outer_placement_(this_thread.modes & mode::placement),
       bytes_copied_before_(this_thread.bytes_copied),
       bytes_transferred_before_(this_thread.bytes_transferred),
-      large_allocations_before_(this_thread.large_allocations) {
+      bytes_allocated_before_(this_thread.bytes_allocated) {
   function.record.calls.fetch_add(is_backward ? 0 : 1, std::memory_order_relaxed);
   if (is_outermost_) {
     context_->begin(observer, is_backward);
@@ -37,7 +37,8 @@ DYN_CORE call_scope::~call_scope() {
   if (!is_outermost_) return;
   this_thread.recording = nullptr;
   this_thread.innermost_call = context_->outer_call;
-  if (this_thread.large_allocations != large_allocations_before_) context_->may_keep_large_buffers = true;
+  if (this_thread.bytes_allocated - bytes_allocated_before_ >= large_buffer_bytes)
+    context_->may_keep_large_buffers = true;
   if (this_thread.bytes_copied != bytes_copied_before_) {
     active_.state->record.bytes_copied +=
         static_cast<std::int64_t>(this_thread.bytes_copied - bytes_copied_before_);

@@ -48,8 +48,17 @@ inline tensor_handle take_value(tensor_handle& from) noexcept {
   return taken;
 }
 
+/// Why a graph ends, which says whether a `catch` around that line can be meant for an earlier op's error.
+struct break_purpose {
+  bool is_asked_for = false;          // by `eval` or `graph_break`
+  const tensor_data* read = nullptr;  // the tensor whose elements are needed
+};
+
 /// In a compiled call, computes all that is recorded, or throws under `fullgraph`.
-void break_graph(text reason, std::source_location where);
+void break_graph(text reason, std::source_location where, break_purpose purpose = {});
+
+/// Throws any late error now, ahead of a change that it could not undo. This is not a break.
+void settle_late_errors();
 
 /// Throws unless the tensor's elements exist.
 void require_elements(std::string_view op, const tensor_data& tensor);
@@ -60,7 +69,8 @@ void share_with_threads(const tensor_data& tensor);
 /// Breaks the graph so that `op` can use the tensor's elements, on whichever device they are.
 inline const tensor_data& await_elements(std::string_view op, const tensor_data& tensor,
                                          std::source_location where) {
-  if (this_thread.recording != nullptr) break_graph({op, " needs the elements of a tensor"}, where);
+  if (this_thread.recording != nullptr)
+    break_graph({op, " needs the elements of a tensor"}, where, {.read = &tensor});
   require_elements(op, tensor);
   return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): a tensor_data is never a temporary
 }

@@ -121,7 +121,7 @@ DYN_CORE void offer(const tensor_data* result, const statement& kernel) {
   if (known == nullptr) known = &kernel;
 }
 
-DYN_CORE void break_graph(text reason, std::source_location where) {
+DYN_CORE void break_graph(text reason, std::source_location where, break_purpose purpose) {
   tape* recording = this_thread.recording;
   if (recording == nullptr) return;
   if (recording->freezer != nullptr)
@@ -129,7 +129,11 @@ DYN_CORE void break_graph(text reason, std::source_location where) {
   if (recording->context == nullptr)
     fail<error>({"the definition of a composite op cannot break the graph: ", join(reason),
                  "; use where, or make it an external op"});
-  recording->context->break_graph(reason, where);
+  recording->context->break_graph(reason, where, purpose);
+}
+
+DYN_CORE void settle_late_errors() {
+  if (may_be_undone() && this_thread.recording->context != nullptr) this_thread.recording->context->cut();
 }
 
 DYN_CORE void share_with_threads(const tensor_data& tensor) {

@@ -71,7 +71,8 @@ DYN_COLD void call_context::give_up() {
   if (!function_.record_folder.empty())
     record_failure(function_.record_folder, tape_, nullptr, function_.settings);
   const std::size_t done = recover();
-  has_failed_check_ = done < tape_.nodes.size() && tape_.nodes[done].op->check != nullptr;
+  has_failed_check_ = done < tape_.nodes.size() && tape_.nodes[done].op->check != nullptr &&
+                      !tape_.is_computed_from(std::exchange(read_node_, none), static_cast<id>(done));
   tape_.clear();
   throw;
 }

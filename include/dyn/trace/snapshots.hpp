@@ -45,10 +45,12 @@ class snapshot_store {
   void begin_call(bool is_known_to_write) {
     is_known_to_write_ = is_known_to_write;
     has_watched_ = has_seen_write_ = false;
-    next_buffer_ = graphs_ = 0;
+    next_buffer_ = graphs_ = compared_bytes_ = 0;
   }
   /// Whether it holds any snapshot now.
   bool is_active() const { return !arguments_.empty() || !reads_.empty(); }
+  /// Looks for a write that the body may undo before it ends.
+  void compare_arguments_if_due();
   /// A graph is about to run, in the middle of the body.
   void end_graph();
   /// The body has ended, and `into` has yet to write anything. Returns whether all is known to be unchanged.
@@ -85,6 +87,7 @@ class snapshot_store {
   std::size_t bytes_ = 0,
               outdated_bytes_ = 0;  // of those copies, and of the ones that newer ones have replaced
   std::size_t graphs_ = 0;          // so far in this call
+  std::size_t compared_bytes_ = 0;  // likewise
   int users_ = 0;
   bool is_known_to_write_ = false, has_watched_ = false, has_seen_write_ = false;
 };

@@ -194,11 +194,18 @@ DYN_COLD void snapshot_store::compare_arguments() {
     has_seen_write_ = has_seen_write_ || (!is_known_to_write_ && each.is_stale());
 }
 
-DYN_COLD void snapshot_store::end_graph() {
-  // A body may put back what it has changed. Looking at every graph could cost far more than its ops do.
-  constexpr std::size_t first_graphs = 8;
+DYN_COLD void snapshot_store::compare_arguments_if_due() {
+  // With large arguments and many graphs, looking each time could cost far more than the ops do.
+  constexpr std::size_t first_graphs = 8, affordable_bytes = std::size_t{256} << 20, call_bytes = 4096;
   ++graphs_;
-  if (graphs_ <= first_graphs || std::has_single_bit(graphs_)) compare_arguments();
+  if (compared_bytes_ > affordable_bytes && graphs_ > first_graphs && !std::has_single_bit(graphs_)) return;
+  for (const snapshot& each : arguments_)
+    compared_bytes_ += each.home ? call_bytes + distinct_bytes(each.copy) : 0;
+  compare_arguments();
+}
+
+DYN_COLD void snapshot_store::end_graph() {
+  compare_arguments_if_due();
   drop_reads();
 }
 
@@ -209,7 +216,7 @@ DYN_COLD bool snapshot_store::compare_with_originals() {
 }
 
 DYN_COLD void snapshot_store::give_back_unneeded() {
-  for (ref<storage>& buffer : buffers_) give_back_if_unneeded(buffer);
+  give_back_if_unneeded({buffers_.data(), buffers_.size()});
 }
 
 }  // namespace dyn::detail

@@ -136,6 +136,8 @@ class tape {
     if (kind_of(word) == scalar_operand) return {nullptr, {scalars[index_of(word)]}};
     return {kind_of(word) == input_operand ? inputs[index_of(word)] : nodes[index_of(word)].result, {}};
   }
+  /// Whether a node is another, or reads it by any path. `later` may be `none`.
+  bool is_computed_from(id later, id earlier) const noexcept;
   /// A hash of the latest ops, which finds the same place in each turn of a loop.
   std::uint64_t recent_ops() const;
 
@@ -203,6 +205,11 @@ class tape {
 
   list<sym_int> attributes_;
   list<tensor_data*> kept_;  // old values that are not inputs; each is a reference
+  struct last_read {
+    id by_view = none;  // the latest node that may take its elements in another order
+    bool can_overwrite = true;
+  };
+  list<last_read> last_reads_;  // of each input: scratch for `measure_waste`
   list<tensor_data*> pool_;
   list<undoable_history*> spare_histories_;
   std::size_t unmeasured_bytes_ = 0;  // of the inputs and old values since `measure_waste`

@@ -18,15 +18,32 @@ DYN_CORE std::size_t tape::measure_waste() {
   unmeasured_bytes_ = 0;
   next_look = budget::trace_length;
   drop_unused();
+  const auto unused_bytes = [](const tensor_data& tensor) -> std::size_t {
+    const bool is_unused =
+        holders(tensor) == 1 && tensor.buffer && tensor.buffer->kind == storage::ownership::owned;
+    return is_unused ? tensor.buffer->capacity / static_cast<std::size_t>(holders(*tensor.buffer)) : 0;
+  };
   std::size_t unused = 0;
   for (const list<tensor_data*>* held : {&inputs, &kept_}) {
-    for (const tensor_data* tensor : *held) {
-      if (holders(*tensor) == 1 && tensor->buffer && tensor->buffer->kind == storage::ownership::owned)
-        unused += tensor->buffer->capacity / static_cast<std::size_t>(holders(*tensor->buffer));
-    }
+    for (const tensor_data* tensor : *held) unused += unused_bytes(*tensor);
   }
   if (unused < budget::wasted_bytes) return unused;
-  // A variable's old value is no waste while its new one takes no memory.
+  // A variable's old value is no waste while its new one takes no memory, if that can then take its place.
+  constexpr id recent = 8;  // ops
+  last_reads_.assign(inputs.size(), {});
+  for_each_node([&](id n, const op_info& op, span<const std::uint64_t> operands, attribute_values,
+                    std::uint32_t) {
+    for (const std::uint64_t word : operands) {
+      if (kind_of(word) != input_operand) continue;
+      last_read& read = last_reads_[index_of(word)];
+      if (op.kind == op_kind::view || op.kind == op_kind::composite) read.by_view = n;
+      read.can_overwrite = op.kind == op_kind::pointwise ? read.by_view == none || n - read.by_view >= recent
+                                                         : op.kind == op_kind::update || op.updates_first;
+    }
+  });
+  std::size_t overwritable = unused;
+  for (std::size_t k = 0; k < inputs.size(); ++k)
+    overwritable -= last_reads_[k].can_overwrite ? 0 : unused_bytes(*inputs[k]);
   std::size_t awaited = 0;
   const auto count = [&](const tensor_data& result) {
     if (result.pending == this && holders(result) > 1)
@@ -34,7 +51,7 @@ DYN_CORE std::size_t tape::measure_waste() {
   };
   for (const node& op : nodes) count(*op.result);
   for (const alias& change : aliases) count(*change.result);
-  return unused - std::min({unused, awaited, replaced_bytes_});
+  return unused - std::min({overwritable, awaited, replaced_bytes_});
 }
 
 DYN_HOT void tape::seal() {
@@ -92,6 +109,19 @@ DYN_COLD graph tape::to_graph(span<const tensor_data* const> arguments) const {
   });
   for (const id output : outputs) data.outputs.push_back(static_cast<id>(first[node_operand] + output));
   return result;
+}
+
+DYN_COLD bool tape::is_computed_from(id later, id earlier) const noexcept try {
+  list<std::uint8_t> reads_it(nodes.size(), 0);
+  reads_it[earlier] = 1;
+  for_each_node(
+      [&](id n, const op_info&, span<const std::uint64_t> operands, attribute_values, std::uint32_t) {
+        for (const std::uint64_t word : operands)
+          reads_it[n] |= kind_of(word) == node_operand ? reads_it[index_of(word)] : 0;
+      });
+  return later < nodes.size() && reads_it[later] != 0;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 DYN_CORE std::uint64_t tape::recent_ops() const {

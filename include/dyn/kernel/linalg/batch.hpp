@@ -123,7 +123,8 @@ template <std::size_t N, class Routine>
       if (is_done[static_cast<std::size_t>(lane)] == 0)
         routine(batch_item{first.op, job, first.rank, first.number + done + lane});
     }
-    if ((done += lanes) == count) return;
+    done += lanes;
+    if (done == count) return;
     next.a.advance();
     next.b.advance();
     next.out.advance();

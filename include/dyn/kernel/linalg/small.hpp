@@ -9,9 +9,10 @@
 #include <limits>
 
 // The rows from `first` on. With a fixed size the loop is unrolled, so that the elements stay in registers.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name
+// NOLINTBEGIN(bugprone-macro-parentheses): `i` is a name
 #define DYN_FOR_ROWS(i, first) \
   _Pragma("GCC unroll 4") for (std::size_t i = (first), end_of_##i = rows(); i < end_of_##i; ++i)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace dyn::detail::matrices {
 
