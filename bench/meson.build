@@ -29,11 +29,19 @@ executable('loading', 'loading.cpp', dependencies: dyn_io_dep)
 loops_by_hand = static_library(
   'loops_by_hand',
   'by_hand/loops.cpp',
+  'by_hand/small_loops.cpp',
   cpp_args: '-ffast-math',
   dependencies: dyn_dep,
   override_options: ['optimization=3'],
 )
-executable('by_hand_race', 'by_hand/main.cpp', 'by_hand/programs.cpp', link_with: loops_by_hand, dependencies: dyn_core_dep)
+executable(
+  'by_hand_race',
+  'by_hand/main.cpp',
+  'by_hand/programs.cpp',
+  'by_hand/small_programs.cpp',
+  link_with: loops_by_hand,
+  dependencies: dyn_core_dep,
+)
 executable('modes', 'modes.cpp', dependencies: dyn_core_dep)
 
 executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)

@@ -55,15 +55,11 @@ std::array<double, 3> time_each(const race& contest) {
   return medians;
 }
 
-void run(const std::vector<std::string>& names) {
-  std::vector<program> chosen = programs();
-  for (const std::string& name : names) {
-    if (std::ranges::count(chosen, name, &program::name) == 0)
-      throw std::runtime_error("there is no program " + name);
-  }
+void print_table(std::vector<program> chosen, const std::vector<std::string>& names) {
   std::erase_if(chosen, [&](const program& each) {
     return !names.empty() && std::ranges::count(names, each.name) == 0;
   });
+  if (chosen.empty()) return;
   std::puts(
       "| Program | By hand, us | dyn, us | dyn's speed | Without generated code |\n|---|---|---|---|---|");
   double logs[2] = {};
@@ -71,12 +67,23 @@ void run(const std::vector<std::string>& names) {
     const race contest = each.make();
     check_agreement(each.name, contest);
     const auto [generated, instantiated, by_hand] = time_each(contest);
-    std::printf("| `%s` | %.4g | %.4g | %.2f | %.2f |\n", each.name.c_str(), by_hand * 1e6, generated * 1e6,
+    std::printf("| `%s` | %.4g | %.4g | %.2f | %.2g |\n", each.name.c_str(), by_hand * 1e6, generated * 1e6,
                 by_hand / generated, by_hand / instantiated);
     logs[0] += std::log(by_hand / generated) / static_cast<double>(chosen.size());
     logs[1] += std::log(by_hand / instantiated) / static_cast<double>(chosen.size());
   }
-  std::printf("| Geometric mean | | | %.2f | %.2f |\n", std::exp(logs[0]), std::exp(logs[1]));
+  std::printf("| Geometric mean | | | %.2f | %.2g |\n\n", std::exp(logs[0]), std::exp(logs[1]));
+}
+
+void run(const std::vector<std::string>& names) {
+  const std::vector<program> large = programs(), small = small_programs();
+  for (const std::string& name : names) {
+    if (std::ranges::count(large, name, &program::name) + std::ranges::count(small, name, &program::name) ==
+        0)
+      throw std::runtime_error("there is no program " + name);
+  }
+  print_table(large, names);
+  print_table(small, names);
 }
 
 }  // namespace

@@ -134,8 +134,10 @@ race det_3x3() {
 race inv_3x3() {
   return make_race(
       arrays<double>{std::vector<double>(9 * matrix_count), matrices()},
-      [](const doubles& m) { return doubles(flatten(dyn::linalg::inv_ex(reshape(m, {-1, 3, 3})).inverse)); },
-      [](const auto& f, auto& d) { f.into(d.out, d.a); },
+      [](const doubles& m) {
+        return doubles(flatten(dyn::linalg::inv_ex(reshape(m, {-1, 3, 3})).inverse, 1));
+      },
+      [](const auto& f, auto& d) { f.into(as_matrix(d.out, matrix_count), d.a); },
       [](auto& d) { inverses(d.out.data(), d.a.data(), matrix_count); });
 }
 

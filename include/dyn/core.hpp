@@ -28,6 +28,7 @@
 #include <dyn/backend/plan_impl.hpp>
 #include <dyn/backend/program_impl.hpp>
 #include <dyn/backend/push_views_impl.hpp>
+#include <dyn/backend/recompute_far_impl.hpp>
 #include <dyn/backend/registry_impl.hpp>
 #include <dyn/backend/statements_impl.hpp>
 #include <dyn/compile/report_impl.hpp>
@@ -43,8 +44,10 @@
 #include <dyn/frozen/export_impl.hpp>
 #include <dyn/frozen/freezer_impl.hpp>
 #include <dyn/frozen/interpret_impl.hpp>
+#include <dyn/frozen/loop_derivative_impl.hpp>
 #include <dyn/frozen/record_flow_impl.hpp>
 #include <dyn/frozen/run_flow_impl.hpp>
+#include <dyn/frozen/run_loop_impl.hpp>
 #include <dyn/frozen/simplify_impl.hpp>
 #include <dyn/graph/bind_impl.hpp>
 #include <dyn/graph/differences_impl.hpp>

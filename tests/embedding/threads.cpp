@@ -57,7 +57,7 @@ TEST_CASE("a million calls with changing shapes from eight threads, and resets, 
       case 0: return usual(x).item();
       case 1: return specialised(x).item();
       case 2: return step(x).item();
-      case 3: return frozen(x).item();
+      case 3: return frozen(x).item() / 2 + frozen(x).item() / 2;  // a second run generates its spec's code
       default: reduced.into(std::span(&total, 1), x); return total;
     }
   };

@@ -24,9 +24,10 @@ numbers squares_from_one(int count) {
   return values;
 }
 
-std::size_t most_ops(const dyn::execution_plan& plan) {
+std::size_t most_ops(const dyn::execution_plan& plan, const std::string& ignored = "") {
   std::size_t most = 0;
-  for (const dyn::graph& g : plan.graphs) most = std::max(most, g.nodes().size());
+  for (const dyn::graph& g : plan.graphs)
+    most = std::max<std::size_t>(most, g.nodes().size() - std::ranges::count(g.ops(), ignored));
   return most;
 }
 
@@ -75,7 +76,8 @@ TEST_CASE("loops are unrolled as the options say") {
   const auto ops_in_a_graph = [](const dyn::graph& g, const dyn::executor_options& settings, int turns) {
     const dyn::executor ex(g, settings);
     CHECK(ex.run({counting({20})})[0].as<float>()[0].item() == static_cast<float>(turns));
-    return most_ops(ex.plan_for({counting({20})}));
+    // A long loop records its first turn, and marks the carried value with a cast that changes nothing.
+    return most_ops(ex.plan_for({counting({20})}), "cast");
   };
   const dyn::graph few = graph_of([&](const floats& x) { return dyn::for_loop(20, step, x); });
   const dyn::graph many = graph_of([&](const floats& x) { return dyn::for_loop(100, step, x); });
@@ -83,7 +85,8 @@ TEST_CASE("loops are unrolled as the options say") {
       graph_of([&](const floats& x) { return dyn::for_loop(dyn::size_of(x, 0), step, x); });
   CHECK(ops_in_a_graph(few, {}, 20) == 20);
   CHECK(ops_in_a_graph(few, {.unroll_loops = false}, 20) == 1);
-  CHECK(ops_in_a_graph(many, {}, 100) == dyn::loop_unroll_factor);
+  CHECK(ops_in_a_graph(many, {.passes = {{"codegen", false}}}, 100) == dyn::loop_unroll_factor);
+  CHECK(ops_in_a_graph(many, {}, 100) == (dyn::detail::has_code_generator ? 1 : dyn::loop_unroll_factor));
   CHECK(ops_in_a_graph(varying, {}, 20) == 1);
   CHECK(ops_in_a_graph(varying, {.unroll_non_constant_loops = true}, 20) == dyn::loop_unroll_factor);
 }

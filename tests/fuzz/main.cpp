@@ -7,6 +7,7 @@
 
 #include "fuzzer.hpp"
 #include "loops.hpp"
+#include "small_graphs.hpp"
 
 namespace {
 
@@ -55,19 +56,30 @@ int try_loops(std::uint64_t first, std::uint64_t count) {
       });
 }
 
+int try_small_graphs(std::uint64_t first, std::uint64_t count) {
+  fuzz::small_tally counts;
+  return try_seeds(
+      first, count, [&](std::uint64_t seed) { return fuzz::try_small_graph(seed, counts); },
+      [&] {
+        std::cout << counts.generated << " of " << counts.programs << " programs had generated code.\n";
+      });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const bool tries_loops = argc > 1 && argv[1] == std::string_view("--loops");
-  if (tries_loops) --argc, ++argv;
+  const bool tries_small = argc > 1 && argv[1] == std::string_view("--small");
+  if (tries_loops || tries_small) --argc, ++argv;
   std::uint64_t count = tries_loops ? 1'000'000 : 100'000, first = 0;
   if (argc > 3 || (argc > 1 && !parse(argv[1], count)) || (argc > 2 && !parse(argv[2], first))) {
-    std::cerr << "usage: tests/fuzz/run [--loops] [COUNT] [FIRST_SEED]\n";
+    std::cerr << "usage: tests/fuzz/run [--loops | --small] [COUNT] [FIRST_SEED]\n";
     return 2;
   }
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, name_the_seed);
   current_seed = first;
   if (tries_loops) return try_loops(first, count);
+  if (tries_small) return try_small_graphs(first, count);
   if (count == 1) {  // in case it crashes
     const fuzz::recipe r = fuzz::recipe_of(first);
     for (const fuzz::call& c : r.calls) std::cout << text_of(fuzz::write(r, c)) << '\n' << std::flush;

@@ -13,6 +13,7 @@ machine = static_library(
   'catalogue_ops.cpp',
   'loops.cpp',
   'machine.cpp',
+  'small_graphs.cpp',
   'typed_ops.cpp',
   'ways.cpp',
   dependencies: with_files,

@@ -6,6 +6,7 @@
 
 #include "fuzzer.hpp"
 #include "loops.hpp"
+#include "small_graphs.hpp"
 
 namespace {
 
@@ -29,8 +30,8 @@ TEST_CASE("random programs agree with eager ops, a naive reference and finite di
   for (const auto& [op, some] : counts.judged_ops) types |= some;
   CHECK(types == (1U << fuzz::type_count) - 1);
 
-  // Their reference is C++'s own `if` and `for`.
-  const std::set<std::string_view> indirect{"cond", "for_loop", "while_loop"};
+  // Their reference is C++'s own `if` and `for`, and small_graphs.cpp tries `scan`.
+  const std::set<std::string_view> indirect{"cond", "for_loop", "scan", "while_loop"};
   for (const std::string_view op : fuzz::library_ops()) {
     INFO("the op ", std::string(op), " needs a row in tests/fuzz/rows");
     CHECK(counts.judged_ops.contains(op) != indirect.contains(op));
@@ -48,6 +49,17 @@ TEST_CASE("random loops give the same bits generated and instantiated, and touch
   CHECK_FALSE(fuzz::try_loop(89'239, counts));  // a rare kind: two axes folded from a strided result
   CHECK(counts.generated_loops > counts.loops / 2);
   CHECK(counts.generated_ops > counts.ops / 2);
+}
+
+TEST_CASE("random machine loops and straight-line functions give the bits of their plans" *
+          doctest::skip(!fuzz::can_try_loops())) {
+  fuzz::small_tally counts;
+  for (int seed = 0, failures = 0; seed < 600 && failures < 3; ++seed) {
+    const std::optional<std::string> failure = fuzz::try_small_graph(seed, counts);
+    if (failure) FAIL_CHECK(*failure);
+    failures += failure ? 1 : 0;
+  }
+  CHECK(counts.generated > counts.programs / 2);
 }
 
 TEST_CASE("a back end that is wrong for one op is found, and the program shrinks to a few lines") {

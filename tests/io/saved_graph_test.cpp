@@ -93,6 +93,16 @@ TEST_CASE("a saved graph keeps control flow, random draws and their gradients") 
       dyn::dynamic_dims(counting({3, 2}), {0}));
   CHECK(runs_alike(e.graph(), {counting({5, 2})}));
   CHECK(runs_alike(dyn::gradient_graph(e.graph()), {counting({4, 2}), counting({4, 2})}));
+  const auto scanned = dyn::export_graph(
+      [](const floats& xs) {
+        const auto step = [](const floats& carry, const floats& x) {
+          return std::pair{floats(carry * 0.5 + x), sum(carry)};
+        };
+        return dyn::scan(step, xs[0], xs).second;
+      },
+      dyn::dynamic_dims(counting({3, 2}), {0}));
+  CHECK(runs_alike(scanned.graph(), {counting({50, 2})}));
+  CHECK(runs_alike(dyn::gradient_graph(scanned.graph()), {counting({50, 2}), counting({50})}));
   const auto dropped =
       dyn::export_graph([](const floats& x) { return square(dyn::dropout(x)); }, counting({64}));
   CHECK(runs_alike(dyn::gradient_graph(dropped.graph()), {counting({64}), counting({64})}));

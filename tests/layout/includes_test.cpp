@@ -134,6 +134,7 @@ TEST_CASE("dyn.hpp needs no package but Eigen and Boost.Hana") {
   include_map headers = read_includes();
   // The code generator is included only where Xbyak is found.
   REQUIRE(std::erase(headers.at("dyn/backend/codegen_impl.hpp"), "dyn/targets/x86/generator.hpp") == 1);
+  REQUIRE(std::erase(headers.at("dyn/unrolled/kernel.hpp"), "dyn/targets/x86/unrolled_code.hpp") == 1);
   for (const std::string& header : reached_from(headers, {"dyn/dyn.hpp"})) {
     const std::string package = header.substr(0, header.find_first_of("/."));
     const bool is_in_folder = header.find('/') != std::string::npos;

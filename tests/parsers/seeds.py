@@ -56,6 +56,7 @@ def flows_around(graph: dict) -> Iterator[dict]:
         {"op": "while_loop", "inputs": [0], "bodies": [test, body]},
         {"op": "for_loop", "inputs": [0], "count": 2, "key": count, "bodies": [body]},
         {"op": "for_loop", "inputs": [0], "head": count, "takes_index": True, "bodies": [indexed]},
+        {"op": "scan", "inputs": [0, 0], "scanned": 1, "bodies": [{**indexed, "outputs": [0]}]},
         {"op": "gradient", "inputs": [0, 0], "bodies": [body]},
         {"op": "function", "inputs": [0, 0], "tracked": 1, "bodies": [body]},
     ):

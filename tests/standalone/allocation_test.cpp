@@ -301,6 +301,18 @@ TEST_CASE("a compiled call's peak is the plain function's, and at most a constan
   }
 }
 
+TEST_CASE("the gradient of a long loop takes the memory of one carry a turn") {
+  constexpr int turns = 512;
+  const floats start = dyn::ones({4096});  // 8 MiB for all the turns
+  const auto turn = [](floats x) {
+    for (int k = 0; k < 6; ++k) x = x * x / (x + 1) + 0.5;
+    return x;
+  };
+  const auto slope =
+      dyn::compile(dyn::grad([&](const floats& x) { return sum(dyn::for_loop(turns, turn, x)); }));
+  CHECK(peak_of([&] { slope(start); }) <= 2 * 8 + 2);
+}
+
 TEST_CASE("a reduction outside a compiled call stores nothing as long as its input") {
   constexpr std::int64_t length = 8 << 20;
   dyn::tensor<std::uint8_t> small = dyn::ones<std::uint8_t>({length});

@@ -30,6 +30,8 @@ class custom_backward {
  public:
   virtual ~custom_backward() = default;
   virtual void run(gradient_exchange& step, std::span<const any_tensor> saved) = 0;
+  /// It holds no memory worth freeing, so a second backward pass may go through it.
+  bool outlives_pass = false;
 };
 
 /// What one thread has added to the gradient of a leaf that another thread reached first.

@@ -85,7 +85,8 @@ DYN_CORE void grad_node::drop_saved() {
     const auto redo = ref<grad_node>::adopt(std::exchange(slot.redo, nullptr));
     freed = freed || data || redo;
   }
-  freed = freed || custom;
+  if (!custom || custom->outlives_pass) return;
+  freed = true;
   custom = nullptr;
 }
 
@@ -106,9 +107,10 @@ DYN_CORE void free_node(grad_node& node, std::size_t risky_ops, bool is_root) {
   const bool may_be_needed_again = risky_ops != 0 && may_be_undone() &&
                                    (!node.is_watched || node.place == none || node.place + 1 < risky_ops);
   if (!may_be_needed_again) return is_root ? node.drop_sources() : node.drop_saved();
-  const bool has_saved = node.custom || any_of(node.values, [](const saved_value& slot) {
-                           return slot.data != nullptr || slot.redo != nullptr;
-                         });
+  const bool has_saved =
+      (node.custom && !node.custom->outlives_pass) || any_of(node.values, [](const saved_value& slot) {
+        return slot.data != nullptr || slot.redo != nullptr;
+      });
   if (!has_saved && !is_root) return;
   if (!node.is_watched) autograd_companion::current()->watch(node, none);
   node.freed = true;

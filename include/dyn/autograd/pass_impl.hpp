@@ -300,10 +300,40 @@ class backward_pass final : backward_step {
     entry.part_volume = 0;
     const saved_value& whole = last.view->values[0];
     const making_on there(mode::device_of(last.view->modes));
+    const bool has_own_derivative = tracks_ && active_freezer() == nullptr && whole.type >= dtype::float32;
     any_tensor gradient =
-        convert_floating(tools_, last.assemble(last.view->sizes_of(whole), m_.gathered), whole.type);
+        has_own_derivative
+            ? assemble_tracked(last)
+            : convert_floating(tools_, last.assemble(last.view->sizes_of(whole), m_.gathered), whole.type);
     m_.gathered.clear();
     add(at, leaves_gradients_ ? std::move(gradient) : gradient_on(tools_, std::move(gradient), whole.device));
+  }
+
+  /// The gradient of each part is a view of that of the whole. The ops that put them together would copy it.
+  any_tensor assemble_tracked(const pass_memory::waiting_part& last) {
+    struct views final : custom_backward {
+      void run(gradient_exchange& step, std::span<const any_tensor> /*saved*/) override {
+        for (std::size_t k = 0; k < attributes.size(); ++k) {
+          if (step.wants(k)) step.give(k, apply_to(*view, step.any_grad(), attributes[k]));
+        }
+      }
+      const op_info* view = nullptr;
+      object_list<list<sym_int>> attributes;
+    };
+    owned<views> derivative = make_owned<views>();
+    derivative->outlives_pass = true;
+    derivative->view = last.view->op;
+    std::vector<any_tensor> parts;
+    for (const gradient_part& part : m_.gathered) {
+      parts.push_back(part.gradient);
+      derivative->attributes.push_back(list<sym_int>(part.attributes));
+    }
+    any_tensor whole = [&] {
+      const scoped_value untracked(this_thread.modes, this_thread.modes | mode::no_grad);
+      return last.assemble(last.view->sizes_of(last.view->values[0]), m_.gathered);
+    }();
+    if (any_tracked(parts)) track_custom(whole, parts, {}, std::move(derivative));
+    return whole;
   }
 
   gradient_toolbox tools_;

@@ -15,7 +15,7 @@ namespace dyn::detail {
 DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) {
   program lowered = lower(g, 0, settings.own_mm && settings.own_bmm && !settings.pads_products);
   fuse_checks(lowered);
-  const program code = push_views(std::move(lowered));
+  const program code = recompute_far_values(push_views(std::move(lowered)));
   const list<reuse> asked =
       settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
   grouping groups = make_groups(code, fusion_rules{}, asked);
@@ -202,7 +202,7 @@ class fused_plan final : public plan {
   /// Whether the target lies as the buffer does, and writing it cannot change an input that is still needed.
   [[gnu::noinline]] bool can_write(const array_ref& target, const plan_buffer& buffer, const frame& call,
                                    const binding& bound) const {
-    if (buffer.first_step < plan_.first_safe_step) return false;
+    if (std::min(buffer.first_step, buffer.first_guest_step) < plan_.first_safe_step) return false;
     const layout& view = plan_.outputs[buffer.index].view;
     for (std::size_t d = 0; d < view.rank(); ++d) {
       if (target.sizes[d] != 1 && target.strides[d] != call.value_of(view.strides[d])) return false;
@@ -234,7 +234,13 @@ DYN_COLD owned<plan> make_fused_plan(const graph& g, const plan_settings& settin
 }
 
 DYN_COLD owned<plan> make_cpu_plan(const graph& g, const plan_settings& settings) {
-  return make_owned<fused_plan>(g, settings);
+  owned<plan> ordinary = make_owned<fused_plan>(g, settings);
+  for (const value_details& value : data_of(g).details) {
+    if (value.op != nullptr && value.op->plan_around != nullptr && settings.is_standard() &&
+        device_of(g) == 0)
+      return value.op->plan_around(g, std::move(ordinary));
+  }
+  return ordinary;
 }
 
 }  // namespace dyn::detail

@@ -32,7 +32,8 @@ class lowering {
       node_ = output;
       // Only a view may come back with repeated elements, as it does when it runs at once.
       const instruction& source = p_.code[result.source];
-      const bool is_view = data.details[output].op->kind == op_kind::view;
+      const op_info* const op = data.details[output].op;
+      const bool is_view = op == nullptr || op->kind == op_kind::view;
       if ((source.is_leaf() && source.what != role::input) || (!is_view && !is_dense(result.view)))
         result = dense_copy(result);
       p_.outputs.push_back(result);

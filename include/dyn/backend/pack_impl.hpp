@@ -11,7 +11,7 @@ namespace dyn::detail {
 class temporary_packer {
   using place = plan_buffer::place;
   /// The search takes time for each pair of blocks. Smaller outputs are not worth trying as hosts.
-  static constexpr std::size_t most_blocks = 1024, least_host_bytes = 65536;
+  static constexpr std::size_t most_blocks = 1024, least_host_bytes = 65536, many_hosts = 6;
 
   /// Memory from `start` to `end`, in an address space that has the hosts and then the workspace.
   struct block {
@@ -78,8 +78,11 @@ class temporary_packer {
     plan_buffer& buffer = plan_.buffers[next.buffer];
     const std::size_t size = next.end;
     // A host may be the target of `into`, which is aligned only for its own type, and must survive a failure.
-    const bool may_be_guest =
-        size != 0 && next.first_step >= plan_.first_safe_step && element_size(buffer.type) <= host_alignment_;
+    // So one with an earlier guest is copied there instead. Many hosts are the gradients of a model, and have
+    // no targets.
+    const bool may_be_guest = size != 0 &&
+                              (next.first_step >= plan_.first_safe_step || hosts_.size() >= many_hosts) &&
+                              element_size(buffer.type) <= host_alignment_;
     next.start = may_be_guest ? 0 : workspace_start_;
     for (const block& other : placed_) {
       if (other.first_step > next.last_step || other.last_step < next.first_step) continue;

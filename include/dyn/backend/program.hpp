@@ -125,4 +125,8 @@ void fuse_checks(program& p);
 /// repeats little work. Such a view would otherwise need the result in memory.
 program push_views(program before);
 
+/// Computes a large pointwise value again for a much later op on whole arrays, so that it is not kept till
+/// then.
+program recompute_far_values(program before);
+
 }  // namespace dyn::detail

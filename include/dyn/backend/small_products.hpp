@@ -22,8 +22,9 @@ inline bool is_small_product(const layout& a, const layout& b, const extents& re
          std::max(a.rank(), b.rank()) < max_rank && (is_small(a) || is_small(b));
 }
 
-/// A matrix product as a sum of products, over the batch, the rows, the columns and then the depth.
-[[gnu::cold]] inline reading add_small_product(program& p, instruction i, reading a, reading b) {
+/// Makes a matrix product a sum of products, over the batch, the rows, the columns and then the depth.
+/// Returns the number of the batch's dimensions. The caller gives it a home.
+[[gnu::cold]] inline std::size_t make_sum_of_products(instruction& i, reading& a, reading& b) {
   const bool has_rows = a.view.rank() > 1, has_columns = b.view.rank() > 1;
   const std::size_t rank = i.domain.size(), batch = rank - has_rows - has_columns;
   const sym_int depth = a.view.sizes.back();
@@ -41,14 +42,19 @@ inline bool is_small_product(const layout& a, const layout& b, const extents& re
   };
   spread(a, has_rows, batch, true);
   spread(b, has_columns, rank - 1, false);
+  i.what = instruction::role::reduce;
+  i.offer = nullptr;
+  i.reduced = dim_bit(rank);
+  return batch;
+}
+
+[[gnu::cold]] inline reading add_small_product(program& p, instruction i, reading a, reading b) {
+  const std::size_t rank = i.domain.size(), batch = make_sum_of_products(i, a, b);
   // The result lies as the larger factor does, with its new dimension in place of the depth.
   if (footprint(b.view) > footprint(a.view)) std::swap(a, b);
   layout model = a.view;
   for (std::size_t d = batch; d < rank; ++d)
     model.strides[d] = same(model.strides[d], 0) ? model.strides[rank] : model.strides[d];
-  i.what = instruction::role::reduce;
-  i.offer = nullptr;
-  i.reduced = dim_bit(rank);
   i.home = dense(kept_sizes(i.domain, i.reduced), memory_order(model));
   const reading factors[] = {a, b};
   reading result = p.whole(p.add(i, factors));

@@ -25,6 +25,9 @@ struct report {
   std::int64_t kernels = 0;
   /// The ops that had tensors on a device but ran on the CPU, each once.
   std::vector<std::string> cpu_fallbacks = {};
+  /// For each loop of more than `max_whole_loop_turns` turns, that it ran as a machine loop, or why it did
+  /// not.
+  std::vector<std::string> loops = {};
 };
 
 /// Prints each graph with its guards and kernels, and then the breaks.
@@ -35,6 +38,7 @@ namespace detail {
 class report_writer final : public call_observer {
  public:
   void on_graph(const graph& g, const plan* code) override;
+  void on_loop(std::string path, const known_loop* machine) override;
   void on_kernels(std::uint64_t launched) override { found.kernels += static_cast<std::int64_t>(launched); }
   void on_break(std::string reason, std::source_location where) override {
     found.breaks.push_back({std::move(reason), where});

@@ -12,6 +12,14 @@ DYN_COLD void detail::report_writer::on_graph(const graph& g, const plan* code) 
   found.plans.push_back(code != nullptr ? code->kernels() : std::vector<kernel_info>());
 }
 
+DYN_COLD void detail::report_writer::on_loop(std::string path, const known_loop* machine) {
+  found.loops.push_back(std::move(path));
+  if (machine == nullptr) return;
+  found.graphs.push_back(machine->turn);
+  found.plans.emplace_back().push_back(machine->kernel);
+  ++found.kernels;
+}
+
 DYN_COLD std::ostream& operator<<(std::ostream& out, const report& found) {
   using detail::join;
   const auto counted = [](std::size_t count, const char* noun) {
@@ -30,6 +38,7 @@ DYN_COLD std::ostream& operator<<(std::ostream& out, const report& found) {
         at.where.line() == 0 ? "" : join({" at ", at.where.file_name(), ":", at.where.line()});
     out << join({"break ", i, place, ": ", at.reason, "\n"});
   }
+  for (const std::string& path : found.loops) out << path << '\n';
   for (const std::string& op : found.cpu_fallbacks) out << join({detail::one_line(op), " ran on the CPU\n"});
   return out;
 }

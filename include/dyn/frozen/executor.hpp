@@ -58,6 +58,9 @@ class executor {
   dyn::graph graph() const { return graph_; }
 
  private:
+  template <class Result>
+  friend class exported;
+
   dyn::graph graph_;
   bool is_optimized_;
   std::shared_ptr<detail::executor_core> core_;

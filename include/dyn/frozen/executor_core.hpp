@@ -49,6 +49,10 @@ struct execution_plan {
   std::vector<graph> graphs;
   std::vector<std::vector<kernel_info>> kernels;
   std::int64_t compiles = 0;
+  /// Whether its runs after the second are one generated function, which gives the bits of those kernels.
+  bool is_one_function = false;
+  /// That in words, or why they are not. Empty if it has not been tried.
+  std::string path = {};
 };
 
 /// What `executor::debug_state` returns.
@@ -62,11 +66,23 @@ struct executor_state {
 
 namespace detail {
 
+/// The elements of an input that a straight-line function can take. Any other gets an element type that fits
+/// none.
+inline array_ref plain_elements(const tensor_handle& input) {
+  const tensor_data* const data = input.data.get();
+  if (data != nullptr && data->pending == nullptr && data->device == 0 && !data->is_lost() &&
+      (!input.past || (this_thread.modes & mode::no_grad) != 0))
+    return data->elements();
+  return {.type = static_cast<dtype>(0xff), .sizes = {}, .strides = {}};
+}
+
 /// What the copies of an executor share. It is abstract so that only a program that makes one compiles it.
 class executor_core {
  public:
   virtual ~executor_core() = default;
   virtual tensors run(tensors inputs) = 0;
+  /// Runs a straight-line function, if there is one for these arrays. Otherwise it gives nothing.
+  virtual tensors run_as_one_function(span<const array_ref> inputs) = 0;
   virtual execution_plan plan_for(tensors inputs, std::optional<std::size_t> bailout_depth) = 0;
   virtual executor_state debug_state() = 0;
   /// Whether a run draws random numbers.

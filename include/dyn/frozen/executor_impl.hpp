@@ -6,6 +6,7 @@
 #include <dyn/frozen/executor_core.hpp>
 #include <dyn/frozen/run_flow_impl.hpp>
 #include <dyn/frozen/simplify_impl.hpp>
+#include <dyn/frozen/straight_line.hpp>
 #include <mutex>
 
 namespace dyn::detail {
@@ -17,6 +18,10 @@ class executor_engine final : public executor_core {
     std::string spec;
     std::shared_ptr<function_state> plans;
     const entry* older = nullptr;
+    /// A spec that is run a second time gets its straight-line function, or the reason why it has none.
+    mutable std::atomic<bool> has_run{false};
+    mutable std::atomic<const straight_line<>*> whole{nullptr};
+    mutable owned<const straight_line<>> owned_whole = {};
   };
 
  public:
@@ -46,7 +51,28 @@ class executor_engine final : public executor_core {
         !settings_.inline_small_autodiff_subgraphs || differentiable_ops(g) >= min_autodiff_subgraph_ops;
   }
 
-  tensors run(tensors inputs) override { return run_as(nullptr, std::move(inputs)); }
+  tensors run(tensors inputs) override {
+    if (has_one_function_.load(std::memory_order_relaxed)) {
+      list<array_ref> arrays;
+      arrays.make_room(inputs.size());
+      for (const any_tensor& input : inputs) arrays.push_within_room(plain_elements(access::whole(input)));
+      if (tensors outputs = run_as_one_function(arrays); !outputs.empty()) return outputs;
+    }
+    return run_as(nullptr, std::move(inputs));
+  }
+
+  tensors run_as_one_function(span<const array_ref> inputs) override {
+    // A profiler is shown the plan's kernels, which have the names of their ops.
+    if (this_thread.recording != nullptr || this_thread.listener != nullptr || this_thread.compiling_disabled)
+      return {};
+    for (const entry* known = newest_.load(std::memory_order_acquire); known != nullptr;
+         known = known->older) {
+      const straight_line<>* const whole = known->whole.load(std::memory_order_acquire);
+      if (whole == nullptr || !whole->refusal.empty()) continue;
+      if (tensors outputs = whole->run(inputs); !outputs.empty()) return outputs;
+    }
+    return {};
+  }
 
   [[gnu::cold]] execution_plan plan_for(tensors inputs, std::optional<std::size_t> bailout_depth) override {
     break_graph({"plan_for runs its graph alone"}, {});
@@ -55,7 +81,8 @@ class executor_engine final : public executor_core {
     if (!settings_.optimize) return {spec_of(inputs), false, {}, {}, 0};
     const entry& chosen = choose(inputs, bailout_depth.value_or(settings_.bailout_depth));
     const scoped_value<generator> unchanged(default_generator(), default_generator());
-    if (!is_inlined_ && chosen.plans->plans().empty()) run_as(&chosen, std::move(inputs));
+    if (!is_inlined_ && chosen.plans->plans().empty()) run_as(&chosen, inputs);
+    if (!is_inlined_) straighten(chosen, inputs, bind(inputs));
     return describe(chosen);
   }
 
@@ -81,10 +108,26 @@ class executor_engine final : public executor_core {
     const bool has_plan = settings_.optimize && this_thread.recording == nullptr;
     if (has_plan && chosen == nullptr) chosen = &choose(inputs, settings_.bailout_depth);
     if (!has_plan || is_inlined_) return run_graph(graph_, std::move(inputs), how);
+    if (chosen->has_run.load(std::memory_order_relaxed)) straighten(*chosen, inputs, symbols);
     call_scope call(*chosen->plans);
     tensors outputs;
     finishing(call, [&] { outputs = run_graph(graph_, std::move(inputs), how); });
+    chosen->has_run.store(true, std::memory_order_relaxed);
     return outputs;
+  }
+
+  void straighten(const entry& known, const tensors& inputs, span<const sym_int> symbols) {
+    if (known.whole.load(std::memory_order_relaxed) != nullptr || known.key.empty() ||
+        !data_of(graph_).frozen || !known.plans->generates_code() || any_tracked(inputs) ||
+        (this_thread.modes & mode::placement) != 0 || this_thread.no_new_plans ||
+        std::any_of(inputs.begin(), inputs.end(),
+                    [](const any_tensor& input) { return access::data(input).device != 0; }))
+      return;
+    owned<const straight_line<>> made(
+        new straight_line<>(graph_, inputs, {tools_, symbols, &policy_, folded_}));
+    if (made->refusal.empty()) has_one_function_ = true;
+    const std::lock_guard lock(mutex_);
+    if (!known.owned_whole) known.whole = (known.owned_whole = std::move(made)).get();
   }
 
   static void check_devices(const tensors& inputs) {
@@ -143,7 +186,7 @@ class executor_engine final : public executor_core {
       owned<const entry> fresh(new entry{key, spec_of(inputs), new_plans(false), newest_});
       return *(newest_ = specialised_.emplace_back(std::move(fresh)).get());
     }
-    if (!general_) general_ = make_owned<entry>(entry{{}, {}, new_plans(true)});
+    if (!general_) general_ = owned<const entry>(new entry{{}, {}, new_plans(true)});
     return *general_;
   }
 
@@ -183,6 +226,16 @@ class executor_engine final : public executor_core {
       described.graphs.push_back(each->guarded);
       described.kernels.push_back(each->code->kernels());
     }
+    for (const std::shared_ptr<const known_loop>& each : known.plans->loops()) {
+      if (!each->kernel.generated) continue;
+      described.graphs.push_back(each->turn);
+      described.kernels.push_back({each->kernel});
+    }
+    if (const straight_line<>* const whole = known.whole.load(std::memory_order_acquire)) {
+      described.is_one_function = whole->refusal.empty();
+      described.path =
+          whole->refusal.empty() ? "generated as one function" : "its kernels, since " + whole->refusal;
+    }
     return described;
   }
 
@@ -193,6 +246,7 @@ class executor_engine final : public executor_core {
   flow_policy policy_;
   bool is_inlined_, compiles_backward_;
 
+  std::atomic<bool> has_one_function_{false};  // for some spec
   std::atomic<const entry*> newest_{nullptr};  // of the specialised ones
   fork_safe_mutex mutex_;                      // for these two, whose entries never move
   std::vector<owned<const entry>> specialised_;

@@ -30,6 +30,14 @@ auto graph_argument(const X& x) {
 }
 
 template <class X>
+array_ref argument_elements(const X& x) {
+  if constexpr (foreign_array<X>)
+    return elements_of(x);
+  else
+    return plain_elements(access::whole(x));
+}
+
+template <class X>
 auto as_example(const X& x) {
   if constexpr (std::derived_from<X, example_input>)
     return x;
@@ -62,6 +70,13 @@ class exported {
   /// Throws `guard_error` if the inputs do not fit the graph.
   template <class... Args>
   Result operator()(const Args&... args) const {
+    // For a small graph, making tensors of arrays would take longer than the work.
+    if constexpr (sizeof...(Args) != 0 &&
+                  ((detail::foreign_array<Args> || detail::tensor_like<Args>) && ...)) {
+      const detail::array_ref arrays[] = {detail::argument_elements(args)...};
+      if (detail::tensors outputs = runner_.core_->run_as_one_function(arrays); !outputs.empty())
+        return detail::unflattened<Result>(std::move(outputs));
+    }
     std::vector<any_tensor> outputs = runner_.run({any_tensor(detail::graph_argument(args))...});
     if constexpr ((detail::foreign_array<Args> || ...)) {  // an output may be a view of an array
       for (any_tensor& output : outputs) detail::access::handle(output) = detail::own_elements(output);

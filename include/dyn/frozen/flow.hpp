@@ -24,6 +24,7 @@ struct flow_call {
   flow_body bodies[2] = {};
   bool count_is_constant = true;
   bool has_user_code = false;  // in its bodies, which otherwise only apply a graph's ops
+  bool keeps_state = false;    // a body can change its own members, so two turns say nothing of the third
   std::source_location where = {};
 };
 
@@ -36,6 +37,12 @@ struct flow_policy {
 /// Records the flow as a node of a graph that is being frozen, and runs it otherwise. `now` is the policy of
 /// an executor or a flow that is running it.
 DYN_LAZY tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now = nullptr);
+
+/// Freezes a body, and appends what it captures to `operands`. Returns tensors that only have its results'
+/// types.
+DYN_LAZY tensors freeze_body(gradient_toolbox tools, flow& form, const flow_body& body,
+                             const std::vector<value_type>& arguments, tensors& operands,
+                             std::source_location where);
 
 /// A new seed from this thread's generator, as a tensor.
 any_tensor draw_key();

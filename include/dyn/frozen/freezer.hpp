@@ -23,6 +23,7 @@ inline constexpr op_info flows[] = {
     {.name = "cond", .kind = op_kind::frozen},
     {.name = "while_loop", .kind = op_kind::frozen},
     {.name = "for_loop", .kind = op_kind::frozen, .attributes = count_attribute},
+    {.name = "scan", .kind = op_kind::frozen},
     {.name = "gradient", .kind = op_kind::frozen},
     {.name = "function", .kind = op_kind::frozen}};
 /// A further result of the control flow that is its operand.

@@ -16,7 +16,8 @@ DYN_LAZY DYN_CORE tensors run_flow_node(const flow& control, tensors operands, c
                   control.inputs,
                   bound(control.count, how.symbols),
                   {},
-                  control.reports_reached}};
+                  control.reports_reached,
+                  control.scanned}};
   call.count_is_constant = !control.has_head && !simplest(control.count).is_symbolic();
   call.where = where;
   auto next = operands.begin();

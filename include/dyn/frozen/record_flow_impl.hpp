@@ -48,8 +48,6 @@ class flow_derivative final : public custom_backward {
   std::size_t index_;
 };
 
-/// Freezes a body, and appends what it captures to `operands`. Returns tensors that only have its results'
-/// types.
 DYN_LAZY DYN_CORE tensors freeze_body(gradient_toolbox tools, flow& form, const flow_body& body,
                                       const std::vector<value_type>& arguments, tensors& operands,
                                       std::source_location where) {
@@ -76,8 +74,7 @@ DYN_LAZY DYN_CORE tensors freeze_body(gradient_toolbox tools, flow& form, const 
 DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, const flow_call& call,
                                                         flow& form, tensors& operands) {
   std::vector<value_type> carried = types_of(call.carried);
-  std::vector<value_type> arguments = carried;
-  if (form.takes_index) arguments.insert(arguments.begin(), {dtype::int64, {}});
+  std::vector<value_type> arguments = arguments_of_turn(form, call.carried);
   if (form.kind == flow_kind::gradient) arguments.pop_back();
   if (form.kind == flow_kind::function)
     arguments.erase(arguments.begin() + 1, arguments.begin() + 1 + form.inputs);
@@ -115,6 +112,15 @@ DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(gradient_toolbox tools, 
       check_types(form, first, carried, "the body", "the loop began with");
       if (!same(form.count, 1)) check_second_turn();
       return carried;
+    case flow_kind::scan: {
+      carried.resize(carried.size() - form.scanned);
+      const auto outputs = first.begin() + std::min(std::ssize(first), std::ssize(carried));
+      check_types(form, {first.begin(), outputs}, carried, "the body", "the loop began with");
+      if (!same(form.count, 1)) check_second_turn();
+      for (const value_type& row : types_of({outputs, first.end()}))
+        carried.push_back({row.type, stacked_sizes(row.sizes, form.count)});
+      return carried;
+    }
     case flow_kind::gradient:
       check_types(form, first, {carried.back()}, "the body", "its gradient is");
       if (form.reports_reached) arguments.resize(2 * arguments.size(), {dtype::boolean, {}});
@@ -141,12 +147,30 @@ DYN_LAZY DYN_CORE tensors run_flow_in_call(gradient_toolbox tools, flow_call& ca
   return results;
 }
 
+/// The one length of the tensors that a scan goes along.
+DYN_LAZY DYN_CORE sym_int length_of_scan(std::span<const any_tensor> scanned) {
+  const extents& first = access::data(scanned[0]).view.sizes;
+  for (const any_tensor& each : scanned) {
+    const extents& sizes = access::data(each).view.sizes;
+    if (sizes.empty())
+      fail<shape_error>(
+          {"scan: a tensor of rank 0 has no dimension to go along; unsqueeze it, or capture it"});
+    if (sizes[0] != first[0])
+      fail<shape_error>({"scan: the shapes ", first, " and ", sizes,
+                         " must have the same first size, which is the number of turns"});
+  }
+  return first[0];
+}
+
 DYN_LAZY DYN_CORE tensors apply_flow(gradient_toolbox tools, flow_call call, const flow_policy* now) {
   call.form.carried = static_cast<id>(call.carried.size());
+  if (call.form.scanned != 0)
+    call.form.count = length_of_scan(std::span(call.carried).last(call.form.scanned));
   freezer* const frozen = current_freezer();
   if (frozen == nullptr) {
-    if (now == nullptr && this_thread.recording != nullptr && call.form.kind < flow_kind::gradient)
-      return run_flow_in_call(tools, call, *this_thread.recording->context);
+    call_context* const context = this_thread.recording != nullptr ? this_thread.recording->context : nullptr;
+    if (now == nullptr && context != nullptr && call.form.kind < flow_kind::gradient)
+      return run_flow_in_call(tools, call, *context);
     return flow_runner<>(tools, call, now != nullptr ? *now : flow_policy{}).run();
   }
 

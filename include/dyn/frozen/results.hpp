@@ -66,7 +66,9 @@ Plain take_results(std::span<any_tensor>& rest) {
   } else {
     any_tensor first = std::move(std::exchange(rest, rest.subspan(1))[0]);
     if constexpr (tensor_like<Plain>)
-      return first.as<element_of<Plain>>();
+      return first.dtype() == dtype_of<element_of<Plain>>
+                 ? access::wrap<tensor<element_of<Plain>>>(std::move(access::whole(first)))
+                 : first.as<element_of<Plain>>();
     else
       return first;
   }

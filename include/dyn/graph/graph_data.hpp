@@ -31,6 +31,7 @@ enum class flow_kind : std::uint8_t {
   cond,        // its bodies are the two branches
   while_loop,  // the test, and one turn
   for_loop,    // one turn
+  scan,        // one turn, which gives the carried values and then a row of each output
   gradient,    // of the body's one result, by the carried values; the last of those is the result's gradient
   function,    // the first carried value, with the body as its derivative by the next ones
 };
@@ -48,6 +49,7 @@ struct flow {
   std::vector<graph> bodies;
   /// After its gradients, a `gradient` gives a bool for each: whether the body's run reached that value.
   bool reports_reached = false;
+  id scanned = 0;  // of a `scan`: the last carried values, of which each turn gets a row instead
 
   /// How many of a body's inputs are not captures.
   std::size_t arguments() const {

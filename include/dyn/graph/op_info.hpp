@@ -48,6 +48,9 @@ inline constexpr std::size_t max_typed_operands = 6;
 inline constexpr std::size_t max_attributes = 4 * max_rank;
 
 struct derivative_rule;
+class plan;
+template <class T>
+class owned;
 
 /// One op at one set of element types. Only the fields that its kind names are set.
 struct op_info {
@@ -103,6 +106,8 @@ struct op_info {
   void (*check)(const op_info&, const array_ref&, span<const std::int64_t> attributes) = nullptr;
   std::size_t checked = 0;
 
+  /// For an op that fuses only as part of one function for its whole graph: wraps that graph's plan.
+  owned<plan> (*plan_around)(const graph&, owned<plan>) = nullptr;
   /// Null for a composite that is differentiated through its definition, and for an op with no derivative.
   const derivative_rule* derivative = nullptr;
 

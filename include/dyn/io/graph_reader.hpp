@@ -169,7 +169,7 @@ class graph_reader {
     flow& form = *node.form;
     for (const field& input : about["inputs"].items()) node.inputs.push_back({read_value(input, known)});
     form.carried = static_cast<id>(node.inputs.size());
-    if (form.carried == 0 && form.kind >= flow_kind::gradient) about["inputs"].refuse({"at least one value"});
+    if (form.carried == 0 && form.kind >= flow_kind::scan) about["inputs"].refuse({"at least one value"});
     const bool is_for = form.kind == flow_kind::for_loop;
     if (const std::optional<field> key = about.find("key")) node.key = read_value(*key, known);
     form.has_head = form.kind == flow_kind::cond || (is_for && about.find("head"));
@@ -177,6 +177,8 @@ class graph_reader {
     if (is_for && !form.has_head) node.count = read_size(about["count"]);
     form.takes_index = is_for && about.flag("takes_index");
     form.reports_reached = form.kind == flow_kind::gradient && about.flag("reached");
+    if (form.kind == flow_kind::scan)
+      form.scanned = static_cast<id>(about["scanned"].integer(1, form.carried));
     if (form.kind == flow_kind::function)
       form.inputs = static_cast<id>(about["tracked"].integer(0, form.carried - 1));
     for (const field& inner : exactly(form.kind <= flow_kind::while_loop ? 2 : 1, about["bodies"])) {

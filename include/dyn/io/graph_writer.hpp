@@ -133,6 +133,7 @@ class graph_writer {
     if (control.kind == flow_kind::for_loop && !control.has_head) about["count"] = size(control.count);
     if (control.takes_index) about["takes_index"] = true;
     if (control.kind == flow_kind::function) about["tracked"] = control.inputs;
+    if (control.kind == flow_kind::scan) about["scanned"] = control.scanned;
     if (control.reports_reached) about["reached"] = true;
     about["inputs"] = operands(g, take(control.carried));
     for (const graph& body : control.bodies) {

@@ -15,7 +15,8 @@ inline constexpr std::string_view type_words[] = {"bool",    "uint8",    "int32"
                                                   "float16", "bfloat16", "float32", "float64"};
 inline constexpr std::string_view arithmetic_words[] = {"size", "add", "sub", "mul",
                                                         "div",  "rem", "min", "max"};
-inline constexpr std::string_view flow_words[] = {"cond", "while_loop", "for_loop", "gradient", "function"};
+inline constexpr std::string_view flow_words[] = {"cond", "while_loop", "for_loop",
+                                                  "scan", "gradient",   "function"};
 /// Whether it holds, then `relation`.
 inline constexpr std::string_view relation_words[] = {"!=", ">=", "==", "<"};
 inline constexpr std::string_view random_key_word = "random_key";

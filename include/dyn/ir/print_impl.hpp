@@ -15,7 +15,7 @@ DYN_COLD std::string_view name_of(opcode code) {
   return nth_word(
       "constant parameter load load_indexed reduce lookup add subtract multiply divide fmod negate fma sqrt "
       "floor max_or_second min_or_second equal not_equal less less_equal bit_and bit_or bit_xor shift_left "
-      "shift_right select convert bit_cast round_to_half begin_if begin_else end_if ",
+      "shift_right select convert bit_cast round_to_half begin_if begin_else end_if next_result ",
       static_cast<std::size_t>(code));
 }
 

@@ -73,6 +73,8 @@ enum class opcode : std::uint8_t {
   begin_if,
   begin_else,  // its operands are the `begin_if`, and the result of the first branch
   end_if,      // its operands are the `begin_else`, and the result of the second branch
+  // Follows an `end_if`, which is its first operand. The others are a further result of each branch.
+  next_result,
 };
 
 /// What an indexed load gives for a position past either end of its axis: a fill value, or the element that

@@ -270,10 +270,20 @@ class fold_kernels {
     return Op::combine(value::named(0), value::named(1)).value;
   }
 
-  [[gnu::cold]] static id trace_in_order(span<const id> terms, [[maybe_unused]] bool averages) {
+  [[gnu::cold]] static id trace_in_order(span<const id> terms, [[maybe_unused]] bool averages, bool is_row) {
     using value = simd::symbolic<lane>;
-    value total = Op::template identity<lane>;
-    for (const id term : terms) total = Op::combine(total, value::named(term));
+    // A longer row is folded in packets, of which the last ends where the row does, and then across lanes.
+    const std::size_t count = terms.size(), chains = is_row && count > longest_ordered_row ? lanes : 1;
+    value totals[lanes];
+    std::fill_n(totals, chains, value(Op::template identity<lane>));
+    for (std::size_t k = 0; k < count; ++k) {
+      value& own = totals[k < count - count % chains ? k % chains : chains - (count - k)];
+      own = Op::combine(own, value::named(terms[k]));
+    }
+    for (std::size_t gap = 1; gap < chains; gap *= 2) {
+      for (std::size_t k = 0; k < chains; k += 2 * gap) totals[k] = Op::combine(totals[k], totals[k + gap]);
+    }
+    const value total = totals[0];
     if constexpr (can_leave_range) return trace_resummed(total, terms, averages).value;
     return total.value;
   }

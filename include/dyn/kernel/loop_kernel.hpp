@@ -66,8 +66,9 @@ struct reducer {
   /// Appends to `simd::traced_function` the identity, and then the combination of the instructions 0 and 1.
   /// Returns that combination.
   id (*trace)() = nullptr;
-  /// Appends the fold of a few terms, which the kernels above combine one after another. Null for a product.
-  id (*trace_in_order)(span<const id> terms, bool averages) = nullptr;
+  /// Appends the fold of a few terms, in the order that the kernels above have for a column, or with `is_row`
+  /// for a row of up to `longest_traced_row`. Null for a product.
+  id (*trace_in_order)(span<const id> terms, bool averages, bool is_row) = nullptr;
   /// If set, the pointwise kernel whose results `fold_product_rows` and `fold_product_columns` fold straight
   /// from its two operands, to the same bits.
   const loop_kernel* product = nullptr;
@@ -80,6 +81,7 @@ struct reducer {
 inline constexpr std::size_t accumulator_size = 8;
 /// The terms of a column up to the first length, and of a row up to the second, are folded one after another.
 inline constexpr std::int64_t longest_ordered_column = 16, longest_ordered_row = 7;
+inline constexpr std::int64_t longest_traced_row = 64;
 
 /// An operand of `run_kernel`: `count` elements, or one that is repeated.
 struct run_operand {

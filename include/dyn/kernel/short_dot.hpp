@@ -49,7 +49,7 @@ struct short_dot {
     return (simd::symbolic<T>::named(0) + simd::symbolic<T>::named(1)).value;
   }
 
-  [[gnu::cold]] static id trace_in_order(span<const id> factors, bool /*averages*/) {
+  [[gnu::cold]] static id trace_in_order(span<const id> factors, bool /*averages*/, bool /*is_row*/) {
     simd::symbolic<T> total = T{0};
     for (std::size_t k = 0; k < factors.size(); k += 2)
       total =

@@ -159,6 +159,18 @@ DYN_INLINE auto if_all(symbolic<I> m, Usual usual, Rare rare) {
   return if_any(~m, rare, usual);
 }
 
+/// `rare` changes the condition, and the values that `for_each_value(visit)` names.
+template <class I, class ForEach, class Rare>
+void redo_unless_all(symbolic<I>& m, ForEach for_each_value, Rare rare) {
+  list<id> usual;
+  for_each_value([&](auto& value) { usual.push_back(value.value); });
+  const id before = m.value, opened = symbolic<I>::of(opcode::begin_if, (~m).value).value;
+  rare();
+  m = symbolic<I>::of(opcode::end_if, symbolic<I>::of(opcode::begin_else, opened, m.value).value, before);
+  const id* next = usual.data();
+  for_each_value(
+      [&]<class P>(P& value) { value = P::of(opcode::next_result, m.value, value.value, *next++); });
+}
 template <class I, class Yes, class No>
 DYN_INLINE auto if_uniform(symbolic<I> m, Yes yes, No no) {
   return if_any(m, yes, no);

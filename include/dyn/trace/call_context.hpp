@@ -15,6 +15,8 @@ class call_observer : public fallback_listener {
   virtual ~call_observer() = default;
   /// `code` is null for a graph that ran without a plan.
   virtual void on_graph(const graph& g, const plan* code) = 0;
+  /// A long loop has run as `machine`, or goes turn by turn if that is null.
+  virtual void on_loop(std::string path, const known_loop* machine) = 0;
   virtual void on_kernels(std::uint64_t launched) = 0;
   virtual void on_break(std::string reason, std::source_location where) = 0;
 };
@@ -111,6 +113,11 @@ class call_context {
 
   tape& recording() { return tape_; }
   function_state& function() const { return function_; }
+  /// The function that has the plans for what is being recorded.
+  function_state& planner() const { return *planner_; }
+  call_observer* observer() const { return observer_; }
+  /// For work between two graphs.
+  workspace& scratch() { return memory_; }
 
   std::atomic<call_context*>* slot = nullptr;  // where its function keeps it between calls, if there is room
 

@@ -59,6 +59,14 @@ struct compiled_trace {
   }
 };
 
+/// One turn of a loop, and what became of making it a machine loop.
+struct known_loop {
+  list<std::uint64_t> key;
+  graph turn;
+  kernel_info kernel;
+  std::shared_ptr<const void> code;  // an `unrolled_kernel`, which only a program with loops compiles
+};
+
 /// A sealed tape that no plan of the caller's accepts.
 struct plan_request {
   const tape& recorded;
@@ -95,6 +103,36 @@ class function_state : public std::enable_shared_from_this<function_state> {
   /// The function that has the plans for the bodies of its control flow.
   std::shared_ptr<function_state> inner();
 
+  /// Whether its back end and passes compute as generated code does, and allow it.
+  bool generates_code() const {
+    return backend_.built_in == &make_fused_plan && passes_.generates_code && passes_.own_mm &&
+           passes_.own_bmm && !passes_.pads_products;
+  }
+  /// Its latest machine loops, the oldest first.
+  template <class Loop = known_loop>
+  std::vector<std::shared_ptr<const Loop>> loops() {
+    const std::lock_guard lock(mutex_);
+    return {loops_.begin(), loops_.end()};
+  }
+  /// Null if there is none.
+  template <class Loop = known_loop>
+  std::shared_ptr<const Loop> find_loop(span<const std::uint64_t> key) {
+    const std::lock_guard lock(mutex_);
+    for (const std::shared_ptr<const Loop>& each : loops_) {
+      if (std::equal(key.begin(), key.end(), each->key.begin(), each->key.end())) return each;
+    }
+    return nullptr;
+  }
+  template <class Loop>
+  void add_loop(std::shared_ptr<const Loop> fresh) {
+    const std::lock_guard lock(mutex_);
+    if (loops_.size() < most_loops)
+      loops_.push_back(std::move(fresh));
+    else {
+      std::rotate(loops_.begin(), loops_.begin() + 1, loops_.end());
+      loops_.back() = std::move(fresh);
+    }
+  }
   bool logs(log_topic topic) const { return has(log_topics_, static_cast<std::size_t>(topic)); }
 
   const options settings;
@@ -115,7 +153,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
   function_record& record;  // last, so that nothing can throw once it is open
 
  private:
-  static constexpr std::size_t most_idle_contexts = 64;
+  static constexpr std::size_t most_idle_contexts = 64, most_loops = 64;
   struct recent_miss {
     std::uint64_t hash = 0;
     std::uint32_t count = 0;
@@ -140,6 +178,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
   std::atomic<std::uint8_t> idleness_[most_idle_contexts]{};
   fork_safe_mutex mutex_;                               // for all below
   object_list<std::shared_ptr<compiled_trace>> plans_;  // the oldest first
+  object_list<std::shared_ptr<const known_loop>> loops_;
   std::shared_ptr<function_state> inner_;
   std::size_t node_count_ = 0;
   std::size_t most_plans_ = budget::plans, most_nodes_ = budget::nodes;

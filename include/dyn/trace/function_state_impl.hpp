@@ -155,6 +155,7 @@ DYN_COLD void function_state::reset() {
   {
     const std::lock_guard lock(mutex_);
     dropped.swap(plans_);
+    loops_.resize(0);
     inner = inner_;
     for (const std::shared_ptr<compiled_trace>& plan : dropped) plan->evicted = true;
     node_count_ = 0;

@@ -165,9 +165,10 @@ class tape {
   list<std::uint64_t> scalars;
   list<std::uint64_t> key;
   list<std::int64_t> sources;
-  list<id> outputs;       // among the nodes
-  bool can_fail = false;  // an op may throw, or its check had to wait for its operand
-  device_id device = 0;   // of those of its ops that are not on the CPU
+  list<id> outputs;              // among the nodes
+  std::uint64_t generation = 0;  // how often it has been cleared
+  bool can_fail = false;         // an op may throw, or its check had to wait for its operand
+  device_id device = 0;          // of those of its ops that are not on the CPU
   /// Whether the user's code runs between its ops, and so could see that they run late.
   bool runs_user_code = false;
   /// If so, how many ops it had after the last whose check had to wait. Otherwise 0.

@@ -162,6 +162,7 @@ DYN_CORE void tape::clear() {
   outputs.clear();
   attributes_.clear();
   kept_.clear();
+  ++generation;
   can_fail = false;
   device = 0;
   risky_ops = unmeasured_bytes_ = replaced_bytes_ = 0;

@@ -27,3 +27,11 @@ row(
     x=real(2, 3),
     types=DOUBLE,
 )
+row(
+    "scan",
+    "scan([](auto c, auto t) { return std::pair{c * t, c + t}; }, y, x).second",
+    "torch.cat([y[None], y * x.cumprod(0)])[:-1] + x",
+    x=real(2, 3),
+    y=real(3),
+    types=DOUBLE,
+)

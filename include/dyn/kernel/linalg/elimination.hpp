@@ -228,10 +228,8 @@ struct inverter {
 
   template <std::size_t N>
   DYN_INLINE static simd::mask<Real> on_lanes(const lane_job& job) {
-    lane_matrices<N, Real> lanes(job.a.first.rows);
-    const simd::mask<Real> is_usual = lanes.factor(job.a);
-    lanes.store_inverse(job.out);
-    return is_usual;
+    return lane_matrices<N, Real>(job.a.first.rows)
+        .template store_inverse_or_determinant<true>(job.out, job.a);
   }
 };
 
@@ -247,11 +245,8 @@ struct determinant {
 
   template <std::size_t N>
   DYN_INLINE static simd::mask<Real> on_lanes(const lane_job& job) {
-    lane_matrices<N, Real> lanes(job.a.first.rows);
-    const simd::mask<Real> is_usual = lanes.factor(job.a);
-    const simd::packet<Real> result = lanes.determinant();
-    job.out.store<N != 0, 1>(&result, 1);
-    return is_usual;
+    return lane_matrices<N, Real>(job.a.first.rows)
+        .template store_inverse_or_determinant<false>(job.out, job.a);
   }
 };
 

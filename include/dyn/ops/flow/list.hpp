@@ -15,10 +15,13 @@ struct while_loop {
 struct for_loop {
   static constexpr std::string_view name = "for_loop";
 };
+struct scan {
+  static constexpr std::string_view name = "scan";
+};
 }  // namespace op
 
 namespace detail {
-inline constexpr auto flow_ops = type_list<op::cond, op::while_loop, op::for_loop>;
+inline constexpr auto flow_ops = type_list<op::cond, op::while_loop, op::for_loop, op::scan>;
 }
 
 }  // namespace dyn

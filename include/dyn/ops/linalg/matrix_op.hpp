@@ -7,6 +7,7 @@
 #include <dyn/ops/product/matmul.hpp>
 #include <dyn/ops/shape/diagonals.hpp>
 #include <dyn/ops/shape/views.hpp>
+#include <dyn/unrolled/plan.hpp>
 
 namespace dyn::detail {
 
@@ -57,6 +58,12 @@ void run_matrix_op(const external_call& job) {
 template <class Op>
 concept refusing_matrix_op = Op::refuses_matrices;
 
+template <class Op>
+constexpr decltype(op_info::plan_around) unrolling_of() {
+  if constexpr (has_code_generator && matrices::is_traced(Op::name)) return &unrolled_plan<>::around;
+  return nullptr;
+}
+
 /// All of them allocate, so any may throw.
 template <class Op, class T>
 inline constexpr op_info matrix_op_info{.name = Op::name,
@@ -67,6 +74,7 @@ inline constexpr op_info matrix_op_info{.name = Op::name,
                                         .run = &run_matrix_op<Op>,
                                         .may_throw = true,
                                         .runs_on_its_line = refusing_matrix_op<Op>,
+                                        .plan_around = unrolling_of<Op>(),
                                         .derivative = derivative_for<Op, T>()};
 
 template <class Op, class X, class... More>

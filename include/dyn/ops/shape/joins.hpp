@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyn/ops/composite.hpp>
-#include <dyn/ops/shape/parts.hpp>
+#include <dyn/ops/shape/part_gradients.hpp>
 #include <vector>
 
 namespace dyn {
@@ -147,6 +147,33 @@ inline std::size_t axis_covered_by(const extents& sizes, span<const gradient_par
   return next == sizes[axis] ? axis : max_rank;
 }
 
+/// Cells that lie side by side and cover the tensor are joined. Any others are put into zeros.
+template <class T>
+[[gnu::noinline]] tensor<T> assemble_cells(const extents& sizes, span<const gradient_part> parts) {
+  part_cells all(sizes, parts);
+  list<part_cells::cell>& cells = all.cells;
+  std::int64_t covered = 0;
+  for (const part_cells::cell& cell : cells) covered += volume(cell.where.sizes);
+  std::size_t axis = 0;
+  while (axis + 1 < sizes.size() && cells[0].where.sizes[axis] == sizes[axis]) ++axis;
+  if (covered == volume(sizes) &&
+      volume(cells[0].where.sizes) / cells[0].where.sizes[axis] == covered / sizes[axis]) {
+    std::vector<tensor<T>> pieces;
+    for (sym_int next = 0; next != sizes[axis];) {
+      const auto& cell = *std::find_if(cells.begin(), cells.end(),
+                                       [&](const auto& each) { return each.where.starts[axis] == next; });
+      pieces.push_back(gradient_in<T>(all, cell, parts));
+      next = next + cell.where.sizes[axis];
+    }
+    return join_tensors<op::cat, T>(pieces, static_cast<std::int64_t>(axis), {});
+  }
+  tensor<T> total = dyn::zeros<T>(sizes, {});
+  for (const part_cells::cell& cell : cells)
+    total = with_part(std::move(total), part_along(cell.where.starts, cell.where.sizes).values(),
+                      gradient_in<T>(all, cell, parts));
+  return total;
+}
+
 /// Parts that cover the tensor, as those of `chunk` do, are joined. Any others are added into zeros in place.
 template <class T>
 any_tensor assemble_parts(const extents& sizes, span<const gradient_part> parts) {
@@ -160,6 +187,7 @@ any_tensor assemble_parts(const extents& sizes, span<const gradient_part> parts)
     }
     return join_tensors<op::cat, T>(pieces, axis.value(), {});
   }
+  if (part_cells::suit(sizes, parts)) return assemble_cells<T>(sizes, parts);
   tensor<T> total = with_part(dyn::zeros<T>(sizes, {}), parts[0].attributes, parts[0].gradient.as<T>());
   for (const gradient_part& part : parts.subspan(1)) {
     const tensor<T> sum = viewed<op::index>(total, part.attributes) + part.gradient.as<T>();

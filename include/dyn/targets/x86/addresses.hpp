@@ -1,7 +1,7 @@
 // Encodes the loads and stores of a generated kernel, and keeps the address of each operand's current row.
 #pragma once
 
-#include <dyn/kernel/generated.hpp>
+#include <dyn/kernel/unrolled_fn.hpp>
 #include <dyn/targets/x86/encoding.hpp>
 
 namespace dyn::detail::x86 {
@@ -25,14 +25,20 @@ class operand_addresses {
   static constexpr std::size_t free_registers = 2;
 
  public:
-  /// The rows that have no register lie in the frame, from the byte `first` on.
-  [[gnu::cold]] operand_addresses(span<const kernel_recipe::operand> operands, assembler& out,
-                                  std::size_t first)
-      : operands_(operands), out_(out), frame_bytes_(first) {
-    for (const kernel_recipe::operand& operand : operands) {
-      const bool has_register = operand.how >= access::contiguous && registers_ < std::size(gpr::for_rows);
-      rows_.push_back({has_register ? gpr::for_rows[registers_++] : 0, has_register ? 0 : frame_bytes_});
-      if (!has_register && operand.how != access::fixed) frame_bytes_ += sizeof(void*);
+  /// Several operands of an unrolled function lie in one array, as `elements` says. Without those, each is an
+  /// array of its own. The rows that have no register lie in the frame, from the byte `first` on.
+  [[gnu::cold]] operand_addresses(span<const kernel_recipe::operand> operands,
+                                  span<const unrolled_fn::element> elements,
+                                  span<const std::uint8_t> advances, assembler& out, std::size_t first)
+      : operands_(operands), elements_(elements), out_(out), frame_bytes_(first) {
+    rows_.assign(elements.empty() ? operands.size() : advances.size(), {});
+    for (std::size_t k = 0; k < rows_.size(); ++k) {
+      const bool advances_here = elements.empty() ? operands[k].how != access::fixed : advances[k] != 0;
+      const bool is_busy = elements.empty() ? operands[k].how >= access::contiguous : advances_here;
+      const bool has_register = is_busy && registers_ < std::size(gpr::for_rows);
+      rows_[k] = {has_register ? gpr::for_rows[registers_++] : 0, has_register ? 0 : frame_bytes_,
+                  advances_here};
+      if (!has_register && advances_here) frame_bytes_ += sizeof(void*);
     }
   }
 
@@ -40,16 +46,16 @@ class operand_addresses {
 
   [[gnu::cold]] void begin_call() {
     for (std::size_t k = free_registers; k < registers_; ++k) out_.push(Xbyak::Reg64(gpr::for_rows[k]));
-    for (std::size_t k = 0; k < operands_.size(); ++k) {
-      if (operands_[k].how == access::fixed) continue;
+    for (std::size_t k = 0; k < rows_.size(); ++k) {
+      if (!rows_[k].advances) continue;
       out_.mov(has_register(k) ? Xbyak::Reg64(rows_[k].number) : gpr::address, first_row(k));
       if (!has_register(k)) out_.mov(saved_row(k), gpr::address);
     }
   }
 
   [[gnu::cold]] void next_row() {
-    for (std::size_t k = 0; k < operands_.size(); ++k) {
-      if (operands_[k].how == access::fixed) continue;
+    for (std::size_t k = 0; k < rows_.size(); ++k) {
+      if (!rows_[k].advances) continue;
       out_.mov(gpr::address, out_.qword[gpr::operands + k * sizeof(kernel_operand) + sizeof(void*)]);
       if (has_register(k))
         out_.add(Xbyak::Reg64(rows_[k].number), gpr::address);
@@ -72,13 +78,7 @@ class operand_addresses {
     if (op.code == mnemonic::load_lanes || op.code == mnemonic::store_lanes)
       return encode_lanes(op, Xbyak::Xmm(number), is_ragged);
     const Xbyak::Xmm whole = vector_register(number);
-    if (op.code == mnemonic::load_repeated) {
-      const Xbyak::Address from = out_.ptr[row(k)];
-      return size == 1   ? out_.vpbroadcastb(whole, from)
-             : size == 2 ? out_.vpbroadcastw(whole, from)
-             : size == 4 ? out_.vpbroadcastd(whole, from)
-                         : out_.vpbroadcastq(whole, from);
-    }
+    if (op.code == mnemonic::load_repeated) return repeat(whole, out_.ptr[row(k)], size);
     const bool has_points = operands_[k].how == access::first_of_three;
     if (has_points) out_.lea(gpr::stride, out_.ptr[gpr::done + gpr::done * 2]);
     const Xbyak::Address at =
@@ -88,11 +88,32 @@ class operand_addresses {
     move(op.is_store(), vector_register(number, op.lanes * size < 32), at, op.lanes * size);
   }
 
+  /// Encodes a gather into the register `number`. `load_offset(lane)` puts a lane's offset in `gpr::stride`.
+  template <class LoadOffset>
+  [[gnu::cold]] void encode_gather(const machine_op& op, int number, LoadOffset load_offset) {
+    const auto k = static_cast<id>(op.bits);
+    const auto size = static_cast<int>(element_size(operands_[k].type));
+    const Xbyak::Xmm x(number);
+    const auto at = [&](std::size_t lane) {
+      return out_.ptr[lane_of(k, op.first_lane + lane) + gpr::stride * size];
+    };
+    if (op.lanes == 0) {
+      load_offset(0);
+      return repeat(vector_register(number), at(0), size);
+    }
+    if (size < 4) out_.vpxor(x, x, x);
+    for (std::uint8_t lane = 0; lane < op.lanes; ++lane) {
+      load_offset(lane);
+      move_lane(false, x, at(lane), size, lane);
+    }
+  }
+
  private:
   /// A general register, or else an offset in the frame.
   struct row_home {
     int number;
     std::size_t offset;
+    bool advances;
   };
 
   bool has_register(std::size_t k) const { return rows_[k].offset == 0; }
@@ -101,12 +122,32 @@ class operand_addresses {
   }
   Xbyak::Address saved_row(std::size_t k) const { return out_.qword[gpr::frame + rows_[k].offset]; }
 
-  /// A register that has the address of the operand's row.
-  [[gnu::cold]] Xbyak::Reg64 row(id k) {
-    if (has_register(k)) return Xbyak::Reg64(rows_[k].number);
-    if (std::exchange(addressed_, k) != k)
-      out_.mov(gpr::address, operands_[k].how == access::fixed ? first_row(k) : saved_row(k));
-    return gpr::address;
+  id array_of(id k) const { return elements_.empty() ? k : elements_[k].array; }
+  std::size_t offset_of(id k) const {
+    return elements_.empty() ? 0 : static_cast<std::size_t>(std::int64_t{elements_[k].offset});
+  }
+  Xbyak::Address row_in_memory(id array) const {
+    return rows_[array].advances ? saved_row(array) : first_row(array);
+  }
+
+  /// The address of the operand's row.
+  [[gnu::cold]] Xbyak::RegExp row(id k) {
+    const id array = array_of(k);
+    if (has_register(array)) return Xbyak::Reg64(rows_[array].number) + offset_of(k);
+    if (std::exchange(addressed_, array) != array) out_.mov(gpr::address, row_in_memory(array));
+    return gpr::address + offset_of(k);
+  }
+
+  /// The address of one lane of an operand of an unrolled function.
+  Xbyak::RegExp lane_of(id k, std::size_t lane) {
+    return row(k) + lane * static_cast<std::size_t>(std::int64_t{elements_[k].lane_stride});
+  }
+
+  [[gnu::cold]] void repeat(const Xbyak::Xmm& x, const Xbyak::Address& from, int size) {
+    size == 1   ? out_.vpbroadcastb(x, from)
+    : size == 2 ? out_.vpbroadcastw(x, from)
+    : size == 4 ? out_.vpbroadcastd(x, from)
+                : out_.vpbroadcastq(x, from);
   }
 
   /// Moves the first 4, 8, 16 or 32 bytes of a register.
@@ -128,7 +169,13 @@ class operand_addresses {
   [[gnu::cold]] void encode_lanes(const machine_op& op, const Xbyak::Xmm& x, bool is_ragged) {
     const auto k = static_cast<id>(op.bits);
     const auto size = static_cast<int>(element_size(operands_[k].type));
-    if (operands_[k].how == access::fixed) return move_lane(true, x, out_.ptr[row(k)], size, 0);
+    if (operands_[k].how <= access::per_row) return move_lane(true, x, out_.ptr[row(k)], size, 0);
+    if (!op.is_store() && (is_ragged || size < 4)) out_.vpxor(x, x, x);
+    if (!elements_.empty()) {
+      for (std::uint8_t lane = 0; lane < op.lanes; ++lane)
+        move_lane(op.is_store(), x, out_.ptr[lane_of(k, op.first_lane + lane)], size, lane);
+      return;
+    }
     forget();
     out_.mov(gpr::stride, out_.qword[gpr::element_strides + k * sizeof(std::int64_t)]);
     out_.lea(gpr::address, out_.ptr[gpr::done + op.first_lane]);
@@ -137,7 +184,6 @@ class operand_addresses {
       out_.add(gpr::address, Xbyak::Reg64(rows_[k].number));
     else
       out_.add(gpr::address, saved_row(k));
-    if (!op.is_store() && (is_ragged || size < 4)) out_.vpxor(x, x, x);
     Xbyak::Label end;
     for (std::uint8_t lane = 0; lane < op.lanes; ++lane) {
       if (is_ragged && op.first_lane + lane != 0) {
@@ -152,11 +198,12 @@ class operand_addresses {
   }
 
   span<const kernel_recipe::operand> operands_;
+  span<const unrolled_fn::element> elements_;
   assembler& out_;
   std::size_t frame_bytes_;
-  list<row_home> rows_;
+  list<row_home> rows_;        // for each array
   std::size_t registers_ = 0;  // of `gpr::for_rows`, in use
-  id addressed_ = none;        // the operand whose row is in `gpr::address`
+  id addressed_ = none;        // the array whose row is in `gpr::address`
 };
 
 }  // namespace dyn::detail::x86

@@ -17,9 +17,9 @@ class element_mover {
   using access = kernel_recipe::access;
 
  public:
-  /// With `is_scalar`, the loop has one element.
-  element_mover(machine_builder& code, const machine_body& body, bool is_scalar)
-      : code_(code), lanes_(body.lanes), is_ragged_(body.is_ragged), is_scalar_(is_scalar) {}
+  /// Operands whose access is `first_in_body` or a later one are loaded in each turn of the body.
+  element_mover(machine_builder& code, const machine_body& body, access first_in_body)
+      : code_(code), lanes_(body.lanes), is_ragged_(body.is_ragged), first_in_body_(first_in_body) {}
 
   static std::size_t register_lanes(lane_type type) { return is_64_bit(type) ? 4 : 8; }
   std::size_t part_count(lane_type type) const {
@@ -30,12 +30,16 @@ class element_mover {
     return {code_, type, lanes_of(type, part) < register_lanes(type)};
   }
 
-  [[gnu::cold]] vectors read(id index, kernel_recipe::operand from) const {
+  /// An indexed load has `offsets`, which are 64-bit. With `are_equal`, so are all the lanes of its result.
+  [[gnu::cold]] vectors read(id index, kernel_recipe::operand from, const vectors* offsets = nullptr,
+                             bool are_equal = false) const {
     const lane_type type = loaded_type(from.type);
     vectors value;
     for (std::size_t part = 0; part < part_count(type); ++part) {
       const vector_arithmetic on = arithmetic(type, part);
-      const id raw = read_packed(touch(index, type, part), from);
+      const machine_op touched = touch(index, type, part);
+      const id raw =
+          offsets != nullptr ? gather(touched, from, *offsets, are_equal) : read_packed(touched, from);
       value.part[part] =
           from.type == dtype::boolean    ? on.op(greater_int, on.op(byte_to_int, raw), on.number(0))
           : from.type == dtype::uint8    ? on.op(byte_to_int, raw)
@@ -61,7 +65,7 @@ class element_mover {
         x = packed(to.type == dtype::boolean ? on.op(bit_and, x, on.number(1)) : x);
         x = on.op(pack_bytes, x, x);
       }
-      write_packed(touch(index, type, part), to, x);
+      if (part == 0 || to.how > access::per_row) write_packed(touch(index, type, part), to, x);
     }
   }
 
@@ -211,7 +215,7 @@ class element_mover {
 
   id read_packed(machine_op op, kernel_recipe::operand from) const {
     if (from.how == access::fixed || from.how == access::per_row) {
-      const level runs = is_scalar_                  ? level::each_vector
+      const level runs = from.how >= first_in_body_  ? level::each_vector
                          : from.how == access::fixed ? level::each_call
                                                      : level::each_row;
       return code_.add({.code = load_repeated, .runs = runs, .bits = op.bits});
@@ -229,10 +233,25 @@ class element_mover {
     return code_.add({.code = join, .operands = {low, code_.add(op), none}});
   }
 
+  id gather(machine_op op, kernel_recipe::operand from, const vectors& offsets, bool are_equal) const {
+    op.code = mnemonic::load_gathered;
+    const auto from_lane = [&](std::uint8_t first) {
+      op.first_lane = first;
+      op.operands[0] = offsets.part[first / 4];
+      op.operands[1] = op.lanes > 4 ? offsets.part[first / 4 + 1] : none;
+      return code_.add(op);
+    };
+    if (are_equal) op.lanes = op.first_lane = 0;
+    if (!needs_two_halves(op, from)) return from_lane(op.first_lane);
+    op.lanes /= 2;
+    const id low = from_lane(op.first_lane);
+    return code_.add({.code = join, .operands = {low, from_lane(op.first_lane + op.lanes), none}});
+  }
+
   void write_packed(machine_op op, kernel_recipe::operand to, id x) const {
     op.operands[0] = x;
     op.code = goes_by_lanes(to) ? store_lanes : is_ragged_ ? store_masked : store;
-    if (is_scalar_) op.lanes = 1;
+    if (to.how <= access::per_row) op.lanes = 1;
     if (op.code == store_masked) op.operands[1] = tail_mask(op);
     if (op.code == store_lanes && needs_two_halves(op, to)) {
       op.lanes /= 2;
@@ -271,7 +290,8 @@ class element_mover {
 
   machine_builder& code_;
   std::size_t lanes_;
-  bool is_ragged_, is_scalar_;
+  bool is_ragged_;
+  access first_in_body_;
 };
 
 }  // namespace dyn::detail::x86

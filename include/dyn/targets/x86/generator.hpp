@@ -95,8 +95,9 @@ class generator final : public kernel_generator {
     for (const kernel_recipe::call& call : recipe.calls) {
       for (arguments.clear(); arguments.size() < call.argument_count;)
         arguments.push_back(instruction(*next++));
-      computed.push_back(call.kernel != nullptr ? call.kernel->trace(arguments.data())
-                                                : call.fold->trace_in_order(arguments, call.fold->averages));
+      computed.push_back(call.kernel != nullptr
+                             ? call.kernel->trace(arguments.data())
+                             : call.fold->trace_in_order(arguments, call.fold->averages, false));
     }
     for (const id value : recipe.results) results.push_back(instruction(value));
     const machine_fn selected = instruction_selector(recipe, fn, results).run();

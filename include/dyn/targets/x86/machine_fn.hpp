@@ -16,10 +16,14 @@ enum class mnemonic : std::uint8_t {
   load,
   load_masked,  // its operand is the mask
   load_lanes,   // one element at a time
+  // The same, each as many elements further on as a 64-bit lane of its operands says. With no `lanes`, the
+  // first of those serves them all.
+  load_gathered,
   store,
   store_masked,  // its second operand is the mask
   store_lanes,
   elements_left,  // in the row, in each 32-bit lane
+  carried,        // vector number `bits` of those that the turn before has left
   // One operand.
   square_root,
   floor,
@@ -78,6 +82,11 @@ enum class mnemonic : std::uint8_t {
   begin_rare,
   assign,  // of the rare ops: its operand takes the place of the `result` that `bits` names
   end_rare,
+  // These are for a machine loop, and the first two test the sign bits `bits` of their operand's 32-bit
+  // lanes.
+  give_up,  // if one is set
+  go_on,    // to another turn, only if one is set
+  carry,    // leaves its operand as vector number `bits`
 };
 
 /// How often an op runs.

@@ -13,6 +13,9 @@ class register_allocator {
  public:
   static constexpr int count = 16, no_register = -1;
   static constexpr std::size_t vector_bytes = 32;
+  /// The first vectors that a machine loop carries stay in registers between turns, and the others in the
+  /// frame.
+  static constexpr std::size_t carried_registers = 12;
 
   struct content {
     id value = none;
@@ -34,6 +37,7 @@ class register_allocator {
   /// Starts a list of ops, with no value in a register.
   [[gnu::cold]] void begin(span<const id> ops) {
     registers_ = {};
+    pinned_ = 0;
     later_uses_.assign(3 * ops.size(), none);
     for (auto at = static_cast<id>(ops.size()); at-- > 0;) {
       const id* const operands = fn_.ops[ops[at]].operands;
@@ -46,7 +50,7 @@ class register_allocator {
   /// Starts op number `at` of that list.
   [[gnu::cold]] void advance(id at, const machine_op& op) {
     now_ = at;
-    in_use_ = 0;
+    in_use_ = pinned_;
     for (std::size_t k = 0; k < 3 && op.operands[k] != none; ++k) {
       values_[op.operands[k]].next_use = later_uses_[3 * std::size_t{at} + k];
       if (const int held = register_of(op.operands[k]); held != no_register) in_use_ |= 1U << held;
@@ -109,10 +113,44 @@ class register_allocator {
     return target;
   }
 
-  [[gnu::cold, gnu::noinline]] Xbyak::Address home(id value) const {
-    const id offset = values_[value].home;
+  [[gnu::cold, gnu::noinline]] Xbyak::Address home(id value, id bytes_on = 0) const {
+    const id offset = values_[value].home + bytes_on;
     if (fn_.ops[value].runs != level::never) return out_.ptr[frame_ + offset];
     return out_.ptr[out_.rip + static_cast<const void*>(out_.getCode() + offset)];
+  }
+
+  /// Makes sure that an operand is in its home.
+  void send_home(id value) {
+    if (const int held = register_of(value); held != no_register) save(held);
+  }
+
+  /// Gives `value` the place in which the turn before has left vector number `which`.
+  [[gnu::cold]] void receive(id value, std::size_t which) {
+    if (which < carried_registers) {
+      replace(static_cast<int>(which), value);
+      return;
+    }
+    values_[value].home = carried_slot(which);
+    values_[value].outlives_its_list = true;  // so that no other value takes the slot
+  }
+  /// Leaves an operand there for the next turn. Only other such ops may follow.
+  [[gnu::cold]] void hand_on(id value, std::size_t which) {
+    if (which >= carried_registers)
+      return out_.vmovaps(out_.ptr[frame_ + carried_slot(which)], vector_register(use(value)));
+    const auto number = static_cast<int>(which);
+    pinned_ |= 1U << number;
+    in_use_ |= pinned_;
+    if (registers_[number].value == value) return;
+    if (is_live(registers_[number])) {
+      const int spare = take();
+      out_.vmovaps(vector_register(spare), vector_register(number));
+      registers_[spare] = registers_[number];
+    }
+    registers_[number] = {};
+    if (const int held = register_of(value); held != no_register)
+      out_.vmovaps(vector_register(number), vector_register(held));
+    else
+      out_.vmovaps(vector_register(number), home(value));
   }
 
   const state& current() const { return registers_; }
@@ -167,6 +205,13 @@ class register_allocator {
     }
   }
 
+  /// Each is new memory, since any slot that a spill has used may be used again.
+  id carried_slot(std::size_t which) {
+    while (carried_slots_.size() <= which - carried_registers)
+      carried_slots_.push_back(static_cast<id>(std::exchange(frame_bytes_, frame_bytes_ + vector_bytes)));
+    return carried_slots_[which - carried_registers];
+  }
+
   bool is_live(content held) const { return held.value != none && !is_last_use(held.value); }
 
   /// The register that costs least to empty. Saving a value costs more than loading it again.
@@ -212,9 +257,10 @@ class register_allocator {
   std::size_t frame_bytes_;
   list<value_facts> values_;
   list<id> later_uses_;  // for each operand of each op, the next op that reads its value
-  list<id> free_slots_;
+  list<id> free_slots_, carried_slots_;
   state registers_;
   unsigned in_use_ = 0;  // a bit for each register that the current op reads or writes
+  unsigned pinned_ = 0;  // likewise for those that hold what the next turn gets
   id now_ = 0;
 };
 
