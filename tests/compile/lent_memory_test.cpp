@@ -257,15 +257,42 @@ TEST_CASE("returned views share one copy, unless their own would be smaller") {
   }
 }
 
-TEST_CASE("borrow inside a body copies") {
+TEST_CASE("an array that a body borrows is read as it is on each op's line") {
+  std::array<float, 2> buffer{};
+  const auto f = dyn::compile([&](const floats& x) {
+    const floats seen = dyn::borrow(buffer);
+    floats total = x;
+    for (const float fill : {1.0F, 10.0F, 100.0F}) {
+      buffer = {fill, 2 * fill};
+      total = total + seen;
+    }
+    return total;
+  });
+  for (int call = 0; call < 4; ++call) CHECK(holds(f(vector{1, 2}), {112, 224}));
+  CHECK(holds(dyn::export_graph(f, floats{0, 0})(floats{1, 2}), {112, 224}));
+
+  const auto g = dyn::compile([&](const floats& x) -> floats { return x + dyn::borrow(buffer); });
+  for (int call = 0; call < 3; ++call) g(vector{1, 2});
+  const std::int64_t before = g.stats().bytes_copied;
+  CHECK(holds(g(vector{1, 2}), {101, 202}));
+  CHECK(g.stats().bytes_copied - before == 8);
+}
+
+TEST_CASE("a body may borrow its local variable") {
   const auto f = dyn::compile([] {
     vector local{1, 2};
     floats y = dyn::borrow(local) * 2;
     local[0] = 0;
     return y;
   });
-  CHECK(holds(f(), {2, 4}));
-  CHECK(f.stats().bytes_copied == 8);
+  const auto unchanged = dyn::compile([](const floats& x) -> floats {
+    const vector local(1000, 3);
+    return x + sum(dyn::borrow(local));
+  });
+  for (int call = 0; call < 5; ++call) {
+    CHECK(holds(f(), {2, 4}));
+    CHECK(holds(unchanged(floats{1}), {3001}));
+  }
 }
 
 }  // namespace

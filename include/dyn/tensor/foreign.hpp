@@ -36,8 +36,8 @@ inline tensor<bool> from(const std::vector<bool>& bits) {
   return detail::access::wrap<tensor<bool>>(std::move(data));
 }
 
-/// A tensor that reads the array in place, and is valid for as long as the array is. In a compiled body it
-/// copies.
+/// A tensor that reads the array in place, and is valid for as long as the array is. A compiled body
+/// that calls this has its ops read copies.
 template <detail::foreign_array X>
 tensor<detail::foreign_element<X>> borrow(X&& array) {
   static_assert(
@@ -45,12 +45,11 @@ tensor<detail::foreign_element<X>> borrow(X&& array) {
       "dyn::borrow: this temporary owns its elements and would free them; name it first, or copy it with "
       "dyn::from");
   auto data = detail::view_of(detail::elements_of(array));
-  if (detail::this_thread.recording != nullptr) {
-    data = detail::copy_of(*data);
-    detail::this_thread.bytes_copied += data->buffer->capacity;
-  } else {
-    data->buffer->container = detail::container_of(array);
-  }
+  data->buffer->container = detail::container_of(array);
+  // The array may be a local variable, which is gone when the graph runs, and no comparison can tell that.
+  detail::tape* const recording = detail::this_thread.recording;
+  if (recording != nullptr && !std::exchange(recording->takes_snapshots, true))
+    recording->snapshots.begin_call(true);
   return detail::access::wrap<tensor<detail::foreign_element<X>>>(std::move(data));
 }
 

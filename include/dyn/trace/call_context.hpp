@@ -170,8 +170,8 @@ class call_context {
   void forget_moved_borrowed();
   void check_snapshots(span<const delivery> deliveries);
   bool has_something_to_learn() const {
-    return tape_.takes_snapshots ? tape_.snapshots.has_watched() || tape_.snapshots.has_seen_write()
-                                 : usage_.has_compiled;
+    return is_watching_ ? tape_.snapshots.has_watched() || tape_.snapshots.has_seen_write()
+                        : usage_.has_compiled;
   }
   void learn_from_snapshots();
   void prepare(delivery& item, span<const delivery> all, ref<storage>& spare, array_ref& from);
@@ -189,6 +189,7 @@ class call_context {
   std::size_t segment_ = 0;
   int thread_limit_ = 0;  // the lowest that a recorded op was under
   bool has_body_thrown_ = false;
+  bool is_watching_ = false;       // whether this call has taken snapshots from its start
   bool has_failed_check_ = false;  // in the latest graph that failed
   id read_node_ = none;            // whose elements that graph was run for
   std::exception_ptr late_error_;  // that `cut` has thrown

@@ -24,7 +24,7 @@ DYN_HOT void call_context::begin(call_observer* observer, bool is_backward) {
   usage_ = {};
   tape_.runs_user_code = function_.runs_user_code;
   const lending policy = function_.loans.load(std::memory_order_relaxed);
-  tape_.takes_snapshots = function_.runs_user_code && policy != lending::in_place;
+  tape_.takes_snapshots = is_watching_ = function_.runs_user_code && policy != lending::in_place;
   if (tape_.takes_snapshots) tape_.snapshots.begin_call(policy == lending::copied);
 }
 

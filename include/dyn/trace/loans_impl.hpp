@@ -161,8 +161,8 @@ DYN_COLD void call_context::check_snapshots(span<const delivery> deliveries) {
 /// Decides how the function's next calls read the user's memory.
 DYN_CORE void call_context::learn_from_snapshots() {
   const snapshot_store& store = tape_.snapshots;
-  lending before = tape_.takes_snapshots ? lending::watched : lending::in_place;
-  if (!tape_.takes_snapshots) {
+  lending before = is_watching_ ? lending::watched : lending::in_place;
+  if (!is_watching_) {
     // A new plan may mean a path through the body that no call has watched.
     if (usage_.has_compiled) function_.loans.compare_exchange_strong(before, lending::watched);
   } else if (store.has_seen_write()) {
