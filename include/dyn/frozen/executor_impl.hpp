@@ -119,9 +119,7 @@ class executor_engine final : public executor_core {
   void straighten(const entry& known, const tensors& inputs, span<const sym_int> symbols) {
     if (known.whole.load(std::memory_order_relaxed) != nullptr || known.key.empty() ||
         !data_of(graph_).frozen || !known.plans->generates_code() || any_tracked(inputs) ||
-        (this_thread.modes & mode::placement) != 0 || this_thread.no_new_plans ||
-        std::any_of(inputs.begin(), inputs.end(),
-                    [](const any_tensor& input) { return access::data(input).device != 0; }))
+        (this_thread.modes & mode::placement) != 0 || this_thread.no_new_plans || !are_on_cpu(inputs))
       return;
     owned<const straight_line<>> made(
         new straight_line<>(graph_, inputs, {tools_, symbols, &policy_, folded_}));

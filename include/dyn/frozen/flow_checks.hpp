@@ -16,6 +16,10 @@ inline void rebind(any_tensor& handle, any_tensor value) {
   access::whole(handle) = std::move(access::whole(value));
 }
 
+inline bool are_on_cpu(const tensors& values) {
+  return !any_of(values, [](const any_tensor& value) { return access::data(value).device != 0; });
+}
+
 inline any_tensor integer_tensor(std::uint64_t bits) {
   return access::wrap<any_tensor>(scalar_tensor(dtype::int64, bits));
 }

@@ -22,7 +22,7 @@ struct rows {
   }
   /// The same elements, as a node of their own on a tape.
   static any_tensor unchanged(const any_tensor& value) {
-    return apply(visit(value.dtype(), []<class T>(T) { return &identity_cast_info<T>; }), {&value, 1}, {});
+    return apply_to(*visit(value.dtype(), []<class T>(T) { return &identity_cast_info<T>; }), value);
   }
 
   static any_tensor stacked(std::span<const any_tensor> parts) {
@@ -36,22 +36,15 @@ struct rows {
   }
 
  private:
-  static any_tensor apply(const op_info* op, std::span<const any_tensor> in, attribute_values attributes) {
-    if (in.size() == 1) {
-      const operand only = held_operand(in[0]);
-      return access::wrap<any_tensor>(dispatch(*op, {&only, 1}, attributes, {}));
-    }
-    list<operand> operands;
-    for (const any_tensor& each : in) operands.push_back(held_operand(each));
-    return access::wrap<any_tensor>(dispatch(*op, operands, attributes, {}));
-  }
   static any_tensor along_first(const op_info* op, std::span<const any_tensor> parts) {
     const sym_int dim = 0;
-    return apply(op, parts, {&dim, 1});
+    list<operand> operands;
+    for (const any_tensor& each : parts) operands.push_back(held_operand(each));
+    return access::wrap<any_tensor>(dispatch(*op, operands, {&dim, 1}, {}));
   }
   template <class Op>
   static any_tensor viewed_as(const any_tensor& all, attribute_values attributes) {
-    return apply(visit(all.dtype(), []<class T>(T) { return &view_info<Op, T>; }), {&all, 1}, attributes);
+    return apply_to(*visit(all.dtype(), []<class T>(T) { return &view_info<Op, T>; }), all, attributes);
   }
 };
 

@@ -140,11 +140,8 @@ class loop_run {
 
   bool can_repeat() const {
     const tape* const recording = this_thread.recording;
-    const auto is_on_cpu = [](const any_tensor& value) { return access::data(value).device == 0; };
     return recording != nullptr && recording->context != nullptr && policy_.unrolls &&
-           (this_thread.modes & mode::placement) == 0 &&
-           std::all_of(carried_.begin(), carried_.end(), is_on_cpu) &&
-           std::all_of(scanned_.begin(), scanned_.end(), is_on_cpu);
+           (this_thread.modes & mode::placement) == 0 && are_on_cpu(carried_) && are_on_cpu(scanned_);
   }
 
   /// The carried values, the latest outputs and the predicate.

@@ -74,6 +74,8 @@ class call_context {
   /// `catch` around this line may be meant for another, so the call ends with that error in any case.
   /// The exception is one that `read` is computed from: the body may catch that.
   void cut(const tensor_data* read = nullptr);
+  /// The same if the graph has grown too long, or holds too much memory.
+  void cut_if_due();
 
   /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
   void finish(span<delivery> deliveries);
@@ -81,8 +83,6 @@ class call_context {
   /// The body has thrown, perhaps before it reached its writes to lent memory.
   void note_body_threw() { has_body_thrown_ = true; }
 
-  /// The same if the graph has grown too long, or holds too much memory.
-  void cut_if_due();
   /// Runs what is recorded in a body of control flow, where any error is the control flow's own.
   void end_flow_graph() { flush(); }
   /// Ends the graph so that something can run on its own line, and shows it to `explain` as a graph of one
