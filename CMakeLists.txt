@@ -1,4 +1,4 @@
-# Gives the target dyn::dyn to FetchContent and add_subdirectory. dyn's own build, and its installation, use Meson.
+# Gives dyn's targets to FetchContent and add_subdirectory. dyn's own build, and its installation, use Meson.
 cmake_minimum_required(VERSION 3.16)
 project(dyn LANGUAGES CXX)
 

@@ -42,9 +42,14 @@ dyn_core = static_library(
   'dyn_core',
   configure_file(output: 'dyn_core.cpp', command: ['echo', '#include <dyn/core.hpp>'], capture: true),
   dependencies: separate_core,
-  build_by_default: false,
+  build_by_default: get_option('install_core'),
+  install: get_option('install_core'),
 )
-dyn_core_dep = declare_dependency(link_with: dyn_core, dependencies: separate_core)
+dyn_core_dep = declare_dependency(
+  link_with: dyn_core,
+  dependencies: separate_core,
+  variables: {'pch': meson.current_source_dir() / 'packaging/dyn_pch.hpp'},
+)
 
 # Only <dyn/io.hpp> needs nlohmann/json, so without it only the targets that use dyn_io_dep are left out.
 has_json = meson.get_compiler('cpp').has_header('nlohmann/json.hpp')

@@ -1,4 +1,4 @@
-# Defines dyn::dyn for the headers in dyn_include_dir, or sets dyn_NOT_FOUND_MESSAGE.
+# Defines dyn::dyn, dyn::core, dyn::io and dyn::pch for the headers in dyn_include_dir, or sets dyn_NOT_FOUND_MESSAGE.
 option(DYN_OPENMP "Run dyn's large kernels on several threads, if the compiler has OpenMP" ON)
 
 if(TARGET dyn::dyn)
@@ -32,3 +32,22 @@ if(DYN_OPENMP)
     message(STATUS "dyn: the compiler has no OpenMP, so kernels will run on one thread")
   endif()
 endif()
+
+# The compiled parts are built in the user's project, so they get its compiler and its flags.
+# Each is built only if something links it.
+function(dyn_add_library name header definition base)
+  set(source "${CMAKE_CURRENT_BINARY_DIR}/dyn_${name}.cpp")
+  file(GENERATE OUTPUT "${source}" CONTENT "#include <${header}>\n")
+  add_library(dyn_${name} STATIC EXCLUDE_FROM_ALL "${source}")
+  add_library(dyn::${name} ALIAS dyn_${name})
+  set_target_properties(dyn_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_definitions(dyn_${name} PUBLIC ${definition})
+  target_link_libraries(dyn_${name} PUBLIC ${base})
+endfunction()
+dyn_add_library(core dyn/core.hpp DYN_SEPARATE_CORE dyn::dyn)
+dyn_add_library(io dyn/io/core.hpp DYN_SEPARATE_IO dyn::core)
+
+# The core, and <dyn/dyn.hpp> precompiled for every C++ source of the target that links this.
+add_library(dyn::pch INTERFACE IMPORTED GLOBAL)
+target_link_libraries(dyn::pch INTERFACE dyn::core)
+target_precompile_headers(dyn::pch INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${dyn_include_dir}/dyn/dyn.hpp>")

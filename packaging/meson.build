@@ -10,6 +10,31 @@ import('pkgconfig').generate(
   install_dir: get_option('datadir') / 'pkgconfig',
 )
 
+if get_option('install_core')
+  # A program must have the core's instruction set, so it gets the core's -m flags, and a macro to check them by.
+  cpp = meson.get_compiler('cpp')
+  core_flags = ['-DDYN_SEPARATE_CORE']
+  foreach flag : get_option('cpp_args')
+    core_flags += flag.startswith('-m') ? flag : []
+  endforeach
+  instruction_set = cpp.get_define(
+    'DYN_INSTRUCTION_SET',
+    prefix: '#include <dyn/core/config.hpp>',
+    include_directories: include_directories('../include'),
+  )
+  pch_dir = get_option('datadir') / 'dyn'
+  install_data('dyn_pch.hpp', install_dir: pch_dir)
+  import('pkgconfig').generate(
+    name: 'dyn-core',
+    description: 'dyn with its core compiled once',
+    requires: 'dyn = ' + meson.project_version(),
+    extra_cflags: core_flags + f'-DDYN_CORE_INSTRUCTION_SET=@instruction_set@',
+    libraries: ['-L${prefix}' / get_option('libdir'), '-ldyn_core'],
+    variables: {'pch': '${prefix}' / pch_dir / 'dyn_pch.hpp'},
+    install_dir: get_option('libdir') / 'pkgconfig',
+  )
+endif
+
 cmake_dir = get_option('datadir') / 'cmake' / 'dyn'
 to_prefix = '.'
 foreach _ : cmake_dir.split('/')

@@ -12,6 +12,7 @@ DYN = declarations.namespace_dyn()
 SIGNATURE = re.compile(r"(\.?)(operator[^\w\s]+|[\w:]+)(?:<.*?>)?([({].*)?")
 # What the library's own templates and the standard's look for in a class.
 PROTOCOL = re.compile(r"dyn_\w+|value_type|const_iterator|kept_tensor|none")
+CMAKE_TARGETS = {"dyn", "core", "io", "pch"}
 
 
 def everything(scope: Entity, prefix: str = "") -> Iterator[tuple[str, Entity]]:
@@ -100,7 +101,7 @@ class Reference(unittest.TestCase):
                 scope = DYN
                 for word in name.split("::"):
                     scope = scope.members.get(word) if scope and scope.is_namespace else scope
-                if scope is None and name != "dyn":  # dyn::dyn is CMake's target
+                if scope is None and name not in CMAKE_TARGETS:
                     gone.append(f"{page.name}: dyn::{name}")
         self.assertEqual(gone, [])
 

@@ -18,6 +18,22 @@
 #define DYN_LAZY template <class...>
 #endif
 
+// The instruction set decides the width of a packet and how products round, so a program and its core must
+// agree on it. An installed core states its own as DYN_CORE_INSTRUCTION_SET.
+#if defined(__AVX512F__)
+#define DYN_INSTRUCTION_SET 4
+#elif defined(__AVX2__)
+#define DYN_INSTRUCTION_SET 3
+#elif defined(__AVX__)
+#define DYN_INSTRUCTION_SET 2
+#else
+#define DYN_INSTRUCTION_SET 1
+#endif
+#if defined(DYN_CORE_INSTRUCTION_SET) && DYN_CORE_INSTRUCTION_SET != DYN_INSTRUCTION_SET
+#error \
+    "dyn: the installed core was built for another instruction set; drop your -march, or install it with yours"
+#endif
+
 // Only the path of a warm call is worth inlining. Keeping the rest out of line, and optimising planning and
 // reporting for size, shortens every user's build.
 #define DYN_CORE [[gnu::noinline]] DYN_HOT
