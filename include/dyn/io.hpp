@@ -1,6 +1,8 @@
-// Files: safetensors, npy, saved graphs and replay. It needs nlohmann/json, and gives <dyn/dyn.hpp> too.
+// Files: safetensors, npy, Chrome traces, saved graphs and replay. It needs nlohmann/json, and gives
+// <dyn/dyn.hpp> too.
 #pragma once
 
+#include <dyn/chrome_trace.hpp>
 #include <dyn/dyn.hpp>
 #include <dyn/io/declarations.hpp>
 #include <dyn/npy.hpp>

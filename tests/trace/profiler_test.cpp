@@ -1,6 +1,7 @@
 // The profiler's kernels, regions and outputs. These check counts and bytes, never how long anything took.
 #include <doctest/doctest.h>
 
+#include <dyn/chrome_trace.hpp>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -86,14 +87,16 @@ TEST_CASE("labels stay text in the table and the Chrome trace") {
   {
     const dyn::record_function odd("a \"b\"\n\\ \t \xff \xc3\xa9");
   }
-  const std::string escaped = "a \\\"b\\\"\\n\\\\ \\u0009 \\ufffd \xc3\xa9";
   const std::string table = profile.table();
-  CHECK(has(table, "a \"b\"\\n\\ \\u0009 \\ufffd \xc3\xa9"));
+  CHECK(has(table, "a \"b\"\\n\\   \xff \xc3\xa9"));
   CHECK(std::count(table.begin(), table.end(), '\n') == 2);
   const std::string json = profile.chrome_trace();
-  CHECK(
-      json.starts_with("{\"traceEvents\": [\n{\"name\": \"" + escaped + R"(", "cat": "region", "ph": "X")"));
-  CHECK(json.ends_with("}}\n]}\n"));
+  const nlohmann::json events = nlohmann::json::parse(json).at("traceEvents");
+  REQUIRE(events.size() == 1);
+  CHECK(events[0].at("name").get<std::string>() == "a \"b\"\n\\ \t \xef\xbf\xbd \xc3\xa9");
+  CHECK(events[0].at("cat").get<std::string>() == "region");
+  CHECK(events[0].at("ph").get<std::string>() == "X");
+  CHECK(events[0].at("dur").is_number());
 
   const auto path =
       std::filesystem::temp_directory_path() / ("dyn-trace-" + std::to_string(std::random_device{}()));

@@ -29,6 +29,19 @@ struct profile_row {
   std::int64_t bytes = 0;
 };
 
+namespace detail {
+
+/// <dyn/chrome_trace.hpp> defines it, so that the core needs no JSON library.
+struct chrome_trace_writer;
+
+template <class Writer>
+struct included {
+  static_assert(requires { sizeof(Writer); }, "dyn: for a Chrome trace, include <dyn/chrome_trace.hpp>");
+  using type = Writer;
+};
+
+}  // namespace detail
+
 /// While it lives, it records each kernel that this thread launches. It does not change what fuses. Reading
 /// it inside a compiled body breaks the graph, since recorded ops have not run yet.
 class profiler final : detail::kernel_listener {
@@ -48,10 +61,16 @@ class profiler final : detail::kernel_listener {
   std::vector<profile_row> rows() const;
   /// The rows as text.
   std::string table() const;
-  /// JSON in Chrome's trace event format, which Perfetto opens.
-  std::string chrome_trace() const;
-  /// Writes that to a file, or throws.
-  void save_chrome_trace(const std::string& path) const;
+  /// JSON in Chrome's trace event format, which Perfetto opens. It needs <dyn/chrome_trace.hpp>.
+  template <class Writer = detail::chrome_trace_writer>
+  std::string chrome_trace() const {
+    return detail::included<Writer>::type::text(events());
+  }
+  /// Writes the Chrome trace to a file, or throws.
+  template <class Writer = detail::chrome_trace_writer>
+  void save_chrome_trace(const std::string& path) const {
+    detail::included<Writer>::type::save(path, events());
+  }
 
  private:
   friend class record_function;
