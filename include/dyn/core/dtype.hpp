@@ -1,12 +1,14 @@
-// The eight element types, as C++ types and as run-time values.
+// The table of element types, and what follows from it: their names, their sizes and how they promote.
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <dyn/core/eigen.hpp>
 #include <dyn/core/errors.hpp>
 #include <string_view>
+#include <tuple>
 
 namespace dyn {
 
@@ -14,41 +16,95 @@ namespace dyn {
 using half = Eigen::half;
 using bfloat16 = Eigen::bfloat16;
 
-/// An element type known at run time, in the order of type promotion.
+/// An element type known at run time.
 enum class dtype : std::uint8_t { boolean, uint8, int32, int64, half, bfloat16, float32, float64 };
 
 namespace detail {
+
 template <class T, class... Ts>
 concept one_of = (std::same_as<T, Ts> || ...);
+
+/// Any type of a later category holds the values of an earlier one, if only rounded.
+enum class type_category : std::uint8_t { boolean, integer, floating };
+
+struct dtype_facts {
+  std::string_view name;
+  type_category category;
+  std::uint8_t bytes;
+  bool is_signed;
+  std::uint8_t precision;      // in bits, without the sign
+  std::uint8_t exponent_bits;  // 0 for an integer
+};
+
+/// A row for each `dtype`, in its order.
+inline constexpr dtype_facts dtype_table[] = {{"bool", type_category::boolean, 1, false, 1, 0},
+                                              {"uint8", type_category::integer, 1, false, 8, 0},
+                                              {"int32", type_category::integer, 4, true, 31, 0},
+                                              {"int64", type_category::integer, 8, true, 63, 0},
+                                              {"half", type_category::floating, 2, true, 11, 5},
+                                              {"bfloat16", type_category::floating, 2, true, 8, 8},
+                                              {"float32", type_category::floating, 4, true, 24, 8},
+                                              {"float64", type_category::floating, 8, true, 53, 11}};
+/// The C++ type of each row.
+using element_types =
+    std::tuple<bool, std::uint8_t, std::int32_t, std::int64_t, half, bfloat16, float, double>;
+
+inline constexpr std::size_t dtype_count = std::size(dtype_table);
+static_assert(std::tuple_size_v<element_types> == dtype_count);
+
+constexpr const dtype_facts& facts_about(dtype type) { return dtype_table[static_cast<std::size_t>(type)]; }
+
+/// A column of the table as one number, with four bits for each row. A warm call reads some columns, and a
+/// shift of a constant is quicker there than a load.
+template <class Column>
+constexpr std::uint64_t packed_column(Column column) {
+  static_assert(dtype_count <= 16);
+  std::uint64_t packed = 0;
+  for (std::size_t row = 0; row < dtype_count; ++row)
+    packed |= static_cast<std::uint64_t>(column(dtype_table[row])) << 4 * row;
+  return packed;
 }
+constexpr std::size_t entry_of(std::uint64_t packed, dtype type) {
+  return packed >> 4 * static_cast<unsigned>(type) & 15U;
+}
+
+inline constexpr std::uint64_t packed_log_bytes =
+    packed_column([](const dtype_facts& row) { return std::countr_zero(row.bytes); });
+inline constexpr std::uint64_t packed_is_floating =
+    packed_column([](const dtype_facts& row) { return row.category == type_category::floating; });
+
+template <dtype Type>
+using type_named = std::tuple_element_t<static_cast<std::size_t>(Type), element_types>;
+
+constexpr std::size_t first_true(std::initializer_list<bool> flags) {
+  std::size_t row = 0;
+  while (row < flags.size() && !flags.begin()[row]) ++row;
+  return row;
+}
+
+/// The row of `T` in the table, or `dtype_count` if it has none.
+template <class T, class Types = element_types>
+inline constexpr std::size_t row_of_type = dtype_count;
+template <class T, class... Types>
+inline constexpr std::size_t row_of_type<T, std::tuple<Types...>> = first_true({std::is_same_v<T, Types>...});
+
+}  // namespace detail
 
 /// A type that a tensor can hold.
 template <class T>
-concept element =
-    detail::one_of<T, bool, std::uint8_t, std::int32_t, std::int64_t, half, bfloat16, float, double>;
+concept element = detail::row_of_type<T> != detail::dtype_count;
 
 /// The run-time name of an element type.
 template <element T>
-inline constexpr dtype dtype_of = std::same_as<T, bool>           ? dtype::boolean
-                                  : std::same_as<T, std::uint8_t> ? dtype::uint8
-                                  : std::same_as<T, std::int32_t> ? dtype::int32
-                                  : std::same_as<T, std::int64_t> ? dtype::int64
-                                  : std::same_as<T, half>         ? dtype::half
-                                  : std::same_as<T, bfloat16>     ? dtype::bfloat16
-                                  : std::same_as<T, float>        ? dtype::float32
-                                                                  : dtype::float64;
+inline constexpr dtype dtype_of = static_cast<dtype>(detail::row_of_type<T>);
 
 /// The bytes that one element takes.
 constexpr std::size_t element_size(dtype type) {
-  return (0x84228411U >> (4 * static_cast<unsigned>(type))) & 0xfU;  // one hexadecimal digit for each type
+  return std::size_t{1} << detail::entry_of(detail::packed_log_bytes, type);
 }
 
 /// The element type's name, such as "float32".
-constexpr std::string_view dtype_name(dtype type) {
-  constexpr std::string_view names[] = {"bool", "uint8",    "int32",   "int64",
-                                        "half", "bfloat16", "float32", "float64"};
-  return names[static_cast<std::size_t>(type)];
-}
+constexpr std::string_view dtype_name(dtype type) { return detail::facts_about(type).name; }
 
 namespace detail {
 
@@ -59,11 +115,32 @@ concept floating = std::floating_point<T> || narrow_float<T>;
 template <class T>
 concept number = std::integral<T> || floating<T>;
 
-constexpr bool is_floating(dtype type) { return type >= dtype::half; }
+constexpr bool is_floating(dtype type) { return entry_of(packed_is_floating, type) != 0; }
+
+/// The order of the promotion lattice: whether `from` promotes to `to`.
+constexpr bool promotes_to(dtype from, dtype to) {
+  const dtype_facts &low = facts_about(from), &high = facts_about(to);
+  if (low.category != high.category) return low.category < high.category;
+  return low.precision <= high.precision && low.exponent_bits <= high.exponent_bits &&
+         (high.is_signed || !low.is_signed);
+}
+
+/// The least type that both promote to, as in PyTorch. For `half` and `bfloat16`, that is `float32`.
+constexpr dtype promote(dtype a, dtype b) {
+  if (promotes_to(a, b)) return b;
+  if (promotes_to(b, a)) return a;
+  dtype least = dtype::float64;
+  for (std::size_t row = 0; row < dtype_count; ++row) {
+    const auto type = static_cast<dtype>(row);
+    if (promotes_to(a, type) && promotes_to(b, type) && promotes_to(type, least)) least = type;
+  }
+  return least;
+}
 
 /// Calls `f(T{})` with the C++ type that `type` names.
 template <class F>
 decltype(auto) visit(dtype type, F&& f) {
+  static_assert(dtype_count == 8, "give each row of the table a case");
   switch (type) {
     case dtype::boolean: return f(bool{});
     case dtype::uint8: return f(std::uint8_t{});

@@ -4,14 +4,8 @@
 #include <algorithm>
 #include <dyn/tensor/tensor.hpp>
 #include <span>
-#include <tuple>
 
 namespace dyn::detail {
-
-template <dtype Type>
-using type_named = std::tuple_element_t<
-    static_cast<std::size_t>(Type),
-    std::tuple<bool, std::uint8_t, std::int32_t, std::int64_t, half, bfloat16, float, double>>;
 
 struct operand_type {
   dtype type;
@@ -28,21 +22,15 @@ constexpr operand_type type_of_operand() {
     return {std::floating_point<X> ? dtype::float64 : dtype::int64, true};
 }
 
-/// The narrowest type that holds both, as in PyTorch.
-constexpr dtype promote(dtype a, dtype b) {
-  return std::min(a, b) == dtype::half && std::max(a, b) == dtype::bfloat16 ? dtype::float32 : std::max(a, b);
-}
-
-/// The tensors decide, unless a scalar is of a higher kind: bool, then integer, then floating.
+/// The tensors decide, unless a scalar is of a higher category: bool, then integer, then floating.
 constexpr dtype common_type(std::initializer_list<operand_type> operands, unsigned skipped = 0) {
-  const auto kind = [](dtype type) { return is_floating(type) ? 2 : type == dtype::boolean ? 0 : 1; };
   dtype of[2] = {dtype::boolean, dtype::boolean};  // the tensors, the scalars
   for (const operand_type& operand : operands) {
     dtype& so_far = of[operand.is_scalar ? 1 : 0];
     if ((skipped & 1) == 0) so_far = promote(so_far, operand.type);
     skipped >>= 1;
   }
-  return kind(of[1]) > kind(of[0]) ? of[1] : of[0];
+  return facts_about(of[1]).category > facts_about(of[0]).category ? of[1] : of[0];
 }
 
 template <class T>
