@@ -10,14 +10,14 @@ namespace {
 namespace detail = dyn::detail;
 using named_attributes = std::vector<std::pair<std::string_view, std::vector<dyn::sym_int>>>;
 
-/// The names of an op's attributes are those of its last entry that has any.
+/// The names of an op's attributes are those of its first overload that has any.
 detail::span<const detail::attribute_spec> specs_of(std::string_view name) {
   static const auto by_name = [] {
     std::map<std::string_view, detail::span<const detail::attribute_spec>> found;
-    for (const auto part : detail::io::built_in_ops<void>().parts) {
-      for (const detail::io::op_entry& entry : part) {
+    for (const detail::op_def& def : detail::io::built_in_ops<void>().ops) {
+      for (const detail::op_overload& entry : def.overloads) {
         if (entry.info != nullptr && !entry.info->attributes.empty())
-          found[entry.info->name] = entry.info->attributes;
+          found.emplace(entry.info->name, entry.info->attributes);
       }
     }
     return found;

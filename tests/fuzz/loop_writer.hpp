@@ -20,8 +20,8 @@ inline const std::vector<loop_op>& loop_ops() {
   namespace detail = dyn::detail;
   static const std::vector<loop_op> all = [] {
     std::vector<loop_op> found;
-    for (const auto part : detail::io::built_in_ops<void>().parts) {
-      for (const detail::io::op_entry& entry : part) {
+    for (const detail::op_def& def : detail::io::built_in_ops<void>().ops) {
+      for (const detail::op_overload& entry : def.overloads) {
         const detail::op_info* const info = entry.info;
         if (info == nullptr || info->takes_position || (info->kernel == nullptr && info->fold == nullptr) ||
             info->kind > detail::op_kind::reduction ||
@@ -30,7 +30,7 @@ inline const std::vector<loop_op>& loop_ops() {
         // Which NaN an op returns is not specified, and these would show its sign.
         if (info->name == "copysign" || info->name == "signbit") continue;
         loop_op& op = found.emplace_back(loop_op{info, {}});
-        using rule = detail::io::operand_rule;
+        using rule = detail::operand_rule;
         for (const rule& operand : entry.form->operands) {
           if (operand.what == rule{}.what) break;
           const bool is_scalar = operand.what == rule::scalar || operand.what == rule::number;

@@ -1,7 +1,7 @@
 // The catalogue of ops, and the ways in which a loaded graph is run.
 #include <dyn/dyn.hpp>
+#include <dyn/io/built_in_ops.hpp>
 #include <dyn/io/declarations.hpp>
-#include <dyn/io/op_entries.hpp>
 
 #include "graph_input.hpp"
 #include "target.hpp"

@@ -32,10 +32,26 @@ enum class attribute_kind : std::uint8_t {
   offset,  // always an input of the plan
 };
 
+/// The values that an attribute can have. The rank is that of the op's first operand.
+struct attribute_rule {
+  enum kind : std::uint8_t {
+    any,
+    range,     // from `least` to `most`
+    dim,       // below the rank, or 0
+    axis,      // below the rank, and at least `least`
+    new_axis,  // at most the rank, which has room to grow
+    axes,      // a set of axes
+  };
+
+  kind what = any;
+  std::int64_t least = 0, most = 0;
+};
+
 /// An op's attributes are a flat list of integers that goes round its specs, once or once for each dimension.
 struct attribute_spec {
   std::string_view name;
   attribute_kind kind;
+  attribute_rule rule = {};
 };
 
 using attribute_values = span<const sym_int>;

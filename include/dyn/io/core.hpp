@@ -5,9 +5,9 @@
 #pragma once
 
 #include <dyn/dyn.hpp>
+#include <dyn/io/built_in_ops.hpp>
 #include <dyn/io/files_impl.hpp>
 #include <dyn/io/npy_impl.hpp>
-#include <dyn/io/op_entries.hpp>
 #include <dyn/io/replay_impl.hpp>
 #include <dyn/io/safetensors_impl.hpp>
 

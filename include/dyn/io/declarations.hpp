@@ -29,17 +29,17 @@ void write_failure(const std::string& folder, const tape& recorded, const failed
                    const options& settings) noexcept;
 
 template <class F, class T, std::size_t... K>
-constexpr op_entry custom_entry(std::index_sequence<K...> /*operands*/) {
+constexpr op_overload custom_overload(std::index_sequence<K...> /*operands*/) {
   if constexpr (requires { F::forward((static_cast<void>(K), simd::packet<T>())...); })
-    return pointwise_entry<families::custom<F, sizeof...(K)>, T, sizeof...(K)>::entry;
+    return pointwise_with<families::custom<F, sizeof...(K)>, T, sizeof...(K)>::overload();
   else
     return {};
 }
 
 template <class F, class... T>
-inline constexpr op_entry custom_entries[] = {custom_entry<F, T>(std::make_index_sequence<1>{})...,
-                                              custom_entry<F, T>(std::make_index_sequence<2>{})...,
-                                              custom_entry<F, T>(std::make_index_sequence<3>{})...};
+inline constexpr overload_set custom_overloads = {custom_overload<F, T>(std::make_index_sequence<1>{})...,
+                                                  custom_overload<F, T>(std::make_index_sequence<2>{})...,
+                                                  custom_overload<F, T>(std::make_index_sequence<3>{})...};
 
 }  // namespace detail::io
 
@@ -67,7 +67,8 @@ std::vector<any_tensor> replay(const std::filesystem::path& path) {
 template <class F>
   requires std::derived_from<F, pointwise_function<F>>
 void register_op() {
-  detail::io::add_to_catalogue(detail::io::custom_entries<F, float, double>);
+  const detail::overload_set& own = detail::io::custom_overloads<F, float, double>;
+  detail::io::add_to_catalogue({F::name, {own.items, own.count}});
 }
 
 }  // namespace dyn

@@ -22,9 +22,7 @@ DYN_IO graph load_graph_with(const std::filesystem::path& path, op_catalogue bui
   return on_file<format_error>("load_graph", path, [&] { return graph_file(path, built_in).build(); });
 }
 
-DYN_IO void add_to_catalogue(std::span<const op_entry> entries) {
-  catalogue_additions::instance().add(entries);
-}
+DYN_IO void add_to_catalogue(const op_def& op) { catalogue_additions::instance().add(op); }
 
 }  // namespace detail::io
 }  // namespace dyn

@@ -18,15 +18,14 @@ inline bool obeys(const attribute_rule& rule, sym_int value, std::size_t rank) {
   }
 }
 
-/// Whether the attributes are as many as the form has, and each in its range.
+/// Whether the attributes are as many as the op has, and each in its range.
 inline bool has_attributes_of(const op_form& form, const op_use& use) {
-  const auto width = static_cast<std::size_t>(std::ranges::count_if(
-      form.attributes, [](const attribute_rule& rule) { return rule.what != attribute_rule::past_last; }));
-  const std::size_t count = use.attributes.size();
-  if (form.rounds == 1 ? count != width : count % width != 0 || count / width > form.rounds) return false;
+  const std::size_t width = use.op.attributes.size(), count = use.attributes.size();
+  if (form.most_attributes == 0 ? count != width : count > form.most_attributes) return false;
+  if (form.most_attributes > width && count % width != 0) return false;
   const std::size_t rank = use.shapes.empty() ? 0 : use.shapes[0]->size();
   for (std::size_t i = 0; i < count; ++i) {
-    if (!obeys(form.attributes[i % width], use.attributes[i], rank)) return false;
+    if (!obeys(use.op.attributes[i % width].rule, use.attributes[i], rank)) return false;
   }
   return true;
 }

@@ -1,9 +1,10 @@
-// Picks the entry that fits a node of a file, and adapts it to the node's element types.
+// Picks the overload that fits a node of a file, and adapts it to the node's element types.
 #pragma once
 
 #include <array>
 #include <dyn/core/locks.hpp>
 #include <dyn/io/form_check.hpp>
+#include <dyn/ops/cast.hpp>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -30,12 +31,12 @@ class catalogue_additions {
     return *additions;
   }
 
-  void add(std::span<const op_entry> entries) {
+  void add(const op_def& op) {
     const std::lock_guard lock(mutex_);
-    const auto is_new = [&](std::span<const op_entry> part) { return part.data() != entries.data(); };
-    if (std::ranges::all_of(registered_, is_new)) registered_.push_back(entries);
+    const auto is_other = [&](const op_def& known) { return known.overloads.data() != op.overloads.data(); };
+    if (std::ranges::all_of(registered_, is_other)) registered_.push_back(op);
   }
-  std::vector<std::span<const op_entry>> registered() {
+  std::vector<op_def> registered() {
     const std::lock_guard lock(mutex_);
     return registered_;
   }
@@ -65,24 +66,26 @@ class catalogue_additions {
 
  private:
   fork_safe_mutex mutex_;
-  std::vector<std::span<const op_entry>> registered_;
+  std::vector<op_def> registered_;
   std::map<std::array<std::uintptr_t, max_typed_operands + 2>, op_info> adapted_;
 };
 
 class op_finder {
  public:
-  explicit op_finder(op_catalogue built_in) : parts_(catalogue_additions::instance().registered()) {
-    parts_.insert(parts_.begin(), built_in.parts.begin(), built_in.parts.end());
+  explicit op_finder(op_catalogue built_in) {
+    for (const op_def& op : built_in.ops) by_name_.emplace(op.name, op.overloads);
+    for (const op_def& op : catalogue_additions::instance().registered())
+      by_name_.emplace(op.name, op.overloads);
   }
 
-  bool knows(std::string_view name) { return !named(name).empty(); }
+  bool knows(std::string_view name) const { return !named(name).empty(); }
 
-  /// The entry, with its op adapted, or one with no op. `attributes` receives them in the op's order.
-  op_entry find(const op_request& node, list<sym_int>& attributes) {
+  /// The overload, with its op adapted, or an empty one. `attributes` receives them in the op's order.
+  op_overload find(const op_request& node, list<sym_int>& attributes) {
     for (int steps = 0; steps < 4; ++steps) {
-      for (const op_entry* entry : named(node.name)) {
-        if (const op_info* found = try_entry(*entry, node, steps, attributes))
-          return {found, entry->type, entry->form};
+      for (op_overload overload : named(node.name)) {
+        overload.info = try_overload(overload, node, steps, attributes);
+        if (overload.info != nullptr) return overload;
       }
     }
     return {};
@@ -90,21 +93,16 @@ class op_finder {
 
   const op_info* cast(dtype to, dtype from) {
     if (to == from) return nullptr;
-    for (const op_entry* entry : named(op::cast::name)) {
-      if (entry->type == from && entry->info->result == to) return entry->info;
+    for (const op_overload& overload : named(op::cast::name)) {
+      if (overload.type == from && overload.info->result == to) return overload.info;
     }
     return nullptr;
   }
 
  private:
-  const list<const op_entry*>& named(std::string_view name) {
-    const auto [place, is_new] = by_name_.try_emplace(std::string(name));
-    for (std::size_t k = 0; is_new && k < parts_.size(); ++k) {
-      for (const op_entry& entry : parts_[k]) {
-        if (entry.info != nullptr && entry.info->name == name) place->second.push_back(&entry);
-      }
-    }
-    return place->second;
+  span<const op_overload> named(std::string_view name) const {
+    const auto found = by_name_.find(name);
+    return found != by_name_.end() ? found->second : span<const op_overload>();
   }
 
   /// The type that stands in for another. It holds each of its values, and rounds or wraps to the same
@@ -164,25 +162,25 @@ class op_finder {
   }
 
   /// The type that an operand is cast to, or nothing if it breaks its rule.
-  static std::optional<dtype> wanted_type(const op_entry& entry, operand_rule::kind rule,
+  static std::optional<dtype> wanted_type(const op_overload& overload, operand_rule::kind rule,
                                           const op_request& node, std::size_t k) {
     using enum operand_rule::kind;
     const auto [type, is_scalar] = node.operands[k];
     const auto when = [](bool holds, dtype wanted) { return holds ? std::optional(wanted) : std::nullopt; };
-    if (rule == number) return when(type == entry.info->scalar_types[k] && node.shapes[k].empty(), type);
+    if (rule == number) return when(type == overload.info->scalar_types[k] && node.shapes[k].empty(), type);
     if (is_scalar)
       return when(
           k < max_typed_operands && (rule == value || rule == rounded || rule == scalar || rule == truth),
           type);
     switch (rule) {
-      case exact: return when(type == entry.type, type);
+      case exact: return when(type == overload.type, type);
       case scalar: return std::nullopt;
       case index: return when(type == dtype::int32 || type == dtype::int64, dtype::int64);
       case labels: return when(type >= dtype::uint8 && type <= dtype::int64, dtype::int64);
       case truth: return dtype::boolean;
-      case mask: return type == dtype::boolean ? type : entry.type;
+      case mask: return type == dtype::boolean || type == wider(overload.type, 1) ? type : overload.type;
       case float64: return when(type == dtype::float64, type);
-      default: return entry.type;
+      default: return overload.type;
     }
   }
 
@@ -196,12 +194,15 @@ class op_finder {
     return node.operands_as.value_or(node.result);
   }
 
-  const op_info* try_entry(const op_entry& entry, const op_request& node, int steps,
-                           list<sym_int>& attributes) {
-    const op_info& op = *entry.info;
-    const op_form& form = *entry.form;
-    if (form.has_own_result ? op.result != node.result : entry.type != wider(node.result, steps))
+  const op_info* try_overload(const op_overload& overload, const op_request& node, int steps,
+                              list<sym_int>& attributes) {
+    const op_info& op = *overload.info;
+    const op_form& form = *overload.form;
+    if (form.has_own_result ? op.result != node.result : overload.type != wider(node.result, steps))
       return nullptr;
+    // Under autocast a product takes `float` operands, whatever its type.
+    const bool is_narrow = overload.type == dtype::half || overload.type == dtype::bfloat16;
+    if (node.operands_as && is_narrow) return nullptr;
     // Only an op that computes its elements can cast them afterwards.
     const bool computes = op.kind == op_kind::pointwise || op.kind == op_kind::reduction ||
                           op.kind == op_kind::composite || op.kind == op_kind::external;
@@ -215,12 +216,12 @@ class op_finder {
     const list<operand_rule::kind> rules = spell_out(form, use);
     if (rules.size() != node.operands.size() || (form.fits != nullptr && !form.fits(use))) return nullptr;
     const dtype own = own_type(form, rules, node);
-    if (entry.type != wider(own, steps)) return nullptr;
+    if (overload.type != wider(own, steps)) return nullptr;
 
     catalogue_additions& shared = catalogue_additions::instance();
     catalogue_additions::promotions before{};
     for (std::size_t k = 0; k < rules.size(); ++k) {
-      const std::optional<dtype> wanted = wanted_type(entry, rules[k], node, k);
+      const std::optional<dtype> wanted = wanted_type(overload, rules[k], node, k);
       if (!wanted) return nullptr;
       const dtype given = node.operands[k].type;
       const bool keeps_range = (given == dtype::int32 || given == dtype::int64) && is_floating(*wanted);
@@ -234,11 +235,10 @@ class op_finder {
       before[k] = promotion;
     }
     return &shared.with_casts(op, before, op.result != node.result ? cast(node.result, op.computed) : nullptr,
-                              entry.narrow_derivative);
+                              overload.narrow_derivative);
   }
 
-  std::vector<std::span<const op_entry>> parts_;
-  std::map<std::string, list<const op_entry*>> by_name_;
+  std::map<std::string_view, span<const op_overload>> by_name_;
 };
 
 }  // namespace dyn::detail::io

@@ -153,7 +153,7 @@ class graph_rebuilder {
     }
     const op_request request{node.op, types, shapes, node.results[0].type, node.operands_as, named};
     list<sym_int> attributes;
-    const op_entry found = ops_.find(request, attributes);
+    const op_overload found = ops_.find(request, attributes);
     const op_info* const op = found.info;
     if (op == nullptr) refuse(request);
     forms_[op] = found.form;

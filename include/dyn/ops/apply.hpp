@@ -3,12 +3,9 @@
 
 #include <boost/hana/experimental/types.hpp>
 #include <cstring>
-#include <dyn/ops/derivative.hpp>
+#include <dyn/ops/op_def.hpp>
 #include <dyn/ops/overrides.hpp>
 #include <dyn/tensor/expr.hpp>
-
-/// The type of each op, under the name of its function: `dyn::op::sub`. Only `name` is for users.
-namespace dyn::op {}
 
 namespace dyn::detail {
 
@@ -76,9 +73,16 @@ tensor<element_of<X>>* variable_of([[maybe_unused]] X&& x) {
     return nullptr;
 }
 
-inline constexpr attribute_spec size_attributes[] = {{"value", attribute_kind::size}};
+/// The op of `size_tensor`. It has no public function, and so is in no area's list.
+struct size_op {
+  static constexpr std::string_view name = "size";
+  static constexpr attribute_spec attributes[] = {attr::signed_size("value")};
+  static constexpr op_form form{.types = dtypes::of<std::int64_t>};
+};
 inline constexpr op_info size_info{
-    .name = "size", .kind = op_kind::size, .result = dtype::int64, .attributes = size_attributes};
+    .name = size_op::name, .kind = op_kind::size, .result = dtype::int64, .attributes = size_op::attributes};
+template <class T>
+inline constexpr overload_set overloads<size_op, T> = {size_info};
 
 /// A size as a tensor of rank 0, so that a definition can compute with it while it is symbolic.
 inline tensor<std::int64_t> size_tensor(sym_int size) {

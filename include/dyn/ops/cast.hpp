@@ -8,6 +8,7 @@ namespace dyn {
 namespace op {
 struct cast {
   static constexpr std::string_view name = "cast";
+  static constexpr detail::op_form form{.operands = {takes::exact}, .has_own_result = true};
 };
 }  // namespace op
 
@@ -47,6 +48,20 @@ constexpr const op_info* cast_between() {
   else
     return &cast_info<To, From>;
 }
+
+template <class To, class From>
+constexpr op_overload cast_overload() {
+  if constexpr (std::same_as<To, From>)
+    return identity_cast_info<To>;
+  else
+    return cast_info<To, From>;
+}
+template <class From, class... To>
+constexpr overload_set casts_from(std::tuple<To...>* /*types*/) {
+  return {cast_overload<To, From>()...};
+}
+template <class T>
+inline constexpr overload_set overloads<op::cast, T> = casts_from<T>(static_cast<element_types*>(nullptr));
 
 /// A size that has no number yet, as a `T` of rank 0 for a scalar slot.
 template <class T>

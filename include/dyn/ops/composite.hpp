@@ -41,8 +41,8 @@ inline dims as_dims(sym_int set) {
   return axes;
 }
 
-/// A composite defines `name`, `attributes`, `infer` and `define<T, ...>`, which computes it from other ops.
-/// Unless it has a derivative, it is differentiated through that definition.
+/// A composite defines `name`, `attributes`, `form`, `infer` and `define<T, ...>`, which computes it from
+/// other ops. Unless it has a derivative, it is differentiated through that definition.
 ///
 /// `define` runs on symbolic sizes: read them with `size_of`. A C++ scalar reaches it as a tensor of rank 0;
 /// by default it is stored as `widened<T>`. `amend<T, ...>(op_info&)`, if present, has the last word.
@@ -62,6 +62,13 @@ inline constexpr op_info composite_info = [] {
   info.computed = info.demote != nullptr ? info.computed : info.result;
   return info;
 }();
+
+/// A composite whose `define` takes more types than `T` lists its own overloads.
+template <class Op>
+concept plain_composite = requires { &Op::template define<float>; };
+
+template <plain_composite Op, class T>
+inline constexpr overload_set overloads<Op, T> = {with_narrow_derivative<Op, T>(composite_info<Op, T>)};
 
 /// Records a composite that needs a floating operand, and keeps its type.
 template <class Op, class X>

@@ -23,6 +23,17 @@ inline extents gradient_sizes(const op_info& /*op*/, operand_shapes shapes, attr
   return with_last(*shapes[common_operands], 2, {size});
 }
 
+inline bool has_one_for_each_score(const op_use& use) {
+  return equal_sizes(*use.shapes[common_operands], score_sizes(use.shapes, use.attributes));
+}
+
+inline bool has_gradient_of_result(const op_use& use) {
+  return use.shapes[scale]->empty() &&
+         equal_sizes(*use.shapes[common_operands], result_sizes(use.op, use.shapes, use.attributes));
+}
+
+inline constexpr operand_rule mask_if_any = takes::if_flag(has_mask, takes::mask);
+
 template <class T>
 any_tensor with_dropout(std::span<const any_tensor> in, attribute_values values) {
   using wide = widened<T>;
@@ -42,6 +53,14 @@ namespace op {
 struct scaled_dot_product_attention {
   static constexpr std::string_view name = "scaled_dot_product_attention";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::attention::specs;
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .operands = {takes::tensor, takes::tensor, takes::tensor,
+                                                     takes::number, detail::attention::mask_if_any},
+                                        .independent = {3, dtypes::boolean | dtypes::floats}};
+  static constexpr detail::op_form with_dropout{
+      .operands = {takes::tensor, takes::tensor, takes::tensor, takes::number, takes::tensor,
+                   detail::attention::mask_if_any},
+      .fits = &detail::attention::has_one_for_each_score};
   static constexpr auto infer = &detail::attention::result_sizes;
 
   template <class T>
@@ -57,6 +76,10 @@ struct scaled_dot_product_attention {
 /// Its last dimension holds a head's gradients of the query, the key and the value, one after another.
 struct scaled_dot_product_attention_grad {
   static constexpr std::string_view name = "scaled_dot_product_attention_grad";
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::exact, takes::exact, takes::exact, takes::exact,
+                                                     takes::exact, detail::attention::mask_if_any},
+                                        .fits = &detail::attention::has_gradient_of_result};
 };
 
 }  // namespace op
@@ -169,6 +192,21 @@ tensor_handle attend(const tensor<T>& q, const tensor<T>& k, const tensor<T>& v,
 }
 
 }  // namespace detail::attention
+
+namespace detail {
+
+template <class T>
+inline constexpr overload_set overloads<op::scaled_dot_product_attention, T> = {
+    attention::tiled_info<T>,
+    {composite_info<op::scaled_dot_product_attention, T>, op::scaled_dot_product_attention::with_dropout}};
+/// With dropout it widens its operands anyway.
+template <narrow_float T>
+inline constexpr overload_set overloads<op::scaled_dot_product_attention, T> = {attention::tiled_info<T>};
+template <class T>
+inline constexpr overload_set overloads<op::scaled_dot_product_attention_grad, T> = {
+    attention::gradient_info<T>};
+
+}  // namespace detail
 
 /// `softmax(matmul(query, transposed key) * scale + attn_mask)` times `value`, over the last two dimensions:
 /// [length, features]. Those before them broadcast, and with `enable_gqa` each head of the key and the value

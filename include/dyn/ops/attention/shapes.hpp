@@ -6,10 +6,8 @@
 
 namespace dyn::detail::attention {
 
-inline constexpr attribute_spec specs[] = {{"is_causal", attribute_kind::fixed},
-                                           {"enable_gqa", attribute_kind::fixed},
-                                           {"scale", attribute_kind::fixed},
-                                           {"attn_mask", attribute_kind::fixed}};
+inline constexpr attribute_spec specs[] = {attr::flag("is_causal"), attr::flag("enable_gqa"),
+                                           attr::flag("scale"), attr::flag("attn_mask")};
 
 inline sym_int from_end(const extents& sizes, std::size_t back) { return sizes[sizes.size() - back]; }
 

@@ -8,15 +8,19 @@ namespace dyn {
 namespace op {
 struct cond {
   static constexpr std::string_view name = "cond";
+  static constexpr detail::op_form form{.overload_types = dtypes::none};
 };
 struct while_loop {
   static constexpr std::string_view name = "while_loop";
+  static constexpr detail::op_form form{.overload_types = dtypes::none};
 };
 struct for_loop {
   static constexpr std::string_view name = "for_loop";
+  static constexpr detail::op_form form{.overload_types = dtypes::none};
 };
 struct scan {
   static constexpr std::string_view name = "scan";
+  static constexpr detail::op_form form{.overload_types = dtypes::none};
 };
 }  // namespace op
 

@@ -65,6 +65,12 @@ using axis_sizes = per_axis<sym_int>;
 /// The limit on a kernel size, stride, padding or dilation. It keeps their products from overflowing.
 inline constexpr std::int64_t max_window = std::int64_t{1} << 30;
 
+namespace attr {
+/// A kernel size, a stride, a dilation or a number of groups.
+constexpr attribute_spec window(std::string_view name) { return between(name, 1, max_window); }
+constexpr attribute_spec padding(std::string_view name) { return between(name, 0, max_window); }
+}  // namespace attr
+
 /// The attributes of an op on windows, gathered from its arguments.
 class window_attributes {
  public:
@@ -101,6 +107,11 @@ inline void check_images(std::string_view op, const extents& sizes, std::size_t 
   }
   if (std::find(sizes.end() - axes - 1, sizes.end(), 0) != sizes.end())
     fail<shape_error>({op, ": the input has the shape ", sizes, ", but only its batch may be empty"});
+}
+
+inline bool holds_images(const op_use& use) {
+  check_images(use.op.name, *use.shapes[0], 2);
+  return true;
 }
 
 /// An op that runs a kernel on `Compute`. Its first `tensors` operands, and its result, hold `T`.

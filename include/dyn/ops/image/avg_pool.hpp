@@ -13,10 +13,12 @@ namespace op {
 struct avg_pool2d {
   static constexpr std::string_view name = "avg_pool2d";
   static constexpr detail::attribute_spec attributes[] = {
-      {"kernel_h", detail::attribute_kind::fixed},  {"kernel_w", detail::attribute_kind::fixed},
-      {"stride_h", detail::attribute_kind::fixed},  {"stride_w", detail::attribute_kind::fixed},
-      {"padding_h", detail::attribute_kind::fixed}, {"padding_w", detail::attribute_kind::fixed},
-      {"ceil_mode", detail::attribute_kind::fixed}, {"count_include_pad", detail::attribute_kind::fixed}};
+      attr::window("kernel_h"), attr::window("kernel_w"),       attr::window("stride_h"),
+      attr::window("stride_w"), attr::padding("padding_h"),     attr::padding("padding_w"),
+      attr::flag("ceil_mode"),  attr::flag("count_include_pad")};
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .overload_types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::maybe(takes::scalar)}};
 
   static detail::window_axis window(detail::attribute_values values, std::size_t k) {
     return {values[k].value(), values[2 + k].value(), values[4 + k].value(), 1};
@@ -50,7 +52,16 @@ struct avg_pool2d {
 
 struct adaptive_avg_pool2d {
   static constexpr std::string_view name = "adaptive_avg_pool2d";
-  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("size")};
+
+  static bool has_two_sizes(const detail::op_use& use) {
+    return use.attributes.size() == 2 && detail::holds_images(use);
+  }
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .overload_types = dtypes::wide_floats,
+                                        .operands = {takes::tensor},
+                                        .most_attributes = 2,
+                                        .fits = &has_two_sizes};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

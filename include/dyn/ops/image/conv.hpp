@@ -11,41 +11,48 @@
 namespace dyn {
 
 namespace detail::convolution {
-/// The attributes that the family shares, and then two sizes.
-constexpr std::array<attribute_spec, shared_attributes + 2> specs_with(std::string_view rows,
-                                                                       std::string_view columns) {
-  constexpr attribute_kind fixed = attribute_kind::fixed;
-  return {{{"stride_h", fixed},
-           {"stride_w", fixed},
-           {"padding_h", fixed},
-           {"padding_w", fixed},
-           {"dilation_h", fixed},
-           {"dilation_w", fixed},
-           {"groups", fixed},
-           {rows, attribute_kind::size},
-           {columns, attribute_kind::size}}};
+/// The attributes that the family shares, and then an op's own.
+template <class... Own>
+constexpr std::array<attribute_spec, shared_attributes + sizeof...(Own)> specs_with(Own... own) {
+  return {attr::window("stride_h"),     attr::window("stride_w"),
+          padding_or_same("padding_h"), padding_or_same("padding_w"),
+          attr::window("dilation_h"),   attr::window("dilation_w"),
+          attr::window("groups"),       own...};
 }
 }  // namespace detail::convolution
 
 namespace op {
 
-/// A padding of -1 stands for "same".
 struct conv2d {
   static constexpr std::string_view name = "conv2d";
-  static constexpr auto attributes = detail::convolution::specs_with({}, {});
+  static constexpr auto attributes = detail::convolution::specs_with();
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .operands = {takes::rounded, takes::rounded, takes::maybe(takes::tensor)},
+      .fits = &detail::convolution::is_same_only_with_unit_stride<2>};
   static constexpr auto infer = &detail::convolution::convolved_sizes<2>;
 };
 
 struct conv_transpose2d {
   static constexpr std::string_view name = "conv_transpose2d";
-  static constexpr auto attributes = detail::convolution::specs_with("output_padding_h", "output_padding_w");
+  static constexpr auto attributes = detail::convolution::specs_with(attr::signed_size("output_padding_h"),
+                                                                     attr::signed_size("output_padding_w"));
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .operands = {takes::rounded, takes::rounded, takes::maybe(takes::tensor)},
+      .fits = &detail::convolution::pads_output_within_a_step};
   static constexpr auto infer = &detail::convolution::transposed_sizes;
 };
 
 /// Its operands are the input of a `conv2d` and the gradient of its result.
 struct conv2d_weight_grad {
   static constexpr std::string_view name = "conv2d_weight_grad";
-  static constexpr auto attributes = detail::convolution::specs_with("kernel_h", "kernel_w");
+  static constexpr auto attributes = detail::convolution::specs_with(
+      attr::between("kernel_h", 1, detail::max_window, detail::attribute_kind::size),
+      attr::between("kernel_w", 1, detail::max_window, detail::attribute_kind::size));
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::exact, takes::exact},
+                                        .fits = &detail::convolution::is_convolved};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -171,6 +178,12 @@ struct family_derivative {
 };
 
 }  // namespace detail::convolution
+
+template <detail::one_of<op::conv2d, op::conv_transpose2d> Op, class T>
+inline constexpr detail::overload_set detail::overloads<Op, T> = {detail::convolution::conv_info<Op, T>};
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::conv2d_weight_grad, T> = {
+    detail::convolution::weight_grad_info<T>};
 
 template <>
 struct detail::derivative<op::conv2d> : convolution::family_derivative<op::conv2d> {};

@@ -8,10 +8,13 @@ namespace dyn {
 namespace op {
 struct conv1d {
   static constexpr std::string_view name = "conv1d";
-  static constexpr detail::attribute_spec attributes[] = {{"stride", detail::attribute_kind::fixed},
-                                                          {"padding", detail::attribute_kind::fixed},
-                                                          {"dilation", detail::attribute_kind::fixed},
-                                                          {"groups", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::window("stride"),
+                                                          detail::convolution::padding_or_same("padding"),
+                                                          attr::window("dilation"), attr::window("groups")};
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .operands = {takes::tensor, takes::tensor, takes::maybe(takes::tensor)},
+      .fits = &detail::convolution::is_same_only_with_unit_stride<1>};
   static constexpr auto infer = &detail::convolution::convolved_sizes<1>;
 
   template <class T>

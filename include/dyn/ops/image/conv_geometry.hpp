@@ -62,6 +62,31 @@ struct axis_rule {
   sym_int transposed(sym_int size) const { return (size - 1) * stride + reach - all_padding; }
 };
 
+/// A padding, where -1 stands for "same".
+constexpr attribute_spec padding_or_same(std::string_view name) {
+  return attr::between(name, same_padding, max_window);
+}
+
+template <std::size_t Axes>
+bool is_same_only_with_unit_stride(const op_use& use) {
+  for (std::size_t k = 0; k < Axes; ++k) {
+    if (use.attributes[Axes + k] == same_padding && use.attributes[k] != 1) return false;
+  }
+  return true;
+}
+
+/// Whether a transposed convolution could add so many elements to the end of axis `k`.
+inline bool is_output_padding(sym_int count, attribute_values values, std::size_t k) {
+  return count >= 0 && count < std::max(values[stride + k], values[dilation + k]);
+}
+
+inline bool pads_output_within_a_step(const op_use& use) {
+  for (std::size_t k = 0; k < 2; ++k) {
+    if (!is_output_padding(use.attributes[shared_attributes + k], use.attributes, k)) return false;
+  }
+  return is_same_only_with_unit_stride<2>(use);
+}
+
 /// Checks the channels of the input, the weight and the bias. Returns the input's sizes with the result's
 /// channels.
 inline extents match_channels(std::string_view op, operand_shapes shapes, std::size_t axes, sym_int groups,
@@ -96,6 +121,22 @@ inline extents match_channels(std::string_view op, operand_shapes shapes, std::s
       fail<shape_error>({op, ": an axis of ", *shapes[0], " or ", weight, " is longer than ", max_window});
   }
   return sizes;
+}
+
+/// Whether the second operand is the result of convolving the first, or else what the first was made from.
+inline bool is_convolved(const op_use& use) {
+  const extents &input = *use.shapes[0], &result = *use.shapes[1];
+  if (!holds_images(use) || result.size() != input.size()) return false;
+  const extents weight = use.op.infer(use.op, use.shapes, use.attributes);
+  const extents* const shapes[] = {&input, &weight};
+  extents wanted = match_channels(use.op.name, shapes, 2, use.attributes[groups], false);
+  for (std::size_t k = 0, d = input.size() - 2; k < 2; ++k, ++d) {
+    const axis_rule axis(use.attributes, 2, k, weight[2 + k]);
+    if (result[d] < 1 || !is_output_padding(input[d] - axis.transposed(result[d]), use.attributes, k))
+      return false;
+    wanted[d] = result[d];
+  }
+  return equal_sizes(result, wanted) && is_same_only_with_unit_stride<2>(use);
 }
 
 template <std::size_t Axes>

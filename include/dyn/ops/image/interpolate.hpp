@@ -11,11 +11,19 @@ namespace op {
 /// Its attributes end with a size for each axis. Operands after the first are a scale factor for each axis.
 struct interpolate {
   static constexpr std::string_view name = "interpolate";
-  static constexpr detail::attribute_spec attributes[] = {{"filter", detail::attribute_kind::fixed},
-                                                          {"align_corners", detail::attribute_kind::fixed},
-                                                          {"size0", detail::attribute_kind::size},
-                                                          {"size1", detail::attribute_kind::size},
-                                                          {"size2", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {attr::choice("filter", detail::filter::area),
+                                                          attr::flag("align_corners"), attr::size("size0"),
+                                                          attr::size("size1"), attr::size("size2")};
+
+  static bool has_one_for_each_axis(const detail::op_use& use) {
+    return use.rank() >= 3 && use.attributes.size() == use.rank() &&
+           (use.shapes.size() == 1 || use.shapes.size() == use.rank() - 1);
+  }
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .overload_types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::more(takes::scalar)},
+                                        .most_attributes = 5,
+                                        .fits = &has_one_for_each_axis};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

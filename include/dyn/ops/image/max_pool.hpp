@@ -27,11 +27,9 @@ inline sym_int pooled_size(std::string_view op, const extents& sizes, std::size_
 namespace families {
 struct max_pooling {
   static constexpr attribute_spec attributes[] = {
-      {"kernel_h", attribute_kind::fixed},   {"kernel_w", attribute_kind::fixed},
-      {"stride_h", attribute_kind::fixed},   {"stride_w", attribute_kind::fixed},
-      {"padding_h", attribute_kind::fixed},  {"padding_w", attribute_kind::fixed},
-      {"dilation_h", attribute_kind::fixed}, {"dilation_w", attribute_kind::fixed},
-      {"ceil_mode", attribute_kind::fixed}};
+      attr::window("kernel_h"),   attr::window("kernel_w"),   attr::window("stride_h"),
+      attr::window("stride_w"),   attr::padding("padding_h"), attr::padding("padding_w"),
+      attr::window("dilation_h"), attr::window("dilation_w"), attr::flag("ceil_mode")};
 
   static extents infer(const op_info& op, operand_shapes shapes, attribute_values values) {
     check_images(op.name, *shapes[0], 2);
@@ -54,18 +52,32 @@ namespace op {
 
 struct max_pool2d : detail::families::max_pooling {
   static constexpr std::string_view name = "max_pool2d";
+  static constexpr detail::op_form form{.types = dtypes::numbers,
+                                        .overload_types = dtypes::indices | dtypes::wide_floats,
+                                        .operands = {takes::tensor}};
   static constexpr detail::pool_result result = detail::pool_result::value;
 };
 
 /// The indices alone. The values are a `max_pool2d`.
 struct max_pool2d_with_indices : detail::families::max_pooling {
   static constexpr std::string_view name = "max_pool2d_with_indices";
+  static constexpr detail::op_form form{.types = dtypes::numbers,
+                                        .overload_types = dtypes::indices | dtypes::wide_floats,
+                                        .operands = {takes::tensor},
+                                        .has_own_result = true};
   static constexpr detail::pool_result result = detail::pool_result::index;
 };
 
 /// Adds each element of its second operand at the place of its window's maximum in the first.
 struct max_pool2d_scatter : detail::families::max_pooling {
   static constexpr std::string_view name = "max_pool2d_scatter";
+
+  static bool has_one_for_each_window(const detail::op_use& use) {
+    return detail::equal_sizes(*use.shapes[1], max_pooling::infer(use.op, use.shapes, use.attributes));
+  }
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::exact},
+                                        .fits = &has_one_for_each_window};
   static constexpr detail::pool_result result = detail::pool_result::scatter;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
@@ -77,6 +89,9 @@ struct max_pool2d_scatter : detail::families::max_pooling {
 /// Reads its second operand at the place of each window's maximum in the first.
 struct max_pool2d_gather : detail::families::max_pooling {
   static constexpr std::string_view name = "max_pool2d_gather";
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::exact},
+                                        .fits = &detail::has_equal_shapes};
   static constexpr detail::pool_result result = detail::pool_result::pick;
 };
 
@@ -94,6 +109,9 @@ inline constexpr op_info max_pool_info = [] {
   }
   return info;
 }();
+
+template <std::derived_from<families::max_pooling> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {max_pool_info<Op, T>};
 
 /// Gives operand `K` the result's gradient, moved by `Move`. Finding the maxima again costs less than storing
 /// and loading their indices.

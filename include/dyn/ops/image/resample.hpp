@@ -10,11 +10,28 @@ namespace op {
 /// Applies a filter, or its transpose, along one axis. A second operand is the scale factor, a `double`.
 struct resample_axis {
   static constexpr std::string_view name = "resample_axis";
-  static constexpr detail::attribute_spec attributes[] = {
-      {"dim", detail::attribute_kind::fixed},           {"size", detail::attribute_kind::size},
-      {"filter", detail::attribute_kind::fixed},        {"transposed", detail::attribute_kind::fixed},
-      {"align_corners", detail::attribute_kind::fixed}, {"kernel", detail::attribute_kind::fixed},
-      {"stride", detail::attribute_kind::fixed},        {"padding", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::axis("dim"),
+                                                          attr::size("size"),
+                                                          attr::choice("filter", detail::filter::padded_mean),
+                                                          attr::flag("transposed"),
+                                                          attr::flag("align_corners"),
+                                                          attr::padding("kernel"),
+                                                          attr::padding("stride"),
+                                                          attr::padding("padding")};
+
+  /// Whether the filter has elements to read, and a window if it needs one.
+  static bool has_a_source(const detail::op_use& use) {
+    namespace at = detail::resampling;
+    const detail::attribute_values values = use.attributes;
+    const sym_int given = (*use.shapes[0])[static_cast<std::size_t>(values[at::dim])];
+    const bool has_window = values[at::kind] > static_cast<std::int64_t>(detail::filter::area);
+    return (values[at::transposed] != 0 ? values[at::size] : given) > 0 &&
+           (!has_window || (values[at::stride] > 0 && values[at::taps] > 0)) &&
+           (use.shapes.size() == 1 || use.shapes[1]->empty());
+  }
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::exact, takes::maybe(takes::float64)},
+                                        .fits = &has_a_source};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -49,6 +66,9 @@ struct derivative<op::resample_axis> {
 template <class T>
 inline constexpr op_info resample_info =
     image_op_info<op::resample_axis, T>(1, &resample_kernel<T>::run, &resample_kernel<T>::scratch);
+
+template <class T>
+inline constexpr overload_set overloads<op::resample_axis, T> = {resample_info<T>};
 
 template <class T>
 tensor<T> resample(tensor<T> x, const tensor<double>* scale_factor, attribute_values values) {

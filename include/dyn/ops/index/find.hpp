@@ -14,16 +14,19 @@ namespace op {
 
 struct nonzero {
   static constexpr std::string_view name = "nonzero";
+  static constexpr detail::op_form form{.overload_types = dtypes::none};
   static constexpr bool always_breaks = true;
 };
 
 struct masked_select {
   static constexpr std::string_view name = "masked_select";
+  static constexpr detail::op_form form{.overload_types = dtypes::none, .independent = {1, dtypes::boolean}};
   static constexpr bool always_breaks = true;
 };
 
 struct unique {
   static constexpr std::string_view name = "unique";
+  static constexpr detail::op_form form{.overload_types = dtypes::none};
   static constexpr bool always_breaks = true;
 };
 

@@ -17,6 +17,9 @@ namespace op {
 struct gather {
   static constexpr std::string_view name = "gather";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::op_form form{.operands = {takes::exact, takes::index},
+                                        .fits = &detail::has_true_bound,
+                                        .independent = {2, dtypes::indices}};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -34,6 +37,7 @@ struct gather {
 struct index_select {
   static constexpr std::string_view name = "index_select";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::op_form form = gather::form;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -57,11 +61,17 @@ struct index_select {
 /// Its operands are the weight and then the indices.
 struct embedding {
   static constexpr std::string_view name = "embedding";
-  static constexpr detail::attribute_spec attributes[] = {
-      {"size", detail::attribute_kind::size},
-      {"padded", detail::attribute_kind::fixed},
-      {"padding_idx", detail::attribute_kind::fixed},
-      {"scale_grad_by_freq", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("size"), attr::flag("padded"),
+                                                          attr::integer("padding_idx"),
+                                                          attr::flag("scale_grad_by_freq")};
+
+  static bool counts_rows(const detail::op_use& use) {
+    return use.attributes[0] == detail::extent_along(*use.shapes[0], 0);
+  }
+  static constexpr detail::op_form form{.operands = {takes::exact, takes::index},
+                                        .fits = &counts_rows,
+                                        .independent = {0, dtypes::indices},
+                                        .updates_arguments = true};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

@@ -8,8 +8,7 @@
 namespace dyn::detail {
 
 /// `size` is that of the dimension which is indexed. The range check sees only the indices, and needs it.
-inline constexpr attribute_spec indexing_attributes[] = {{"size", attribute_kind::size},
-                                                         {"dim", attribute_kind::fixed}};
+inline constexpr attribute_spec indexing_attributes[] = {attr::size("size"), attr::dim("dim")};
 
 inline void check_positions(const op_info& op, const array_ref& index, span<const std::int64_t> attributes) {
   if (indexed::surely_inside(index, attributes[0])) return;
@@ -21,6 +20,11 @@ inline void check_positions(const op_info& op, const array_ref& index, span<cons
 
 /// The size along `dim`, where rank 0 counts as one element.
 inline sym_int extent_along(const extents& sizes, std::size_t dim) { return sizes.empty() ? 1 : sizes[dim]; }
+
+/// Whether the first of `indexing_attributes`, which bounds the indices, is the size of the indexed axis.
+inline bool has_true_bound(const op_use& use) {
+  return use.attributes[0] == extent_along(*use.shapes[0], static_cast<std::size_t>(use.attributes[1]));
+}
 
 /// Throws unless `index` has the rank of `other`, and is no larger along any dimension but `exempt`.
 inline void check_index_within(std::string_view op, const extents& index, const char* what,
@@ -65,6 +69,14 @@ inline constexpr op_info indexing_info{
     .check = &check_positions,
     .checked = 1,
     .derivative = derivative_for<Op, T>()};
+
+/// Such an op has a `run` for each element type.
+template <class Op>
+concept takes_indices =
+    requires { &Op::template run<float>; } && Op::form.operands[1].what == operand_rule::index;
+
+template <takes_indices Op, class T>
+inline constexpr overload_set overloads<Op, T> = {indexing_info<Op, T, std::int64_t>};
 
 template <class Op, class X, class Index, class Compute = element_of<X>>
 constexpr const op_info& indexing_op() {

@@ -14,6 +14,9 @@ namespace op {
 struct scatter {
   static constexpr std::string_view name = "scatter";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::op_form form{.operands = {takes::tensor, takes::index, takes::value},
+                                        .fits = &detail::has_true_bound,
+                                        .independent = {2, dtypes::indices}};
   static constexpr bool updates_first = true;
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
@@ -33,6 +36,11 @@ struct scatter {
 struct scatter_add {
   static constexpr std::string_view name = "scatter_add";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::op_form form{
+      .overload_types = dtypes::boolean | dtypes::integers | dtypes::wide_floats,
+      .operands = {takes::tensor, takes::index, takes::value},
+      .fits = &detail::has_true_bound,
+      .independent = {2, dtypes::indices}};
   static constexpr bool updates_first = true;
   static constexpr auto& infer = scatter::infer;
 
@@ -47,6 +55,11 @@ struct scatter_add {
 struct index_add {
   static constexpr std::string_view name = "index_add";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::indexing_attributes;
+  static constexpr detail::op_form form{
+      .overload_types = dtypes::boolean | dtypes::integers | dtypes::wide_floats,
+      .operands = {takes::tensor, takes::index, takes::tensor, takes::scalar},
+      .fits = &detail::has_true_bound,
+      .independent = {2, dtypes::indices}};
   static constexpr bool updates_first = true;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,

@@ -10,15 +10,18 @@ namespace op {
 
 struct argsort {
   static constexpr std::string_view name = "argsort";
+  static constexpr detail::op_form form{.operands = {takes::tensor}, .has_own_result = true};
 };
 
 /// It and `topk` are two nodes each: one finds the indices, and one takes them and gathers the values.
 struct sort {
   static constexpr std::string_view name = "sort";
+  static constexpr detail::op_form form = argsort::form;
 };
 
 struct topk {
   static constexpr std::string_view name = "topk";
+  static constexpr detail::op_form form = argsort::form;
 };
 
 }  // namespace op
@@ -32,10 +35,9 @@ struct sort_result {
 
 namespace detail {
 
-inline constexpr attribute_spec sort_attributes[] = {{"dim", attribute_kind::fixed},
-                                                     {"descending", attribute_kind::fixed}};
-inline constexpr attribute_spec topk_attributes[] = {
-    {"dim", attribute_kind::fixed}, {"largest", attribute_kind::fixed}, {"k", attribute_kind::size}};
+inline constexpr attribute_spec sort_attributes[] = {attr::dim("dim"), attr::flag("descending")};
+inline constexpr attribute_spec topk_attributes[] = {attr::dim("dim"), attr::flag("largest"),
+                                                     attr::size("k")};
 
 inline extents topk_sizes(const op_info& /*op*/, operand_shapes shapes, attribute_values values) {
   extents sizes = *shapes[0];
@@ -83,6 +85,20 @@ inline constexpr op_info ordered_values_info = [] {
   info.check = nullptr;
   return info;
 }();
+
+/// A file can give a sort any positions, and the elements at those out of range would be left unset.
+template <class Op, class T>
+inline constexpr op_info checked_values_info = [] {
+  op_info info = ordered_values_info<Op, T>;
+  info.check = &check_positions;
+  return info;
+}();
+
+template <class T>
+inline constexpr overload_set overloads<op::argsort, T> = {order_info<op::argsort, T>};
+template <one_of<op::sort, op::topk> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {order_info<Op, T>,
+                                                  {checked_values_info<Op, T>, op::gather::form}};
 
 template <class Op, class T>
 sort_result<T> values_in_order(const tensor<T>& x, attribute_values attributes, location where) {

@@ -90,6 +90,7 @@ tensor<T> without_derivative(const tensor<T>& vectors, const tensor<bool>& is_ar
 
 namespace families {
 struct packs_factors {
+  static constexpr op_form form = one_matrix;
   static std::size_t own_dims(const external_call& /*job*/) { return 1; }
 };
 }  // namespace families
@@ -100,7 +101,7 @@ namespace op {
 
 struct qr : detail::families::packs_factors {
   static constexpr std::string_view name = "qr";
-  static constexpr detail::attribute_spec attributes[] = {{"mode", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::choice("mode", detail::matrices::qr_mode::r)};
   using mode = detail::matrices::qr_mode;
   template <class Real>
   using routine = detail::matrices::qr_factors<Real>;
@@ -148,7 +149,7 @@ struct eigh : detail::families::packs_factors {
 struct svd : detail::families::packs_factors {
   static constexpr std::string_view name = "svd";
   static constexpr bool refuses_matrices = true;
-  static constexpr detail::attribute_spec attributes[] = {{"full_matrices", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::flag("full_matrices")};
   template <class Real>
   using routine = detail::matrices::singular_triplets<Real>;
 

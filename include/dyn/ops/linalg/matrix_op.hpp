@@ -46,7 +46,7 @@ inline extents same_square(const op_info& op, operand_shapes shapes, attribute_v
   return *shapes[0];
 }
 
-/// Such an op defines `name`, `attributes`, `infer`, its `routine`, and `own_dims`: how
+/// Such an op defines `name`, `attributes`, `form`, `infer`, its `routine`, and `own_dims`: how
 /// many of the result's dimensions are not the batch.
 template <class Op>
 void run_matrix_op(const external_call& job) {
@@ -76,6 +76,15 @@ inline constexpr op_info matrix_op_info{.name = Op::name,
                                         .runs_on_its_line = refusing_matrix_op<Op>,
                                         .plan_around = unrolling_of<Op>(),
                                         .derivative = derivative_for<Op, T>()};
+
+template <class Op>
+concept matrix_op = requires { &Op::own_dims; };
+
+template <matrix_op Op, class T>
+inline constexpr overload_set overloads<Op, T> = {matrix_op_info<Op, T>};
+
+inline constexpr op_form one_matrix{.types = dtypes::wide_floats, .operands = {takes::exact}};
+inline constexpr op_form two_matrices{.types = dtypes::wide_floats, .operands = {takes::exact, takes::exact}};
 
 template <class Op, class X, class... More>
 op_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attributes, location where, X&& x,

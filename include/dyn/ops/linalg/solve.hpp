@@ -34,6 +34,7 @@ namespace families {
 /// An op from square matrices to matrices of the same size.
 struct square_map {
   static constexpr span<const attribute_spec> attributes{};
+  static constexpr op_form form = one_matrix;
   static constexpr auto infer = &same_square;
   static std::size_t own_dims(const external_call& /*job*/) { return 2; }
 };
@@ -45,7 +46,7 @@ inline bool holds_vectors(const extents& system, const extents& right) {
          (right.size() + 1 == system.size() && std::equal(right.begin(), right.end(), system.begin()));
 }
 
-inline constexpr attribute_spec triangle_attributes[] = {{"upper", attribute_kind::fixed}};
+inline constexpr attribute_spec triangle_attributes[] = {attr::flag("upper")};
 
 }  // namespace detail
 
@@ -54,8 +55,8 @@ namespace op {
 struct solve {
   static constexpr std::string_view name = "solve";
   static constexpr bool refuses_matrices = true;
-  static constexpr detail::attribute_spec attributes[] = {{"left", detail::attribute_kind::fixed},
-                                                          {"vector", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::flag("left"), attr::flag("vector")};
+  static constexpr detail::op_form form = detail::two_matrices;
   template <class Real>
   using routine = detail::matrices::general_solver<Real>;
 
@@ -70,6 +71,7 @@ struct solve {
 struct solve_triangular {
   static constexpr std::string_view name = "solve_triangular";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
+  static constexpr detail::op_form form = detail::two_matrices;
   template <class Real>
   using routine = detail::matrices::triangular_solver<Real>;
 
@@ -90,6 +92,7 @@ struct inv : detail::families::square_map {
 struct det {
   static constexpr std::string_view name = "det";
   static constexpr detail::span<const detail::attribute_spec> attributes{};
+  static constexpr detail::op_form form = detail::one_matrix;
   template <class Real>
   using routine = detail::matrices::determinant<Real>;
 

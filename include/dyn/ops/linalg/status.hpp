@@ -36,6 +36,7 @@ namespace families {
 template <class Plain>
 struct with_status {
   static constexpr span<const attribute_spec> attributes = Plain::attributes;
+  static constexpr op_form form = Plain::form;
   template <class Real>
   using routine = matrices::with_status<typename Plain::template routine<Real>>;
 

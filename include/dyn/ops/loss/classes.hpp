@@ -120,6 +120,7 @@ namespace op {
 struct nll_loss {
   static constexpr std::string_view name = "nll_loss";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
+  static constexpr detail::op_form form = detail::class_loss_form(takes::labels, dtypes::integers);
   static constexpr auto infer = &detail::class_loss_sizes<false>;
 
   template <class T, class Input, class Label>
@@ -135,6 +136,8 @@ struct nll_loss {
 struct cross_entropy {
   static constexpr std::string_view name = "cross_entropy";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::class_loss_attributes;
+  static constexpr detail::op_form form = detail::class_loss_form(takes::labels, dtypes::numbers);
+  static constexpr detail::op_form by_probabilities = detail::class_loss_form(takes::tensor, dtypes::floats);
   static constexpr auto infer = &detail::class_loss_sizes<false>;
 
   template <class T, class Input, class Target>
@@ -156,6 +159,13 @@ struct cross_entropy {
 }  // namespace op
 
 namespace detail {
+
+template <class T>
+inline constexpr overload_set overloads<op::nll_loss, T> = {any_labels_info<op::nll_loss, T>};
+template <class T>
+inline constexpr overload_set overloads<op::cross_entropy, T> = {
+    any_labels_info<op::cross_entropy, T>,
+    {composite_info<op::cross_entropy, T, T, T>, op::cross_entropy::by_probabilities}};
 
 template <class Op, class X, class Y, class T>
 loss_expr<Op, X, Y> apply_class_loss(X&& input, Y&& target, const optional_tensor<T>& weight,

@@ -9,6 +9,7 @@ namespace dyn::detail {
 
 /// The first attribute of every loss.
 enum class loss_reduction : std::uint8_t { none, mean, sum };
+inline constexpr attribute_spec reduction_of_loss = attr::choice("reduction", loss_reduction::sum);
 
 inline sym_int reduction_named(std::string_view op, std::string_view word) {
   int code = 0;

@@ -8,11 +8,9 @@ namespace dyn::detail {
 
 /// The attributes of a loss on classes. Its operands are the input, the target, and then the weight and the
 /// amount of smoothing where it has them.
-inline constexpr attribute_spec class_loss_attributes[] = {{"reduction", attribute_kind::fixed},
-                                                           {"weight", attribute_kind::fixed},
-                                                           {"smoothing", attribute_kind::fixed},
-                                                           {"ignore_index", attribute_kind::fixed},
-                                                           {"classes", attribute_kind::size}};
+inline constexpr attribute_spec class_loss_attributes[] = {
+    reduction_of_loss, attr::flag("weight"), attr::flag("smoothing"), attr::integer("ignore_index"),
+    attr::size("classes")};
 namespace class_loss {
 inline constexpr std::size_t has_weight = 1, has_smoothing = 2, ignore_index = 3, classes = 4;
 }
@@ -22,6 +20,22 @@ inline std::size_t class_axis(std::string_view op, const extents& input) {
   if (input.empty())
     fail<shape_error>({op, ": the input has the shape [], but must be [classes] or [batch, classes, ...]"});
   return input.size() == 1 ? 0 : 1;
+}
+
+inline bool counts_classes(const op_use& use) {
+  const extents& input = *use.shapes[0];
+  return !input.empty() && use.attributes[class_loss::classes] == input[class_axis({}, input)];
+}
+
+/// `targets` are the element types of the target, which a node holds as `target` says.
+constexpr op_form class_loss_form(operand_rule target, dtype_set targets) {
+  return {.types = dtypes::floats,
+          .overload_types = dtypes::wide_floats,
+          .operands = {takes::tensor, target, takes::if_flag(class_loss::has_weight, takes::tensor),
+                       takes::if_flag(class_loss::has_smoothing, takes::scalar)},
+          .fits = &counts_classes,
+          .mixes = mixed_types::promoted,
+          .independent = {1, targets}};
 }
 
 template <bool Probabilities>
@@ -70,6 +84,18 @@ template <class Label>
 void check_labels(const op_info& op, const array_ref& labels, span<const std::int64_t> values) {
   check_labels_from<Label>(op, labels, values, 0, 0);
 }
+
+/// One overload takes labels of any type, and they are checked before they are cast.
+template <class Op, class T>
+inline constexpr op_info any_labels_info = [] {
+  op_info info = composite_info<Op, T, T, std::int64_t>;
+  info.check = [](const op_info& op, const array_ref& labels, span<const std::int64_t> values) {
+    if (labels.type == dtype::uint8) return check_labels<std::uint8_t>(op, labels, values);
+    if (labels.type == dtype::int32) return check_labels<std::int32_t>(op, labels, values);
+    check_labels<std::int64_t>(op, labels, values);
+  };
+  return info;
+}();
 
 /// One number for each class, in a shape that broadcasts against the input.
 template <class T>

@@ -10,8 +10,11 @@ namespace detail::families {
 
 /// A loss on `input - target`. Its operands are those two, its scalars, and the weight if it has one.
 struct regression {
-  static constexpr attribute_spec attributes[] = {{"reduction", attribute_kind::fixed},
-                                                  {"weight", attribute_kind::fixed}};
+  static constexpr attribute_spec attributes[] = {reduction_of_loss, attr::flag("weight")};
+  static constexpr op_form form{.types = dtypes::floats,
+                                .overload_types = dtypes::wide_floats,
+                                .operands = {takes::tensor, takes::tensor, takes::if_flag(1, takes::tensor)},
+                                .mixes = mixed_types::promoted};
 
   static extents infer(const op_info& op, operand_shapes shapes, attribute_values values) {
     extents sizes = *shapes[0];
@@ -119,6 +122,11 @@ struct l1_loss : detail::families::regression {
 
 struct huber_loss : detail::families::regression {
   static constexpr std::string_view name = "huber_loss";
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .overload_types = dtypes::wide_floats,
+      .operands = {takes::tensor, takes::tensor, takes::scalar, takes::if_flag(1, takes::tensor)},
+      .mixes = detail::mixed_types::promoted};
 
   template <class T, class Input, class Target>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values values) {
@@ -135,9 +143,14 @@ struct huber_loss : detail::families::regression {
 /// Its operands are the input, the target, and then the weight and `pos_weight` where it has them.
 struct binary_cross_entropy_with_logits {
   static constexpr std::string_view name = "binary_cross_entropy_with_logits";
-  static constexpr detail::attribute_spec attributes[] = {{"reduction", detail::attribute_kind::fixed},
-                                                          {"weight", detail::attribute_kind::fixed},
-                                                          {"pos_weight", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {detail::reduction_of_loss, attr::flag("weight"),
+                                                          attr::flag("pos_weight")};
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .overload_types = dtypes::wide_floats,
+      .operands = {takes::tensor, takes::tensor, takes::if_flag(1, takes::tensor),
+                   takes::if_flag(2, takes::tensor)},
+      .mixes = detail::mixed_types::promoted};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -169,6 +182,10 @@ struct binary_cross_entropy_with_logits {
 };
 
 }  // namespace op
+
+template <detail::one_of<op::mse_loss, op::l1_loss, op::huber_loss, op::binary_cross_entropy_with_logits> Op,
+          class T>
+inline constexpr detail::overload_set detail::overloads<Op, T> = {detail::composite_info<Op, T, T, T>};
 
 #define DYN_REGRESSION(name)                                                                               \
   template <detail::tensor_like X, detail::tensor_like Y>                                                  \

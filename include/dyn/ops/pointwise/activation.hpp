@@ -126,6 +126,11 @@ struct either_gelu : op::gelu {
 };
 }  // namespace detail::families
 
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::gelu, T> = {
+    detail::pointwise_overload<detail::families::either_gelu, T, 0b10>(),
+    detail::pointwise_overload<op::gelu, T>()};
+
 /// `approximate` is "none" or "tanh".
 template <detail::tensor_like X>
 detail::pointwise_expr<detail::families::either_gelu, X, bool> gelu(

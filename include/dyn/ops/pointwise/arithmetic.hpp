@@ -71,6 +71,31 @@ struct scaled_sub : op::sub {
 };
 }  // namespace detail::families
 
+namespace detail {
+
+/// The commonest scalars are worth a kernel that keeps them in a register.
+template <class Op, class T, unsigned Scalars>
+constexpr op_overload with_scalar() {
+  if constexpr (floating<T>) return pointwise_overload<Op, T, Scalars>();
+  return {};
+}
+
+template <class T>
+inline constexpr overload_set overloads<op::add, T> = {
+    with_scalar<op::add, T, 0b10>(), with_scalar<op::add, T, 0b01>(),
+    pointwise_overload<families::scaled_add, T>(), pointwise_overload<op::add, T>()};
+
+template <class T>
+inline constexpr overload_set overloads<op::sub, T> = {
+    with_scalar<op::sub, T, 0b10>(), with_scalar<op::sub, T, 0b01>(),
+    pointwise_overload<families::scaled_sub, T>(), pointwise_overload<op::sub, T>()};
+
+template <class T>
+inline constexpr overload_set overloads<op::mul, T> = {
+    with_scalar<op::mul, T, 0b10>(), with_scalar<op::mul, T, 0b01>(), pointwise_overload<op::mul, T>()};
+
+}  // namespace detail
+
 /// `a + b`. As in every pointwise op, the two broadcast and are promoted to one type.
 DYN_BINARY_FUNCTION(add)
 DYN_BINARY_OPERATOR(+, add)

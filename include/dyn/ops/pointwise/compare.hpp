@@ -50,6 +50,9 @@ namespace op {
 
 struct where : detail::families::pointwise {
   static constexpr std::string_view name = "where";
+  static constexpr detail::op_form form{.overload_types = pointwise::form.overload_types,
+                                        .mixes = detail::mixed_types::promoted,
+                                        .independent = {0, dtypes::boolean}};
   static constexpr unsigned conditions = 0b001;
   static constexpr bool takes_masks = true;
   DYN_INLINE static auto apply(auto condition, auto a, auto b) {
@@ -59,6 +62,9 @@ struct where : detail::families::pointwise {
 
 struct masked_fill : detail::families::pointwise {
   static constexpr std::string_view name = "masked_fill";
+  static constexpr detail::op_form form{.overload_types = pointwise::form.overload_types,
+                                        .mixes = detail::mixed_types::cast_to_first,
+                                        .independent = {1, dtypes::boolean}};
   static constexpr unsigned conditions = 0b010;
   static constexpr bool takes_masks = true;
   DYN_INLINE static auto apply(auto x, auto mask, auto value) { return detail::simd::select(mask, value, x); }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include <dyn/ops/pointwise/formula.hpp>
-#include <dyn/ops/pointwise/signature.hpp>
+#include <dyn/ops/pointwise/overloads.hpp>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, parameters and whole expressions
 

@@ -52,6 +52,11 @@ struct rounded_div : division {
 };
 }  // namespace families
 
+template <class T>
+inline constexpr overload_set overloads<op::div, T> = {with_scalar<op::div, T, 0b10>(),
+                                                       pointwise_overload<families::rounded_div, T, 0b100>(),
+                                                       pointwise_overload<op::div, T>()};
+
 }  // namespace detail
 
 namespace op {

@@ -1,7 +1,7 @@
 // The bases of pointwise ops, which say what types an op takes, computes in and gives.
 #pragma once
 
-#include <dyn/ops/promotion.hpp>
+#include <dyn/ops/op_def.hpp>
 
 // The bases of op definitions have a namespace to themselves. Argument-dependent lookup searches it for every
 // call on an expression, and must find none of the library's internal functions.
@@ -9,6 +9,9 @@ namespace dyn::detail::families {
 
 /// A pointwise op defines `name` and `apply`, a function of packets. It may override any of these.
 struct pointwise {
+  /// Its operands follow from `apply`, and the types that it takes from `accepts`.
+  static constexpr op_form form{.overload_types = dtypes::boolean | dtypes::indices | dtypes::wide_floats,
+                                .mixes = mixed_types::promoted};
   /// Cycles for each packet, roughly. It decides what is worth computing twice, and worth a second thread.
   static constexpr std::uint32_t cost = 1;
   /// A bit for each operand that is a condition: it is cast to bool, and takes no part in promotion.

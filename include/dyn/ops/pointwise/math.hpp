@@ -98,6 +98,11 @@ struct uniform_pow : numeric {
 };
 }  // namespace detail::families
 
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::pow, T> = {
+    detail::pointwise_overload<detail::families::uniform_pow, T, 0b10>(),
+    detail::pointwise_overload<op::pow, T>()};
+
 /// `base` to the power `exponent`.
 template <detail::operand_like A, detail::tensor_like B>
 detail::pointwise_expr<op::pow, A, B> pow(A&& base, B&& exponent,

@@ -59,6 +59,11 @@ struct decimal_round : floating_only {
 };
 }  // namespace detail::families
 
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::round, T> = {
+    detail::pointwise_overload<detail::families::decimal_round, T, 0b110>(),
+    detail::pointwise_overload<op::round, T>()};
+
 /// To this many decimal places. A negative number rounds to tens, hundreds and so on.
 template <detail::tensor_like X>
 detail::pointwise_expr<detail::families::decimal_round, X, double, bool> round(

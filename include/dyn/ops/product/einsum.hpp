@@ -10,7 +10,30 @@ namespace op {
 /// It has an attribute for each operand and then one for the result, with a byte for each subscript.
 struct einsum {
   static constexpr std::string_view name = "einsum";
-  static constexpr detail::attribute_spec attributes[] = {{"subscripts", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {
+      attr::between("subscripts", 0, std::numeric_limits<std::int64_t>::max())};
+
+  static bool is_equation(const detail::op_use& use) {
+    if (use.attributes.size() != use.shapes.size() + 1) return false;
+    bool unused[detail::label_count] = {};
+    for (std::size_t k = 0; k < use.shapes.size(); ++k) {
+      const detail::subscripts term = detail::unpacked_labels(use.attributes[k]);
+      if (term.size() != use.shapes[k]->size()) return false;
+      for (const char label : term) {
+        if (label < '0' || label > 'z') return false;
+        unused[detail::label_index(label)] = true;
+      }
+    }
+    for (const char label : detail::unpacked_labels(use.attributes.back())) {
+      if (label < '0' || label > 'z' || !std::exchange(unused[detail::label_index(label)], false))
+        return false;
+    }
+    return true;
+  }
+  static constexpr detail::op_form form{.types = dtypes::numbers,
+                                        .operands = {takes::tensor, takes::more(takes::tensor)},
+                                        .most_attributes = detail::max_attributes,
+                                        .fits = &is_equation};
   static constexpr std::size_t most_operands = detail::max_attributes - 1;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
@@ -38,6 +61,9 @@ struct einsum {
 struct outer {
   static constexpr std::string_view name = "outer";
   static constexpr detail::span<const detail::attribute_spec> attributes = {};
+  static constexpr detail::op_form form{.overload_types = dtypes::widest,
+                                        .operands = {takes::rounded, takes::rounded},
+                                        .mixes = detail::mixed_types::promoted};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values /*none*/) {
@@ -57,6 +83,9 @@ struct outer {
 }  // namespace op
 
 namespace detail {
+
+template <class T>
+inline constexpr overload_set overloads<op::outer, T> = {composite_info<op::outer, T, T, T>};
 
 /// An equation and its place in the source, since no parameter can follow the operands.
 struct located_equation {

@@ -11,6 +11,8 @@ namespace op {
 /// Its operands are the input, the weight, and the bias where it has one.
 struct linear {
   static constexpr std::string_view name = "linear";
+  static constexpr detail::op_form form{
+      .types = dtypes::numbers, .operands = {takes::rounded, takes::rounded, takes::maybe(takes::tensor)}};
   static constexpr bool is_linear = true;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
@@ -34,6 +36,10 @@ struct linear {
 };
 
 }  // namespace op
+
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::linear, T> = {
+    detail::product_info<op::linear, T>};
 
 /// `x` times the transpose of `weight`, plus `bias`. The shapes are [..., in], [out, in] and [out].
 template <detail::tensor_like X, detail::tensor_like W>

@@ -10,6 +10,8 @@ namespace op {
 
 struct matmul {
   static constexpr std::string_view name = "matmul";
+  static constexpr detail::op_form form{.types = dtypes::numbers,
+                                        .operands = {takes::rounded, takes::rounded}};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values /*none*/) {
@@ -37,6 +39,13 @@ struct matmul {
 /// gradient and its tensor can be walked together.
 struct matmul_like {
   static constexpr std::string_view name = "matmul_like";
+
+  static bool holds_matrices(const detail::op_use& use) {
+    return !detail::any_of(use.shapes, [](const detail::extents* sizes) { return sizes->size() < 2; });
+  }
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::rounded, takes::rounded, takes::tensor},
+                                        .fits = &holds_matrices};
   static constexpr auto infer = &matmul::infer;
   static constexpr bool ordered_like_last = true;
 };
@@ -65,6 +74,9 @@ detail::op_expr<op::matmul, A, B> matmul(A&& a, B&& b,
 DYN_OVERRIDABLE(matmul)
 
 namespace detail {
+
+template <one_of<op::matmul, op::matmul_like> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {product_info<Op, T>};
 
 template <class T>
 tensor<T> matmul_like(const tensor<T>& a, const tensor<T>& b, const tensor<T>& like) {

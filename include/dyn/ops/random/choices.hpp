@@ -68,6 +68,7 @@ namespace op {
 /// Its operands are the seed and the offset.
 struct randperm {
   static constexpr std::string_view name = "randperm";
+  static constexpr detail::op_form form{.operands = {takes::number, takes::number}};
 
   /// Fisher and Yates's shuffle, which fills the array as it goes.
   static void run(const detail::external_call& job) {
@@ -88,8 +89,11 @@ struct randperm {
 /// Its operands are the seed, the offset and the weights.
 struct multinomial {
   static constexpr std::string_view name = "multinomial";
-  static constexpr detail::attribute_spec attributes[] = {{"num_samples", detail::attribute_kind::size},
-                                                          {"replacement", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("num_samples"),
+                                                          attr::flag("replacement")};
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .operands = {takes::number, takes::number, takes::exact},
+                                        .has_own_result = true};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -198,6 +202,11 @@ inline constexpr op_info randperm_info{.name = op::randperm::name,
                                        .demote = cast_between<T, std::int64_t>(),
                                        .computed = dtype::int64,
                                        .run = &op::randperm::run};
+
+template <class T>
+inline constexpr overload_set overloads<op::multinomial, T> = {multinomial_info<T>};
+template <class T>
+inline constexpr overload_set overloads<op::randperm, T> = {randperm_info<T>};
 }  // namespace detail
 
 /// The integers from 0, short of `n`, in a random order.

@@ -10,12 +10,17 @@ namespace dyn {
 namespace op {
 struct rand {
   static constexpr std::string_view name = "rand";
+  static constexpr detail::op_form form{
+      .types = dtypes::floats, .operands = {takes::number, takes::number}, .most_attributes = max_rank};
 };
 struct randn {
   static constexpr std::string_view name = "randn";
+  static constexpr detail::op_form form = rand::form;
 };
 struct randint {
   static constexpr std::string_view name = "randint";
+  static constexpr detail::op_form form{
+      .operands = {takes::number, takes::number, takes::number, takes::number}, .most_attributes = max_rank};
 };
 }  // namespace op
 
@@ -74,6 +79,11 @@ inline constexpr op_info randint_info = [] {
   info.demote = cast_between<T, std::int64_t>();
   return info;
 }();
+
+template <one_of<op::rand, op::randn> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {draw_info<Op, T>};
+template <class T>
+inline constexpr overload_set overloads<op::randint, T> = {randint_info<T>};
 
 }  // namespace detail
 

@@ -13,11 +13,16 @@ namespace op {
 /// sizes.
 struct bernoulli {
   static constexpr std::string_view name = "bernoulli";
+  static constexpr detail::op_form form{.operands = {takes::number, takes::number, takes::scalar},
+                                        .most_attributes = max_rank};
+  static constexpr detail::op_form by_tensor{.operands = {takes::number, takes::number, takes::exact}};
 };
 
 /// Its operands are the seed, the offset, the probability and the input.
 struct dropout {
   static constexpr std::string_view name = "dropout";
+  static constexpr detail::op_form form{
+      .types = dtypes::floats, .operands = {takes::number, takes::number, takes::number, takes::exact}};
 };
 
 }  // namespace op
@@ -56,6 +61,12 @@ inline constexpr op_info bernoulli_info = [] {
 }();
 
 template <class T>
+inline constexpr overload_set overloads<op::bernoulli, T> = {bernoulli_info<T, void>};
+template <floating T>
+inline constexpr overload_set overloads<op::bernoulli, T> = {
+    bernoulli_info<T, void>, {bernoulli_info<T, T>, op::bernoulli::by_tensor}};
+
+template <class T>
 const op_info& dropout_op();
 
 /// The same mask is drawn again, which is cheaper than keeping it.
@@ -89,6 +100,9 @@ inline constexpr op_info dropout_info{.name = op::dropout::name,
                                       .kernel = &dropout_kernel<T>,
                                       .takes_position = true,
                                       .derivative = derivative_for<op::dropout, T>()};
+
+template <class T>
+inline constexpr overload_set overloads<op::dropout, T> = {dropout_info<T>};
 
 template <class T>
 const op_info& dropout_op() {

@@ -13,9 +13,22 @@ namespace op {
 /// In evaluation, its last two operands are the mean and the variance.
 struct batch_norm {
   static constexpr std::string_view name = "batch_norm";
-  static constexpr detail::attribute_spec attributes[] = {{"training", detail::attribute_kind::fixed},
-                                                          {"weight", detail::attribute_kind::fixed},
-                                                          {"bias", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::flag("training"), attr::flag("weight"),
+                                                          attr::flag("bias")};
+
+  static bool is_training(const detail::op_use& use) { return use.attributes[0] != 0; }
+  static bool is_evaluating(const detail::op_use& use) { return use.attributes[0] == 0; }
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .overload_types = dtypes::wide_floats,
+      .operands = {takes::tensor, takes::scalar, takes::if_flag(1, takes::tensor),
+                   takes::if_flag(2, takes::tensor)},
+      .fits = &is_training,
+      .updates_arguments = true};
+  static constexpr detail::op_form in_evaluation{
+      .operands = {takes::tensor, takes::scalar, takes::if_flag(1, takes::tensor),
+                   takes::if_flag(2, takes::tensor), takes::tensor, takes::tensor},
+      .fits = &is_evaluating};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -58,6 +71,11 @@ struct batch_norm {
 };
 
 }  // namespace op
+
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::batch_norm, T> = {
+    detail::composite_info<op::batch_norm, T, std::true_type>,
+    {detail::composite_info<op::batch_norm, T, std::false_type>, op::batch_norm::in_evaluation}};
 
 template <>
 struct detail::derivative<op::batch_norm> : standardising_derivative<op::batch_norm> {};

@@ -28,6 +28,7 @@ namespace families {
 template <class Best>
 struct extremum {
   static constexpr span<const attribute_spec> attributes = reduction_attributes;
+  static constexpr op_form form = Best::form;
   static constexpr auto infer = &reduced_sizes<false>;
 
   template <class T>
@@ -38,6 +39,11 @@ struct extremum {
 
 template <class Best>
 struct extremum_position : extremum<Best> {
+  static constexpr op_form form{.overload_types = Best::form.overload_types,
+                                .operands = {takes::tensor},
+                                .fits = &reduces_an_axis,
+                                .has_own_result = true};
+
   /// Positions as wide as the elements share a kernel with them, so they are used where they fit.
   template <class Result, class T>
   static any_tensor define(std::span<const any_tensor> in, attribute_values values) {
@@ -84,6 +90,9 @@ struct extremum_result {
 };
 
 namespace detail {
+
+template <one_of<op::argmax, op::argmin> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {composite_info<Op, std::int64_t, T>};
 
 /// What cannot be an axis, in `max(x, y)`.
 template <class Y>

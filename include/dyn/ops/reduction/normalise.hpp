@@ -9,9 +9,19 @@ namespace op {
 
 struct layer_norm {
   static constexpr std::string_view name = "layer_norm";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes},
-                                                          {"weight", detail::attribute_kind::fixed},
-                                                          {"bias", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::axes("dims"), attr::flag("weight"),
+                                                          attr::flag("bias")};
+
+  static bool reduces_last_axes(const detail::op_use& use) {
+    const auto axes = static_cast<detail::dim_set>(use.attributes[0]);
+    return axes != 0 && (axes | (axes - 1)) == detail::first_dims(use.rank());
+  }
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .overload_types = dtypes::wide_floats,
+      .operands = {takes::tensor, takes::scalar, takes::if_flag(1, takes::tensor),
+                   takes::if_flag(2, takes::tensor)},
+      .fits = &reduces_last_axes};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -37,8 +47,12 @@ struct layer_norm {
 /// Its operands are the input, eps, and the weight if it has one.
 struct rms_norm {
   static constexpr std::string_view name = "rms_norm";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes},
-                                                          {"weight", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::axes("dims"), attr::flag("weight")};
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .overload_types = dtypes::wide_floats,
+      .operands = {takes::tensor, takes::scalar, takes::if_flag(1, takes::tensor)},
+      .fits = &layer_norm::reduces_last_axes};
   static constexpr auto infer = &layer_norm::infer;
 
   template <class T>
@@ -54,9 +68,13 @@ struct rms_norm {
 
 struct group_norm {
   static constexpr std::string_view name = "group_norm";
-  static constexpr detail::attribute_spec attributes[] = {{"num_groups", detail::attribute_kind::fixed},
-                                                          {"weight", detail::attribute_kind::fixed},
-                                                          {"bias", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::between("num_groups", 0, max_elements),
+                                                          attr::flag("weight"), attr::flag("bias")};
+  static constexpr detail::op_form form{
+      .types = dtypes::floats,
+      .overload_types = dtypes::wide_floats,
+      .operands = {takes::tensor, takes::scalar, takes::if_flag(1, takes::tensor),
+                   takes::if_flag(2, takes::tensor)}};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {

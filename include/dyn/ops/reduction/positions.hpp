@@ -11,6 +11,7 @@ namespace op {
 /// the loop that reads it, at about the cost of an `exp`.
 struct positions {
   static constexpr std::string_view name = "positions";
+  static constexpr detail::op_form form{.types = dtypes::indices, .most_attributes = max_rank};
 
   template <class Index>
   static void run(const detail::external_call& job) {
@@ -32,6 +33,9 @@ inline constexpr op_info positions_info{.name = op::positions::name,
                                         .attributes = op::reshape::attributes,
                                         .infer = &given_sizes,
                                         .run = &op::positions::run<Index>};
+
+template <class T>
+inline constexpr overload_set overloads<op::positions, T> = {positions_info<T>};
 
 /// The positions across `axes`, in a shape that broadcasts against `sizes`.
 template <class Index>

@@ -10,8 +10,24 @@
 
 namespace dyn {
 
+namespace detail {
+
+inline constexpr attribute_spec reduction_attributes[] = {attr::axes("dims"), attr::flag("keepdim")};
+
+/// A definition takes an empty set of axes for all of them, and a shape rule for none.
+inline bool reduces_an_axis(const op_use& use) { return use.attributes[0] != 0 || use.rank() == 0; }
+
+constexpr op_form reduction_form(dtype_set types, dtype_set overload_types) {
+  return {.types = types,
+          .overload_types = overload_types,
+          .operands = {takes::tensor},
+          .fits = &reduces_an_axis};
+}
+
+}  // namespace detail
+
 namespace detail::families {
-/// A reduction defines `name`, and an associative `combine` on packets with its `identity`.
+/// A reduction defines `name`, `form`, and an associative `combine` on packets with its `identity`.
 struct reduction {
   static constexpr bool averages = false;
   static constexpr bool allows_empty = true;
@@ -26,6 +42,7 @@ namespace op {
 
 struct sum : detail::families::reduction {
   static constexpr std::string_view name = "sum";
+  static constexpr detail::op_form form = detail::reduction_form(dtypes::all, dtypes::widest);
   /// A reduction that defines this is folded again if a partial result overflows, or with `true`, vanishes.
   static constexpr bool can_underflow = false;
   template <class T>
@@ -41,11 +58,13 @@ struct sum : detail::families::reduction {
 
 struct mean : sum {
   static constexpr std::string_view name = "mean";
+  static constexpr detail::op_form form = detail::reduction_form(dtypes::floats, dtypes::wide_floats);
   static constexpr bool averages = true;
 };
 
 struct any : detail::families::reduction {
   static constexpr std::string_view name = "any";
+  static constexpr detail::op_form form = detail::reduction_form(dtypes::all, dtypes::boolean);
   template <class T>
   using result = bool;
   template <class T>
@@ -68,6 +87,8 @@ struct all : any {
 
 struct amax : detail::families::reduction {
   static constexpr std::string_view name = "amax";
+  static constexpr detail::op_form form =
+      detail::reduction_form(dtypes::all, dtypes::boolean | dtypes::indices | dtypes::wide_floats);
   static constexpr bool allows_empty = false;
   template <class T>
   using kernels = std::conditional_t<std::same_as<T, bool>, any, amax>;
@@ -78,6 +99,7 @@ struct amax : detail::families::reduction {
 
 struct amin : detail::families::reduction {
   static constexpr std::string_view name = "amin";
+  static constexpr detail::op_form form = amax::form;
   static constexpr bool allows_empty = false;
   template <class T>
   using kernels = std::conditional_t<std::same_as<T, bool>, all, amin>;
@@ -89,9 +111,6 @@ struct amin : detail::families::reduction {
 }  // namespace op
 
 namespace detail {
-
-inline constexpr attribute_spec reduction_attributes[] = {{"dims", attribute_kind::axes},
-                                                          {"keepdim", attribute_kind::fixed}};
 
 template <bool AllowsEmpty>
 extents reduced_sizes(const op_info& op, operand_shapes shapes, attribute_values attributes) {
@@ -131,6 +150,9 @@ inline constexpr op_info reduction_info{
     .computed = dtype_of<Compute>,
     .fold = &reducer_for<typename Op::template kernels<Compute>, Compute, Op::averages>,
     .derivative = derivative_for<Op, Compute>()};
+
+template <std::derived_from<families::reduction> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {reduction_info<Op, T>};
 
 /// No axes means all of them.
 inline dim_set reduced_axes(std::string_view op, const dims& axes, std::size_t rank) {

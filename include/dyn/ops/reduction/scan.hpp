@@ -11,7 +11,8 @@ namespace op {
 
 struct cumsum {
   static constexpr std::string_view name = "cumsum";
-  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::dim("dim")};
+  static constexpr detail::op_form form{.overload_types = dtypes::widest, .operands = {takes::tensor}};
   static constexpr bool exclusive = false;
   static constexpr int start = 0;
   DYN_INLINE static auto next(auto total, auto x, auto /*x*/) { return total + x; }
@@ -27,8 +28,10 @@ struct cumprod : cumsum {
 /// of its kind, which lets products be differentiated any number of times.
 struct linear_scan {
   static constexpr std::string_view name = "linear_scan";
-  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed},
-                                                          {"reverse", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::dim("dim"), attr::flag("reverse")};
+  static constexpr detail::op_form form{.types = dtypes::wide_floats,
+                                        .operands = {takes::exact, takes::exact},
+                                        .fits = &detail::has_equal_shapes};
   static constexpr bool exclusive = true;
   static constexpr int start = 0;
   DYN_INLINE static auto next(auto total, auto a, auto b) { return total * a + b; }
@@ -37,6 +40,7 @@ struct linear_scan {
 /// The product of the elements before each one, or after it.
 struct exclusive_cumprod : linear_scan {
   static constexpr std::string_view name = "exclusive_cumprod";
+  static constexpr detail::op_form form{.types = dtypes::wide_floats, .operands = {takes::exact}};
   static constexpr int start = 1;
   DYN_INLINE static auto next(auto total, auto x, auto /*x*/) { return total * x; }
 };
@@ -65,6 +69,9 @@ inline constexpr op_info scan_info{.name = Op::name,
                                    .computed = dtype_of<Compute>,
                                    .run = &scan_kernel<Op, Compute>::run,
                                    .derivative = derivative_for<Op, Compute>()};
+
+template <one_of<op::cumsum, op::cumprod, op::linear_scan, op::exclusive_cumprod> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {scan_info<Op, T>};
 
 template <class Op, class X>
 using scan_expr = expr<op::sum::result<element_of<X>>, Op, absorbed<X>>;

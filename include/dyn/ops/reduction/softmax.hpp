@@ -36,7 +36,9 @@ namespace op {
 
 struct softmax {
   static constexpr std::string_view name = "softmax";
-  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::dim("dim")};
+  static constexpr detail::op_form form{
+      .types = dtypes::floats, .overload_types = dtypes::wide_floats, .operands = {takes::tensor}};
   static constexpr decltype(detail::op_info::infer) infer = nullptr;
 
   template <class T>
@@ -54,6 +56,7 @@ struct softmax {
 struct log_softmax {
   static constexpr std::string_view name = "log_softmax";
   static constexpr detail::span<const detail::attribute_spec> attributes = softmax::attributes;
+  static constexpr detail::op_form form = softmax::form;
   static constexpr decltype(detail::op_info::infer) infer = nullptr;
 
   template <class T>
@@ -69,6 +72,7 @@ struct log_softmax {
 struct logsumexp {
   static constexpr std::string_view name = "logsumexp";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::reduction_attributes;
+  static constexpr detail::op_form form = detail::reduction_form(dtypes::all, dtypes::wide_floats);
   static constexpr auto infer = &detail::reduced_sizes<true>;
 
   template <class T, class From>
@@ -82,6 +86,10 @@ struct logsumexp {
 };
 
 }  // namespace op
+
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::logsumexp, T> = {
+    detail::composite_info<op::logsumexp, T, T>};
 
 /// `exp(x)` over its sum along `dim`. A row of only -inf gives NaN.
 template <detail::tensor_like X>

@@ -21,6 +21,10 @@ namespace op {
 struct var {
   static constexpr std::string_view name = "var";
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::reduction_attributes;
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .overload_types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::scalar},
+                                        .fits = &detail::reduces_an_axis};
   static constexpr auto infer = &detail::reduced_sizes<true>;
 
   template <class T>

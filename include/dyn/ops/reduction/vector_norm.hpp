@@ -54,9 +54,14 @@ namespace op {
 /// Its operands are the input and `p`.
 struct norm {
   static constexpr std::string_view name = "norm";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes},
-                                                          {"keepdim", detail::attribute_kind::fixed},
-                                                          {"formula", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {
+      attr::axes("dims"), attr::flag("keepdim"), attr::choice("formula", detail::norm_order::negative)};
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .overload_types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::scalar},
+                                        .fits = &detail::reduces_an_axis};
+  /// The derivatives of `norm` and `normalize` hold `p` as a tensor.
+  static constexpr detail::op_form by_tensor{.operands = {takes::tensor, takes::number}, .fits = form.fits};
   using order = detail::norm_order;
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
@@ -108,8 +113,12 @@ struct norm {
 /// Its operands are the input, `p` and eps.
 struct normalize {
   static constexpr std::string_view name = "normalize";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes},
-                                                          {"formula", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {
+      attr::axes("dims"), attr::choice("formula", detail::norm_order::negative)};
+  static constexpr detail::op_form form{.types = dtypes::floats,
+                                        .overload_types = dtypes::wide_floats,
+                                        .operands = {takes::tensor, takes::scalar, takes::scalar},
+                                        .fits = &detail::reduces_an_axis};
   using order = detail::norm_order;
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
@@ -143,6 +152,10 @@ struct normalize {
 };
 
 }  // namespace op
+
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::norm, T> = {
+    detail::composite_info<op::norm, T>, {detail::composite_info<op::norm, T>, op::norm::by_tensor}};
 
 /// `sum(abs(x)^p)^(1/p)`. A `p` of 0 counts the elements that are not zero, and an infinite one picks the
 /// largest or the smallest magnitude.

@@ -9,8 +9,10 @@ namespace op {
 
 struct flatten {
   static constexpr std::string_view name = "flatten";
-  static constexpr detail::attribute_spec attributes[] = {{"start_dim", detail::attribute_kind::fixed},
-                                                          {"end_dim", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::dim("start_dim"), attr::dim("end_dim")};
+
+  static bool is_in_order(const detail::op_use& use) { return use.attributes[0] <= use.attributes[1]; }
+  static constexpr detail::op_form form{.operands = {takes::exact}, .fits = &is_in_order};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

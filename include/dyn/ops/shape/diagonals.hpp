@@ -12,7 +12,8 @@ namespace detail::families {
 /// Keeps the elements on one side of a diagonal. The mask comes from positions, so it takes no memory.
 template <bool Lower>
 struct triangle {
-  static constexpr attribute_spec attributes[] = {{"diagonal", attribute_kind::offset}};
+  static constexpr attribute_spec attributes[] = {attr::offset("diagonal")};
+  static constexpr op_form form{.operands = {takes::tensor}};
 
   static extents infer(const op_info& op, operand_shapes shapes, attribute_values /*diagonal*/) {
     if (shapes[0]->size() < 2)
@@ -41,9 +42,13 @@ namespace op {
 
 struct diagonal {
   static constexpr std::string_view name = "diagonal";
-  static constexpr detail::attribute_spec attributes[] = {{"offset", detail::attribute_kind::size},
-                                                          {"dim1", detail::attribute_kind::fixed},
-                                                          {"dim2", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::signed_size("offset"), attr::axis("dim1"),
+                                                          attr::axis("dim2")};
+
+  static bool has_two_axes(const detail::op_use& use) {
+    return use.rank() > 0 && use.attributes[1] != use.attributes[2];
+  }
+  static constexpr detail::op_form form{.operands = {takes::exact}, .fits = &has_two_axes};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     const auto a = static_cast<std::size_t>(values[1]);
@@ -69,6 +74,8 @@ struct diagonal {
 /// Its attributes are those of `diagonal`.
 struct diagonal_scatter {
   static constexpr std::string_view name = "diagonal_scatter";
+  static constexpr detail::op_form form{.operands = {takes::exact, takes::exact},
+                                        .fits = &diagonal::has_two_axes};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -80,10 +87,12 @@ struct diagonal_scatter {
   }
 };
 
-/// Its attributes are those of `diagonal`, and name axes of the result.
+/// Its attributes name axes of the result.
 struct diag_embed {
   static constexpr std::string_view name = "diag_embed";
-  static constexpr detail::span<const detail::attribute_spec> attributes = diagonal::attributes;
+  static constexpr detail::attribute_spec attributes[] = {attr::signed_size("offset"), attr::new_axis("dim1"),
+                                                          attr::new_axis("dim2")};
+  static constexpr detail::op_form form{.operands = {takes::tensor}, .fits = &diagonal::has_two_axes};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -171,6 +180,9 @@ inline constexpr op_info diagonal_scatter_info{.name = op::diagonal_scatter::nam
                                                .infer = &op::diagonal_scatter::infer,
                                                .view = &op::diagonal::view,
                                                .derivative = derivative_for<op::diagonal_scatter, T>()};
+
+template <class T>
+inline constexpr overload_set overloads<op::diagonal_scatter, T> = {diagonal_scatter_info<T>};
 
 template <class T>
 tensor<T> with_diagonal(tensor<T> base, attribute_values values, const tensor<T>& source, location where) {

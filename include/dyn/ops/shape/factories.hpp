@@ -13,19 +13,24 @@ namespace op {
 
 struct zeros : detail::families::pointwise {
   static constexpr std::string_view name = "zeros";
+  static constexpr detail::op_form form{.most_attributes = max_rank};
   static constexpr int value = 0;
 };
 struct ones : detail::families::pointwise {
   static constexpr std::string_view name = "ones";
+  static constexpr detail::op_form form{.most_attributes = max_rank};
   static constexpr int value = 1;
 };
 struct full : detail::families::pointwise {
   static constexpr std::string_view name = "full";
+  static constexpr detail::op_form form{.operands = {takes::scalar}, .most_attributes = max_rank};
   static constexpr bool takes_masks = true;
   DYN_INLINE static auto apply(auto value) { return value; }
 };
 struct arange : detail::families::pointwise {
   static constexpr std::string_view name = "arange";
+  static constexpr detail::op_form form{.operands = {takes::number, takes::number},
+                                        .most_attributes = max_rank};
   DYN_INLINE static auto apply(auto position, auto start, auto step) { return start + position * step; }
 };
 
@@ -70,6 +75,16 @@ inline constexpr op_info arange_info = [] {
   info.computed = dtype_of<Wide>;
   return info;
 }();
+
+template <class T>
+inline constexpr overload_set overloads<op::zeros, T> = {constant_info<op::zeros, T>};
+template <class T>
+inline constexpr overload_set overloads<op::ones, T> = {constant_info<op::ones, T>};
+template <class T>
+inline constexpr overload_set overloads<op::full, T> = {full_info<T>};
+template <class T>
+inline constexpr overload_set overloads<op::arange, T> = {arange_info<T, std::int64_t>,
+                                                          arange_info<T, double>};
 
 template <class Wide>
 std::int64_t arange_count(Wide start, Wide stop, Wide step) {

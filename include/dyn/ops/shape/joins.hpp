@@ -11,7 +11,15 @@ namespace op {
 
 struct cat {
   static constexpr std::string_view name = "cat";
-  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::between("dim", 0, max_elements)};
+
+  static bool is_axis_of_a_part(const detail::op_use& use) {
+    return detail::any_of(use.shapes,
+                          [&](const detail::extents* part) { return use.attributes[0] < part->size(); });
+  }
+  static constexpr detail::op_form form{.operands = {takes::exact, takes::more(takes::exact)},
+                                        .fits = &is_axis_of_a_part,
+                                        .mixes = detail::mixed_types::promoted};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -36,7 +44,9 @@ struct cat {
 
 struct stack {
   static constexpr std::string_view name = "stack";
-  static constexpr detail::span<const detail::attribute_spec> attributes = cat::attributes;
+  static constexpr detail::attribute_spec attributes[] = {attr::new_axis("dim")};
+  static constexpr detail::op_form form{.operands = {takes::exact, takes::more(takes::exact)},
+                                        .mixes = detail::mixed_types::promoted};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -64,6 +74,9 @@ inline constexpr op_info cat_info{.name = op::cat::name,
                                   .attributes = op::cat::attributes,
                                   .infer = &op::cat::infer,
                                   .derivative = derivative_for<op::cat, T>()};
+
+template <class T>
+inline constexpr overload_set overloads<op::cat, T> = {cat_info<T>};
 
 /// One item of braces that hold a parameter or a buffer, from which no `tensor<T>` can be deduced.
 template <class T>

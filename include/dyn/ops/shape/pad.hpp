@@ -13,9 +13,17 @@ struct pad {
   static constexpr std::string_view name = "pad";
   enum mode : std::uint8_t { constant, reflect, replicate, circular };
   static constexpr std::string_view modes[] = {"constant", "reflect", "replicate", "circular"};
-  static constexpr detail::attribute_spec attributes[] = {{"mode", detail::attribute_kind::fixed},
-                                                          {"before", detail::attribute_kind::size},
-                                                          {"after", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {
+      attr::choice("mode", circular), attr::signed_size("before"), attr::signed_size("after")};
+
+  static bool has_one_mode(const detail::op_use& use) {
+    for (std::size_t k = 0; k < use.attributes.size(); k += 3) {
+      if (use.attributes[k] != use.attributes[0]) return false;
+    }
+    return use.attributes.size() / 3 <= use.rank();
+  }
+  static constexpr detail::op_form form{
+      .operands = {takes::tensor, takes::scalar}, .most_attributes = 3 * max_rank, .fits = &has_one_mode};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

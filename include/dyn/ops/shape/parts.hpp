@@ -14,10 +14,28 @@ namespace op {
 struct index {
   static constexpr std::string_view name = "index";
   enum mode : std::uint8_t { whole, sliced, dropped };
-  static constexpr detail::attribute_spec attributes[] = {{"mode", detail::attribute_kind::fixed},
-                                                          {"start", detail::attribute_kind::offset},
-                                                          {"size", detail::attribute_kind::size},
-                                                          {"step", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {
+      attr::choice("mode", dropped), attr::offset("start"), attr::size("size"), attr::signed_size("step")};
+
+  static bool stays_inside(const detail::op_use& use) {
+    using detail::max_of, detail::min_of;
+    if (use.attributes.size() / 4 > use.rank()) return false;
+    for (std::size_t d = 0; d < use.attributes.size() / 4; ++d) {
+      const detail::attribute_values item = use.attributes.subspan(4 * d);
+      const sym_int start = item[1], count = item[2], step = item[3], size = (*use.shapes[0])[d];
+      if (item[0] != std::int64_t{sliced} && (count != 1 || step != 1)) return false;
+      if (item[0] == std::int64_t{whole} ? start != 0 : start < 0 || start > size) return false;
+      if (item[0] == std::int64_t{whole}) continue;
+      const sym_int last = start + (count - 1) * step;
+      const sym_int overshoot = max_of(max_of(start, last) - (size - 1), -last);
+      if (step == 0 || min_of(count, overshoot) > 0) return false;
+      // Nothing else bounds the step of a lone element, and it is multiplied by a stride.
+      if (!detail::same(step, 1) && min_of(max_of(step, -step) - 1, 2 - count) > 0) return false;
+    }
+    return true;
+  }
+  static constexpr detail::op_form form{
+      .operands = {takes::exact}, .most_attributes = 4 * max_rank, .fits = &stays_inside};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     detail::dim_set gone = 0;
@@ -37,6 +55,9 @@ struct index {
 /// Its attributes are those of `index`.
 struct set {
   static constexpr std::string_view name = "set";
+  static constexpr detail::op_form form{.operands = {takes::exact, takes::value},
+                                        .most_attributes = 4 * max_rank,
+                                        .fits = &index::stays_inside};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -139,6 +160,9 @@ inline constexpr op_info set_info{.name = op::set::name,
                                   .promote = {nullptr, cast_between<T, Value>()},
                                   .view = &op::index::view,
                                   .derivative = derivative_for<op::set, T>()};
+
+template <class T>
+inline constexpr overload_set overloads<op::set, T> = {set_info<T, T>};
 
 /// Like `wrap_dim`, for an op that needs the axis to exist.
 inline std::size_t axis_to_cut(std::string_view op, std::int64_t dim, const extents& sizes) {

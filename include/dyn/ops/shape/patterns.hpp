@@ -14,6 +14,10 @@ namespace op {
 struct eye {
   static constexpr std::string_view name = "eye";
   static constexpr detail::span<const detail::attribute_spec> attributes = reshape::attributes;
+
+  static bool is_matrix(const detail::op_use& use) { return use.attributes.size() == 2; }
+  static constexpr detail::op_form form{
+      .overload_types = dtypes::widest, .most_attributes = 2, .fits = &is_matrix};
   static constexpr auto infer = &detail::given_sizes;
 
   template <class T>
@@ -30,6 +34,8 @@ struct eye {
 struct linspace {
   static constexpr std::string_view name = "linspace";
   static constexpr detail::span<const detail::attribute_spec> attributes = reshape::attributes;
+  static constexpr detail::op_form form{
+      .types = dtypes::numbers, .overload_types = dtypes::widest, .operands = {takes::number, takes::number}};
   static constexpr auto infer = &detail::given_sizes;
 
   template <class T>
@@ -57,7 +63,9 @@ struct linspace {
 
 struct one_hot {
   static constexpr std::string_view name = "one_hot";
-  static constexpr detail::attribute_spec attributes[] = {{"num_classes", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("num_classes")};
+  static constexpr detail::op_form form{
+      .types = dtypes::indices, .operands = {takes::exact}, .has_own_result = true};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -89,6 +97,10 @@ struct one_hot {
 };
 
 }  // namespace op
+
+template <class T>
+inline constexpr detail::overload_set detail::overloads<op::one_hot, T> = {
+    detail::composite_info<op::one_hot, std::int64_t, T>};
 
 /// `n` rows of `m` columns, by default `n`, with 1 on the diagonal and 0 elsewhere.
 template <element T = float>

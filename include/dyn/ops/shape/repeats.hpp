@@ -61,7 +61,11 @@ namespace op {
 /// It has a count for each dimension of the result.
 struct tile {
   static constexpr std::string_view name = "tile";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("dims")};
+
+  static bool counts_every_axis(const detail::op_use& use) { return use.attributes.size() >= use.rank(); }
+  static constexpr detail::op_form form{
+      .operands = {takes::tensor}, .most_attributes = max_rank, .fits = &counts_every_axis};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values counts) {
@@ -95,8 +99,8 @@ struct tile {
 /// The axis -1 stands for all the elements, in row-major order.
 struct repeat_interleave {
   static constexpr std::string_view name = "repeat_interleave";
-  static constexpr detail::attribute_spec attributes[] = {{"repeats", detail::attribute_kind::size},
-                                                          {"dim", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("repeats"), attr::axis_or_flat("dim")};
+  static constexpr detail::op_form form{.operands = {takes::tensor}};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -125,8 +129,18 @@ struct repeat_interleave {
 /// It has both attributes for each shift. The axis -1 stands for all the elements, in row-major order.
 struct roll {
   static constexpr std::string_view name = "roll";
-  static constexpr detail::attribute_spec attributes[] = {{"shifts", detail::attribute_kind::size},
-                                                          {"dims", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::signed_size("shifts"),
+                                                          attr::axis_or_flat("dims")};
+
+  /// Only a single shift can be of the flattened tensor.
+  static bool is_flat_only_alone(const detail::op_use& use) {
+    for (std::size_t k = 1; k < use.attributes.size() && use.attributes.size() > 2; k += 2) {
+      if (use.attributes[k] < 0) return false;
+    }
+    return !use.attributes.empty();
+  }
+  static constexpr detail::op_form form{
+      .operands = {takes::tensor}, .most_attributes = 2 * max_rank, .fits = &is_flat_only_alone};
   static constexpr decltype(detail::op_info::infer) infer = nullptr;
 
   template <class T>

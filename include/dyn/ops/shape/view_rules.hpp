@@ -9,7 +9,8 @@ namespace op {
 
 struct reshape {
   static constexpr std::string_view name = "reshape";
-  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("size")};
+  static constexpr detail::op_form form{.operands = {takes::exact}, .most_attributes = max_rank};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -61,8 +62,8 @@ struct reshape {
 
 struct transpose {
   static constexpr std::string_view name = "transpose";
-  static constexpr detail::attribute_spec attributes[] = {{"dim0", detail::attribute_kind::fixed},
-                                                          {"dim1", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::dim("dim0"), attr::dim("dim1")};
+  static constexpr detail::op_form form{.operands = {takes::exact}};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     const auto a = static_cast<std::size_t>(values[0]);
@@ -75,7 +76,15 @@ struct transpose {
 
 struct permute {
   static constexpr std::string_view name = "permute";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::axis("dims")};
+
+  static bool is_permutation(const detail::op_use& use) {
+    detail::dim_set seen = 0;
+    for (const sym_int d : use.attributes) seen |= detail::dim_bit(static_cast<std::size_t>(d));
+    return use.attributes.size() == use.rank() && seen == detail::first_dims(use.rank());
+  }
+  static constexpr detail::op_form form{
+      .operands = {takes::exact}, .most_attributes = max_rank, .fits = &is_permutation};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     detail::layout result{{}, {}, view.offset};
@@ -89,7 +98,8 @@ struct permute {
 
 struct flip {
   static constexpr std::string_view name = "flip";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes}};
+  static constexpr detail::attribute_spec attributes[] = {attr::axes("dims")};
+  static constexpr detail::op_form form{.operands = {takes::exact}};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     for (std::size_t d = 0; d < view.rank(); ++d) {
@@ -103,7 +113,8 @@ struct flip {
 
 struct expand {
   static constexpr std::string_view name = "expand";
-  static constexpr detail::attribute_spec attributes[] = {{"size", detail::attribute_kind::size}};
+  static constexpr detail::attribute_spec attributes[] = {attr::size("size")};
+  static constexpr detail::op_form form{.operands = {takes::exact}, .most_attributes = max_rank};
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {
@@ -123,7 +134,8 @@ struct expand {
 /// Its attribute holds the dimensions that it drops, which all have the size 1.
 struct squeeze {
   static constexpr std::string_view name = "squeeze";
-  static constexpr detail::attribute_spec attributes[] = {{"dims", detail::attribute_kind::axes}};
+  static constexpr detail::attribute_spec attributes[] = {attr::axes("dims")};
+  static constexpr detail::op_form form{.operands = {takes::exact}};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     const auto dropped = static_cast<detail::dim_set>(values[0]);
@@ -138,7 +150,8 @@ struct squeeze {
 
 struct unsqueeze {
   static constexpr std::string_view name = "unsqueeze";
-  static constexpr detail::attribute_spec attributes[] = {{"dim", detail::attribute_kind::fixed}};
+  static constexpr detail::attribute_spec attributes[] = {attr::new_axis("dim")};
+  static constexpr detail::op_form form{.operands = {takes::exact}};
 
   static bool view(detail::layout& view, detail::attribute_values values) {
     view.push_back(1, 0);
@@ -168,7 +181,7 @@ inline extents viewed_sizes(const op_info& op, operand_shapes shapes, attribute_
   return view.sizes;
 }
 
-/// A view defines `name`, `attributes` and `view`, and `infer` if it can fail.
+/// A view defines `name`, `attributes`, `form` and `view`, and `infer` if it can fail.
 template <class Op, class T>
 inline constexpr op_info view_info = [] {
   op_info info{.name = Op::name,
@@ -182,6 +195,12 @@ inline constexpr op_info view_info = [] {
   if constexpr (requires { &Op::infer; }) info.infer = &Op::infer;
   return info;
 }();
+
+template <class Op>
+concept view_op = requires { &Op::view; };
+
+template <view_op Op, class T>
+inline constexpr overload_set overloads<Op, T> = {view_info<Op, T>};
 
 template <class Op, class X>
 op_expr<Op, X> apply_view(X&& x, attribute_values attributes, location where) {
