@@ -35,6 +35,7 @@
 #include <dyn/nn/recurrent.hpp>
 #include <dyn/nn/sequential.hpp>
 #include <dyn/nn/state_dict.hpp>
+#include <dyn/ops/any_tensor_ops.hpp>
 #include <dyn/ops/list.hpp>
 #include <dyn/ops/to.hpp>
 #include <dyn/passes/choose_kernels.hpp>

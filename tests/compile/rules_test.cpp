@@ -45,7 +45,7 @@ TEST_CASE("every op and context in the headers has a rule, and no name has two")
   ops.merge(names_with(dyn::rule::in_graph, 0, dyn::detail::op_count));
   std::set<std::string> defined = words_after(marker, "ops");
   for (const char* macro : {"DYN_UNARY_OP(", "DYN_BINARY_OP("}) defined.merge(words_after(macro, "ops"));
-  defined.erase("size");  // it has a function's rule
+  for (const char* function : {"dot", "size"}) defined.erase(function);  // these have a function's rule
   CHECK(ops == defined);
   std::set<std::string> contexts = words_after(marker, "trace");
   contexts.insert("num_threads");

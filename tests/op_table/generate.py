@@ -7,7 +7,7 @@ from pathlib import Path
 
 import recording
 import table
-from inputs import LETTERS, Array
+from inputs import LETTERS, Array, Input
 
 CPP_TYPES = {"uint8": "std::uint8_t", "int32": "std::int32_t", "int64": "std::int64_t"}
 CPP_TYPES |= {"bool": "bool", "half": "half", "bfloat16": "bfloat16", "float32": "float", "float64": "double"}
@@ -38,12 +38,16 @@ def origin(row: table.Row) -> str:
     return f"#line {row.place.lineno} {json.dumps(row.place.filename, ensure_ascii=False)}\n"
 
 
-def row_code(name: str, row: table.Row, outcomes: recording.Outcomes, types: list[str]) -> str:
+def input_code(position: int, spec: Input, erased: bool) -> str:
+    return f"in_[{position}]" if erased else f"input<{CPP_TYPES.get(spec.type, 'T')}>(in_, {position})"
+
+
+def row_code(name: str, row: table.Row, outcomes: recording.Outcomes, types: list[str], erased: bool) -> str:
     statements, semicolon, expression = row.cpp.rpartition(";")
     if expression.count("}") > expression.count("{"):  # the semicolon is in a lambda
         statements, semicolon, expression = "", "", row.cpp
     inputs = "".join(
-        f"  [[maybe_unused]] auto {input} = input<{CPP_TYPES.get(spec.type, 'T')}>(in_, {k});\n"
+        f"  [[maybe_unused]] auto {input} = {input_code(k, spec, erased)};\n"
         for k, (input, spec) in enumerate(row.inputs.items())
     )
     count = len(outcomes[f"given {types[0]}"].results)
@@ -63,15 +67,17 @@ constexpr row {name}_row{{{{{functions}}}, {name}_samples, {flags}, "{row.label}
 """
 
 
-def area_code(name: str, labels: str, wanted_types: list[str]) -> str:
+def area_code(name: str, labels: str, wanted_types: list[str], erased: bool) -> str:
     area, recorded, parts, rows = table.load(name), recording.read(name), [], []
     for number, row in enumerate(area.rows):
         types = [type for type in row.types if type in wanted_types]
+        if erased and "detail::" in row.cpp:  # internal functions take only typed tensors
+            continue
         if not types or not re.search(labels, row.label):
             continue
         digest, text = recorded.get(row.label, ("", ""))
         if digest == row.digest():
-            parts.append(row_code(f"case_{number}", row, recording.decoded(text), types))
+            parts.append(row_code(f"case_{number}", row, recording.decoded(text), types, erased))
             rows.append(f"&case_{number}_row")
             test = f"check(case_{number}_row);"
         else:
@@ -95,7 +101,8 @@ if __name__ == "__main__":
     parser.add_argument("areas", nargs="+")
     parser.add_argument("--labels", default="", help="a regular expression")
     parser.add_argument("--types", nargs="+", choices=table.ALL, default=table.ALL)
+    parser.add_argument("--erased", action="store_true", help="give the ops any_tensor inputs")
     arguments = parser.parse_args()
-    code = [area_code(name, arguments.labels, arguments.types) for name in arguments.areas]
+    code = [area_code(name, arguments.labels, arguments.types, arguments.erased) for name in arguments.areas]
     includes = '#include <doctest/doctest.h>\n\n#include <dyn/dyn.hpp>\n\n#include "op_table/row.hpp"\n\n'
     arguments.output.write_text(includes + "".join(code))

@@ -39,3 +39,12 @@ test('op table', whole, suite: 'cases', kwargs: long_enough)
 foreach area : op_table_areas
   executable(f'only_op_table_cases_@area@_py', generated[area], build_by_default: false, kwargs: rows_program)
 endforeach
+
+# For `tests/slow any_tensor`: the same rows, with each input as an any_tensor. That compiles each op for every type.
+inputs = scripts
+foreach area : op_table_areas
+  inputs += files(f'cases/@area@.py', f'recorded/@area@.txt')
+endforeach
+command = [python, '-B', scripts[0], '@OUTPUT@', '--erased', op_table_areas]
+erased = custom_target(input: inputs, output: 'erased.cpp', command: command)
+executable('erased_op_table', erased, build_by_default: false, kwargs: rows_program)

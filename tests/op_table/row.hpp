@@ -59,6 +59,8 @@ template <std::size_t Count, class X>
 void collect(tensors& out, const X& value) {
   if constexpr (dyn::detail::tensor_like<X>) {
     append<typename X::value_type>(out, value);
+  } else if constexpr (dyn::detail::erased<X>) {
+    out.push_back(value);
   } else if constexpr (requires { value.begin(); }) {
     for (const auto& each : value) out.emplace_back(each);
   } else if constexpr (Count == 2) {

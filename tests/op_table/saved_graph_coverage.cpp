@@ -1,4 +1,5 @@
 // Checks that every row, in every type, survives export, a file and an executor, and so do its gradients.
+// A loaded graph must also move no more bytes than the exported one.
 #include <doctest/doctest.h>
 
 #include <dyn/io.hpp>
@@ -44,6 +45,17 @@ class round_trips {
     }
   }
 
+  /// What the kernels of a planned run read and write.
+  static std::int64_t bytes_moved(const dyn::graph& g, const sample& given) {
+    const dyn::executor runner(g);
+    const tensors inputs = tensors_of(given.inputs);
+    const dyn::profiler profile;
+    runner.run(inputs);
+    std::int64_t bytes = 0;
+    for (const dyn::profile_row& kernel : profile.rows()) bytes += kernel.bytes;
+    return bytes;
+  }
+
   /// `f` with every size dynamic, as another program would run it.
   computation through_a_file(const row& r, const computation& f, const sample& given) {
     // No expression on integers gives `interpolate` a size times 1.7, so some variants of it need fixed
@@ -57,6 +69,9 @@ class round_trips {
     const dyn::graph loaded = dyn::load_graph(folder_ / "row");
     if (loaded.ops() != exported.ops()) throw std::runtime_error("the loaded graph has other ops");
     for (const std::string& op : loaded.ops()) ops.insert(op);
+    const std::int64_t before = bytes_moved(exported, given), after = bytes_moved(loaded, given);
+    if (after > before)
+      throw std::runtime_error(join({"it moves ", after, " bytes once loaded, not ", before}));
     return [runner = dyn::executor(loaded)](const tensors& in) { return runner.run(in); };
   }
 

@@ -6,6 +6,7 @@
 #include <dyn/dyn.hpp>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -59,6 +60,13 @@ TEST_CASE("each area of ops is in the manual and in the op table") {
     CHECK(std::filesystem::exists(DYN_SOURCE_DIR "/tests/op_table/cases/" + each.folder + ".py"));
   }
   CHECK(count == dyn::detail::op_count);
+}
+
+TEST_CASE("no two ops have one name") {
+  std::set<std::string_view> names;
+  for (const area& each : areas()) {
+    for (const std::string_view op : each.ops) CHECK_MESSAGE(names.insert(op).second, op);
+  }
 }
 
 TEST_CASE("the manual's list of ops is up to date") {

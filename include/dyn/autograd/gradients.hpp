@@ -45,6 +45,12 @@ tensor<detail::element_of<X>> detach(X&& x) {
   }
   return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
 }
+/// The same for a tensor of any element type.
+template <detail::erased X>
+any_tensor detach(const X& x) {
+  return detail::visit(x.dtype(),
+                       [&]<class T>(T /*type*/) -> any_tensor { return dyn::detach(x.template as<T>()); });
+}
 
 template <class T>
 tensor<T>& tensor<T>::set_requires_grad(bool required) {

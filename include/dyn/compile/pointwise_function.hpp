@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <dyn/compile/rules.hpp>
+#include <dyn/ops/typed_call.hpp>
 #include <optional>
 #include <tuple>
 
@@ -113,10 +114,23 @@ struct pointwise_function {
   static auto apply(A&& a, B&& b, C&& c, std::source_location where = std::source_location::current()) {
     return record(where, std::forward<A>(a), std::forward<B>(b), std::forward<C>(c));
   }
+  /// The same, where some operands are `any_tensor`s.
+  template <class... X>
+    requires(detail::erased<X> || ...)
+  static any_tensor apply(X&&... x) {
+    return detail::call_erased<detail::families::custom<F, sizeof...(X)>, typed_apply>(std::forward<X>(x)...);
+  }
 
  private:
   friend F;
   pointwise_function() = default;
+
+  struct typed_apply {
+    template <class Op, class... X>
+    static auto call(Op /*op*/, X&&... x) {
+      return record({}, std::forward<X>(x)...);
+    }
+  };
 
   template <class... X>
   static auto record(std::source_location where, X&&... x) {

@@ -5,12 +5,16 @@
 #include <dyn/core/device.hpp>
 #include <dyn/core/history.hpp>
 #include <dyn/core/shape.hpp>
+#include <initializer_list>
+#include <source_location>
 #include <type_traits>
 
 namespace dyn {
 
 template <class T>
 class tensor;
+class any_tensor;
+struct index_item;
 
 /// Specialise it to let a tensor-like type intercept ops; see ops/overrides.hpp.
 template <class T>
@@ -45,6 +49,17 @@ concept tensor_like = requires(std::remove_cvref_t<X>* x) { detail::element_of_b
 template <tensor_like X>
 using element_of = typename std::remove_cvref_t<X>::value_type;
 
+/// A tensor whose element type is a run-time value.
+template <class X>
+concept erased = std::same_as<std::remove_cvref_t<X>, any_tensor>;
+/// A tensor, typed or not.
+template <class X>
+concept one_tensor = tensor_like<X> || erased<X>;
+
+/// A member of an op's struct of results: a `tensor<Element>`, unless `T` says that the op got `any_tensor`s.
+template <class T, class Element = T>
+using result_tensor = std::conditional_t<erased<T>, any_tensor, tensor<Element>>;
+
 /// The library's way into a handle.
 struct access {
   template <class Handle>
@@ -72,7 +87,7 @@ struct access {
 
 }  // namespace detail
 
-/// Holds a tensor of any element type. By default, an empty one of `float`.
+/// Holds a tensor of any element type, and every op takes it. By default, an empty one of `float`.
 class any_tensor {
  public:
   any_tensor() = default;
@@ -106,10 +121,25 @@ class any_tensor {
   tensor<T> as() const {
     if (dtype() != dtype_of<T>) {
       detail::fail<error>({"any_tensor::as: the tensor holds ", dtype(), ", not ", dtype_of<T>,
-                           "; ask for the type it holds, then use dyn::cast"});
+                           "; ask for the type it holds, or convert it with to<T>()"});
     }
     return detail::access::wrap<tensor<T>>(detail::tensor_handle(handle_));
   }
+  /// The tensor, converted as by `cast` unless it holds that type already.
+  template <element T>
+  tensor<T> to(std::source_location where = std::source_location::current()) const;
+  template <std::same_as<dyn::dtype> Type>
+  any_tensor to(Type type, std::source_location where = std::source_location::current()) const;
+
+  /// These pick or replace a part, as for `tensor`.
+  template <class = void>
+  any_tensor operator[](const index_item& item) const;
+  template <class = void>
+  any_tensor index(std::initializer_list<index_item> items,
+                   std::source_location where = std::source_location::current()) const;
+  template <class X>
+  any_tensor& set(std::initializer_list<index_item> items, const X& value,
+                  std::source_location where = std::source_location::current()) &;
 
  private:
   friend struct detail::access;

@@ -16,7 +16,11 @@ namespace detail {
 
 /// What a body gets for a carried tensor.
 template <class X>
-using body_parameter = tensor_formed_like<element_of<X>, X>;
+struct body_parameter_of : std::type_identity<any_tensor> {};
+template <tensor_like X>
+struct body_parameter_of<X> : std::type_identity<tensor_formed_like<element_of<X>, X>> {};
+template <class X>
+using body_parameter = typename body_parameter_of<X>::type;
 
 /// One carried tensor comes back as it is, and several as a tuple.
 template <class... X>
@@ -56,7 +60,7 @@ template <class X>
 using scan_parameter = typename scan_parameter_of<X>::type;
 
 template <class X>
-inline constexpr bool is_tensor_or_tuple = tensor_like<X>;
+inline constexpr bool is_tensor_or_tuple = one_tensor<X>;
 template <class... X>
 inline constexpr bool is_tensor_or_tuple<std::tuple<X...>> =
     (is_tensor_or_tuple<std::remove_cvref_t<X>> && ...);
@@ -78,7 +82,7 @@ flow_call flow_of(flow_kind kind, X&&... x) {
 
 /// `then_fn(x...)` if the one element of `pred` is not zero, else `else_fn(x...)`. Only that branch runs.
 /// Both return a tensor or a tuple of them, of the same types and shapes.
-template <detail::tensor_like Pred, class Then, class Else, detail::tensor_like... X>
+template <detail::one_tensor Pred, class Then, class Else, detail::one_tensor... X>
 detail::result_of_branch<Then, X...> cond(Pred&& pred, Then&& then_fn, Else&& else_fn, X&&... x) {
   using result = typename detail::both_branches<Then, Else, X...>::result;
   detail::flow_call call = detail::flow_of(detail::flow_kind::cond, std::forward<X>(x)...);
@@ -90,7 +94,7 @@ detail::result_of_branch<Then, X...> cond(Pred&& pred, Then&& then_fn, Else&& el
 }
 
 /// The same for a predicate that is known already. Only that branch is called, or traced.
-template <std::same_as<bool> Pred, class Then, class Else, detail::tensor_like... X>
+template <std::same_as<bool> Pred, class Then, class Else, detail::one_tensor... X>
 detail::result_of_branch<Then, X...> cond(Pred pred, Then&& then_fn, Else&& else_fn, X&&... x) {
   using result = typename detail::both_branches<Then, Else, X...>::result;
   return detail::unflattened<result>(
@@ -100,10 +104,10 @@ detail::result_of_branch<Then, X...> cond(Pred pred, Then&& then_fn, Else&& else
 
 /// `x... = body_fn(x...)` for as long as the one element of `cond_fn(x...)` is not zero. The body keeps each
 /// tensor's type and shape. Several tensors come back as a tuple.
-template <class Cond, class Body, detail::tensor_like... X>
+template <class Cond, class Body, detail::one_tensor... X>
   requires(sizeof...(X) != 0)
 detail::carried_result<X...> while_loop(Cond&& cond_fn, Body&& body_fn, X&&... x) {
-  static_assert(detail::tensor_like<std::invoke_result_t<Cond&, detail::body_parameter<X>...>>,
+  static_assert(detail::one_tensor<std::invoke_result_t<Cond&, detail::body_parameter<X>...>>,
                 "dyn::while_loop: the test must return a tensor with one element, such as dyn::any(x > 0)");
   detail::flow_call call = detail::flow_of(detail::flow_kind::while_loop, std::forward<X>(x)...);
   call.keeps_state = !detail::is_stateless<Cond, detail::body_parameter<X>...> ||
@@ -116,12 +120,17 @@ detail::carried_result<X...> while_loop(Cond&& cond_fn, Body&& body_fn, X&&... x
 
 /// `x... = body_fn(x...)`, `count` times: an integer, a size, or a tensor of one integer. A body that takes
 /// one more argument gets the turn's number first, as an int64 tensor of rank 0.
-template <class Count, class Body, detail::tensor_like... X>
+template <class Count, class Body, detail::one_tensor... X>
   requires(sizeof...(X) != 0)
 detail::carried_result<X...> for_loop(const Count& count, Body&& body_fn, X&&... x) {
   detail::flow_call call = detail::flow_of(detail::flow_kind::for_loop, std::forward<X>(x)...);
   if constexpr (detail::tensor_like<Count>) {
     static_assert(std::integral<detail::element_of<Count>>, "dyn::for_loop: the count must be an integer");
+    call.form.has_head = true;
+    call.head = count;
+  } else if constexpr (detail::erased<Count>) {
+    if (count.is_floating_point())
+      detail::fail<error>({"for_loop: the count holds ", count.dtype(), ", but must be an integer"});
     call.form.has_head = true;
     call.head = count;
   } else {

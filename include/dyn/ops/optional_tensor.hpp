@@ -44,5 +44,8 @@ class given_operands {
   std::size_t count_ = 0;
 };
 
+/// An optional operand beside an `any_tensor`.
+using maybe_erased = const std::optional<any_tensor>&;
+
 }  // namespace detail
 }  // namespace dyn

@@ -7,7 +7,7 @@
 //     };
 //
 // `apply` is ordinary code in the body, so it traces without a break. The first operand with overrides
-// decides.
+// decides. The same overloads send a call on an `any_tensor` to typed_call.hpp.
 #pragma once
 
 #include <dyn/tensor/tensor.hpp>
@@ -22,11 +22,19 @@ concept any_overridden = (overridden<Args> || ...);
 template <class X>
 concept floating_eigen = floating<typename std::remove_cvref_t<X>::PlainObject::Scalar>;
 
-/// Operands that the op's own function does not take. Besides those with overrides, there is a likely
-/// mistake: an Eigen array beside a tensor. Catching it here costs no overload.
+/// A tensor that an op's typed function does not take.
+template <class X>
+concept intercepting = overridden<X> || erased<X>;
+
+/// A vector, an array, a span or braces of `any_tensor`.
+template <class X>
+concept erased_range = erased<decltype(*std::begin(std::declval<X&>()))>;
+
+/// Operands that the op's typed function does not take. They include a likely mistake: an Eigen array beside
+/// a tensor. Catching it here costs no overload.
 template <class... Args>
 concept intercepted =
-    any_overridden<Args...> || ((floating_eigen<Args> || ...) && (tensor_like<Args> || ...));
+    (intercepting<Args> || ...) || ((floating_eigen<Args> || ...) && (tensor_like<Args> || ...));
 
 template <class First, class... Rest>
 constexpr auto first_overridden() {
@@ -57,6 +65,10 @@ decltype(auto) base_of(X&& x) {
 template <class Op>
 struct function_of;
 
+/// Defined in typed_call.hpp.
+template <class Op, class Function = function_of<Op>, class... Args>
+auto call_erased(Args&&... args);
+
 }  // namespace detail
 
 /// Applies the op to the tensors behind its operands, without their overrides.
@@ -84,37 +96,40 @@ auto intercept_as(Op op, Args&&... args) {
 template <class Op, class... Args>
 auto intercept(Args&&... args) {
   static_assert(
-      any_overridden<Args...>,
+      any_overridden<Args...> || ((erased<Args> || ...) && !(floating_eigen<Args> || ...)),
       "dyn: an op cannot mix a tensor with an Eigen array. Pass the array to the compiled function as an "
       "argument, or make a tensor of it with dyn::borrow(array) or dyn::from(array)");
   if constexpr (any_overridden<Args...>)
     return intercept_as<typename decltype(first_overridden<Args...>())::type>(Op{},
                                                                               std::forward<Args>(args)...);
+  else if constexpr (!(floating_eigen<Args> || ...))
+    return call_erased<Op>(std::forward<Args>(args)...);
 }
 
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
-/// Lets overrides intercept the op of this name. The macros for pointwise functions include it.
-#define DYN_OVERRIDABLE(name)                                        \
-  template <class... Args>                                           \
-    requires detail::intercepted<Args...>                            \
-  auto name(Args&&... args) {                                        \
-    return detail::intercept<op::name>(std::forward<Args>(args)...); \
-  }                                                                  \
-  template <>                                                        \
-  struct detail::function_of<op::name> {                             \
-    template <class... Args>                                         \
-    static auto call(op::name /*op*/, Args&&... args) {              \
-      using dyn::name;                                               \
-      return name(std::forward<Args>(args)...);                      \
-    }                                                                \
+/// Lets the op of this name take `any_tensor`, and overrides intercept it. The macros for pointwise functions
+/// include it.
+#define DYN_OVERRIDABLE(name)                                                                          \
+  template <class... Args>                                                                             \
+    requires detail::intercepted<Args...>                                                              \
+  auto name(Args&&... args) {                                                                          \
+    return detail::intercept<op::name>(std::forward<Args>(args)...);                                   \
+  }                                                                                                    \
+  template <>                                                                                          \
+  struct detail::function_of<op::name> {                                                               \
+    template <class... Args>                                                                           \
+    static auto call(op::name /*op*/, Args&&... args) -> decltype(name(std::forward<Args>(args)...)) { \
+      using dyn::name;                                                                                 \
+      return name(std::forward<Args>(args)...);                                                        \
+    }                                                                                                  \
   };
 
 // Braces have no type to deduce, so a second argument that can be braces needs an overload of its own.
 #define DYN_OVERRIDABLE_WITH(name, second)                                                       \
   DYN_OVERRIDABLE(name)                                                                          \
-  template <detail::overridden X, class... Rest>                                                 \
+  template <detail::intercepting X, class... Rest>                                               \
   auto name(X&& x, second&& braces, Rest&&... rest) {                                            \
     return detail::intercept<op::name>(std::forward<X>(x), braces, std::forward<Rest>(rest)...); \
   }

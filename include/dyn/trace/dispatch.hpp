@@ -33,6 +33,8 @@ void offer(const tensor_data* result, const statement& kernel);
 void assign(tensor_handle& handle, tensor_handle&& value);
 /// The same for `+=` and `set`, under which a leaf stays a leaf if gradients are off.
 void assign_update(tensor_handle& handle, tensor_handle&& value);
+/// Empties the handle of a temporary that an op has used. That may be a variable, given with `std::move`.
+void consume(tensor_handle& temporary);
 
 /// Whether a recorded op may yet throw a late error, which would undo the changes to variables made now.
 inline bool may_be_undone() {

@@ -58,7 +58,6 @@ DYN_HOT ref<tensor_data> apply_untracked(const op_info& op, span<const operand> 
              : apply_anywhere(op, operands, attributes, where);
 }
 
-/// Empties the handle of a temporary that an op has used. That may be a variable, given with `std::move`.
 DYN_CORE void consume(tensor_handle& temporary) {
   if (may_be_undone())
     take_value(temporary);

@@ -120,4 +120,14 @@ detail::op_expr<op::adaptive_avg_pool2d, X> adaptive_avg_pool2d(
 DYN_OVERRIDABLE_WITH(avg_pool2d, detail::axis_sizes)
 DYN_OVERRIDABLE_WITH(adaptive_avg_pool2d, detail::axis_sizes)
 
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor avg_pool2d(X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride,
+                      const detail::axis_sizes& padding = 0, bool ceil_mode = false,
+                      bool count_include_pad = true,
+                      std::optional<std::int64_t> divisor_override = std::nullopt) {
+  return detail::call_erased<op::avg_pool2d>(std::forward<X>(x), kernel_size, stride, padding, ceil_mode,
+                                             count_include_pad, divisor_override);
+}
+
 }  // namespace dyn

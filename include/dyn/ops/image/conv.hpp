@@ -179,11 +179,12 @@ struct family_derivative {
 
 }  // namespace detail::convolution
 
-template <detail::one_of<op::conv2d, op::conv_transpose2d> Op, class T>
-inline constexpr detail::overload_set detail::overloads<Op, T> = {detail::convolution::conv_info<Op, T>};
+namespace detail {
+template <one_of<op::conv2d, op::conv_transpose2d> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {convolution::conv_info<Op, T>};
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::conv2d_weight_grad, T> = {
-    detail::convolution::weight_grad_info<T>};
+inline constexpr overload_set overloads<op::conv2d_weight_grad, T> = {convolution::weight_grad_info<T>};
+}  // namespace detail
 
 template <>
 struct detail::derivative<op::conv2d> : convolution::family_derivative<op::conv2d> {};
@@ -257,5 +258,22 @@ detail::op_expr<op::conv_transpose2d, X> conv_transpose2d(
 
 DYN_OVERRIDABLE(conv2d)
 DYN_OVERRIDABLE(conv_transpose2d)
+
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor conv2d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
+                  const detail::axis_sizes& stride = 1,
+                  const detail::convolution::padding_argument& padding = 0,
+                  const detail::axis_sizes& dilation = 1, std::int64_t groups = 1) {
+  return detail::call_erased<op::conv2d>(std::forward<X>(x), weight, bias, stride, padding, dilation, groups);
+}
+template <detail::erased X>
+any_tensor conv_transpose2d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
+                            const detail::axis_sizes& stride = 1, const detail::axis_sizes& padding = 0,
+                            const detail::axis_sizes& output_padding = 0, std::int64_t groups = 1,
+                            const detail::axis_sizes& dilation = 1) {
+  return detail::call_erased<op::conv_transpose2d>(std::forward<X>(x), weight, bias, stride, padding,
+                                                   output_padding, groups, dilation);
+}
 
 }  // namespace dyn

@@ -50,4 +50,13 @@ detail::op_expr<op::conv1d, X> conv1d(X&& x, W&& weight, optional_tensor<detail:
 
 DYN_OVERRIDABLE(conv1d)
 
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor conv1d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
+                  const detail::axis_sizes& stride = 1,
+                  const detail::convolution::padding_argument& padding = 0,
+                  const detail::axis_sizes& dilation = 1, std::int64_t groups = 1) {
+  return detail::call_erased<op::conv1d>(std::forward<X>(x), weight, bias, stride, padding, dilation, groups);
+}
+
 }  // namespace dyn

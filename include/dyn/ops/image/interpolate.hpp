@@ -143,4 +143,13 @@ detail::op_expr<op::interpolate, X> interpolate(
 
 DYN_OVERRIDABLE_WITH(interpolate, detail::axis_sizes)
 
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor interpolate(X&& x, const detail::axis_sizes& size, const detail::per_axis<double>& scale_factor,
+                       std::string_view mode = "nearest", std::optional<bool> align_corners = std::nullopt,
+                       std::optional<bool> recompute_scale_factor = std::nullopt, bool antialias = false) {
+  return detail::call_erased<op::interpolate>(std::forward<X>(x), size, scale_factor, mode, align_corners,
+                                              recompute_scale_factor, antialias);
+}
+
 }  // namespace dyn

@@ -158,8 +158,8 @@ Result max_pool(X&& x, const axis_sizes& kernel_size, const axis_sizes& stride, 
 
 template <class T>
 struct pooled_with_indices {
-  tensor<T> values;
-  tensor<std::int64_t> indices;
+  result_tensor<T> values;
+  result_tensor<T, std::int64_t> indices;
 };
 
 }  // namespace detail
@@ -191,5 +191,23 @@ detail::pooled_with_indices<detail::element_of<X>> max_pool2d_with_indices(
 
 DYN_OVERRIDABLE_WITH(max_pool2d, detail::axis_sizes)
 DYN_OVERRIDABLE_WITH(max_pool2d_with_indices, detail::axis_sizes)
+
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor max_pool2d(X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride,
+                      const detail::axis_sizes& padding = 0, const detail::axis_sizes& dilation = 1,
+                      bool ceil_mode = false) {
+  return detail::call_erased<op::max_pool2d>(std::forward<X>(x), kernel_size, stride, padding, dilation,
+                                             ceil_mode);
+}
+template <detail::erased X>
+detail::pooled_with_indices<any_tensor> max_pool2d_with_indices(X&& x, const detail::axis_sizes& kernel_size,
+                                                                const detail::axis_sizes& stride,
+                                                                const detail::axis_sizes& padding = 0,
+                                                                const detail::axis_sizes& dilation = 1,
+                                                                bool ceil_mode = false) {
+  return detail::call_erased<op::max_pool2d_with_indices>(std::forward<X>(x), kernel_size, stride, padding,
+                                                          dilation, ceil_mode);
+}
 
 }  // namespace dyn

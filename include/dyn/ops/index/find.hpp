@@ -35,9 +35,9 @@ struct unique {
 /// What `unique` returns when it is asked for more than the values. What was not asked for is empty.
 template <class T>
 struct unique_result {
-  tensor<T> output;
-  tensor<std::int64_t> inverse_indices;
-  tensor<std::int64_t> counts;
+  detail::result_tensor<T> output;
+  detail::result_tensor<T, std::int64_t> inverse_indices;
+  detail::result_tensor<T, std::int64_t> counts;
 };
 
 namespace detail {

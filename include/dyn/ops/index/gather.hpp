@@ -72,6 +72,9 @@ struct embedding {
                                         .fits = &counts_rows,
                                         .independent = {0, dtypes::indices},
                                         .updates_arguments = true};
+  /// The arguments from `max_norm` on need a floating weight.
+  template <class T, class... Args>
+  static constexpr bool allows = detail::floating<T> || sizeof...(Args) <= 3;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values values) {

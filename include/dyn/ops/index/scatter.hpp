@@ -60,6 +60,9 @@ struct index_add {
       .operands = {takes::tensor, takes::index, takes::tensor, takes::scalar},
       .fits = &detail::has_true_bound,
       .independent = {2, dtypes::indices}};
+  /// A floating alpha needs floating tensors.
+  template <class T, class... Args>
+  static constexpr bool allows = detail::floating<T> || !(detail::floating<std::remove_cvref_t<Args>> || ...);
   static constexpr bool updates_first = true;
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,

@@ -29,8 +29,8 @@ struct topk {
 /// What `sort` and `topk` return: the elements in order, and where each came from.
 template <class T>
 struct sort_result {
-  tensor<T> values;
-  tensor<std::int64_t> indices;
+  detail::result_tensor<T> values;
+  detail::result_tensor<T, std::int64_t> indices;
 };
 
 namespace detail {

@@ -17,19 +17,19 @@ namespace linalg {
 /// What `qr` returns.
 template <class T>
 struct qr_result {
-  tensor<T> Q, R;
+  detail::result_tensor<T> Q, R;
 };
 
 /// What `eigh` returns.
 template <class T>
 struct eigh_result {
-  tensor<T> eigenvalues, eigenvectors;
+  detail::result_tensor<T> eigenvalues, eigenvectors;
 };
 
 /// What `svd` returns.
 template <class T>
 struct svd_result {
-  tensor<T> U, S, Vh;
+  detail::result_tensor<T> U, S, Vh;
 };
 
 }  // namespace linalg

@@ -13,18 +13,18 @@ namespace linalg {
 /// that is fine. Otherwise it counts from 1 to the pivot that failed, and that matrix's result is NaN.
 template <class T>
 struct solve_ex_result {
-  tensor<T> result;
-  tensor<std::int32_t> info;
+  detail::result_tensor<T> result;
+  detail::result_tensor<T, std::int32_t> info;
 };
 template <class T>
 struct inv_ex_result {
-  tensor<T> inverse;
-  tensor<std::int32_t> info;
+  detail::result_tensor<T> inverse;
+  detail::result_tensor<T, std::int32_t> info;
 };
 template <class T>
 struct cholesky_ex_result {
-  tensor<T> L;
-  tensor<std::int32_t> info;
+  detail::result_tensor<T> L;
+  detail::result_tensor<T, std::int32_t> info;
 };
 
 }  // namespace linalg

@@ -220,4 +220,18 @@ detail::loss_expr<op::cross_entropy, X, Y> cross_entropy(
 DYN_OVERRIDABLE(nll_loss)
 DYN_OVERRIDABLE(cross_entropy)
 
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor nll_loss(X&& x, const any_tensor& target, detail::maybe_erased weight,
+                    std::int64_t ignore_index = -100, std::string_view reduction = "mean") {
+  return detail::call_erased<op::nll_loss>(std::forward<X>(x), target, weight, ignore_index, reduction);
+}
+template <detail::erased X>
+any_tensor cross_entropy(X&& x, const any_tensor& target, detail::maybe_erased weight,
+                         std::int64_t ignore_index = -100, std::string_view reduction = "mean",
+                         double label_smoothing = 0) {
+  return detail::call_erased<op::cross_entropy>(std::forward<X>(x), target, weight, ignore_index, reduction,
+                                                label_smoothing);
+}
+
 }  // namespace dyn

@@ -183,9 +183,10 @@ struct binary_cross_entropy_with_logits {
 
 }  // namespace op
 
-template <detail::one_of<op::mse_loss, op::l1_loss, op::huber_loss, op::binary_cross_entropy_with_logits> Op,
-          class T>
-inline constexpr detail::overload_set detail::overloads<Op, T> = {detail::composite_info<Op, T, T, T>};
+namespace detail {
+template <one_of<op::mse_loss, op::l1_loss, op::huber_loss, op::binary_cross_entropy_with_logits> Op, class T>
+inline constexpr overload_set overloads<Op, T> = {composite_info<Op, T, T, T>};
+}  // namespace detail
 
 #define DYN_REGRESSION(name)                                                                               \
   template <detail::tensor_like X, detail::tensor_like Y>                                                  \
@@ -243,5 +244,14 @@ detail::loss_expr<op::binary_cross_entropy_with_logits, X, Y> binary_cross_entro
 
 DYN_OVERRIDABLE(huber_loss)
 DYN_OVERRIDABLE(binary_cross_entropy_with_logits)
+
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor binary_cross_entropy_with_logits(X&& x, const any_tensor& target, detail::maybe_erased weight,
+                                            std::string_view reduction = "mean",
+                                            detail::maybe_erased pos_weight = {}) {
+  return detail::call_erased<op::binary_cross_entropy_with_logits>(std::forward<X>(x), target, weight,
+                                                                   reduction, pos_weight);
+}
 
 }  // namespace dyn

@@ -126,10 +126,11 @@ struct either_gelu : op::gelu {
 };
 }  // namespace detail::families
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::gelu, T> = {
-    detail::pointwise_overload<detail::families::either_gelu, T, 0b10>(),
-    detail::pointwise_overload<op::gelu, T>()};
+inline constexpr overload_set overloads<op::gelu, T> = {pointwise_overload<families::either_gelu, T, 0b10>(),
+                                                        pointwise_overload<op::gelu, T>()};
+}  // namespace detail
 
 /// `approximate` is "none" or "tanh".
 template <detail::tensor_like X>

@@ -29,10 +29,11 @@ struct shift : pointwise {
 
 }  // namespace families
 
-/// Narrower than the operands of other operators with overrides, so that a stream is never taken for one.
+/// Narrower than the operands of other operators, so that a stream is never taken for one.
 template <class A, class B>
-concept shift_operands = operands<A, B> || (any_overridden<A, B> && (operand_like<A> || overridden<A>) &&
-                                            (operand_like<B> || overridden<B>));
+concept shift_operands =
+    operands<A, B> || ((intercepting<A> || intercepting<B>) && (operand_like<A> || intercepting<A>) &&
+                       (operand_like<B> || intercepting<B>));
 
 }  // namespace detail
 
@@ -77,7 +78,7 @@ DYN_BINARY_FUNCTION(bitwise_right_shift)
 template <class A, class B>
   requires detail::shift_operands<A, B>
 auto operator<<(A&& a, B&& b) {
-  if constexpr (detail::any_overridden<A, B>)
+  if constexpr (!detail::operands<A, B>)
     return detail::intercept<op::bitwise_left_shift>(std::forward<A>(a), std::forward<B>(b));
   else
     return detail::apply_pointwise<op::bitwise_left_shift>({}, std::forward<A>(a), std::forward<B>(b));
@@ -86,7 +87,7 @@ auto operator<<(A&& a, B&& b) {
 template <class A, class B>
   requires detail::shift_operands<A, B>
 auto operator>>(A&& a, B&& b) {
-  if constexpr (detail::any_overridden<A, B>)
+  if constexpr (!detail::operands<A, B>)
     return detail::intercept<op::bitwise_right_shift>(std::forward<A>(a), std::forward<B>(b));
   else
     return detail::apply_pointwise<op::bitwise_right_shift>({}, std::forward<A>(a), std::forward<B>(b));

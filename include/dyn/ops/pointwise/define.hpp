@@ -47,7 +47,7 @@
   detail::pointwise_expr<op::name, X> operator symbol(X && x) {       \
     return detail::apply_pointwise<op::name>({}, std::forward<X>(x)); \
   }                                                                   \
-  template <detail::overridden X>                                     \
+  template <detail::intercepting X>                                   \
   auto operator symbol(X&& x) {                                       \
     return detail::intercept<op::name>(std::forward<X>(x));           \
   }

@@ -98,10 +98,11 @@ struct uniform_pow : numeric {
 };
 }  // namespace detail::families
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::pow, T> = {
-    detail::pointwise_overload<detail::families::uniform_pow, T, 0b10>(),
-    detail::pointwise_overload<op::pow, T>()};
+inline constexpr overload_set overloads<op::pow, T> = {pointwise_overload<families::uniform_pow, T, 0b10>(),
+                                                       pointwise_overload<op::pow, T>()};
+}  // namespace detail
 
 /// `base` to the power `exponent`.
 template <detail::operand_like A, detail::tensor_like B>

@@ -59,10 +59,11 @@ struct decimal_round : floating_only {
 };
 }  // namespace detail::families
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::round, T> = {
-    detail::pointwise_overload<detail::families::decimal_round, T, 0b110>(),
-    detail::pointwise_overload<op::round, T>()};
+inline constexpr overload_set overloads<op::round, T> = {
+    pointwise_overload<families::decimal_round, T, 0b110>(), pointwise_overload<op::round, T>()};
+}  // namespace detail
 
 /// To this many decimal places. A negative number rounds to tens, hundreds and so on.
 template <detail::tensor_like X>

@@ -155,4 +155,10 @@ expr<T, op::outer, detail::absorbed<A>, detail::absorbed<B>> outer(
 DYN_OVERRIDABLE(einsum)
 DYN_OVERRIDABLE(outer)
 
+/// `einsum` of a vector, array or span of `any_tensor`.
+template <detail::erased_range Range>
+any_tensor einsum(detail::located_equation equation, const Range& tensors) {
+  return detail::call_erased<op::einsum>(equation, tensors);
+}
+
 }  // namespace dyn

@@ -37,9 +37,10 @@ struct linear {
 
 }  // namespace op
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::linear, T> = {
-    detail::product_info<op::linear, T>};
+inline constexpr overload_set overloads<op::linear, T> = {product_info<op::linear, T>};
+}  // namespace detail
 
 /// `x` times the transpose of `weight`, plus `bias`. The shapes are [..., in], [out, in] and [out].
 template <detail::tensor_like X, detail::tensor_like W>
@@ -56,6 +57,12 @@ detail::op_expr<op::linear, X, W> linear(X&& x, W&& weight, optional_tensor<deta
 }
 
 DYN_OVERRIDABLE(linear)
+
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor linear(X&& x, const any_tensor& weight, detail::maybe_erased bias) {
+  return detail::call_erased<op::linear>(std::forward<X>(x), weight, bias);
+}
 
 template <>
 struct detail::derivative<op::linear> {

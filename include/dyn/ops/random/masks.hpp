@@ -16,6 +16,9 @@ struct bernoulli {
   static constexpr detail::op_form form{.operands = {takes::number, takes::number, takes::scalar},
                                         .most_attributes = max_rank};
   static constexpr detail::op_form by_tensor{.operands = {takes::number, takes::number, takes::exact}};
+  /// With no argument `p`, the tensor holds the probabilities.
+  template <class T, class... Args>
+  static constexpr bool allows = detail::floating<T> || (detail::number<std::remove_cvref_t<Args>> || ...);
 };
 
 /// Its operands are the seed, the offset, the probability and the input.

@@ -72,10 +72,12 @@ struct batch_norm {
 
 }  // namespace op
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::batch_norm, T> = {
-    detail::composite_info<op::batch_norm, T, std::true_type>,
-    {detail::composite_info<op::batch_norm, T, std::false_type>, op::batch_norm::in_evaluation}};
+inline constexpr overload_set overloads<op::batch_norm, T> = {
+    composite_info<op::batch_norm, T, std::true_type>,
+    {composite_info<op::batch_norm, T, std::false_type>, op::batch_norm::in_evaluation}};
+}  // namespace detail
 
 template <>
 struct detail::derivative<op::batch_norm> : standardising_derivative<op::batch_norm> {};
@@ -138,5 +140,15 @@ detail::op_expr<op::batch_norm, X> batch_norm(X&& x,
 }
 
 DYN_OVERRIDABLE(batch_norm)
+
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X, class M = std::optional<any_tensor>, class V = M>
+any_tensor batch_norm(X&& x, M&& running_mean, V&& running_var, detail::maybe_erased weight,
+                      detail::maybe_erased bias = {}, bool training = false, double momentum = 0.1,
+                      double eps = 1e-5) {
+  return detail::call_erased<op::batch_norm>(std::forward<X>(x), std::forward<M>(running_mean),
+                                             std::forward<V>(running_var), weight, bias, training, momentum,
+                                             eps);
+}
 
 }  // namespace dyn

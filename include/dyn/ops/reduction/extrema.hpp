@@ -85,8 +85,8 @@ struct min : detail::families::extremum<amin> {
 /// Elements picked along a dimension, and where they were.
 template <class T>
 struct extremum_result {
-  tensor<T> values;
-  tensor<std::int64_t> indices;
+  detail::result_tensor<T> values;
+  detail::result_tensor<T, std::int64_t> indices;
 };
 
 namespace detail {

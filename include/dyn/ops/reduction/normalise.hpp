@@ -165,6 +165,23 @@ DYN_OVERRIDABLE_WITH(layer_norm, shape)
 DYN_OVERRIDABLE_WITH(rms_norm, shape)
 DYN_OVERRIDABLE(group_norm)
 
+/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+template <detail::erased X>
+any_tensor layer_norm(X&& x, const shape& normalized_shape, detail::maybe_erased weight,
+                      detail::maybe_erased bias = {}, double eps = 1e-5) {
+  return detail::call_erased<op::layer_norm>(std::forward<X>(x), normalized_shape, weight, bias, eps);
+}
+template <detail::erased X>
+any_tensor rms_norm(X&& x, const shape& normalized_shape, detail::maybe_erased weight,
+                    std::optional<double> eps = std::nullopt) {
+  return detail::call_erased<op::rms_norm>(std::forward<X>(x), normalized_shape, weight, eps);
+}
+template <detail::erased X>
+any_tensor group_norm(X&& x, std::int64_t num_groups, detail::maybe_erased weight,
+                      detail::maybe_erased bias = {}, double eps = 1e-5) {
+  return detail::call_erased<op::group_norm>(std::forward<X>(x), num_groups, weight, bias, eps);
+}
+
 template <>
 struct detail::derivative<op::layer_norm> : standardising_derivative<op::layer_norm> {};
 

@@ -87,9 +87,10 @@ struct logsumexp {
 
 }  // namespace op
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::logsumexp, T> = {
-    detail::composite_info<op::logsumexp, T, T>};
+inline constexpr overload_set overloads<op::logsumexp, T> = {composite_info<op::logsumexp, T, T>};
+}  // namespace detail
 
 /// `exp(x)` over its sum along `dim`. A row of only -inf gives NaN.
 template <detail::tensor_like X>

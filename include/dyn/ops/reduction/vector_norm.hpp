@@ -153,9 +153,11 @@ struct normalize {
 
 }  // namespace op
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::norm, T> = {
-    detail::composite_info<op::norm, T>, {detail::composite_info<op::norm, T>, op::norm::by_tensor}};
+inline constexpr overload_set overloads<op::norm, T> = {composite_info<op::norm, T>,
+                                                        {composite_info<op::norm, T>, op::norm::by_tensor}};
+}  // namespace detail
 
 /// `sum(abs(x)^p)^(1/p)`. A `p` of 0 counts the elements that are not zero, and an infinite one picks the
 /// largest or the smallest magnitude.
@@ -173,7 +175,7 @@ detail::op_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& d
 
 DYN_OVERRIDABLE(norm)
 /// Its axes can be braces, which have no type to deduce.
-template <detail::overridden X, class Order, class... Rest>
+template <detail::intercepting X, class Order, class... Rest>
 auto norm(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
   return detail::intercept<op::norm>(std::forward<X>(x), std::forward<Order>(p), dim,
                                      std::forward<Rest>(rest)...);
@@ -195,7 +197,7 @@ detail::op_expr<op::normalize, X> normalize(X&& x, detail::norm_order p = 2, con
 
 DYN_OVERRIDABLE(normalize)
 /// Its axes can be braces, which have no type to deduce.
-template <detail::overridden X, class Order, class... Rest>
+template <detail::intercepting X, class Order, class... Rest>
 auto normalize(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
   return detail::intercept<op::normalize>(std::forward<X>(x), std::forward<Order>(p), dim,
                                           std::forward<Rest>(rest)...);

@@ -128,11 +128,11 @@ DYN_OVERRIDABLE(flatten)
 DYN_OVERRIDABLE(unflatten)
 DYN_OVERRIDABLE(movedim)
 
-template <detail::overridden X>
+template <detail::intercepting X>
 auto unflatten(X&& x, detail::one_axis dim, shape&& sizes) {
   return detail::intercept<op::unflatten>(std::forward<X>(x), dim.value, sizes);
 }
-template <detail::overridden X>
+template <detail::intercepting X>
 auto movedim(X&& x, dims&& source, dims&& destination) {
   return detail::intercept<op::movedim>(std::forward<X>(x), source, destination);
 }

@@ -132,6 +132,10 @@ struct mixed_tensors {
 
 template <class Op>
 struct join_function {
+  template <class T>
+  static tensor<T> call(Op /*op*/, const std::vector<tensor<T>>& parts, std::int64_t dim, location where) {
+    return join_tensors<Op, T>(parts, dim, where);
+  }
   template <class X>
   static auto call(Op /*op*/, std::span<const X> parts, std::int64_t dim) {
     using T = element_of<decltype(base_of(parts[0]))>;
@@ -285,13 +289,23 @@ any_tensor op::stack::define(std::span<const any_tensor> in, detail::attribute_v
   auto name(std::initializer_list<X> parts, detail::one_axis dim = 0) {                                     \
     return detail::intercept_as<X>(op::name{}, std::span<const X>(parts.begin(), parts.size()), dim.value); \
   }                                                                                                         \
+  template <detail::erased X>                                                                               \
+  any_tensor name(std::initializer_list<X> parts, detail::one_axis dim = 0,                                 \
+                  std::source_location where = std::source_location::current()) {                           \
+    return detail::call_erased<op::name>(parts, dim.value, where);                                          \
+  }                                                                                                         \
+  template <detail::erased_range Range>                                                                     \
+  any_tensor name(const Range& parts, detail::one_axis dim = 0,                                             \
+                  std::source_location where = std::source_location::current()) {                           \
+    return detail::call_erased<op::name>(parts, dim.value, where);                                          \
+  }                                                                                                         \
   template <>                                                                                               \
   struct detail::function_of<op::name> : join_function<op::name> {};
 // NOLINTEND(bugprone-macro-parentheses)
 
 /// Each takes `(parts, dim = 0)`: braces, a vector, an array or a span of tensors of one element type. `cat`
 /// joins them along their axis `dim`, and `stack` along a new one there. An override gets the parts as a
-/// span.
+/// span. Parts that are `any_tensor`s are promoted to one type.
 DYN_JOIN(cat)
 DYN_JOIN(stack)
 

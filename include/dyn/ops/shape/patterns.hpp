@@ -98,9 +98,10 @@ struct one_hot {
 
 }  // namespace op
 
+namespace detail {
 template <class T>
-inline constexpr detail::overload_set detail::overloads<op::one_hot, T> = {
-    detail::composite_info<op::one_hot, std::int64_t, T>};
+inline constexpr overload_set overloads<op::one_hot, T> = {composite_info<op::one_hot, std::int64_t, T>};
+}  // namespace detail
 
 /// `n` rows of `m` columns, by default `n`, with 1 on the diagonal and 0 elsewhere.
 template <element T = float>

@@ -220,7 +220,7 @@ DYN_OVERRIDABLE(repeat_interleave)
 DYN_OVERRIDABLE_WITH(tile, shape)
 DYN_OVERRIDABLE_WITH(roll, detail::amounts)
 
-template <detail::overridden X>
+template <detail::intercepting X>
 auto roll(X&& x, detail::amounts&& shifts, dims&& axes) {
   return detail::intercept<op::roll>(std::forward<X>(x), shifts, axes);
 }
