@@ -63,6 +63,15 @@ inline constexpr std::size_t max_typed_operands = 6;
 /// The most attributes of one op.
 inline constexpr std::size_t max_attributes = 4 * max_rank;
 
+/// The routines on small matrices that can become part of generated code.
+enum class small_routine : std::uint8_t { none, determinant, inverse, solution, cholesky_factor };
+
+/// How generated code computes an op on a batch of small matrices.
+struct matrix_tracing {
+  small_routine routine = small_routine::none;
+  bool appends_status = false;  // each matrix's result is flat, and its status follows it
+};
+
 struct derivative_rule;
 class plan;
 template <class T>
@@ -124,6 +133,7 @@ struct op_info {
 
   /// For an op that fuses only as part of one function for its whole graph: wraps that graph's plan.
   owned<plan> (*plan_around)(const graph&, owned<plan>) = nullptr;
+  matrix_tracing traced = {};
   /// Null for a composite that is differentiated through its definition, and for an op with no derivative.
   const derivative_rule* derivative = nullptr;
 

@@ -10,8 +10,8 @@ namespace dyn::detail {
 inline std::size_t own_dims_of(const program& p, const instruction& i, id operand) {
   const attribute_values attributes = p.attributes_of(i);
   if (operand == 0) return 2;
-  if (operand == none && (i.op->name == "det" || i.op->name.ends_with("_ex")))
-    return i.op->name == "det" ? 0 : 1;
+  if (operand == none && i.op->traced.routine == small_routine::determinant) return 0;
+  if (operand == none && i.op->traced.appends_status) return 1;
   return attributes.size() > 1 && attributes[1] != 0 ? 1 : 2;
 }
 

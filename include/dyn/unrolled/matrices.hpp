@@ -41,25 +41,20 @@ struct traced_ref {
   id& at(std::size_t k) const { return values[k % rows * row_stride + k / rows * column_stride]; }
 };
 
-/// Whether `trace_routine` does the built-in op of this name.
-constexpr bool is_traced(std::string_view op) {
-  if (op.ends_with("_ex")) op.remove_suffix(3);
-  return op == "det" || op == "inv" || op == "solve" || op == "cholesky";
-}
-
 /// Writes an op's result to `out`, which has the shape of `b`. Returns the condition that the matrix is a
 /// usual one, without which the result is of no use.
 template <class Real>
-[[gnu::cold]] id trace_routine(std::string_view op, attribute_values attributes, traced_ref<Real> a,
+[[gnu::cold]] id trace_routine(small_routine routine, attribute_values attributes, traced_ref<Real> a,
                                traced_ref<Real> b, traced_ref<Real> out) {
   lane_matrices<0, Real, simd::symbolic<Real>> lanes(static_cast<std::int64_t>(a.rows));
-  if (op.starts_with("cholesky"))
+  if (routine == small_routine::cholesky_factor)
     return lanes.cholesky(out.transposed(attributes[0] != 0), a.transposed(attributes[0] != 0)).value;
-  if (op == "det")
+  if (routine == small_routine::determinant)
     return lanes
         .template store_inverse_or_determinant<false>(traced_ref<Real>{out.values, out.is_single, 1, 1}, a)
         .value;
-  if (op.starts_with("inv")) return lanes.template store_inverse_or_determinant<true>(out, a).value;
+  if (routine == small_routine::inverse)
+    return lanes.template store_inverse_or_determinant<true>(out, a).value;
   const bool right = attributes[0] == 0;
   const id is_usual = lanes.factor(a.transposed(right)).value;
   for (std::size_t j = 0; j < b.transposed(right).columns; ++j) {

@@ -158,10 +158,11 @@ class unroller {
                                             values[k].size() / rows};
       };
       const matrices::traced_ref<double> a = operand(0), b = i.operand_count > 1 ? operand(1) : a;
-      list<id> results(i.op->name == "det" ? 1 : b.rows * b.columns, none);
+      const matrix_tracing how = i.op->traced;
+      list<id> results(how.routine == small_routine::determinant ? 1 : b.rows * b.columns, none);
       out_.fn.requirements.push_back(matrices::trace_routine<double>(
-          i.op->name, p_.attributes_of(i), a, b, {results.data(), a.is_single, b.rows, b.columns}));
-      if (i.op->name.ends_with("_ex")) results.push_back(simd::emit_constant(loaded_type(i.type), 0));
+          how.routine, p_.attributes_of(i), a, b, {results.data(), a.is_single, b.rows, b.columns}));
+      if (how.appends_status) results.push_back(simd::emit_constant(loaded_type(i.type), 0));
       for (const id value : results) table_.add(value);
     });
   }

@@ -58,9 +58,17 @@ void run_matrix_op(const external_call& job) {
 template <class Op>
 concept refusing_matrix_op = Op::refuses_matrices;
 
+/// An op that generated code can compute says how with `traced`.
+template <class Op>
+constexpr matrix_tracing tracing_of() {
+  if constexpr (requires { Op::traced; }) return Op::traced;
+  return {};
+}
+
 template <class Op>
 constexpr decltype(op_info::plan_around) unrolling_of() {
-  if constexpr (has_code_generator && matrices::is_traced(Op::name)) return &unrolled_plan<>::around;
+  if constexpr (has_code_generator && tracing_of<Op>().routine != small_routine::none)
+    return &unrolled_plan<>::around;
   return nullptr;
 }
 
@@ -75,6 +83,7 @@ inline constexpr op_info matrix_op_info{.name = Op::name,
                                         .may_throw = true,
                                         .runs_on_its_line = refusing_matrix_op<Op>,
                                         .plan_around = unrolling_of<Op>(),
+                                        .traced = tracing_of<Op>(),
                                         .derivative = derivative_for<Op, T>()};
 
 template <class Op>

@@ -54,6 +54,7 @@ namespace op {
 
 struct solve {
   static constexpr std::string_view name = "solve";
+  static constexpr detail::matrix_tracing traced{detail::small_routine::solution};
   static constexpr bool refuses_matrices = true;
   static constexpr detail::attribute_spec attributes[] = {attr::flag("left"), attr::flag("vector")};
   static constexpr detail::op_form form = detail::two_matrices;
@@ -84,6 +85,7 @@ struct solve_triangular {
 
 struct inv : detail::families::square_map {
   static constexpr std::string_view name = "inv";
+  static constexpr detail::matrix_tracing traced{detail::small_routine::inverse};
   static constexpr bool refuses_matrices = true;
   template <class Real>
   using routine = detail::matrices::inverter<Real>;
@@ -91,6 +93,7 @@ struct inv : detail::families::square_map {
 
 struct det {
   static constexpr std::string_view name = "det";
+  static constexpr detail::matrix_tracing traced{detail::small_routine::determinant};
   static constexpr detail::span<const detail::attribute_spec> attributes{};
   static constexpr detail::op_form form = detail::one_matrix;
   template <class Real>
@@ -112,6 +115,7 @@ struct det_grad : detail::families::square_map {
 
 struct cholesky : detail::families::square_map {
   static constexpr std::string_view name = "cholesky";
+  static constexpr detail::matrix_tracing traced{detail::small_routine::cholesky_factor};
   static constexpr bool refuses_matrices = true;
   static constexpr detail::span<const detail::attribute_spec> attributes = detail::triangle_attributes;
   template <class Real>

@@ -37,6 +37,7 @@ template <class Plain>
 struct with_status {
   static constexpr span<const attribute_spec> attributes = Plain::attributes;
   static constexpr op_form form = Plain::form;
+  static constexpr matrix_tracing traced{.routine = Plain::traced.routine, .appends_status = true};
   template <class Real>
   using routine = matrices::with_status<typename Plain::template routine<Real>>;
 
