@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <dyn/backend/codegen.hpp>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -70,8 +71,43 @@ TEST_CASE("explain says which path a loop takes, and why") {
   CHECK(only_kernel(several).path == "generated as 1 pass");
   CHECK(mentions(printed(explained(several, {})), {"generated as 1 pass"}));
   CHECK(mentions(only_kernel([&] { return x * x + 1; }).path, {"instantiated", "would save no pass"}));
-  CHECK(only_kernel([&] { return sum(statements(x, 2)); }).path ==
+  CHECK(only_kernel([&] { return prod(statements(x, 2)); }).path ==
         "generated as 1 pass, beside 1 instantiated");
+}
+
+TEST_CASE("gathers, scatters, random numbers, sines and sums of long rows are part of a generated pass" *
+          doctest::skip(!has_generator)) {
+  const floats x = scattered({5, 1000}), table = scattered({64});
+  const body all[] = {
+      [&] { return index_select(table, 0, flatten(dyn::cast<std::int32_t>(abs(x)))) * 2; },
+      [&] { return statements(x, 2) + dyn::randn<float>({5, 1000}); },
+      [&] { return sin(statements(x, 2)); },
+      [&] { return sum(statements(x, 2), 1); },
+      [&] { return amax(statements(x, 2)); },
+  };
+  for (const body& fn : all) CHECK(only_kernel(fn).path == "generated as 1 pass");
+  const floats many = scattered({10'000});
+  const body histogram = [&] { return index_add(table, 0, dyn::cast<std::int32_t>(abs(many)), many); };
+  CHECK(explained(histogram, {}).plans.at(0).at(0).path == "generated as 1 pass");
+}
+
+TEST_CASE("a sum in registers that overflows on its way is done again from its terms") {
+  // Each lane meets its large terms before their opposites.
+  floats x = dyn::ones<float>({3, 1024});
+  x.set({1, dyn::slice(0, 256)}, 1.5e38F);
+  x.set({1, dyn::slice(256, 512)}, -1.5e38F);
+  const auto doubled_sums = [](const floats& in) {
+    const floats doubled = in + in;
+    return floats(sum(doubled, 1));
+  };
+  CHECK(holds(dyn::compile(doubled_sums)(x), {2048, 1024, 2048}));
+  // Here the kernel also overwrites its input, so it cannot run twice.
+  const auto [doubled, sums] = dyn::compile([](const floats& in) {
+    const floats twice = in + in;
+    return std::pair{twice, floats(sum(twice, 1))};
+  })(floats(x * 1));
+  CHECK(holds(sums, {2048, 1024, 2048}));
+  CHECK(doubled[1][1023].item() == 2);
 }
 
 TEST_CASE("one generated kernel serves every size and scalar" * doctest::skip(!has_generator)) {

@@ -157,7 +157,7 @@ TEST_CASE("coordinates that are computed from points lie together") {
   CHECK(dyn::detail::access::data(result).view.strides[0] == 1);
 }
 
-TEST_CASE("a value of all pairs is computed twice rather than stored") {
+TEST_CASE("a value of all pairs is summed along both axes in one loop, and never stored") {
   constexpr int count = 600;
   const doubles points = dyn::cast<double>(scattered({2, count})) + dyn::arange<double>(0, count) / count;
   const auto energy = [](const doubles& p) {
@@ -176,7 +176,9 @@ TEST_CASE("a value of all pairs is computed twice rather than stored") {
     }
   }
   CHECK(near(values_of(dyn::compile(forces)()), wanted, 1e-12));
-  CHECK(kernels(forces) == 1);
+  const std::vector<dyn::kernel_info> plan = dyn::explain(forces).plans.at(0);
+  REQUIRE(plan.size() == 2);
+  CHECK(plan[1].sizes.size() == 2);  // it only adds the two sums
 }
 
 }  // namespace

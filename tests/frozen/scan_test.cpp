@@ -180,17 +180,84 @@ TEST_CASE("only a disallowed op that a loop applies keeps it from being a machin
   CHECK(mentions(path_without(dyn::ops<dyn::op::add>), {"ends a graph"}));
 }
 
-TEST_CASE("a value that generated code cannot take goes to the plan") {
-  const function sines = [](const doubles& xs) {
-    return dyn::scan([](const doubles& carry, const doubles& x) { return std::pair{carry, sin(x)}; },
-                     doubles{0}, xs)
-        .second;
+TEST_CASE("a machine loop takes huge angles, remainders and integer division") {
+  const auto mapping = [](const function& of) -> function {
+    return [=](const doubles& xs) {
+      return dyn::scan([&](const doubles& carry, const doubles& x) { return std::pair{carry, of(x)}; },
+                       doubles{0}, xs)
+          .second;
+    };
   };
-  doubles angles = ramp({turns});
-  CHECK(is_machine_loop(sines, angles));
-  angles.set({70}, 1e22);
-  CHECK(holds(dyn::compile(sines)(angles)[70], {}, {-0.8522008497671888L}, 1e-15));
-  CHECK(mentions(path_of(sines, angles), {"turn by turn"}));
+  const auto check = [&](const function& of, double odd_one, long double wanted) {
+    for (const std::int64_t batch : {1, 40}) {
+      doubles xs = ramp({turns, batch});
+      xs.set({70, 0}, odd_one);
+      CHECK(is_machine_loop(mapping(of), xs));
+      const doubles found = dyn::compile(mapping(of))(xs);
+      CHECK(holds(found[70][0], {}, {wanted}, 1e-15));
+      CHECK(found.to_vector() == of(xs).to_vector());
+    }
+  };
+  check([](const doubles& x) { return doubles(sin(x)); }, 1e22, -0.8522008497671888L);
+  check([](const doubles& x) { return doubles(fmod(x, 7)); }, 0x1p70, 2);  // 2^3 leaves 1
+  check(
+      [](const doubles& x) {
+        return doubles(dyn::cast<double>(floor_divide(dyn::cast<std::int64_t>(x), 7)));
+      },
+      -50, -8);
+  const function inverse = [](const doubles& x) {
+    return doubles(dyn::cast<double>(floor_divide(7, dyn::cast<std::int32_t>(x))));
+  };
+  doubles divisors = ramp({turns, 40}) + 1;
+  CHECK(is_machine_loop(mapping(inverse), divisors));
+  divisors.set({90, 39}, 0);
+  CHECK_THROWS_WITH(dyn::compile(mapping(inverse))(divisors), doctest::Contains("division by zero"));
+}
+
+TEST_CASE("a machine loop draws the random numbers that its turns would") {
+  const auto step = [](const doubles& x, const doubles& spread) {
+    return doubles(0.5 * x + spread * dyn::randn<double>(x.shape()) + dyn::rand<double>({}));
+  };
+  const function walk = [&](const doubles& x) {
+    return dyn::for_loop(turns, [&](const doubles& now) { return step(now, x); }, x);
+  };
+  const function until_far = [&](const doubles& x) {
+    const auto is_near = [](const doubles& now) { return sum(now) < 200; };
+    return dyn::while_loop(
+        is_near, [](const doubles& now) -> doubles { return now + dyn::rand<double>({1}); },
+        doubles(sum(x) * dyn::zeros<double>({1})));
+  };
+  const function slope = [&](const doubles& x) {
+    return doubles(dyn::grad([&](const doubles& at) { return doubles(sum(walk(at))); })(x));
+  };
+  for (const function& fn : {walk, until_far, slope}) {
+    for (const dyn::shape& sizes : {dyn::shape{1}, dyn::shape{50}, dyn::shape{50, 3}, dyn::shape{20, 21}}) {
+      const auto f = dyn::compile(fn);
+      for (const int seed : {1, 2}) {
+        dyn::manual_seed(seed);
+        const doubles plain = fn(ramp(sizes));
+        dyn::manual_seed(seed);
+        CHECK(holds(f(ramp(sizes)), plain.shape(), values_of(plain), 1e-13));
+      }
+      CHECK(is_machine_loop(fn, ramp(sizes)));
+    }
+  }
+}
+
+TEST_CASE("a loop that draws from a generator of its own goes turn by turn, even if that is a twin") {
+  std::optional<dyn::generator> own;
+  const auto step = [&](const doubles& t) -> doubles {
+    if (!own) own = dyn::default_generator();
+    const doubles first = dyn::rand<double>({1}, *own);
+    return t + (first - dyn::rand<double>({1}));
+  };
+  const function twins = [&](const doubles& x) {
+    own.reset();
+    return dyn::for_loop(turns, step, x);
+  };
+  CHECK(holds(dyn::compile(twins)(doubles{0}), {0}));
+  CHECK(own.value_or(dyn::generator()).offset() == turns);
+  CHECK(mentions(path_of(twins, doubles{0}), {"turns differ"}));
 }
 
 TEST_CASE(

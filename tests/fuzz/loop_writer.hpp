@@ -23,7 +23,7 @@ inline const std::vector<loop_op>& loop_ops() {
     for (const detail::op_def& def : detail::io::built_in_ops<void>().ops) {
       for (const detail::op_overload& entry : def.overloads) {
         const detail::op_info* const info = entry.info;
-        if (info == nullptr || info->takes_position || (info->kernel == nullptr && info->fold == nullptr) ||
+        if (info == nullptr || (info->kernel == nullptr && info->fold == nullptr) ||
             info->kind > detail::op_kind::reduction ||
             detail::any_of(info->promote, [](const auto* cast) { return cast != nullptr; }))
           continue;
@@ -72,10 +72,10 @@ class loop_writer {
 
   random_loop run() && {
     constexpr integer lengths[] = {1, 2, 3, 3, 4, 5, 7, 8, 9, 12, 16, 17, 24, 31, 33, 40, 64, 71};
-    const integer limit = d_.one_in(40) ? 40'000 : 700;
+    const integer limit = d_.one_in(60) ? 40'000 : d_.one_in(6) ? 1400 : 700;
     for (integer axis = d_.below(5), volume = 1; axis > 0; --axis) {
-      const integer length =
-          limit > 1000 && d_.one_in(2) ? d_.between(100, 3000) : lengths[d_.below(std::size(lengths))];
+      const integer length = limit > 1000 && d_.one_in(2) ? d_.between(100, limit > 1400 ? 3000 : 1100)
+                                                          : lengths[d_.below(std::size(lengths))];
       if (volume * length > limit) continue;
       loop_.sizes.fixed |= d_.one_in(4) ? 0 : dyn::detail::dim_bit(rank());
       loop_.sizes.extents.push_back(length);
@@ -85,7 +85,8 @@ class loop_writer {
     type_ = static_cast<dyn::dtype>(d_.one_in(2) ? d_.between(6, 7) : d_.below(8));
     for (integer count = d_.one_in(50) ? d_.between(50, 400) : d_.between(1, 16); count > 0 && has_room();
          --count)
-      d_.one_in(12) ? add_shifted() : add_op();
+      d_.one_in(12) ? add_shifted() : d_.one_in(14) ? add_gather() : add_op();
+    if (rank() != 0 && has_room() && d_.one_in(6)) add_scatter();
     add_stores();
     return std::move(loop_);
   }
@@ -157,7 +158,9 @@ class loop_writer {
   }
 
   void add_op() {
-    const bool folds = d_.one_in(8), is_cheap = !d_.one_in(4);
+    const bool folds =
+                   d_.one_in(any_of(loop_.sizes.extents, [](integer size) { return size >= 100; }) ? 4 : 8),
+               is_cheap = !d_.one_in(4);
     const loop_op* chosen = nullptr;
     do {
       chosen = &loop_ops()[static_cast<std::size_t>(d_.below(std::ssize(loop_ops())))];
@@ -168,6 +171,7 @@ class loop_writer {
     body::op op{.kernel = info.kernel, .fold = info.fold, .type = info.computed};
     std::vector<body::operand> operands;
     operands.reserve(chosen->operands.size() + 1);
+    if (info.takes_position) operands.push_back(add_positions());
     for (const dyn::dtype type : chosen->operands)
       operands.push_back(operand_of(type, !folds && (info.kernel->scalars >> operands.size() & 1) != 0));
     if (folds && info.fold->product != nullptr && d_.one_in(2))
@@ -188,14 +192,67 @@ class loop_writer {
     return {static_cast<id>(loop_.body.ops.size() - 1), false};
   }
 
+  body::operand add_positions() {
+    random_loop::axis_values strides(rank(), 0);
+    for (std::int64_t axis = std::ssize(strides), stride = 1; axis-- > 0; stride *= loop_.sizes.extents[axis])
+      strides[axis] = stride;
+    return {add_array(dyn::dtype::int64, all_axes(), strides, {}, true), true};
+  }
+
+  body::operand add_number(std::int64_t value) {
+    return {add_array(dyn::dtype::int64, 0, random_loop::axis_values(rank(), 0), {.number = value}), true};
+  }
+
+  /// Many of its positions are out of range.
+  void add_gather() {
+    const integer size = d_.between(0, 12), stride = d_.one_in(2) ? 1 : d_.between(-3, 3);
+    const body::operand position = operand_of(d_.one_in(2) ? dyn::dtype::int32 : dyn::dtype::int64, false);
+    const id source = add_stream(type_, d_.one_in(2) ? 0 : static_cast<dim_set>(d_.next()) & all_axes());
+    const integer reach = std::abs(stride) * std::max<integer>(size - 1, 0);
+    loop_.arrays[source].span += reach;
+    loop_.arrays[source].offset += stride < 0 ? reach : 0;
+    finish({.axes = axes_of(position) | stream_axes_[source],
+            .type = type_,
+            .edges = dyn::detail::edge_rule::fill,
+            .checks_positions = d_.one_in(2),
+            .target = loop_.sizes.targets.push_back({size, stride, 0})},
+           "gather",
+           {{source, true}, {add_stream(type_, 0), true}, position, add_number(size), add_number(stride)});
+  }
+
+  /// It comes last, since no op of the loop can read it. Many of its positions are out of range.
+  void add_scatter() {
+    using dyn::dtype;
+    const dtype type = std::array{dtype::float32, dtype::float64, dtype::int32, dtype::int64}[d_.below(4)];
+    const dtype index_type = d_.one_in(2) ? dtype::int32 : dtype::int64;
+    const integer dim = d_.one_in(2) ? order_[0] : d_.below(static_cast<integer>(rank())),
+                  size = d_.between(1, 12);
+    std::vector<body::operand> operands;
+    for (integer terms = d_.between(1, 5); terms > 0; --terms)
+      operands.insert(operands.end(), {operand_of(index_type, false), operand_of(type, false)});
+    const integer length = std::exchange(loop_.sizes.extents[dim], size);
+    const id store = add_stream(type, all_axes(), true);
+    loop_.sizes.extents[dim] = length;
+    const integer stride = std::exchange(loop_.sizes.strides[store][dim], 0);
+    operands.insert(operands.end(), {add_number(size), add_number(stride)});
+    const auto fold_of = []<class T>(T /*type*/) {
+      return dyn::detail::fold_of_indexing<dyn::op::index_add, T>;
+    };
+    finish({.fold = dyn::detail::visit(type, fold_of),
+            .axes = all_axes(),
+            .reduced = dyn::detail::dim_bit(dim),
+            .type = type,
+            .store = store,
+            .checks_positions = true,
+            .target = loop_.sizes.targets.push_back({size, stride, loop_.arrays[store].span})},
+           "scatter", operands);
+  }
+
   /// A roll or a pad of an array that has the loop's sizes.
   void add_shifted() {
     const auto edges = static_cast<dyn::detail::edge_rule>(d_.between(1, 4));
     const id source = add_stream(type_, all_axes());
     const random_loop::axis_values zeros(rank(), 0);
-    const auto number = [&](std::int64_t value) {
-      return body::operand{add_array(dyn::dtype::int64, 0, zeros, {.number = value}), true};
-    };
     std::vector<body::operand> operands{{source, true}, {add_stream(type_, 0), true}};
     for (std::size_t axis = 0; axis < rank(); ++axis) {
       if (d_.one_in(2) && (operands.size() > 2 || axis + 1 < rank())) continue;
@@ -205,8 +262,8 @@ class loop_writer {
       strides[axis] = d_.one_in(6) ? -1 : 1;
       const integer first = (strides[axis] < 0 ? size - 1 : 0) + d_.between(-reach, reach);
       operands.push_back({add_array(dyn::dtype::int64, 0, strides, {.offset = first}, true), true});
-      operands.push_back(number(size));
-      operands.push_back(number(std::exchange(loop_.sizes.strides[source][axis], 0)));
+      operands.push_back(add_number(size));
+      operands.push_back(add_number(std::exchange(loop_.sizes.strides[source][axis], 0)));
     }
     if (operands.size() > 2)
       finish({.axes = all_axes(), .type = type_, .edges = edges}, "shifted load", operands);

@@ -49,7 +49,7 @@ bytes random_elements(dyn::dtype type, const random_loop::array& array, dice& d,
   });
 }
 
-/// Returns the arrays as the loop leaves them.
+/// Returns the arrays as the loop leaves them, and then a bool: whether it has met a bad position.
 std::vector<bytes> run_loop(const random_loop& loop, std::vector<bytes> arrays,
                             dyn::detail::code_generation* code, std::uint64_t ends) {
   namespace detail = dyn::detail;
@@ -70,6 +70,7 @@ std::vector<bytes> run_loop(const random_loop& loop, std::vector<bytes> arrays,
   for (std::size_t k = 0; k < arrays.size(); ++k) {
     if (starts[k].data != nullptr) std::copy_n(starts[k].data, arrays[k].size(), arrays[k].begin());
   }
+  arrays.push_back({static_cast<std::byte>(schedule.has_met_bad_position)});
   return arrays;
 }
 
@@ -128,7 +129,8 @@ std::optional<std::string> try_loop(std::uint64_t seed, loop_tally& counts) {
   for (const std::uint64_t these : {ends, ~ends}) {
     const std::vector<bytes> found = run_loop(loop, before, &code, these);
     for (std::size_t k = 0; k < found.size(); ++k) {
-      if (const auto difference = first_difference(loop.body.streams[k].type, found[k], expected[k]))
+      const dyn::dtype type = k < before.size() ? loop.body.streams[k].type : dyn::dtype::boolean;
+      if (const auto difference = first_difference(type, found[k], expected[k]))
         return detail::join({"Loop ", seed, ": in s", k, ", ", *difference, "\n", loop_text(loop)});
     }
   }

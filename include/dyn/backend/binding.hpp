@@ -79,6 +79,7 @@ struct binding final : plan_state {
 
   loop_sizes sizes_;
   code_generation code_;
+  direct_loop::spare_lists spare_;
 };
 
 inline std::size_t bytes_of(const plan_buffer& buffer, size_values value_of) {

@@ -21,6 +21,10 @@ DYN_COLD plan_variables::plan_variables(const fused_layout& plan) {
       }
     };
     watch(step.attributes);
+    for (const indexed_array<sym_int>& target : step.targets) {
+      const sym_int numbers[] = {target.size, target.stride, target.elements};
+      watch(numbers);
+    }
     for (const plan_array& array : step.arrays) {
       watch({array.view.sizes.begin(), array.view.rank()});
       watch({array.view.strides.begin(), array.view.rank()});
@@ -52,6 +56,9 @@ DYN_CORE void measure_loop(const plan_step& step, size_values value_of, loop_siz
     for (std::size_t d = 0; d < step.axes.size(); ++d) (*strides)[d] = value_of(array.view.strides[d]);
     ++strides;
   }
+  sizes.targets.clear();
+  for (const indexed_array<sym_int>& target : step.targets)
+    sizes.targets.push_back({value_of(target.size), value_of(target.stride), value_of(target.elements)});
   sizes.tuned_tile = step.tuned_tile;
 }
 
@@ -77,7 +84,7 @@ DYN_CORE void binding::bind_step(const fused_layout& plan, const plan_step& step
   if (step.what == instruction::role::map) {
     measure_loop(step, value_of, sizes_);
     schedule_loop(step.body, sizes_, bound.schedule, generation_for(plan, step, code_));
-    bound.is_direct = bound.direct.prepare(bound.schedule);
+    bound.is_direct = bound.direct.prepare(bound.schedule, spare_);
   } else if (step.has_epilogue()) {
     measure_loop(step, value_of, sizes_);
     if (!bound.epilogue) bound.epilogue = make_owned<epilogue_schedule>();

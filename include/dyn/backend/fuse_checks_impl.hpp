@@ -1,20 +1,29 @@
-// The pass that lets a gather check its own positions.
+// The pass that lets a gather or a scatter check its own positions.
 #pragma once
 
+#include <bit>
 #include <dyn/backend/program.hpp>
 
 namespace dyn::detail {
 
-/// Whether a gather reads every position that a check does, and has the same range.
-inline bool covers_check(const program& p, const instruction& gather, const instruction& check) {
-  const reading &positions = p.operands_of(gather)[2], &checked = p.operands_of(check)[0];
-  const sym_int size = p.code[p.operands_of(gather)[3].source].home.offset;
+/// The size of the axis that a gather or a scatter indexes.
+inline sym_int indexed_size(const program& p, const instruction& i) {
+  return i.is_scatter() ? i.home.sizes[static_cast<std::size_t>(std::countr_zero(i.reduced))]
+                        : p.code[p.operands_of(i)[3].source].home.offset;
+}
+
+/// Whether the operand `positions` of a gather or a scatter has every position that a check has, and the same
+/// range.
+inline bool covers_check(const program& p, const instruction& reader, const reading& positions,
+                         const instruction& check) {
+  const reading& checked = p.operands_of(check)[0];
   layout distinct = positions.view;
   for (std::size_t d = 0; d < distinct.rank(); ++d)
     distinct.sizes[d] = same(distinct.strides[d], 0) ? 1 : distinct.sizes[d];
   const sym_int all = product(p.code[checked.source].home.sizes);
-  return gather.node == check.node && same(size, p.attributes_of(check)[0]) && is_dense(distinct) &&
-         product(distinct.sizes) == all && product(checked.view.sizes) == all && product(gather.domain) > 0;
+  return (reader.is_scatter() ? check.op->check == reader.op->check : reader.node == check.node) &&
+         same(indexed_size(p, reader), p.attributes_of(check)[0]) && is_dense(distinct) &&
+         product(distinct.sizes) == all && product(checked.view.sizes) == all && product(reader.domain) > 0;
 }
 
 DYN_COLD void fuse_checks(program& p) {
@@ -28,22 +37,27 @@ DYN_COLD void fuse_checks(program& p) {
     result_bytes += static_cast<double>(footprint(output.view)) *
                     static_cast<double>(element_size(p.code[output.source].type));
   }
-  list<id> gather_at(p.code.size(), none);  // for each map, the next live gather whose positions it computes
+  struct use {
+    id reader = none, operand = 0;
+  };
+  list<use> uses(p.code.size(),
+                 {});  // for each instruction, the next live op that takes its positions from it
   for (auto index = static_cast<id>(p.code.size()); index-- > 0;) {
     instruction& i = p.code[index];
     const span<const reading> reads = p.operands_of(i);
-    const id gather = i.what == role::check ? gather_at[reads[0].source] : none;
-    if (gather != none &&
+    const use next = i.what == role::check ? uses[reads[0].source] : use{};
+    if (next.reader != none &&
         result_bytes <= static_cast<double>(std::max(few_bytes, 8 * footprint(reads[0].view))) &&
-        covers_check(p, p.code[gather], i)) {
-      p.code[gather].checks_positions = true;
+        covers_check(p, p.code[next.reader], p.operands_of(p.code[next.reader])[next.operand], i)) {
+      p.code[next.reader].checks_positions = true;
       i = {.what = role::constant};  // which nothing reads
       continue;
     }
     if (i.can_fail() || (i.what == role::piece && is_live[i.target] != 0)) is_live[index] = 1;
     if (is_live[index] == 0) continue;
     for (const reading& read : reads) is_live[read.source] = 1;
-    if (i.is_indexed() && p.code[reads[2].source].what == role::map) gather_at[reads[2].source] = index;
+    if (i.is_indexed() && p.code[reads[2].source].what == role::map) uses[reads[2].source] = {index, 2};
+    for (id k = 0; i.is_scatter() && k + 2 < reads.size(); k += 2) uses[reads[k].source] = {index, k};
   }
 }
 

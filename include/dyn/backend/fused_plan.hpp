@@ -45,6 +45,7 @@ struct plan_step {
   extents axes = {};
   /// The streams of `body`; then, unless it is a loop, the operands and the result.
   list<plan_array> arrays = {};
+  list<indexed_array<sym_int>> targets = {};  // of the gathers and scatters of `body`
   list<sym_int> attributes = {};
   bool copies_callers_data = false;
   kernel_info info = {};
@@ -72,7 +73,7 @@ struct fused_layout {
   bool is_packed = false;  // its temporaries have offsets, and do not use the slots
   std::size_t packed_bytes = 0;
   id first_safe_step = 0;             // no step from here on can throw
-  bool has_fused_checks = false;      // some gather checks its own positions
+  bool has_fused_checks = false;      // some gather or scatter checks its own positions
   owned<kernel_generator> generator;  // null if every kernel is instantiated
 };
 

@@ -73,6 +73,8 @@ class grouper {
     wanted.group = reader.group;
     if (!i.is_in_loop() || (i.is_indexed() && operand.reading == i.first_operand))
       return stored_for_whole_array;
+    if (p_.code[p_.operands[operand.reading].source].is_scatter())
+      return "a scatter may add to any of its elements";
     if (i.what == role::piece && p_.code[i.target].operand_count != 0 &&
         costs_[p_.operands[p_.code[i.target].first_operand].source].reader_count > 1) {
       return "it is written into a tensor that is still being read";
@@ -114,6 +116,10 @@ class grouper {
     }
     const reuse asked = asked_.empty() ? reuse::by_cost : asked_[index];
     if (asked == reuse::store) obstacle = "it has accumulated more reads than rematerialize-acc-threshold";
+    // As in the gradient of an energy of all pairs, which adds the sums of the rows to those of the columns.
+    if (i.what == role::reduce && cost.pair_cycles == recompute_cost::never && cost.pairs != none &&
+        costs_[cost.pairs].is_reduced_two_ways && obstacle == nullptr)
+      obstacle = "it shares its loop with a reduction of the same terms along another axis";
     // Storing a value and reading it back moves it through memory twice, and once more for each reader.
     const bool is_cheap = cost.cycles <= rules_.cheap_cycles &&
                           (asked == reuse::by_cost ? cost.full_reads * count <= cost.full_reads + 2 + count

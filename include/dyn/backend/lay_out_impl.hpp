@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <dyn/backend/fused_plan.hpp>
 
 namespace dyn::detail {
@@ -137,7 +138,17 @@ class step_builder {
                 : loop_body::operand{stream(step, read.source, read.view, g_.members[operand.reader].axes),
                                      true});
       }
-      if (m.stored) op.store = stream(step, i.what == role::piece ? i.target : m.instruction, i.home, m.axes);
+      layout home = i.home;
+      if (i.is_scatter()) {
+        const auto dim = static_cast<std::size_t>(std::countr_zero(i.reduced));
+        op.target = step.targets.push_back(
+            {home.sizes[dim], std::exchange(home.strides[dim], 0), product(home.sizes)});
+      } else if (i.is_indexed()) {
+        const auto number = [&](id k) { return p_.code[p_.operands_of(i)[k].source].home.offset; };
+        if (p_.code[p_.operands_of(i)[2].source].what != role::position)
+          op.target = step.targets.push_back({number(3), number(4), 0});
+      }
+      if (m.stored) op.store = stream(step, i.what == role::piece ? i.target : m.instruction, home, m.axes);
       // A copy of a result from this loop is no work: the op that computes it can write it there.
       const loop_body::operand from = body.operands[op.first_operand];
       loop_body::op* producer =

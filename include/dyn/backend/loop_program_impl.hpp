@@ -23,6 +23,12 @@ class loop_tracer {
       id operands[max_kernel_operands] = {};
       for (id k = op.is_indexed() ? 1 : 0; k < op.operand_count; ++k)
         operands[k] = in[k].is_stream ? load(in[k].index) : results_[in[k].index];
+      if (op.is_scatter()) {
+        for (id k = 0; k < 2 * op.scatter_terms(); k += 2)
+          loop_.stores.push_back({op.store, operands[k + 1], op.axes, operands[k]});
+        results_.push_back(none);
+        continue;
+      }
       const id value = op.kernel != nullptr ? op.kernel->trace(operands)
                        : op.fold != nullptr ? reduce(op, operands)
                        : op.is_indexed()    ? load_indexed(op, in[0].index, operands)

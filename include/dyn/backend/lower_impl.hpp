@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/backend/assembled_homes.hpp>
+#include <dyn/backend/fused_scatters.hpp>
 #include <dyn/backend/indexed_loads.hpp>
 #include <dyn/backend/small_products.hpp>
 #include <dyn/core/thread_state.hpp>
@@ -48,6 +49,9 @@ class lowering {
 
   [[gnu::cold]] void lower_nodes(const graph& g, list<reading>& values, id composite) {
     list<reading> operands;
+    list<id> readers(data_of(g).values.size(), 0);
+    for (const id output : g.outputs()) ++readers[output];
+    for (const id operand : data_of(g).operands) ++readers[operand];
     for (const graph::node& node : g.nodes()) {
       if (composite == none && !is_here(data_of(g), node.id)) {
         values.push_back({});
@@ -58,6 +62,7 @@ class lowering {
       operands.clear();
       for (const id operand : node.inputs) operands.push_back(values[operand]);
       const value_details& details = data_of(g).details[node.id];
+      first_is_dead_ = composite == none && !node.inputs.empty() && readers[node.inputs[0]] == 1;
       values.push_back(lower_op(*details.op, operands, flat_values(node.attributes), extents_of(node.shape),
                                 details.offer));
     }
@@ -89,10 +94,14 @@ class lowering {
       p_.add(with({.what = role::check, .op = &op, .node = node_}, attributes), in.subspan(op.checked, 1));
     const bool is_indexed =
         indexed_load::is_one(op, in.size(), attributes);  // which takes int32 positions too
-    for (std::size_t k = 0; k < (is_indexed ? 1 : in.size()); ++k) in[k] = cast(op.promotion(k), in[k]);
+    const bool is_scatter = device_ == 0 && scatter_lowering::suits(op, in, attributes);  // likewise
+    for (std::size_t k = 0; k < in.size(); ++k) {
+      if (k == 0 || !(is_indexed || (is_scatter && k == 1))) in[k] = cast(op.promotion(k), in[k]);
+    }
     instruction i{.type = op.computed, .op = &op, .offer = offer, .node = node_, .domain = sizes};
     i.bits = this_thread.modes & mode::recomputing;
     if (is_indexed) return cast(op.demote, indexed_load(p_, i, in, attributes).add());
+    if (is_scatter) return cast(op.demote, scatters_.add(i, in, attributes, first_is_dead_));
     switch (op.kind) {
       case op_kind::pointwise: return cast(op.demote, pointwise(i, in));
       case op_kind::reduction: return cast(op.demote, reduce(i, in[0], attributes));
@@ -106,7 +115,8 @@ class lowering {
         return {size, {}};
       }
       default:
-        if (op.fold != nullptr && sums_small_products_ && is_small_product(in[0].view, in[1].view, sizes))
+        if (op.fold != nullptr && op.fold->contracts && sums_small_products_ &&
+            is_small_product(in[0].view, in[1].view, sizes))
           return cast(op.demote, add_small_product(p_, i, in[0], in[1]));
         i.what = role::external;
         i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[op.order_model(in.size())].view);
@@ -212,7 +222,9 @@ class lowering {
   device_id device_;
   bool sums_small_products_;
   program p_;
-  id node_ = none;  // the graph's value being lowered
+  scatter_lowering scatters_{p_};
+  id node_ = none;              // the graph's value being lowered
+  bool first_is_dead_ = false;  // nothing else reads its first operand
 };
 
 DYN_COLD program lower(const graph& g, device_id device, bool sums_small_products) {

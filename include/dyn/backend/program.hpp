@@ -31,7 +31,7 @@ struct instruction {
     size,      // the value of `home.offset`
     position,  // each element is its own offset
     map,       // pointwise over `domain`; without a kernel it copies
-    reduce,    // folds the dimensions `reduced` of `domain`
+    reduce,    // folds the dimensions `reduced` of `domain`, or scatters along one: see `loop_body::op`
     assemble,  // a buffer that pieces fill, which starts as its operand if it has one
     piece,     // copies its operand to the part `home` of the buffer of `target`
     external,  // `op->run` on whole arrays
@@ -48,7 +48,7 @@ struct instruction {
   id first_attribute = 0, attribute_count = 0;  // of an external or a check, among the steps' attributes
   id target = none;
   edge_rule edges = edge_rule::not_indexed;  // of a map that is an indexed load: see `loop_body::op`
-  bool checks_positions = false;             // of a gather that has taken over their check
+  bool checks_positions = false;             // of a gather or a scatter that has taken over their check
   id node = none;                            // the graph's value that it belongs to
   extents domain = {};
   layout home = {};
@@ -57,6 +57,7 @@ struct instruction {
   /// It runs even if nothing reads its result, and nothing may be overwritten before it has.
   bool can_fail() const { return what == role::check || (what == role::external && op->may_throw); }
   bool is_indexed() const { return edges != edge_rule::not_indexed; }
+  bool is_scatter() const { return what == role::reduce && op->fold->scatter != nullptr; }
   bool is_leaf() const { return what < role::map; }
   bool is_in_loop() const { return what == role::map || what == role::reduce || what == role::piece; }
 };
@@ -118,7 +119,8 @@ class program {
 /// outputs that are on `device`. With `sums_small_products`, a small matrix product becomes a reduction.
 program lower(const graph& g, device_id device, bool sums_small_products);
 
-/// Lets a gather at computed positions check them as it loads, so that they need not be stored for a check.
+/// Lets a gather or a scatter at computed positions check them as it goes, so that they need not be stored
+/// for a check.
 void fuse_checks(program& p);
 
 /// Computes a slice, flip or reshape of a pointwise result from the same view of its operands, where that

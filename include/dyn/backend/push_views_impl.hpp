@@ -11,7 +11,7 @@ class view_pusher {
   /// The most ops that are copied for one view, which keeps the pass linear.
   static constexpr std::uint32_t most_ops = 64;
   /// Cycles for each packet that are worth repeating to save a trip through memory.
-  static constexpr double most_repeated_cycles = 24;
+  static constexpr double most_repeated_cycles = 32;
   /// For each packet of an operand whose elements lie apart.
   static constexpr double gather_cycles = 4;
 

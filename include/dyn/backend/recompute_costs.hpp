@@ -13,6 +13,10 @@ struct recompute_cost {
   std::uint32_t cycles = 0, full_reads = 0;  // of computing it from the values that are stored in any case
   std::uint32_t pair_cycles = never;         // of computing it from small arrays alone, if it is large
   std::int64_t folded = 1;  // elements for each of its own, in a reduction that it can share a tile with
+  id pairs = none;          // the value of that kind which it comes from through ops of one operand
+  /// Of such a value: the axes that its first long reduction folds, and whether another folds others.
+  dim_set first_reduced = 0;
+  bool is_reduced_two_ways = false;
 };
 
 [[gnu::cold]] inline list<recompute_cost> recompute_costs(const program& p, const fusion_rules& rules) {
@@ -41,6 +45,13 @@ struct recompute_cost {
       cost.cycles += recomputed ? source.cycles : 0;
       cost.full_reads += recomputed ? source.full_reads : 1;
       pair_cycles += aligned ? source.pair_cycles : never;
+      if (aligned && source.pair_cycles != never && i.operand_count == 1)
+        cost.pairs = source.pairs != none ? source.pairs : read.source;
+    }
+    if (is_folded && cost.pairs != none && terms > longest_ordered_column) {
+      recompute_cost& source = costs[cost.pairs];
+      if (source.first_reduced == 0) source.first_reduced = i.reduced;
+      source.is_reduced_two_ways = source.is_reduced_two_ways || source.first_reduced != i.reduced;
     }
     if (volume(i.home.sizes) >= rules.least_pair_elements && terms <= longest_ordered_column)
       cost.pair_cycles = static_cast<std::uint32_t>(std::min<std::int64_t>(pair_cycles * terms, never));

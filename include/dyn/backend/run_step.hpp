@@ -108,8 +108,10 @@ inline void run_step(const fused_layout& plan, const plan_step& step, bound_step
     *start++ = {bound.addresses[array.buffer], call.value_of(array.view.offset)};
   if (step.what != instruction::role::map) return run_alone(plan, step, ready, call, bound, scratch);
   ++this_thread.launches;
-  if (ready.is_direct) return ready.direct.run(starts, scratch);
-  run_loop(ready.schedule, starts, scratch, ready.threads);
+  if (ready.is_direct)
+    ready.direct.run(ready.schedule, starts, scratch);
+  else
+    run_loop(ready.schedule, starts, scratch, ready.threads);
   if (std::exchange(ready.schedule.has_met_bad_position, false)) [[unlikely]]
     fail<index_error>({"an index is out of range"});
 }

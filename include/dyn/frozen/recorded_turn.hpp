@@ -1,6 +1,7 @@
 // The ops that one turn of a loop has put on a tape, in a form that does not depend on where they lie there.
 #pragma once
 
+#include <dyn/core/generator.hpp>
 #include <dyn/frozen/freezer.hpp>
 #include <dyn/trace/snapshots.hpp>
 
@@ -34,6 +35,8 @@ class recorded_turn {
                                attribute_values attributes, std::uint32_t modes) {
       if (n < first) return;
       is_whole = is_whole && mode::device_of(modes) == 0;
+      if (op.takes_position && words.size() >= 2)
+        factories_.push_back({static_cast<id>(key.size() + 2), volume(recorded.nodes[n].result->view.sizes)});
       key.push_back(reinterpret_cast<std::uintptr_t>(&op));
       key.push_back(words.size() | attributes.size() << 32 | std::uint64_t{modes} << 40);
       for (const std::uint64_t word : words) key.push_back(word_of(recorded.operand_of(word)));
@@ -43,6 +46,47 @@ class recorded_turn {
     result_count_ = results.size();
     for (const any_tensor& result : results) key.push_back(word_of({&access::data(result), {}}));
     return is_whole;
+  }
+
+  /// Finds the ops that have drawn from a generator that began the turn as `source`. The counter of each
+  /// becomes an argument, before the others, and `add` of it and `step` likewise becomes a result. Returns
+  /// the values of those counters.
+  [[gnu::cold]] list<std::uint64_t> carry_counters(generator source, const op_info& add, std::uint64_t step) {
+    list<std::uint64_t> counters;
+    list<id> counter_of(scalars.size(), none);
+    for (const factory& each : factories_) {
+      const std::uint64_t seed = key[each.operands], counter = key[each.operands + 1];
+      if ((seed & 3) != scalar || (counter & 3) != scalar || scalars[seed >> 2] != source.seed() ||
+          scalars[counter >> 2] != source.offset())
+        continue;
+      counter_of[counter >> 2] = counters.push_back(source.offset());
+      source.discard(static_cast<std::uint64_t>(each.elements));
+    }
+    list<std::uint64_t> kept;
+    const auto moved = [&](std::uint64_t word) -> std::uint64_t {
+      if ((word & 3) != scalar) return (word & 3) == argument ? word + (counters.size() << 2) : word;
+      const id counter = counter_of[word >> 2];
+      return counter != none ? std::uint64_t{counter} << 2 | argument
+                             : std::uint64_t{kept.push_back(scalars[word >> 2])} << 2 | scalar;
+    };
+    std::uint64_t nodes = 0;
+    for_each_op([&](const op_info&, span<const std::uint64_t> words, attribute_values, std::uint32_t) {
+      for (const std::uint64_t& word : words) const_cast<std::uint64_t&>(word) = moved(word);
+      ++nodes;
+    });
+    const list<std::uint64_t> results(key.view(op_words_, result_count_));
+    key.extend_to(key.begin() + op_words_);
+    for (std::uint64_t k = 0; k < counters.size(); ++k) {
+      const std::uint64_t words[] = {reinterpret_cast<std::uintptr_t>(&add), 2, k << 2 | argument,
+                                     std::uint64_t{kept.push_back(step)} << 2 | scalar};
+      key.append(words);
+    }
+    op_words_ = key.size();
+    for (std::uint64_t k = 0; k < counters.size(); ++k) key.push_back((nodes + k) << 2 | node);
+    for (const std::uint64_t word : results) key.push_back(moved(word));
+    result_count_ += counters.size();
+    scalars = std::move(kept);
+    return counters;
   }
 
   /// Whether another turn has the same ops and scalars, and captures the same tensors. One that `is_fresh`
@@ -133,6 +177,12 @@ class recorded_turn {
   tensors captures;  // without their histories
 
  private:
+  /// An op that may be a random one.
+  struct factory {
+    id operands;  // where they are in the key
+    std::int64_t elements;
+  };
+
   id number_of(tensor_data& tensor) {
     const id known = find_capture(tensor);
     if (known != none) return known;
@@ -157,6 +207,7 @@ class recorded_turn {
   }
 
   std::size_t op_words_ = 0, result_count_ = 0;
+  list<factory> factories_;
   hash_index index_;  // of `captures`
 };
 

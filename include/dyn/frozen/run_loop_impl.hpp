@@ -19,6 +19,19 @@ struct probed_turn {
   recorded_turn<> ops;
   turn_history<> history;
   const char* not_differentiable = nullptr;  // why
+  generator source = default_generator();    // as the turn began
+
+  /// How many random numbers the turn has used up, if it is the latest.
+  std::uint64_t drawn() const { return default_generator().offset() - source.offset(); }
+
+  /// See `recorded_turn::carry_counters`.
+  list<std::uint64_t> carry_counters(std::uint64_t step) {
+    const std::size_t results = ops.result_count();
+    list<std::uint64_t> counters =
+        ops.carry_counters(source, pointwise_info<op::add, tensor<std::int64_t>, std::int64_t>, step);
+    history.add_counters(counters.size(), results);
+    return counters;
+  }
 };
 
 /// Runs a loop of such turns, and tracks the results that `tracked` names. `operands` are the carried values
@@ -219,6 +232,12 @@ class loop_run {
     return flags;
   }
 
+  static list<bool> after_counters(std::size_t count, const list<bool>& flags) {
+    list<bool> all(count, false);
+    all.append(flags);
+    return all;
+  }
+
   /// Records one or two turns, and then runs the loop from the first of them without its body. If it cannot,
   /// it returns nothing, and the loop goes on after those turns.
   tensors repeat() {
@@ -237,22 +256,30 @@ class loop_run {
       turn(arguments());
       return decline("its body is a mutable function");
     }
-    const std::uint64_t drawn = default_generator().offset();
     probed_turn<> first;
     if (const char* problem = record_turn(first)) return decline(problem);
     const auto is_true = [](bool flag) { return flag; };
-    const list<bool> tracked_at_first = tracked_results();
-    const turn_roles roles{true, static_cast<id>(start.size()), form_.scanned, has_test()};
+    list<bool> tracked_at_first = tracked_results();
+    const std::uint64_t drawn = first.drawn();
+    list<std::uint64_t> counters;  // of the random ops in the turn that the loop starts from
     std::optional<probed_turn<>> second;
-    if (call_.has_user_code || default_generator().offset() != drawn || any_of(tracked_at_first, is_true)) {
+    if (call_.has_user_code || drawn != 0 || any_of(tracked_at_first, is_true)) {
       if (has_test() && !goes_on()) return {};
       if (has_test()) start_here();
       if (const char* problem = record_turn(second.emplace())) return decline(problem);
+      if (drawn != 0 && second->drawn() == drawn && default_generator().seed() == first.source.seed()) {
+        counters = first.carry_counters(drawn);
+        if (list<std::uint64_t> later = second->carry_counters(drawn); has_test())
+          counters = std::move(later);
+      }
       if (!first.ops.equals(second->ops, &is_fresh)) return decline("two of its turns differ");
       if (has_leaked()) return decline("its body keeps a tensor that it computes");
     }
 
-    const list<bool> tracked = tracked_results();
+    const list<bool> tracked = after_counters(counters.size(), tracked_results());
+    for (std::size_t k = counters.size(); k-- > 0;) start.insert(start.begin(), integer_tensor(counters[k]));
+    const turn_roles roles{true, static_cast<id>(start.size()), form_.scanned, has_test()};
+    tracked_at_first = after_counters(counters.size(), tracked_at_first);
     const bool needs_gradient = any_of(tracked, is_true) || any_of(tracked_at_first, is_true);
     if (needs_gradient) {
       const auto has_full_rank = [](const any_tensor& value) {
@@ -275,7 +302,7 @@ class loop_run {
                        : run_machine_loop((second ? *second : first).ops, roles, std::move(start), turns);
     if (results.empty()) return results;
     turns_ = turns_before + turns;
-    if (form_.takes_index) results.erase(results.begin());
+    results.erase(results.begin(), results.begin() + std::ssize(counters) + (form_.takes_index ? 1 : 0));
     return results;
   }
 
@@ -295,7 +322,7 @@ class loop_run {
                   kernel_listener::on_kernel)({start, now(), 0, nullptr, {}, name_of(form_)});
     if (results.empty())
       return decline(
-          "it met a value that generated code leaves to the plan, such as a huge angle or a singular matrix");
+          "it met a value that generated code leaves to the plan, such as a bad index or a singular matrix");
     if (call_observer* const observer = context.observer())
       observer->on_loop(join({name_of(form_), ": ", loop.known().kernel.path}), &loop.known());
     return results;

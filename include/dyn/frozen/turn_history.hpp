@@ -71,6 +71,15 @@ class turn_history {
                       });
   }
 
+  /// Follows `recorded_turn::carry_counters`, for a turn that had this many results.
+  void add_counters(std::size_t count, std::size_t results) {
+    if (edges.empty()) return;
+    const list<edge> last(edges.view(edges.size() - results, results));
+    edges.extend_to(edges.end() - results);
+    for (std::size_t k = 0; k < 3 * count; ++k) edges.push_back({});  // two operands and a result each
+    edges.append(last);
+  }
+
   list<edge> edges;
   object_list<ref<history>> of_captures;
 

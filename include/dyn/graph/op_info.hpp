@@ -95,7 +95,7 @@ struct op_info {
 
   const loop_kernel* kernel = nullptr;
   bool takes_position = false;    // the kernel's first operand is each element's row-major position
-  const reducer* fold = nullptr;  // a matrix product has one too, if a small one may be a sum in a loop
+  const reducer* fold = nullptr;  // a matrix product or a scatter has one too, if it may be a sum in a loop
   /// Returns false if no strides describe the result, which never happens on a row-major layout.
   bool (*view)(layout&, attribute_values) = nullptr;
   any_tensor (*define)(std::span<const any_tensor>, attribute_values) = nullptr;

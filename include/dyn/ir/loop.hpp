@@ -17,6 +17,7 @@ struct loop_program {
   struct store {
     id stream, value;
     dim_set axes;  // those that the array has. It is written once, not once for each step along the others
+    id position = none;  // of a scatter, which adds the value there
   };
   struct reduction {
     /// Instructions 0 and 1 are its parameters, and instruction 2 is the identity.

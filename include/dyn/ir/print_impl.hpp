@@ -15,7 +15,7 @@ DYN_COLD std::string_view name_of(opcode code) {
   return nth_word(
       "constant parameter load load_indexed reduce lookup add subtract multiply divide fmod negate fma sqrt "
       "floor max_or_second min_or_second equal not_equal less less_equal bit_and bit_or bit_xor shift_left "
-      "shift_right select convert bit_cast round_to_half begin_if begin_else end_if next_result ",
+      "shift_right select convert bit_cast round_to_half call begin_if begin_else end_if next_result ",
       static_cast<std::size_t>(code));
 }
 
@@ -57,8 +57,9 @@ DYN_COLD std::string program_text(const loop_program& loop) {
     out += '\n';
   }
   for (const loop_program::store& store : loop.stores) {
-    append(out, {"store stream", store.stream});
+    append(out, {store.position != none ? "add to stream" : "store stream", store.stream});
     append_operand(out, loop.body, store.value);
+    if (store.position != none) append_operand(out += " at", loop.body, store.position);
     out += '\n';
   }
   return out;

@@ -68,6 +68,7 @@ enum class opcode : std::uint8_t {
   convert,
   bit_cast,
   round_to_half,
+  call,  // of the `lane_function` at the address `scalar_op::bits`
   // A guarded region: the instructions after `begin_if` run if its condition holds, and those after
   // `begin_else` if it does not.
   begin_if,
@@ -89,10 +90,15 @@ struct scalar_op {
   std::uint64_t bits = 0;
 };
 
+/// Replaces each of the first `count` elements of `a` with a function of it and that element of `b`.
+using lane_function = void (*)(std::byte* a, const std::byte* b, std::size_t count);
+
 /// The value of an instruction is named by its position.
 struct scalar_fn {
-  list<scalar_op> ops;
-  list<span<const std::uint32_t>> tables;  // constants of the library, which last as long as the program
+  list<scalar_op> ops = {};
+  list<span<const std::uint32_t>> tables = {};  // constants of the library, which last as long as the program
+  /// It will run in this process, as x86 code. So what vector instructions cannot do may be a `call`.
+  bool is_for_cpu = false;
 };
 
 }  // namespace dyn::detail

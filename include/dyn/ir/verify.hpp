@@ -148,6 +148,7 @@ inline void verify_program(const loop_program& loop) {
   body.run();
   for (const loop_program::store& store : loop.stores) {
     body.require_visible(store.value);
+    if (store.position != none) body.require_visible(store.position);
     if (store.stream >= loop.streams.size() || (loop.axes[store.value] & ~store.axes) != 0 ||
         loaded_type(loop.streams[store.stream].type) != loop.body.ops[store.value].type)
       fail<error>({"invalid loop program: value ", store.value, " does not fit stream ", store.stream});

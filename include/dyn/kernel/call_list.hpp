@@ -21,7 +21,7 @@ class call_list {
     fill,       // repeats an element for a kernel
     prefetch,   // of `count` bytes at `out`
     generated,  // on `rows` rows, with its frame at `out`
-    indexed,    // the same with shifted loads, or an indexed load alone
+    indexed,    // the same with shifted loads, or an indexed load or a scatter alone
     block,      // any other step, on `rows` rows. Its operands' strides are those between rows
   };
   struct call {
@@ -67,7 +67,10 @@ class call_list {
     *next_operand_ = operand;
     add_move(&next_operand_++->data, distance);
   }
-  std::byte* repeat_buffer(std::size_t operand) { return repeats_[operand].bytes(); }
+  span<const call> calls() const { return {calls_, static_cast<std::size_t>(next_call_ - calls_)}; }
+  span<const kernel_operand> operands() const {
+    return {operands_, static_cast<std::size_t>(next_operand_ - operands_)};
+  }
 
   /// Whether it holds every call that was added since `clear`.
   bool is_whole() const { return is_whole_; }
@@ -78,28 +81,33 @@ class call_list {
     is_whole_ = true;
   }
 
+  /// Makes each call once. The operands of one follow those of the one before, from `in` on.
+  [[gnu::noinline]] static void run_calls(const loop_schedule& schedule, span<const call> calls,
+                                          const kernel_operand* in) {
+    for (const call *next = calls.data(), *const end = next + calls.size(); next != end;
+         in += next++->operand_count) {
+      if (next->what == kind::packets)
+        next->run(in, next->out, next->count);
+      else if (next->what == kind::generated)
+        schedule.run_generated(*next->pass, in, next->count, next->rows, next->out);
+      else if (next->what == kind::indexed)
+        run_indexed({schedule, *next->pass, in, next->out, static_cast<std::int64_t>(next->count),
+                     static_cast<std::int64_t>(next->rows)});
+      else if (next->what == kind::fill)
+        reinterpret_cast<operand_buffer*>(next->out)->fill(in->data, next->item_size);
+      else if (next->what == kind::prefetch)
+        for (std::size_t i = 0; i < next->count; i += 64) __builtin_prefetch(next->out + i);
+      else if (next->what == kind::ragged)
+        run_ragged(*next->pass->kernel, {in, next->operand_count}, next->out, next->item_size, next->count);
+      else
+        run_block(schedule, *next, in);
+    }
+  }
+
   /// Makes the calls on this many tiles in a row.
   [[gnu::noinline]] void run(std::int64_t tiles = 1) {
     for (;;) {
-      const kernel_operand* in = operands_;
-      for (const call *next = calls_, *const end = next_call_; next != end; in += next++->operand_count) {
-        if (next->what == kind::packets)
-          next->run(in, next->out, next->count);
-        else if (next->what == kind::generated)
-          next->pass->generated(in, &s_.element_strides[next->pass->first_element_stride], next->count,
-                                next->rows, next->out);
-        else if (next->what == kind::indexed)
-          run_indexed({s_, *next->pass, in, next->out, static_cast<std::int64_t>(next->count),
-                       static_cast<std::int64_t>(next->rows)});
-        else if (next->what == kind::fill)
-          reinterpret_cast<operand_buffer*>(next->out)->fill(in->data, next->item_size);
-        else if (next->what == kind::prefetch)
-          for (std::size_t i = 0; i < next->count; i += 64) __builtin_prefetch(next->out + i);
-        else if (next->what == kind::ragged)
-          run_ragged(*next->pass->kernel, {in, next->operand_count}, next->out, next->item_size, next->count);
-        else
-          run_block(*next, in);
-      }
+      run_calls(s_, calls(), operands_);
       if (--tiles == 0) return;
       // Integers, since a position stream has no memory.
       for (const move *next = moves_, *const end = next_move_; next != end; ++next)
@@ -121,16 +129,17 @@ class call_list {
     next_move_ += distance != 0 ? 1 : 0;
   }
 
-  DYN_INLINE void run_block(const call& block, const kernel_operand* in) const {
+  DYN_INLINE static void run_block(const loop_schedule& schedule, const call& block,
+                                   const kernel_operand* in) {
     const loop_schedule::step& pass = *block.pass;
     const auto row_stride = static_cast<std::int64_t>(in->stride);
     if (pass.what == action::fold) {
       const kernel_operand& factors = in[block.operand_count - 1];
       return pass.fold_kernel({in->data, row_stride, block.rows, block.count, block.out, pass.divisor,
-                               factors.data, static_cast<std::int64_t>(factors.stride)});
+                               factors.data, static_cast<std::int64_t>(factors.stride), pass.order});
     }
-    const std::int64_t* const to = s_.operands[pass.first_operand].strides;
-    const std::int64_t stride = s_.operands[pass.first_operand + 1].strides[0];
+    const std::int64_t* const to = schedule.operands[pass.first_operand].strides;
+    const std::int64_t stride = schedule.operands[pass.first_operand + 1].strides[0];
     const auto count = static_cast<std::int64_t>(block.count), rows = static_cast<std::int64_t>(block.rows);
     if (pass.what == action::copy)
       return copy_elements({block.out, in->data, {count, rows}, {to[0], to[1]}, {stride, row_stride}},
@@ -160,7 +169,6 @@ class call_list {
   kernel_operand *operands_, *next_operand_;
   move *moves_, *next_move_;
   bool is_whole_;
-  operand_buffer repeats_[max_kernel_operands];
 };
 
 }  // namespace dyn::detail

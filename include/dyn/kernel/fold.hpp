@@ -47,6 +47,9 @@ class fold_kernels {
     DYN_INLINE cursor right(std::size_t columns) const {
       return {in + columns * sizeof(T), Products ? factors + columns * sizeof(T) : nullptr};
     }
+    DYN_INLINE cursor left(std::size_t columns) const {
+      return {in - columns * sizeof(T), Products ? factors - columns * sizeof(T) : nullptr};
+    }
     DYN_INLINE cursor down(const fold_block& block, std::size_t rows) const {
       const auto count = static_cast<std::int64_t>(rows);
       return {in + count * block.row_stride, Products ? factors + count * block.factor_row_stride : nullptr};
@@ -102,21 +105,32 @@ class fold_kernels {
 
   static bool is_power_of_two(double x) { return x > 0 && magnitude_bits(x) << 12 == 0; }
 
-  /// Folds `count` packets of a row into one.
-  DYN_RECURSIVE [[gnu::noinline]] static packet fold_packets(cursor row, std::size_t count) {
-    if (count > chain * strip) {
-      const std::size_t half = (count / strip + 1) / 2 * strip;
-      return Op::combine(fold_packets(row, half), fold_packets(row.right(half * lanes), count - half));
+  static constexpr std::size_t block_columns = fold_block_packets * lanes;
+
+  /// Folds some blocks of a row into one packet. With `is_short`, the whole row has less than a packet.
+  DYN_RECURSIVE [[gnu::noinline]] static packet fold_blocks(cursor row, std::size_t columns, bool is_short) {
+    if (columns > block_columns) {
+      const std::size_t half = (ceil_div(columns, block_columns) + 1) / 2 * block_columns;
+      return Op::combine(fold_blocks(row, half, false), fold_blocks(row.right(half), columns - half, false));
     }
-    packet a = identity(), b = a, c = a, d = a;
-    for (; count >= strip; count -= strip, row = row.right(strip * lanes)) {
-      a = Op::combine(a, row.load(0));
-      b = Op::combine(b, row.load(lanes));
-      c = Op::combine(c, row.load(2 * lanes));
-      d = Op::combine(d, row.load(3 * lanes));
+    packet x = identity();
+    for (; columns >= fold_group * lanes;
+         columns -= fold_group * lanes, row = row.right(fold_group * lanes)) {
+      x = Op::combine(x, Op::combine(Op::combine(row.load(0), row.load(lanes)),
+                                     Op::combine(row.load(2 * lanes), row.load(3 * lanes))));
     }
-    for (; count != 0; --count, row = row.right(lanes)) a = Op::combine(a, row.load(0));
-    return Op::combine(Op::combine(a, b), Op::combine(c, d));
+    for (; columns >= lanes; columns -= lanes, row = row.right(lanes)) x = Op::combine(x, row.load(0));
+    if (columns == 0) return x;
+    return Op::combine(
+        x, last_lanes(is_short ? row.load_few(columns) : row.left(lanes - columns).load(0), columns));
+  }
+
+  /// The same, given the total of each block.
+  DYN_RECURSIVE static packet fold_partials(const std::byte* totals, std::size_t count) {
+    if (count == 1) return packet::load(totals);
+    const std::size_t half = (count + 1) / 2;
+    return Op::combine(fold_partials(totals, half),
+                       fold_partials(totals + half * sizeof(packet), count - half));
   }
 
   /// Rows of 1 to `chain` packets, four at a time, so that they share the shuffles that fold their lanes.
@@ -202,18 +216,18 @@ class fold_kernels {
 
   DYN_INLINE static void fold_each_row(const fold_block& block) {
     const fold_block b = block;  // a local, so that the stores cannot seem to change it
-    const std::size_t packets = b.columns / lanes, rest = b.columns % lanes;
+    const std::size_t packets = b.columns / lanes;
     if constexpr (floating<T>) {
-      if (b.columns <= longest_ordered_row) return fold_rows_in_order(b);
+      if (b.order == row_order::by_length && b.columns <= longest_ordered_row) return fold_rows_in_order(b);
     }
     if constexpr (lanes >= strip) {
-      if (packets != 0 && packets <= chain) return fold_short_rows(b);
+      if (b.order == row_order::by_length && packets != 0 && packets <= chain) return fold_short_rows(b);
     }
     for (std::size_t r = 0; r < b.rows; ++r) {
-      const cursor row = cursor{b.in, b.factors}.down(b, r);
-      packet x = fold_packets(row, packets);
-      if (rest != 0)
-        x = Op::combine(x, last_lanes(packets != 0 ? row.load(b.columns - lanes) : row.load_few(rest), rest));
+      const packet x = !Products && b.order == row_order::from_partials
+                           ? fold_partials(b.factors + static_cast<std::int64_t>(r) * b.factor_row_stride,
+                                           ceil_div(b.columns, block_columns))
+                           : fold_blocks(cursor{b.in, b.factors}.down(b, r), b.columns, packets == 0);
       store_last(b.out + r * sizeof(T), divided(across_lanes<1>(x), b.divisor), 1);
     }
   }
@@ -251,9 +265,9 @@ class fold_kernels {
     }
   }
 
+ public:
   static constexpr bool can_leave_range = std::floating_point<T> && requires { Op::can_underflow; };
 
- public:
   static void fold_rows(const fold_block& block) {
     fold_each_row(block);
     if constexpr (can_leave_range) refold<Op, T, Products>::where_needed(block, true);
@@ -335,10 +349,15 @@ class fold_kernels {
 };
 
 template <class Op, class T, bool Averages = false>
-inline constexpr reducer reducer_of{&fold_kernels<Op, T>::fold_rows, &fold_kernels<Op, T>::fold_columns,
-                                    &fold_kernels<Op, T>::reset,     &fold_kernels<Op, T>::accumulate,
-                                    &fold_kernels<Op, T>::finish,    Averages,
-                                    &fold_kernels<Op, T>::trace,     fold_kernels<Op, T>::ordered_tracer()};
+inline constexpr reducer reducer_of{.fold_rows = &fold_kernels<Op, T>::fold_rows,
+                                    .fold_columns = &fold_kernels<Op, T>::fold_columns,
+                                    .reset = &fold_kernels<Op, T>::reset,
+                                    .accumulate = &fold_kernels<Op, T>::accumulate,
+                                    .finish = &fold_kernels<Op, T>::finish,
+                                    .averages = Averages,
+                                    .trace = &fold_kernels<Op, T>::trace,
+                                    .trace_in_order = fold_kernels<Op, T>::ordered_tracer(),
+                                    .refolds = fold_kernels<Op, T>::can_leave_range};
 
 /// The same, able to fold the results of `product` without storing them.
 template <class Op, class T>

@@ -1,4 +1,5 @@
-// The steps of a tile that load at computed positions: gathers, and the shifted loads of `roll` and `pad`.
+// The steps of a tile that work at computed positions: gathers, scatters, and the shifted loads of `roll` and
+// `pad`.
 #pragma once
 
 #include <dyn/kernel/loop.hpp>
@@ -15,7 +16,8 @@ struct block_call {
   std::int64_t count, rows;
 };
 
-/// Runs an indexed load into its result, or a generated kernel that has shifted loads among its inputs.
+/// Runs an indexed load into its result, a scatter, or a generated kernel that has shifted loads among its
+/// inputs.
 void run_indexed(const block_call& call);
 
 }  // namespace dyn::detail

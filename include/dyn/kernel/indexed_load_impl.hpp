@@ -9,6 +9,7 @@
 #include <dyn/kernel/copy.hpp>
 #include <dyn/kernel/indexed_load.hpp>
 #include <dyn/kernel/inspect.hpp>
+#include <dyn/kernel/scatter_sum.hpp>
 #include <limits>
 
 namespace dyn::detail {
@@ -122,8 +123,7 @@ inline void run_gather(const block_call& call, const loop_schedule::indexed_load
     return (from.*gather)(call.out, to_strides, call.count, call.rows);
   };
   const bool is_inside = from.index_size() == 4 ? with(std::int32_t{}) : with(std::int64_t{});
-  if (!is_inside && load.checks_positions)
-    __atomic_store_n(&call.schedule.has_met_bad_position, true, __ATOMIC_RELAXED);
+  if (!is_inside && load.checks_positions) call.schedule.note_bad_position();
 }
 
 inline void copy_shifted(const block_call& call, const loop_schedule::indexed_load& load,
@@ -186,8 +186,8 @@ inline void run_on_pieces(const block_call& call, span<const loop_schedule::inde
                        {pieces[k].stride, pieces[k].row_stride}},
                       static_cast<std::size_t>(item));
       }
-      call.pass.generated(operands, strides, static_cast<std::size_t>(columns),
-                          static_cast<std::size_t>(rows), frame);
+      call.schedule.run_generated(call.pass, operands, static_cast<std::size_t>(columns),
+                                  static_cast<std::size_t>(rows), frame);
     }
   }
 }
@@ -195,6 +195,11 @@ inline void run_on_pieces(const block_call& call, span<const loop_schedule::inde
 DYN_CORE void run_indexed(const block_call& call) {
   const span<const loop_schedule::indexed_load> loads =
       call.schedule.loads.view(call.pass.first_load, call.pass.load_count);
+  if (call.pass.what == loop_schedule::action::scatter) {
+    if (!call.pass.fold->scatter->add_terms(call) && loads[0].checks_positions)
+      call.schedule.note_bad_position();
+    return;
+  }
   if (call.pass.generated != nullptr) return run_on_pieces(call, loads);
   const std::int64_t* const to_strides = call.schedule.operands[call.pass.first_operand].strides;
   if (loads[0].is_shifted)

@@ -28,7 +28,8 @@ struct loop_body {
     bool is_stream;
   };
   /// Pointwise with a kernel, a reduction with a reducer, and a copy with neither. A reduction with two
-  /// operands folds their product.
+  /// operands folds their product. The operands of a scatter are a position and a value for each term, and
+  /// then the size and the stride of the axis that it indexes.
   struct op {
     const loop_kernel* kernel = nullptr;
     const reducer* fold = nullptr;
@@ -41,11 +42,14 @@ struct loop_body {
     /// An indexed load has no kernel. Its operands are a stream and the fill value, and then for each indexed
     /// axis a position, a size and a stride.
     edge_rule edges = edge_rule::not_indexed;
-    bool checks_positions = false;  // of a gather: one that is out of range is an error
+    bool checks_positions = false;  // of a gather or a scatter: one that is out of range is an error
+    id target = none;               // of a gather or a scatter, among `loop_sizes::targets`
     bool is_accepted = false;       // the plan's generator can take its kernel
 
     std::uint32_t item_size() const { return static_cast<std::uint32_t>(element_size(type)); }
     bool is_indexed() const { return edges != edge_rule::not_indexed; }
+    bool is_scatter() const { return fold != nullptr && fold->scatter != nullptr; }
+    id scatter_terms() const { return operand_count / 2 - 1; }
   };
 
   list<stream> streams;
@@ -71,11 +75,19 @@ struct loop_body {
   }
 };
 
+/// The array that a gather or a scatter indexes: the size and the stride of that axis, and for a scatter all
+/// its elements.
+template <class Number>
+struct indexed_array {
+  Number size, stride, elements;
+};
+
 /// The sizes of a loop in one call.
 struct loop_sizes {
   axis_values extents;
   list<axis_values> strides;  // for each stream, in elements
-  dim_set fixed = 0;          // the axes whose size is the same in every call
+  list<indexed_array<std::int64_t>> targets;
+  dim_set fixed = 0;  // the axes whose size is the same in every call
   /// For an epilogue, the dense stream whose boxes it runs on, and whether those hold only whole rows.
   id lead = none;
   bool whole_rows = false;
@@ -112,13 +124,14 @@ struct loop_schedule {
     std::int64_t offset = 0;         // along the axes that a generated kernel unrolls, in bytes
   };
   static constexpr std::uint8_t unit_axis = max_rank;
-  enum class action : std::uint8_t { map, copy, count, fold, accumulate, generated, load_indexed };
+  enum class action : std::uint8_t { map, copy, count, fold, accumulate, generated, load_indexed, scatter };
   /// One pass over a tile. Its first operand is its result, or the frame of a generated kernel. Each
   /// dimension is one axis of the tile, with the whole axes inside it merged in as a factor. If it has fewer
   /// than two, the missing ones have `unit_axis`.
   struct step {
     action what;
     bool padded = false;  // every operand has room for a whole last packet
+    row_order order = row_order::by_length;
     std::uint8_t rank = 0;
     std::uint8_t axis[max_rank]{unit_axis, unit_axis};
     std::int64_t factor[max_rank]{1, 1};
@@ -174,6 +187,8 @@ struct loop_schedule {
   id stream_count = 0;
   bool runs_by_rows = false;  // an epilogue of kernels alone, whose calls on one row serve for the next
   std::size_t call_room = 0, operand_room = 0;  // of the list
+  bool fits_list = false;                       // it has room for all the calls of a tile
+  std::size_t repeats_offset = 0;               // of the buffers that repeat an element for a kernel
   double cycles = 0;
   list<place> places;  // the streams come first
   list<step> steps;
@@ -187,6 +202,20 @@ struct loop_schedule {
 
   std::size_t scratch_bytes(int threads) const {
     return accumulator_bytes + tile_bytes * static_cast<std::size_t>(threads);
+  }
+  /// Then each task clears its own totals, which leaves them in its thread's cache.
+  bool has_task_for_each_part() const { return parts > 1 && tasks == parts; }
+  void reset_totals(std::byte* scratch, std::size_t first_part, std::size_t count) const {
+    for (const total& each : totals) {
+      const place& all = places[each.accumulators];
+      each.fold->reset(scratch + all.offset + first_part * all.bytes, all.bytes / all.item_size * count);
+    }
+  }
+  void note_bad_position() const { __atomic_store_n(&has_met_bad_position, true, __ATOMIC_RELAXED); }
+  [[gnu::always_inline]] void run_generated(const step& pass, const kernel_operand* in, std::size_t count,
+                                            std::size_t rows, std::byte* frame) const {
+    if (pass.generated(in, &element_strides[pass.first_element_stride], count, rows, frame) != 0) [[unlikely]]
+      note_bad_position();
   }
 };
 
@@ -202,12 +231,15 @@ struct code_generation {
     bool escapes = false;    // a later segment reads its result
     id depth = 0;
     id first_value = none;  // among `values`
+    /// Of a reduction along long rows, the places where its kernel leaves its partial totals and its terms.
+    id partials = none, terms = none;
   };
   /// Where an operand of a generated kernel lies.
   struct location {
     id place;
     std::int64_t offset;
     dtype type;
+    kernel_recipe::access how = kernel_recipe::access::fixed;  // which stands for what its strides say
   };
 
   kernel_generator* generator = nullptr;

@@ -11,17 +11,14 @@ namespace dyn::detail {
 DYN_CORE void run_loop(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch,
                        int threads) {
   const auto parts = static_cast<std::size_t>(schedule.parts);
-  for (const loop_schedule::total& total : schedule.totals) {
-    const loop_schedule::place& place = schedule.places[total.accumulators];
-    total.fold->reset(scratch + place.offset, place.bytes / accumulator_size * parts);
-  }
+  if (!schedule.has_task_for_each_part()) schedule.reset_totals(scratch, 0, parts);
   share_work(threads, schedule.tasks, schedule.cycles,
              [&](int member, std::int64_t first, std::int64_t last) __attribute__((noinline)) {
                tile_walker(schedule, streams, scratch, member).run(first, last);
              });
   for (const loop_schedule::total& total : schedule.totals) {
     const loop_schedule::place& place = schedule.places[total.accumulators];
-    total.fold->finish(streams[total.stream].data, scratch + place.offset, place.bytes / accumulator_size,
+    total.fold->finish(streams[total.stream].data, scratch + place.offset, place.bytes / place.item_size,
                        parts, total.divisor);
   }
 }

@@ -29,6 +29,7 @@ struct loop_kernel {
   std::uint32_t scalars;  // a bit for each operand that is a single element, read once
   /// Appends what it computes to `simd::traced_function`, given the instruction behind each operand.
   id (*trace)(const id* operands);
+  bool shares_work = false;  // between neighbouring elements, so it is faster than code made from its trace
 };
 
 /// A kernel for a whole statement, and the ops that it computes.
@@ -38,6 +39,18 @@ struct statement {
   span<const loop_kernel* const> pattern;
   /// A product that is about to be summed has no kernel or pattern, only these for its two operands, or null.
   const statement* factors[2] = {};
+};
+
+/// The order of the terms in a long row, which suits instantiated and generated code alike. The row is cut
+/// into blocks of `fold_block_packets`. In a block, each `fold_group` packets are folded pairwise and join a
+/// running total; so does each packet that is left, and then the row's last elements, in the last lanes. The
+/// totals of the blocks are folded pairwise, and at last the lanes.
+inline constexpr std::size_t fold_group = 4, fold_block_packets = 64;
+
+enum class row_order : std::uint8_t {
+  by_length,      // short rows have orders of their own
+  in_blocks,      // as a long row, however short the part of it that is in this tile
+  from_partials,  // the same, when a generated kernel has left the total of each block in `factors`
 };
 
 /// A block of elements whose rows are contiguous, to be folded along one of its two axes.
@@ -50,7 +63,10 @@ struct fold_block {
   /// For a sum of products, the block of the other factors.
   const std::byte* factors = nullptr;
   std::int64_t factor_row_stride = 0;
+  row_order order = row_order::by_length;
 };
+
+struct scatter_kernels;
 
 /// The kernels of one reduction. A reduction that spans tiles keeps its totals in 8-byte accumulators.
 struct reducer {
@@ -76,6 +92,10 @@ struct reducer {
   void (*fold_product_columns)(const fold_block&) = nullptr;
   /// Those two do not round the products, and `trace_in_order` takes the two factors of each term.
   bool contracts = false;
+  /// A result that is out of range is folded again from its terms, with no limit on the exponent.
+  bool refolds = false;
+  /// If set, each term is added to the total that its position names, and no kernel above folds rows.
+  const scatter_kernels* scatter = nullptr;
 };
 
 inline constexpr std::size_t accumulator_size = 8;

@@ -35,6 +35,12 @@ class step_writer : step_list {
         write_op(code->members[first].op);
       else if (!segment.write())
         return false;
+      for (const code_generation::member& each : code->members.view(first, last - first)) {
+        if (each.partials == none) continue;
+        const loop_body::op& op = body_.ops[each.op];
+        id operands[] = {none, each.terms, each.partials};
+        s_.work[each.op] = write_fold(op, tiles_.translate(op.axes), operands, row_order::from_partials);
+      }
     }
     return true;
   }
@@ -45,10 +51,23 @@ class step_writer : step_list {
     id operands[max_kernel_operands + 1];
     for (id k = 0; k < op.operand_count; ++k) operands[k + 1] = place_of(body_.operands_of(op)[k]);
     const dim_set axes = tiles_.translate(op.axes);
-    s_.work[index] = op.kernel != nullptr ? write_map(op, axes, {operands, op.operand_count + 1})
-                     : op.fold != nullptr ? write_fold(op, axes, {operands, op.operand_count + 1})
-                     : op.is_indexed()    ? write_indexed(op, axes, {operands, op.operand_count + 1})
+    const span<id> all(operands, op.operand_count + 1);
+    const row_order order = tiles_.folds_in_blocks(op) ? row_order::in_blocks : row_order::by_length;
+    s_.work[index] = op.kernel != nullptr ? write_map(op, axes, all)
+                     : op.is_scatter()    ? write_scatter(op, axes, all)
+                     : op.fold != nullptr ? write_fold(op, axes, all, order)
+                     : op.is_indexed()    ? write_indexed(op, axes, all)
                                           : write_copy(op, axes, operands[1]);
+  }
+
+  /// No later op of the loop reads its result.
+  [[gnu::cold]] id write_scatter(const loop_body::op& op, dim_set axes, span<id> operands) {
+    operands[0] = add_scatter_totals(op);
+    step& pass = add_step(action::scatter, operands, {axes});
+    pass.fold = op.fold;
+    pass.first_load = s_.loads.push_back({edge_rule::fill, false, op.checks_positions, 0, op.operand_count});
+    pass.load_count = 1;
+    return none;
   }
 
   [[gnu::cold]] id write_indexed(const loop_body::op& op, dim_set axes, span<id> operands) {
@@ -132,20 +151,21 @@ class step_writer : step_list {
   /// Folds the innermost reduced axes that lie together, and removes them from `axes`. The first operand is
   /// set to the result.
   [[gnu::cold]] void fold_once(const loop_body::op& op, dim_set& axes, dim_set reduced, span<id> operands,
-                               bool is_computed) {
+                               bool is_computed, row_order order) {
     const dim_set inner = first_of(axes);
-    const span<id> in = operands.subspan(1);
+    const span<id> in = operands.subspan(order == row_order::from_partials ? operands.size() : 1);
     for (id& from : in)
       from = is_contiguous(from, inner) ? from
                                         : stage(from, varying(from) | inner | (is_empty(axes) ? axes : 0));
-    const dim_set folded = join_axes(axes, reduced, in, is_computed);
+    const dim_set folded = order != row_order::by_length ? inner : join_axes(axes, reduced, in, is_computed);
     axes &= ~folded;
     // The kernel covers two dimensions: the folded one, and the first of the result's.
     operands[0] = new_buffer(axes, op.item_size(), (reduced & inner) != 0 ? 3 * op.item_size() : 0);
     const bool products = in.size() == 2;
     if ((reduced & inner) != 0) {
-      add_step(action::fold, operands, {folded, axes}).fold_kernel =
-          products ? op.fold->fold_product_rows : op.fold->fold_rows;
+      step& pass = add_step(action::fold, operands, {folded, axes});
+      pass.fold_kernel = products ? op.fold->fold_product_rows : op.fold->fold_rows;
+      pass.order = order;
       return;
     }
     const dim_set inside = axes & (first_of(folded) - 1);
@@ -156,12 +176,13 @@ class step_writer : step_list {
         products ? op.fold->fold_product_columns : op.fold->fold_columns;
   }
 
-  [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, span<id> operands) {
+  /// With `row_order::from_partials`, the inputs are the terms and the partial totals.
+  [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, span<id> operands, row_order order) {
     const dim_set reduced = tiles_.translate(op.reduced);
     const dim_set inner = first_of(axes);
     double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
     // A factor that is the same along a row would have to be spread out, which costs as much as the product.
-    if (operands.size() == 3 &&
+    if (operands.size() == 3 && order != row_order::from_partials &&
         (reduced == 0 ||
          (!op.fold->contracts && (varying(operands[1]) & varying(operands[2]) & inner) == 0))) {
       operands[1] = write_map({.kernel = op.fold->product, .type = op.type}, axes, operands);
@@ -173,7 +194,7 @@ class step_writer : step_list {
     const bool spans_tiles = (reduced & tiles_.cut()) != 0;
     const auto fold = [&](span<id> these) {
       const dim_set before = axes;
-      fold_once(op, axes, reduced, these, is_computed);
+      fold_once(op, axes, reduced, these, is_computed, std::exchange(order, row_order::by_length));
       const bool is_last = (axes & reduced) == 0;
       if (!op.fold->averages || (is_last && !spans_tiles)) return;
       // A mean divides each partial sum by a power of two, which is exact and keeps it from overflowing. The
@@ -196,18 +217,12 @@ class step_writer : step_list {
       s_.steps.back().divisor = divisor;
       return write_copy(op, axes, from);
     }
-    place totals{region::accumulator, accumulator_size, at(op.store).strides};
-    for (std::int64_t& stride : totals.strides)
-      stride = stride / op.item_size() * std::int64_t{accumulator_size};
-    totals.bytes = static_cast<std::size_t>(count(axes, s_.extents)) * accumulator_size;
-    totals.offset = s_.accumulator_bytes;
-    s_.accumulator_bytes += round_up(totals.bytes * static_cast<std::size_t>(s_.parts), buffer_alignment);
-    const id both[] = {s_.places.push_back(totals), from};
+    const id both[] = {
+        add_totals(op, accumulator_size, static_cast<std::size_t>(count(axes, s_.extents)), divisor), from};
     step& pass = add_step(action::accumulate, both, {axes});
     pass.fold = op.fold;
     pass.depends |= reduced;
     pass.first_only &= ~reduced;
-    s_.totals.push_back({op.fold, both[0], op.store, divisor});
     return from;
   }
 };

@@ -10,6 +10,7 @@ class segment_writer : step_list {
   using member = code_generation::member;
   using location = code_generation::location;
   using access = kernel_recipe::access;
+  using call = kernel_recipe::action;
   /// A generated kernel takes rows of this many elements one at a time. Shorter ones are joined.
   static constexpr std::int64_t least_row = 32;
 
@@ -32,7 +33,7 @@ class segment_writer : step_list {
     const member& only = code_.members[first_];
     const loop_body::op& op = body_.ops[only.op];
     if (!only.is_generated || last_ - first_ > 1) return only.is_generated;
-    if (op.kernel == nullptr) return tiles_.translate(op.reduced) != 0;
+    if (op.kernel == nullptr) return tiles_.translate(op.reduced) != 0 && tiles_.folds_in_order(op);
     if (tiles_.copies(tiles_.translate(op.axes)) > 1) return true;
     const auto is_one_run = [&](id index) {
       return index == none || varying(index) == 0 || is_contiguous(index, axes_);
@@ -41,23 +42,30 @@ class segment_writer : step_list {
            any_of(body_.operands_of(op), [&](loop_body::operand in) { return !is_one_run(place_of(in)); });
   }
 
-  /// Returns false if the generator has no kernel to give.
+  /// Returns false if the generator has no kernel to give. The caller must finish each member that it leaves
+  /// with partial totals.
   [[gnu::cold]] bool write() {
     recipe_.calls.clear();
     recipe_.arguments.clear();
     recipe_.results.clear();
+    recipe_.folds.clear();
     code_.values.clear();
     code_.results.clear();
     code_.inputs.clear();
     code_.shifted.clear();
     for (id at = first_; at < last_; ++at) add_op(code_.members[at]);
     for (id at = first_; at < last_; ++at) add_results(code_.members[at]);
+    // A kernel that writes to an array may have replaced one of its inputs, so it cannot do a row twice.
+    const bool can_repeat =
+        !any_of(code_.results, [&](const location& result) { return at(result.place).kind != region::tile; });
+    for (id at = first_; at < last_; ++at) add_partial_totals(code_.members[at], can_repeat);
     for (const location& input : code_.inputs) at(input.place).first_input = none;
     if (!add_generated_step()) return false;
     for (id at = first_; at < last_; ++at) {
       const id index = code_.members[at].op;
       const loop_body::op& op = body_.ops[index];
-      if (op.store != none && s_.work[index] != op.store) copy(op.store, s_.work[index], result_axes(op));
+      if (op.store != none && s_.work[index] != op.store && !has_totals(op))
+        copy(op.store, s_.work[index], result_axes(op));
     }
     code_.generated_ops += last_ - first_;
     ++code_.generated_kernels;
@@ -65,6 +73,8 @@ class segment_writer : step_list {
   }
 
  private:
+  /// Whether its kernel leaves totals, of which other code makes its result.
+  bool has_totals(const loop_body::op& op) const { return op.is_scatter() || tiles_.folds_in_blocks(op); }
   dim_set result_axes(const loop_body::op& op) const { return tiles_.translate(op.axes & ~op.reduced); }
 
   /// Sets `position_` to that of copy number `copy` of something with these axes.
@@ -83,16 +93,20 @@ class segment_writer : step_list {
     return static_cast<id>(copy);
   }
 
+  /// Where copy number `copy` of something with these axes lies in a place.
+  [[gnu::cold]] std::int64_t offset_of(id index, dim_set axes, std::int64_t copy) {
+    std::int64_t offset = 0;
+    for (std::size_t a = 0; a < rank(); ++a) {
+      if (has(axes & tiles_.unrolled(), a))
+        offset += std::exchange(copy, copy / s_.extents[a]) % s_.extents[a] * at(index).strides[a];
+    }
+    return offset;
+  }
+
   /// Adds a location for each copy of a place.
   [[gnu::cold]] void add_locations(list<location>& to, id index, dim_set axes, dtype type) {
-    for (std::int64_t copy = 0; copy < tiles_.copies(axes); ++copy) {
-      std::int64_t offset = 0, rest = copy;
-      for (std::size_t a = 0; a < rank(); ++a) {
-        if (has(axes & tiles_.unrolled(), a))
-          offset += std::exchange(rest, rest / s_.extents[a]) % s_.extents[a] * at(index).strides[a];
-      }
-      to.push_back({index, offset, type});
-    }
+    for (std::int64_t copy = 0; copy < tiles_.copies(axes); ++copy)
+      to.push_back({index, offset_of(index, axes, copy), type});
   }
 
   /// Whether the kernel can touch a place where it lies, rather than a copy in a tile buffer.
@@ -128,7 +142,7 @@ class segment_writer : step_list {
   [[gnu::cold]] id apply(const loop_kernel* kernel, const loop_body::op& op) {
     if (kernel == nullptr) return value_of(body_.operands_of(op)[0]);
     for (const loop_body::operand& in : body_.operands_of(op)) recipe_.arguments.push_back(value_of(in));
-    return recipe_.calls.push_back({kernel, nullptr, op.operand_count});
+    return recipe_.calls.push_back({call::map, op.operand_count, kernel});
   }
 
   /// A reduction along an unrolled axis. Each term is `product` of the op's operands, unless that is null.
@@ -141,17 +155,45 @@ class segment_writer : step_list {
       if (op.fold->contracts) terms[count++] = value_of(body_.operands_of(op)[1]);
     }
     recipe_.arguments.append({terms, count});
-    return recipe_.calls.push_back({nullptr, op.fold, count});
+    return recipe_.calls.push_back({call::fold, static_cast<std::uint32_t>(count), nullptr, op.fold});
+  }
+
+  /// A call on these operands of a gather or a scatter, of which the last is its stride.
+  [[gnu::cold]] id index(call what, const loop_body::op& op, std::initializer_list<id> operands) {
+    const auto count =
+        static_cast<std::uint32_t>(operands.size() - (tiles_.target_of(op).stride == 1 ? 1 : 0));
+    for (const id k : span<const id>(operands.begin(), count))
+      recipe_.arguments.push_back(value_of(body_.operands_of(op)[k]));
+    return recipe_.calls.push_back({what, count});
+  }
+
+  [[gnu::cold]] void add_scatter(const loop_body::op& op) {
+    const id totals = add_scatter_totals(op), size = op.operand_count - 2;
+    const dim_set axes = tiles_.translate(op.axes);
+    for (std::int64_t copy = 0; copy < tiles_.copies(axes); ++copy) {
+      move_to(copy, axes);
+      for (id k = 0; k < size; k += 2) {
+        for (const access how : {access::scatter_distance, access::scatter_value})
+          code_.results.push_back({totals, offset_of(totals, axes, copy), op.type, how});
+        recipe_.results.push_back(index(call::distance, op, {k, size, size + 1}));
+        recipe_.results.push_back(value_of(body_.operands_of(op)[k + 1]));
+      }
+    }
   }
 
   [[gnu::cold]] void add_op(member& added) {
     const loop_body::op& op = body_.ops[added.op];
-    const dim_set axes = tiles_.translate(op.axes), reduced = tiles_.translate(op.reduced);
+    if (op.is_scatter()) return add_scatter(op);
+    // The values of a reduction along long rows are its terms.
+    const dim_set axes = tiles_.translate(op.axes),
+                  reduced = tiles_.folds_in_blocks(op) ? 0 : tiles_.translate(op.reduced);
     const loop_kernel* const kernel =
         op.fold != nullptr && op.operand_count == 2 ? op.fold->product : op.kernel;
-    s_.cycles += count(axes, s_.extents) * (kernel != nullptr ? 1.0 * kernel->cost / kernel->lanes : 0);
+    s_.cycles += count(axes, s_.extents) * (kernel != nullptr ? 1.0 * kernel->cost / kernel->lanes
+                                            : op.is_indexed() && !body_.is_shifted(op) ? 1
+                                                                                       : 0);
     added.first_value = static_cast<id>(code_.values.size());
-    if (op.is_indexed()) {
+    if (body_.is_shifted(op)) {
       code_.shifted.push_back(added.op);
       code_.values.push_back(kernel_recipe::input_flag |
                              code_.inputs.push_back({new_buffer(axes, op.item_size()), 0, op.type}));
@@ -159,13 +201,16 @@ class segment_writer : step_list {
     }
     for (std::int64_t copy = 0; copy < tiles_.copies(axes & ~reduced); ++copy) {
       move_to(copy, axes & ~reduced);
-      code_.values.push_back(reduced != 0 ? fold(kernel, op, reduced) : apply(kernel, op));
+      code_.values.push_back(
+          op.is_indexed() ? index(op.checks_positions ? call::checked_gather : call::gather, op, {0, 2, 3, 4})
+          : reduced != 0  ? fold(kernel, op, reduced)
+                          : apply(kernel, op));
     }
   }
 
   [[gnu::cold]] void add_results(const member& added) {
     const loop_body::op& op = body_.ops[added.op];
-    if (op.store == none && !added.escapes) return;
+    if ((op.store == none && !added.escapes) || has_totals(op)) return;
     const dim_set axes = result_axes(op);
     // A value that lacks a cut axis is computed by several threads, so only a copy of it may go to memory.
     const bool is_direct = op.store != none && (tiles_.cut() & ~axes) == 0 && is_reachable(op.store);
@@ -173,6 +218,26 @@ class segment_writer : step_list {
     add_locations(code_.results, s_.work[added.op], axes, op.type);
     recipe_.results.append(
         code_.values.view(added.first_value, static_cast<std::size_t>(tiles_.copies(axes))));
+  }
+
+  [[gnu::cold]] void add_partial_totals(member& added, bool can_repeat) {
+    const loop_body::op& op = body_.ops[added.op];
+    if (!tiles_.folds_in_blocks(op)) return;
+    const dim_set axes = tiles_.translate(op.axes);
+    constexpr std::int64_t packet = simd::packet_bytes, block = fold_block_packets * packet;
+    added.partials = new_buffer(
+        axes & ~run_, static_cast<std::uint32_t>(ceil_div(s_.tile[0] * op.item_size(), block) * packet));
+    at(added.partials).item_size = op.item_size();
+    added.terms = op.fold->refolds ? new_buffer(axes, op.item_size()) : added.partials;
+    for (std::int64_t copy = 0; copy < tiles_.copies(axes); ++copy) {
+      const auto add = [&](id to, access how) {
+        code_.results.push_back({to, offset_of(to, axes, copy), op.type, how});
+        recipe_.results.push_back(code_.values[added.first_value + static_cast<id>(copy)]);
+      };
+      recipe_.folds.push_back(op.fold);
+      add(added.partials, access::partial_totals);
+      if (op.fold->refolds) add(added.terms, can_repeat ? access::on_demand : access::contiguous);
+    }
   }
 
   /// Finds the operands that a kernel can move with shuffles, rather than one element at a time.
@@ -213,10 +278,11 @@ class segment_writer : step_list {
     recipe_.operands.clear();
     for (loop_schedule::operand* operand = &s_.operands[pass.first_operand + 1]; const location& each : all) {
       const std::int64_t stride = operand->strides[0];
-      const access how = stride == operand->item_size ? access::contiguous
-                         : stride != 0                ? access::strided
-                         : operand->strides[1] != 0   ? access::per_row
-                                                      : access::fixed;
+      const access how = each.how != access::fixed      ? each.how
+                         : stride == operand->item_size ? access::contiguous
+                         : stride != 0                  ? access::strided
+                         : operand->strides[1] != 0     ? access::per_row
+                                                        : access::fixed;
       recipe_.operands.push_back({each.type, how});
       s_.element_strides.push_back(stride);
       operand++->offset = each.offset;

@@ -43,12 +43,28 @@ class segmenter {
   }
 
  private:
-  bool can_generate(const loop_body::op& op) const {
+  /// The totals of one kernel have lanes of one width, so the first such reduction decides. A shifted load
+  /// cuts the rows elsewhere than their blocks do.
+  bool folds_in_registers(const loop_body::op& op) {
+    if (!tiles_.folds_in_blocks(op) || has_shifted_load_) return false;
+    if (total_size_ == 0) total_size_ = op.item_size();
+    return op.item_size() == total_size_;
+  }
+
+  bool can_generate(const loop_body::op& op) {
     if (op.kernel != nullptr) return op.is_accepted;
-    if (op.fold != nullptr) return tiles_.folds_in_order(op);
+    // All the lanes of a scatter count from one place, so it runs along the axis that it folds.
+    if (op.is_scatter())
+      return tiles_.has_long_rows() && has(tiles_.translate(op.reduced), 0) && tiles_.target_of(op).size > 0;
+    if (op.fold != nullptr) return tiles_.folds_in_order(op) || folds_in_registers(op);
     // A shifted load is read in place, in pieces of long rows that run along its source's.
-    if (op.is_indexed())
-      return body_.is_shifted(op) && tiles_.has_long_rows() && has(tiles_.translate(op.axes), 0);
+    const bool has_long_rows = tiles_.has_long_rows() && has(tiles_.translate(op.axes), 0);
+    if (body_.is_shifted(op)) return has_long_rows && tiles_.unrolled() == 0;
+    if (op.is_indexed()) {
+      // All the lanes of a gather count from one place. One that takes whole rows is a copy of each.
+      const dim_set source = tiles_.axes_of(body_.operands_of(op)[0].index) & ~tiles_.unrolled();
+      return tiles_.target_of(op).size > 0 && (source == 0 || (has_long_rows && !has(source, 0)));
+    }
     // A copy from memory has faster loops of its own.
     return !body_.operands_of(op)[0].is_stream;
   }
@@ -74,8 +90,10 @@ class segmenter {
           past_narrow_stores = std::max(past_narrow_stores, own.depth + 1);
       }
       for (const loop_body::operand& in : body_.operands_of(op)) {
-        if (!in.is_stream && in.index >= first)
-          members_[in.index].depth = std::max(members_[in.index].depth, own.depth);
+        if (in.is_stream || in.index < first) continue;
+        // The total of a long row is not known until its kernel has ended.
+        const id gap = tiles_.folds_in_blocks(body_.ops[in.index]) ? 1 : 0;
+        members_[in.index].depth = std::max(members_[in.index].depth, own.depth + gap);
       }
     }
     // An op has all the axes of its operands, so at one depth the smaller sets of axes come first.
@@ -110,6 +128,8 @@ class segmenter {
   const loop_body& body_;
   const tiler& tiles_;
   dim_set whole_ = tiles_.translate(body_.whole_axes());
+  bool has_shifted_load_ = any_of(body_.ops, [&](const loop_body::op& op) { return body_.is_shifted(op); });
+  std::uint32_t total_size_ = 0;
   list<member>& members_;
   list<id>& positions_;
 };

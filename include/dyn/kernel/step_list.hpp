@@ -49,6 +49,24 @@ class step_list {
     return s_.places.push_back(buffer);
   }
 
+  /// The place of the totals of a reduction that spans tiles: `count` of them for each part.
+  [[gnu::cold]] id add_totals(const loop_body::op& op, std::uint32_t item_size, std::size_t count,
+                              double divisor) {
+    place totals{region::accumulator, item_size, at(op.store).strides, count * item_size,
+                 s_.accumulator_bytes};
+    for (std::int64_t& stride : totals.strides) stride = stride / op.item_size() * item_size;
+    s_.accumulator_bytes += round_up(totals.bytes * static_cast<std::size_t>(s_.parts), buffer_alignment);
+    const id added = s_.places.push_back(totals);
+    s_.totals.push_back({op.fold, added, op.store, divisor});
+    return added;
+  }
+
+  [[gnu::cold]] id add_scatter_totals(const loop_body::op& op) {
+    constexpr double cycles_per_term = 2;
+    s_.cycles += count(tiles_.translate(op.axes), s_.extents) * cycles_per_term * op.scatter_terms();
+    return add_totals(op, op.item_size(), static_cast<std::size_t>(tiles_.target_of(op).elements), 1);
+  }
+
   /// Appends a step's dimensions for `axes`, merging those that every operand walks as one.
   [[gnu::cold]] void add_dims(step& pass, dim_set axes, span<const id> operands) {
     const std::size_t first = pass.rank;

@@ -31,7 +31,13 @@ class tile_memory {
   /// once.
   [[gnu::cold]] void choose_prefetches() {
     s_.prefetches.clear();
-    if (!tiles_.waits_for_memory() || s_.walk.empty() || s_.steps.size() < 2) return;
+    if (!tiles_.waits_for_memory() || s_.walk.empty()) return;
+    // One pass over the whole tile reads all the streams at once.
+    const auto covers_tile = [&](const step& pass) {
+      return pass.depends == tiles_.all_axes() && pass.what != action::accumulate &&
+             pass.order != row_order::from_partials;
+    };
+    if (std::count_if(s_.steps.begin(), s_.steps.end(), covers_tile) < 2) return;
     std::int64_t total = 0;
     for (id k = 0; k < s_.stream_count; ++k) {
       const std::int64_t bytes = at(k).strides[s_.walk[0]] * s_.tile[s_.walk[0]];
@@ -47,7 +53,7 @@ class tile_memory {
   }
 
   /// Enough for a whole tile, within a limit, and always for one call. A row of a kernel takes its fills and
-  /// at most two calls.
+  /// a call.
   [[gnu::cold]] void size_call_list() {
     std::size_t calls = s_.prefetches.size(), operands = 0, widest = 0;
     for (const step& pass : s_.steps) {
@@ -57,12 +63,13 @@ class tile_memory {
         blocks = std::min(blocks * static_cast<std::size_t>(s_.tile[pass.axis[d]] * pass.factor[d]),
                           call_list::most_calls);
       const auto fills = static_cast<std::size_t>(std::popcount(pass.fills));
-      calls += blocks * (fills + 2);
-      widest = std::max<std::size_t>(widest, pass.operand_count);
-      operands += blocks * (fills + 2 * std::size_t{pass.operand_count});
+      calls += blocks * (fills + 1);
+      widest = std::max(widest, fills + pass.operand_count);
+      operands += blocks * (fills + pass.operand_count);
     }
     s_.call_room = std::min(calls, call_list::most_calls);
     s_.operand_room = std::max(widest, std::min(operands, 3 * call_list::most_calls));
+    s_.fits_list = calls < call_list::most_calls && operands <= s_.operand_room;
   }
 
   /// Lets a kernel's result take the buffer of an operand that it is the last to read, so that less of the
@@ -70,8 +77,6 @@ class tile_memory {
   [[gnu::cold]] bool replaces_operand(id index, place& result) {
     const step& pass = s_.steps[index];
     if (pass.what != action::map || result.last_step == none) return false;
-    // A row with a ragged end is slower in place.
-    if (pass.rank > 1 && s_.tile[pass.axis[0]] * pass.factor[0] % pass.kernel->lanes != 0) return false;
     for (id k = 1; k < pass.operand_count; ++k) {
       place& dying = at(s_.operands[pass.first_operand + k].place);
       if (dying.kind != region::tile || dying.last_step != index || dying.axes != result.axes ||
@@ -89,8 +94,11 @@ class tile_memory {
     constexpr std::size_t search_depth = 32;
     list<id>& spare = s_.work;
     spare.clear();
-    s_.tile_bytes =
+    std::uint32_t fills = 0;
+    for (const step& pass : s_.steps) fills |= pass.fills;
+    s_.repeats_offset =
         round_up(s_.places.size() * sizeof(std::intptr_t) + call_list::bytes_for(s_), buffer_alignment);
+    s_.tile_bytes = s_.repeats_offset + std::bit_width(fills) * sizeof(operand_buffer);
     for (id index = 0; index < s_.steps.size(); ++index) {
       const step& pass = s_.steps[index];
       for (const loop_schedule::operand& operand : s_.operands.view(pass.first_operand, pass.operand_count)) {

@@ -18,24 +18,34 @@ class tile_walker {
 
  public:
   tile_walker(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch, int member)
+      : tile_walker(schedule, streams, reinterpret_cast<address>(scratch), member,
+                    scratch + schedule.scratch_bytes(member)) {}
+
+  /// Its addresses and its list of calls lie in `memory`, in place of the start of its own scratch memory.
+  tile_walker(const loop_schedule& schedule, const stream_start* streams, address scratch, int member,
+              void* memory)
       : s_(schedule),
-        addresses_(reinterpret_cast<address*>(scratch + schedule.scratch_bytes(member))),
+        addresses_(static_cast<address*>(memory)),
+        scratch_(scratch),
+        own_scratch_(scratch + static_cast<address>(schedule.scratch_bytes(member))),
         calls_(schedule, addresses_ + schedule.places.size()) {
     std::copy(s_.extents.begin(), s_.extents.end(), size_);
     size_[loop_schedule::unit_axis] = 1;
     for (id k = 0; k < s_.stream_count; ++k)
       addresses_[k] = reinterpret_cast<address>(streams[k].data) + streams[k].offset * s_.places[k].item_size;
-    for (id k = s_.stream_count; k < s_.places.size(); ++k) {
-      const void* const base = s_.places[k].kind == region::tile ? static_cast<void*>(addresses_) : scratch;
-      addresses_[k] = reinterpret_cast<address>(base) + static_cast<address>(s_.places[k].offset);
-    }
+    for (id k = s_.stream_count; k < s_.places.size(); ++k)
+      addresses_[k] = (s_.places[k].kind == region::tile ? own_scratch_ : scratch) +
+                      static_cast<address>(s_.places[k].offset);
+  }
+
+  /// Lists the calls of a loop of one tile. It makes none of them if they fit the list.
+  call_list& list_only_tile() {
+    for (const step& pass : s_.steps) add_step(pass);
+    return calls_;
   }
 
   void run(std::int64_t first_task, std::int64_t last_task) {
-    if (s_.walk.empty()) {
-      for (const step& pass : s_.steps) add_step(pass);
-      return calls_.run();
-    }
+    if (s_.walk.empty()) return list_only_tile().run();
     std::int64_t part = first_task % s_.parts;
     for (std::int64_t rest = first_task / s_.parts * s_.tiles_per_total + part * s_.tiles_per_part;
          const std::uint8_t axis : s_.walk) {
@@ -46,6 +56,8 @@ class tile_walker {
     if (s_.parts == 1) return run_tiles((last_task - first_task) * s_.tiles_per_total);
     for (std::int64_t task = first_task; task < last_task; ++task) {
       use_part(part);
+      if (s_.has_task_for_each_part())
+        s_.reset_totals(call_list::as_pointer(scratch_), static_cast<std::size_t>(part), 1);
       run_tiles(std::min(s_.tiles_per_part, s_.tiles_per_total - part * s_.tiles_per_part));
       if (++part == s_.parts) part = 0;
     }
@@ -192,7 +204,7 @@ class tile_walker {
     }
   }
 
-  /// The calls of a generated kernel or an indexed load, which may have any number of operands.
+  /// The calls of a generated kernel, an indexed load or a scatter, which may have any number of operands.
   [[gnu::noinline]] void add_wide_blocks(const step& pass) {
     const span<const operand> operands = s_.operands.view(pass.first_operand + 1, pass.operand_count - 1);
     const operand& first = s_.operands[pass.first_operand];
@@ -233,36 +245,28 @@ class tile_walker {
     const std::int64_t rows = count == 0 ? 0 : size(pass, 1);
     const auto inputs = static_cast<std::uint8_t>(pass.operand_count - 1);
     const auto fills = static_cast<std::size_t>(std::popcount(pass.fills));
-    // A last packet can overlap the one before it, unless the result has replaced an operand by then.
-    bool overlaps = (count & spare) != 0 && count > spare;
-    for (int k = 1; overlaps && k <= inputs; ++k) overlaps = at[k] != at[0];
-    const call_list::kind what =
-        overlaps || (count & spare) == 0 ? call_list::kind::packets : call_list::kind::ragged;
+    const call_list::kind what = (count & spare) == 0 ? call_list::kind::packets : call_list::kind::ragged;
+    const auto repeats = [&](int k) {
+      return call_list::as_pointer(
+          own_scratch_ + static_cast<address>(s_.repeats_offset + (k - 1) * sizeof(operand_buffer)));
+    };
     for (std::int64_t row = 0; row < rows; ++row) {
-      calls_.make_room(fills + 2, fills + 2 * std::size_t{inputs});
+      const auto start = [&](int k) { return call_list::as_pointer(at[k] + row * operands[k].strides[1]); };
+      calls_.make_room(fills + 1, fills + inputs);
       for (std::uint32_t left = pass.fills; left != 0; left &= left - 1) {
         const int k = std::countr_zero(left) + 1;
-        calls_.add_call({call_list::kind::fill, operands[k].item_size, 1, calls_.repeat_buffer(k - 1), 0, 0,
-                         nullptr, nullptr},
+        calls_.add_call({call_list::kind::fill, operands[k].item_size, 1, repeats(k), 0, 0, nullptr, nullptr},
                         0);
-        calls_.add_operand({call_list::as_pointer(at[k] + row * operands[k].strides[1]), 0},
-                           distance(operands[k]));
+        calls_.add_operand({start(k), 0}, distance(operands[k]));
       }
-      for (std::int64_t first = 0;; first = static_cast<std::int64_t>(count - spare - 1)) {
-        const auto start = [&](int k) {
-          return call_list::as_pointer(at[k] + row * operands[k].strides[1] + first * operands[k].strides[0]);
-        };
-        const std::size_t length = first != 0 ? spare + 1 : overlaps ? count & ~spare : count;
-        calls_.add_call({what, operands[0].item_size, inputs, start(0), length, 1, pass.kernel->run, &pass},
-                        distance(operands[0]));
-        for (int k = 1; k <= inputs; ++k) {
-          if ((pass.fills >> (k - 1) & 1) != 0)
-            calls_.add_operand({calls_.repeat_buffer(k - 1), 0}, 0);
-          else
-            calls_.add_operand({start(k), static_cast<std::size_t>(operands[k].strides[0])},
-                               distance(operands[k]));
-        }
-        if (!overlaps || first != 0) break;
+      calls_.add_call({what, operands[0].item_size, inputs, start(0), count, 1, pass.kernel->run, &pass},
+                      distance(operands[0]));
+      for (int k = 1; k <= inputs; ++k) {
+        if ((pass.fills >> (k - 1) & 1) != 0)
+          calls_.add_operand({repeats(k), 0}, 0);
+        else
+          calls_.add_operand({start(k), static_cast<std::size_t>(operands[k].strides[0])},
+                             distance(operands[k]));
       }
     }
   }
@@ -281,7 +285,8 @@ class tile_walker {
   }
 
   const loop_schedule& s_;
-  address* addresses_;               // of each place's part in this tile
+  address* addresses_;  // of each place's part in this tile
+  address scratch_, own_scratch_;
   std::int64_t size_[max_rank + 1];  // of this tile, which is smaller at an edge
   std::int64_t origin_[max_rank]{};
   dim_set moved_ = 0;  // since the last tile

@@ -55,11 +55,18 @@ class tiler {
   /// Whether a reduction has one term, or folds one unrolled axis term after term.
   bool folds_in_order(const loop_body::op& op) const {
     const dim_set reduced = translate(op.reduced);
-    return reduced == 0 || ((reduced & unrolled_) == reduced && is_short_fold(op));
+    return !op.is_scatter() && (reduced == 0 || ((reduced & unrolled_) == reduced && is_short_fold(op)));
   }
-  bool has_long_rows() const {
-    return unrolled_ == 0 && !order_.empty() && s_.extents[0] >= 2 * tiling::narrow_row;
+  /// Whether a reduction begins by folding long rows, in `row_order::in_blocks`.
+  bool folds_in_blocks(const loop_body::op& op) const {
+    return op.fold != nullptr && op.fold->trace_in_order != nullptr && !op.fold->contracts &&
+           op.item_size() >= 4 && has(translate(op.reduced), 0) &&
+           s_.extents[0] * op.item_size() > tiling::long_row_packets * std::int64_t{simd::packet_bytes};
   }
+  const indexed_array<std::int64_t>& target_of(const loop_body::op& op) const {
+    return sizes_.targets[op.target];
+  }
+  bool has_long_rows() const { return !order_.empty() && s_.extents[0] >= 2 * tiling::narrow_row; }
   /// The axes along which the elements of a stream differ.
   dim_set axes_of(id stream) const {
     dim_set axes = 0;
@@ -210,6 +217,8 @@ class tiler {
     }
     const std::int64_t usual = tiling::tile_bytes / item_size;
     if (body_.ops.size() > tiling::long_body) return 4 * usual;
+    // A scatter's totals fill the nearest cache in any case.
+    if (any_of(body_.ops, [](const loop_body::op& op) { return op.is_scatter(); })) return 2 * usual;
     // With more rows in a tile, more of them share each step on one value a row or column.
     if ((summed | transposed) != 0) return waits ? usual : 4 * usual;
     if (whole != 0) return s_.extents[0] < tiling::short_run ? 4 * usual : 2 * usual;
@@ -225,7 +234,7 @@ class tiler {
     std::int64_t scale = 1;
     for (const loop_body::op& op : body_.ops) {
       cycles += (op.kernel != nullptr ? op.kernel->cost : 1) * copies(translate(op.axes));
-      if (op.is_indexed()) scale = tiling::shifted_tile_scale;
+      if (body_.is_shifted(op)) scale = tiling::shifted_tile_scale;
     }
     const std::int64_t elements = tiling::generated_tile_cycles * 32 / item_size / cycles;
     return std::clamp(elements, usual / 4, 2 * tiling::lone_op_elements) * scale * copies(unrolled_);
@@ -287,6 +296,27 @@ class tiler {
     }
   }
 
+  /// One thread clears and merges the totals of every part. With about the square root of the terms for each
+  /// total as their number, that is ever less of the work, while ever more threads can share the rest.
+  std::int64_t most_parts() const {
+    std::int64_t parts = tiling::max_parts;
+    for (const loop_body::op& op : body_.ops) {
+      if ((translate(op.reduced) & cut_) == 0) continue;
+      const auto count = [&](dim_set axes) {
+        double all = 1;
+        for (std::size_t a = 0; a < order_.size(); ++a)
+          all *= has(translate(axes), a) ? static_cast<double>(s_.extents[a]) : 1;
+        return all;
+      };
+      // A term of a scatter takes as long as several of any other reduction.
+      const double terms =
+          op.is_scatter() ? count(op.axes) * op.scatter_terms() / static_cast<double>(target_of(op).elements)
+                          : count(op.reduced) / 4;
+      while (parts > 1 && static_cast<double>(parts * parts) > terms) parts /= 2;
+    }
+    return parts;
+  }
+
   void choose_walk() {
     dim_set streamed = 0;
     for (const loop_body::op& op : body_.ops) streamed |= translate(op.reduced) & cut_;
@@ -300,7 +330,7 @@ class tiler {
       }
     }
     const std::int64_t wanted = std::max<std::int64_t>(
-        1, std::min(tiling::max_parts / tiles[1], tiles[0] / tiling::least_part_tiles));
+        1, std::min({tiling::max_parts / tiles[1], tiles[0] / tiling::least_part_tiles, most_parts()}));
     s_.tiles_per_total = tiles[0];
     s_.tiles_per_part = ceil_div(tiles[0], wanted);
     s_.parts = ceil_div(tiles[0], s_.tiles_per_part);

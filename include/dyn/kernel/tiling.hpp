@@ -26,6 +26,8 @@ inline constexpr std::int64_t short_run = 128;
 inline constexpr std::uint32_t least_row_packets = 4;
 /// Rows shorter than this are reduced with the packets running down the columns.
 inline constexpr std::int64_t narrow_row = 16;
+/// A row of more packets than this is reduced in blocks, which a generated kernel can do in its registers.
+inline constexpr std::int64_t long_row_packets = 16;
 /// Rows in a tile whose columns are read from memory: a few cache lines of floats.
 inline constexpr std::int64_t block_rows = 64;
 /// Rows in a tile whose columns are summed.

@@ -36,6 +36,12 @@ DYN_INLINE bool may_hold(packet<I> m) {
   return any(m);
 }
 
+/// `function(a, b)`, for work that vector instructions cannot do. Generated code calls it as a function.
+template <class T, class Function>
+DYN_INLINE packet<T> out_of_line(packet<T> a, packet<T> b, Function function) {
+  return function(a, b);
+}
+
 /// The quotients, rounded towards zero. No divisor may be 0 or -1.
 template <std::integral T>
 DYN_INLINE packet<T> divide_lanes(packet<T> a, packet<T> b) {

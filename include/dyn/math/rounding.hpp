@@ -68,7 +68,7 @@ template <class P, std::integral T = lane_in<P>>
 [[gnu::noinline]] P trunc_divide(P a, P b) {
   // The processor traps on a divisor of 0, and on the lowest value over -1, which wraps here.
   const P divisor = select((b == 0) | (b == -1), P(1), b);
-  return divide_lanes(select(b == -1, -a, a), divisor);
+  return out_of_line(select(b == -1, -a, a), divisor, [](auto x, auto y) { return divide_lanes(x, y); });
 }
 template <class P, std::floating_point T = lane_in<P>>
 DYN_INLINE P trunc_divide(P a, P b) {
@@ -84,13 +84,14 @@ DYN_INLINE P fmod(P a, like<P> b) {
     // Below this the quotient is at most 1 too high, and `two_product` by it is exact.
     constexpr T limit = P::has_fma ? ieee<T>::first_whole : T(1 << (ieee<T>::fraction_bits / 2));
     const P size = abs(a), step = abs(b), quotient = floor(size / step);
+    const auto exactly = [](auto x, auto y) { return fmod_lanes(x, y); };
     const auto by_product = [&]() __attribute__((always_inline)) {
       const wide<P> product = two_product(quotient, step);
       const P rest = size - product.high - product.low;
       return select(rest < 0, rest + step, rest) | sign_bit(a);
     };
     return if_any((quotient >= limit) | (max_or_second(size, step) > ieee<T>::max / 2),
-                  DYN_BRANCH(fmod_lanes(a, b)), by_product);
+                  DYN_BRANCH(out_of_line(a, b, exactly)), by_product);
   }
 }
 

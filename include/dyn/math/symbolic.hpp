@@ -7,6 +7,7 @@
 #include <dyn/core/linking.hpp>
 #include <dyn/ir/scalar_fn.hpp>
 #include <dyn/math/packet.hpp>
+#include <limits>
 
 namespace dyn::detail::simd {
 
@@ -119,6 +120,25 @@ DYN_INLINE symbolic<T> floor(symbolic<T> x) {
   return symbolic<T>::of(opcode::floor, x.value);
 }
 
+/// A `lane_function` made of a function of two packets.
+template <class T, class Function>
+[[gnu::cold]] void on_lanes(std::byte* a, const std::byte* b, std::size_t count) {
+  packet<T> first = T{1}, second = T{1};
+  __builtin_memcpy(&first, a, count * sizeof(T));
+  __builtin_memcpy(&second, b, count * sizeof(T));
+  first = Function{}(first, second);
+  __builtin_memcpy(a, &first, count * sizeof(T));
+}
+
+/// A call of `Function` on real packets if the program may have one, and otherwise its instructions.
+template <class T, class Function>
+[[gnu::cold]] symbolic<T> out_of_line(symbolic<T> a, symbolic<T> b, Function function) {
+  if (!traced_function->is_for_cpu) return function(a, b);
+  const auto result = symbolic<T>::of(opcode::call, a.value, b.value);
+  traced_function->ops.back().bits = reinterpret_cast<std::uintptr_t>(lane_function{&on_lanes<T, Function>});
+  return result;
+}
+
 template <std::integral T>
 DYN_INLINE symbolic<T> divide_lanes(symbolic<T> a, symbolic<T> b) {
   return a / b;
@@ -152,6 +172,15 @@ DYN_INLINE auto if_any(symbolic<I> m, Rare rare, Usual usual) {
   const id opened = result::of(opcode::begin_if, m.value).value;
   const id turned = result::of(opcode::begin_else, opened, rare().value).value;
   return result::of(opcode::end_if, turned, usual().value);
+}
+
+/// As `convert`, for an integer part that fits. AVX2 converts only to 32 bits, which is enough for most.
+template <std::same_as<std::int64_t> To, std::floating_point From>
+[[gnu::cold, gnu::noinline]] symbolic<To> convert(symbolic<From> x) {
+  const auto in_full = [&] { return symbolic<To>::of(opcode::convert, x.value); };
+  if (!traced_function->is_for_cpu) return in_full();
+  const auto size = bits_as<From>(bits_as<int_like<From>>(x) & std::numeric_limits<int_like<From>>::max());
+  return if_any(size >= From{0x1p31}, in_full, [&] { return convert<To>(convert<std::int32_t>(x)); });
 }
 
 template <class I, class Usual, class Rare>

@@ -46,11 +46,14 @@ template <class P, class T = lane_in<P>>
   return select(abs(x) > trig_limit<P>, is_cosine ? sine : sine ^ sign_bit(x), result);
 }
 
+inline constexpr auto mend_sine = [](auto x, auto result) { return redo_huge_sine(x, result, false); };
+inline constexpr auto mend_cosine = [](auto x, auto result) { return redo_huge_sine(x, result, true); };
+
 template <class P, std::floating_point T = lane_in<P>>
 DYN_INLINE P sin(P x) {
   const whole<P> n = round_product(x, std::numbers::inv_pi_v<T>, 0);
   const P result = signed_sine(reduce_by_pi(x, n.value), n.bits);
-  return if_any(abs(x) > trig_limit<P>, DYN_BRANCH(redo_huge_sine(x, result, false)), DYN_BRANCH(result));
+  return if_any(abs(x) > trig_limit<P>, DYN_BRANCH(out_of_line(x, result, mend_sine)), DYN_BRANCH(result));
 }
 
 template <class P, std::floating_point T = lane_in<P>>
@@ -59,7 +62,7 @@ DYN_INLINE P cos(P x) {
   const P angle = abs(x);
   const whole<P> n = round_product(angle + std::numbers::pi_v<T> / 2, std::numbers::inv_pi_v<T>, 0);
   const P result = signed_sine(reduce_by_pi(angle, n.value - T{0.5}), n.bits);
-  return if_any(angle > trig_limit<P>, DYN_BRANCH(redo_huge_sine(x, result, true)), DYN_BRANCH(result));
+  return if_any(angle > trig_limit<P>, DYN_BRANCH(out_of_line(x, result, mend_cosine)), DYN_BRANCH(result));
 }
 
 /// tan(r + n pi / 2) for |r| <= pi / 4. That is tan(r) for an even n, and -1 / tan(r) for an odd one.
@@ -75,12 +78,14 @@ template <class P>
   return select(abs(x) > trig_limit<P>, turned_tangent(part.rest, part.turns) ^ sign_bit(x), result);
 }
 
+inline constexpr auto mend_tangent = [](auto x, auto result) { return redo_huge_tangent(x, result); };
+
 template <class P, std::floating_point T = lane_in<P>>
 DYN_INLINE P tan(P x) {
   const P angle = abs(x);
   const whole<P> n = round_product(angle, 2 * std::numbers::inv_pi_v<T>, 0);
   const P result = turned_tangent(reduce_by_pi(angle, n.value * T{0.5}), n.bits) ^ sign_bit(x);
-  return if_any(angle > trig_limit<P>, DYN_BRANCH(redo_huge_tangent(x, result)), DYN_BRANCH(result));
+  return if_any(angle > trig_limit<P>, DYN_BRANCH(out_of_line(x, result, mend_tangent)), DYN_BRANCH(result));
 }
 
 }  // namespace dyn::detail::simd

@@ -15,6 +15,11 @@ inline std::size_t own_dims_of(const program& p, const instruction& i, id operan
   return attributes.size() > 1 && attributes[1] != 0 ? 1 : 2;
 }
 
+/// Such an op stands for the check that no divisor is 0.
+inline bool divides_integers(const instruction& i) {
+  return i.kernel() != nullptr && i.op->check != nullptr && !i.op->takes_position;
+}
+
 /// For each dimension of each instruction, the axis of the batch that it runs along, or `no_axis`.
 template <class = void>
 class batch_axes {
@@ -112,11 +117,11 @@ class batch_axes {
   }
 
   /// Every reader of a value must agree on its axes.
-  bool link(const reading& read, const axis_map& axes) {
+  bool link(const reading& read, const axis_map& axes, bool is_shift = false) {
     const instruction& source = p_.code[read.source];
     if (is_in_memory(read.source)) return true;
-    if (source.what == role::position) {
-      for (std::size_t d = 0; d < axes.size(); ++d) {
+    if (source.what == role::position) {  // only a loop is told where its lanes lie in the batch
+      for (std::size_t d = 0; d < axes.size() && (carried_ == 0 || is_shift); ++d) {
         if (axes[d] != no_axis && read.view.strides[d] != 0) return false;
       }
       return true;
@@ -138,7 +143,8 @@ class batch_axes {
     if (i.what == role::piece && is_live(i.target)) {
       is_live_[index] = 1;
       if (!match(p_.code[i.target].home, axes_[i.target], i.home, axes_[index])) return false;
-    } else if (!is_live(index) && (i.what == role::external ? i.can_fail() : is_gather(i))) {
+    } else if (!is_live(index) &&
+               (i.what == role::external ? i.can_fail() : is_gather(i) || divides_integers(i))) {
       is_live_[index] = 1;
       axes_[index] = axis_map(i.home.rank(), no_axis);
     }
@@ -150,7 +156,8 @@ class batch_axes {
         return false;
     }
     for (id k = 0; k < i.operand_count; ++k) {
-      if (!link(p_.operands_of(i)[k], i.what == role::external ? of_matrices(index, k) : axes_[index]))
+      if (!link(p_.operands_of(i)[k], i.what == role::external ? of_matrices(index, k) : axes_[index],
+                i.is_indexed()))
         return false;
     }
     return true;

@@ -45,8 +45,8 @@ struct turn_roles {
 
 /// An array of an unrolled function.
 struct unrolled_array {
-  /// The scalars of a call, and the carried values of one group of lanes.
-  static constexpr id scalars = none - 1, state = none;
+  /// The scalars of a call. For one group of lanes, their offsets by these strides, and their carried values.
+  static constexpr id scalars = none - 2, positions = none - 1, state = none;
   id tensor;                 // or else a number among the inputs, and then the outputs
   coordinates strides = {};  // along the batch, in bytes
 };
@@ -90,7 +90,7 @@ class element_table {
   /// The element that lies `offset` elements into the source of a reading, whose dimensions have these axes.
   [[gnu::cold]] id read(const reading& from, const axis_map& axes, std::int64_t offset) {
     const instruction& source = p_.code[from.source];
-    if (source.what == role::position) return integer(offset);
+    if (source.what == role::position) return position(from.view, axes, offset);
     if (source.what == role::size) return integer(source.home.offset.value());
     if (source.what == role::constant) return constant(source.type, source.bits);
     if (source.what == role::scalar && !roles_.scalars.empty())
@@ -172,6 +172,14 @@ class element_table {
   const char* refusal = nullptr;
 
  private:
+  [[gnu::cold]] id position(const layout& view, const axis_map& axes, std::int64_t offset) {
+    const unrolled_array array = array_of(unrolled_array::positions, dtype::int64, view, axes);
+    if (!any_of(array.strides, [](std::int64_t stride) { return stride != 0; })) return integer(offset);
+    const id number = find(array, dtype::int64, 0);
+    if (array.strides[0] != 0) places[number].operand.how = access::contiguous;
+    return simd::emit(opcode::add, lane_type::int64, load(number), integer(offset));
+  }
+
   static id constant(dtype type, std::uint64_t bits) {
     return visit(type, [&]<class T>(T element) {
       std::memcpy(static_cast<void*>(&element), &bits, sizeof element);

@@ -48,6 +48,9 @@ class unrolled_kernel {
     run_ = code->run;
     lanes_ = static_cast<std::int64_t>(code->lanes);
     frame_bytes_ = round_up(code->frame_bytes, buffer_alignment);
+    for (const unrolled_array& array : made_.arrays)
+      frame_bytes_ +=
+          array.tensor == unrolled_array::positions ? most_unrolled_lanes * sizeof(std::int64_t) : 0;
     cell_bytes_ = made_.cell_bytes();
     made_.fn = {};
     for (std::size_t a = 0; a < made_.batch.size(); ++a)
@@ -222,7 +225,16 @@ class unrolled_kernel {
   kernel_operand* aim(const job& call, std::int64_t group, std::int64_t done, const std::byte* state) const {
     auto* const arrays = reinterpret_cast<kernel_operand*>(call.scratch + frame_bytes_);
     const group_start start = start_of(group);
+    auto* positions = reinterpret_cast<std::int64_t*>(arrays);  // they end the frame
     for (kernel_operand* next = arrays; const unrolled_array& array : made_.arrays) {
+      if (array.tensor == unrolled_array::positions) {
+        positions -= most_unrolled_lanes;
+        for (std::int64_t lane = 0; lane < lanes_; ++lane)
+          positions[lane] =
+              (start.bytes_into(array) + lane * array.strides[0]) / std::int64_t{sizeof(*positions)};
+        *next++ = {reinterpret_cast<const std::byte*>(positions), 0};
+        continue;
+      }
       if (array.tensor >= unrolled_array::scalars) {
         *next++ = {
             array.tensor == unrolled_array::state ? state : reinterpret_cast<const std::byte*>(call.scalars),

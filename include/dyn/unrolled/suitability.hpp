@@ -14,7 +14,7 @@ inline constexpr std::int64_t deepest_ordered_product = 15;
 template <class = void>
 [[gnu::cold]] void expand_products(program& p) {
   for (instruction& i : p.code) {
-    if (i.what != instruction::role::external || i.op->fold == nullptr) continue;
+    if (i.what != instruction::role::external || i.op->fold == nullptr || !i.op->fold->contracts) continue;
     reading &a = p.operands[i.first_operand], &b = p.operands[i.first_operand + 1];
     if (a.view.sizes.back() > deepest_ordered_product || i.domain.size() == max_rank) continue;
     make_sum_of_products(i, a, b);
@@ -66,10 +66,11 @@ template <class = void>
          !any_of(p.code, may_turn_loop);
 }
 
-/// Whether a gather that follows a check of positions meets the same ones, and so can stand for it.
+/// Whether a gather or a division that follows a check meets the same elements, and so can stand for it.
 template <class = void>
-bool is_checked_by_gather(const program& p, const instruction& check) {
+bool is_checked_later(const program& p, const instruction& check) {
   for (const instruction* i = &check + 1; i != p.code.end(); ++i) {
+    if (i->node == check.node && divides_integers(*i)) return i->op == check.op;
     if (i->node != check.node || !i->is_indexed()) continue;
     const span<const reading> reads = p.operands_of(*i);
     return reads[2].source == p.operands_of(check)[0].source &&
@@ -86,7 +87,7 @@ template <class = void>
   using role = instruction::role;
   const span<const reading> reads = p.operands_of(i);
   if (volume(i.domain) == 0 || volume(i.home.sizes) == 0 || any_of(reads, reads_nothing)) return "is empty";
-  if (i.what == role::check) return is_checked_by_gather(p, i) ? nullptr : "checks its operand";
+  if (i.what == role::check) return is_checked_later(p, i) ? nullptr : "checks its operand";
   if (i.what == role::reduce) return has_known_order(p, i) ? nullptr : "is not a short reduction";
   if (i.what == role::external) {
     const bool is_small = i.op->plan_around != nullptr &&

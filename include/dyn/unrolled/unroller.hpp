@@ -39,6 +39,7 @@ class unroller {
   [[gnu::cold]] const char* run() {
     unrolled_fn& fn = out_.fn;
     const scoped_value<scalar_fn*> tracing(simd::traced_function, &fn.body);
+    fn.body.is_for_cpu = true;
     out_.batch = batch_.sizes;
     if (!batch_.sizes.empty())
       fn.most_lanes =
@@ -95,6 +96,11 @@ class unroller {
   id apply(const instruction& i, const axis_map& axes, const coordinates& at) {
     id operands[max_kernel_operands] = {};
     for (id k = 0; k < i.operand_count; ++k) operands[k] = table_.read(p_.operands_of(i)[k], axes, at);
+    if (divides_integers(i)) {
+      const lane_type lane = loaded_type(i.type);
+      out_.fn.requirements.push_back(
+          simd::emit(opcode::not_equal, lane, operands[i.op->checked], simd::emit_constant(lane, 0)));
+    }
     return i.kernel() != nullptr ? i.kernel()->trace(operands) : operands[0];
   }
 

@@ -51,6 +51,9 @@ inline sym_int length_of_index(std::string_view op, const extents& index) {
 template <class Op>
 concept updates_first_operand = Op::updates_first;
 
+template <class Op, class T>
+inline constexpr const reducer* fold_of_indexing = nullptr;
+
 /// An op whose operands are a tensor of `T`, indices of `I`, and perhaps more. Its kernel sees int64 indices,
 /// and `Compute` in place of `T`.
 template <class Op, class T, class I, class Compute = T>
@@ -64,6 +67,7 @@ inline constexpr op_info indexing_info{
     .promote = {cast_between<Compute, T>(), cast_between<std::int64_t, I>(), cast_between<Compute, T>()},
     .demote = cast_between<T, Compute>(),
     .computed = dtype_of<Compute>,
+    .fold = fold_of_indexing<Op, Compute>,
     .run = &Op::template run<Compute>,
     .updates_first = updates_first_operand<Op>,
     .check = &check_positions,

@@ -1,6 +1,7 @@
 // Writing or adding at the positions that a tensor holds: scatter, scatter_add and index_add.
 #pragma once
 
+#include <dyn/kernel/scatter_sum.hpp>
 #include <dyn/ops/index/positions.hpp>
 #include <dyn/ops/pointwise/arithmetic.hpp>
 #include <dyn/ops/shape/factories.hpp>
@@ -91,6 +92,17 @@ struct index_add {
 
 namespace detail {
 
+template <class T>
+inline constexpr scatter_kernels scatter_kernels_of{&scatter_sum<T>::add_terms,
+                                                    &pointwise_info<op::add, tensor<T>, tensor<T>>,
+                                                    &pointwise_info<op::mul, tensor<T>, tensor<T>>};
+template <class T>
+inline constexpr reducer scatter_reducer = scatter_sum<T>::reducer_with(&scatter_kernels_of<T>);
+
+template <one_of<op::scatter_add, op::index_add> Op, class T>
+  requires(sizeof(T) >= 4)
+inline constexpr const reducer* fold_of_indexing<Op, T> = &scatter_reducer<T>;
+
 template <class T, class Source>
 operand source_operand([[maybe_unused]] std::string_view op, Source&& source) {
   if constexpr (tensor_like<Source>) {
@@ -119,7 +131,7 @@ detail::op_expr<op::scatter, X, Index, Source> scatter(
       along.values, where);
 }
 
-/// Like `scatter`, but it adds, in the order of the indices.
+/// Like `scatter`, but it adds.
 template <detail::tensor_like X, detail::tensor_like Index, detail::tensor_like Source>
 detail::op_expr<op::scatter_add, X, Index, Source> scatter_add(
     X&& x, detail::one_axis dim, Index&& index, Source&& src,

@@ -93,8 +93,8 @@ struct derivative<op::dropout> {
 };
 
 template <class T>
-inline constexpr loop_kernel dropout_kernel{&simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 30,
-                                            0b01110, &simd::trace_dropout<T>};
+inline constexpr loop_kernel dropout_kernel{
+    &simd::run_dropout<T>, simd::packet<widened<T>>::lanes, 30, 0b01110, &simd::trace_dropout<T>, true};
 
 template <class T>
 inline constexpr op_info dropout_info{.name = op::dropout::name,

@@ -20,21 +20,31 @@ inline constexpr int for_rows[] = {Xbyak::Operand::R10, Xbyak::Operand::R11, Xby
                                    Xbyak::Operand::R15};
 }  // namespace gpr
 
+/// What the frame of a kernel starts with, as offsets. Each takes 8 bytes.
+namespace header {
+inline constexpr std::size_t row_length = 0, rows_left = 8;
+/// In a kernel that folds its rows: the elements of the row after this block, the bytes of partial totals
+/// before it, and the mask for `mnemonic::keeps_terms`.
+inline constexpr std::size_t after_block = 16, partial_offset = 24, keeps_terms = 32;
+inline constexpr std::size_t bad_lanes = 40;  // not 0 once an index has been out of range
+inline constexpr std::size_t bytes = 48;
+}  // namespace header
+
 class operand_addresses {
   using access = kernel_recipe::access;
   static constexpr std::size_t free_registers = 2;
 
  public:
   /// Several operands of an unrolled function lie in one array, as `elements` says. Without those, each is an
-  /// array of its own. The rows that have no register lie in the frame, from the byte `first` on.
+  /// array of its own. The rows that have no register lie in the frame.
   [[gnu::cold]] operand_addresses(span<const kernel_recipe::operand> operands,
                                   span<const unrolled_fn::element> elements,
-                                  span<const std::uint8_t> advances, assembler& out, std::size_t first)
-      : operands_(operands), elements_(elements), out_(out), frame_bytes_(first) {
+                                  span<const std::uint8_t> advances, assembler& out, register_file vectors)
+      : operands_(operands), elements_(elements), out_(out), vectors_(vectors) {
     rows_.assign(elements.empty() ? operands.size() : advances.size(), {});
     for (std::size_t k = 0; k < rows_.size(); ++k) {
       const bool advances_here = elements.empty() ? operands[k].how != access::fixed : advances[k] != 0;
-      const bool is_busy = elements.empty() ? operands[k].how >= access::contiguous : advances_here;
+      const bool is_busy = elements.empty() ? operands[k].moves_along_row() : advances_here;
       const bool has_register = is_busy && registers_ < std::size(gpr::for_rows);
       rows_[k] = {has_register ? gpr::for_rows[registers_++] : 0, has_register ? 0 : frame_bytes_,
                   advances_here};
@@ -68,8 +78,28 @@ class operand_addresses {
     for (std::size_t k = registers_; k-- > free_registers;) out_.pop(Xbyak::Reg64(gpr::for_rows[k]));
   }
 
+  /// Calls a function of the library, with the arguments that `set_arguments()` puts in their registers.
+  template <class SetArguments>
+  [[gnu::cold]] void call(std::uint64_t function, SetArguments set_arguments) {
+    const Xbyak::Reg64 kept[] = {
+        gpr::operands, gpr::element_strides, gpr::frame, gpr::done, gpr::left, out_.r10,
+        out_.r11,      gpr::address};
+    // With the return address and what `begin_call` has pushed, the stack must be a multiple of 16 bytes.
+    const std::size_t count = std::size(kept) - (std::max(registers_, free_registers) + 1) % 2;
+    for (std::size_t k = 0; k < count; ++k) out_.push(kept[k]);
+    set_arguments();
+    out_.mov(gpr::address, function);
+    out_.call(gpr::address);
+    for (std::size_t k = count; k-- > 0;) out_.pop(kept[k]);
+    forget();
+  }
+
+  std::size_t item_size(const machine_op& op) const { return element_size(operands_[op.bits].type); }
+
   /// Must be called at each label, and wherever other code changes `gpr::address`.
-  void forget() { addressed_ = none; }
+  void forget() { addressed_ = walked_ = none; }
+  /// Must be called wherever other code may change `gpr::stride`.
+  void forget_lane() { walked_ = none; }
 
   /// Encodes a load into the register `number`, or a store from it.
   [[gnu::cold]] void encode(const machine_op& op, int number, int mask, bool is_ragged) {
@@ -77,15 +107,20 @@ class operand_addresses {
     const auto size = static_cast<int>(element_size(operands_[k].type));
     if (op.code == mnemonic::load_lanes || op.code == mnemonic::store_lanes)
       return encode_lanes(op, Xbyak::Xmm(number), is_ragged);
-    const Xbyak::Xmm whole = vector_register(number);
+    const Xbyak::Xmm whole = vector_register(number, vectors_.bytes);
     if (op.code == mnemonic::load_repeated) return repeat(whole, out_.ptr[row(k)], size);
+    if (op.code == mnemonic::store_partial) {
+      out_.mov(gpr::stride, out_.qword[gpr::frame + header::partial_offset]);
+      return move(true, whole, out_.ptr[row(k) + gpr::stride], piece_bytes);
+    }
     const bool has_points = operands_[k].how == access::first_of_three;
     if (has_points) out_.lea(gpr::stride, out_.ptr[gpr::done + gpr::done * 2]);
     const Xbyak::Address at =
         out_.ptr[row(k) + (has_points ? gpr::stride : gpr::done) * size + std::size_t{op.first_lane} * size];
-    if (op.code == mnemonic::load_masked) return out_.vmaskmovps(whole, vector_register(mask), at);
-    if (op.code == mnemonic::store_masked) return out_.vmaskmovps(at, vector_register(mask), whole);
-    move(op.is_store(), vector_register(number, op.lanes * size < 32), at, op.lanes * size);
+    if (op.code == mnemonic::load_masked || op.code == mnemonic::store_masked)
+      return move_masked(op.is_store(), whole, at, vector_register(mask, vectors_.bytes));
+    move(op.is_store(), vector_register(number, op.lanes * element_size(operands_[k].type)), at,
+         op.lanes * size);
   }
 
   /// Encodes a gather into the register `number`. `load_offset(lane)` puts a lane's offset in `gpr::stride`.
@@ -99,13 +134,29 @@ class operand_addresses {
     };
     if (op.lanes == 0) {
       load_offset(0);
-      return repeat(vector_register(number), at(0), size);
+      return repeat(vector_register(number, vectors_.bytes), at(0), size);
     }
-    if (size < 4) out_.vpxor(x, x, x);
+    if (size < 4) out_.vxorps(x, x, x);
     for (std::uint8_t lane = 0; lane < op.lanes; ++lane) {
       load_offset(lane);
       move_lane(false, x, at(lane), size, lane);
     }
+  }
+
+  /// Adds `value` to the element that `gpr::stride` counts to. It overwrites two vector registers.
+  [[gnu::cold]] void encode_add(const machine_op& op, const Xbyak::Address& value, const Xbyak::Xmm& sum,
+                                const Xbyak::Xmm& term) {
+    const dtype type = operands_[op.bits].type;
+    const auto size = static_cast<int>(element_size(type));
+    const Xbyak::Address at = out_.ptr[row(static_cast<id>(op.bits)) + gpr::stride * size];
+    move(false, sum, at, size);
+    if (is_floating(type)) {
+      size == 4 ? out_.vaddss(sum, sum, value) : out_.vaddsd(sum, sum, value);
+    } else {
+      move(false, term, value, size);
+      out_.vpaddq(sum, sum, term);
+    }
+    move(true, sum, at, size);
   }
 
  private:
@@ -138,8 +189,9 @@ class operand_addresses {
     return gpr::address + offset_of(k);
   }
 
-  /// The address of one lane of an operand of an unrolled function.
+  /// The address of one lane of an operand of an unrolled function, or of the source of a gather.
   Xbyak::RegExp lane_of(id k, std::size_t lane) {
+    if (elements_.empty()) return row(k);
     return row(k) + lane * static_cast<std::size_t>(std::int64_t{elements_[k].lane_stride});
   }
 
@@ -150,10 +202,17 @@ class operand_addresses {
                 : out_.vpbroadcastq(x, from);
   }
 
-  /// Moves the first 4, 8, 16 or 32 bytes of a register.
+  /// Moves the first 4 or 8 bytes of a register, or else all of it.
   [[gnu::cold]] void move(bool stores, const Xbyak::Xmm& x, const Xbyak::Address& at, int bytes) {
     if (stores) return bytes == 4 ? out_.vmovd(at, x) : bytes == 8 ? out_.vmovq(at, x) : out_.vmovups(at, x);
     bytes == 4 ? out_.vmovd(x, at) : bytes == 8 ? out_.vmovq(x, at) : out_.vmovups(x, at);
+  }
+
+  [[gnu::cold]] void move_masked(bool stores, const Xbyak::Xmm& x, const Xbyak::Address& at,
+                                 const Xbyak::Xmm& mask) {
+    if (!vectors_.is_avx512()) return stores ? out_.vmaskmovps(at, mask, x) : out_.vmaskmovps(x, mask, at);
+    out_.vpmovd2m(out_.k1, mask);
+    stores ? out_.vmovups(at, x | out_.k1) : out_.vmovups(x | out_.k1 | out_.T_z, at);
   }
 
   [[gnu::cold]] void move_lane(bool stores, const Xbyak::Xmm& x, const Xbyak::Address& at, int size,
@@ -170,27 +229,33 @@ class operand_addresses {
     const auto k = static_cast<id>(op.bits);
     const auto size = static_cast<int>(element_size(operands_[k].type));
     if (operands_[k].how <= access::per_row) return move_lane(true, x, out_.ptr[row(k)], size, 0);
-    if (!op.is_store() && (is_ragged || size < 4)) out_.vpxor(x, x, x);
+    if (!op.is_store() && (is_ragged || size < 4)) out_.vxorps(x, x, x);
     if (!elements_.empty()) {
       for (std::uint8_t lane = 0; lane < op.lanes; ++lane)
         move_lane(op.is_store(), x, out_.ptr[lane_of(k, op.first_lane + lane)], size, lane);
       return;
     }
+    const bool goes_on = walked_ == k && next_lane_ == op.first_lane && !is_ragged;
     forget();
-    out_.mov(gpr::stride, out_.qword[gpr::element_strides + k * sizeof(std::int64_t)]);
-    out_.lea(gpr::address, out_.ptr[gpr::done + op.first_lane]);
-    out_.imul(gpr::address, gpr::stride);
-    if (has_register(k))
-      out_.add(gpr::address, Xbyak::Reg64(rows_[k].number));
-    else
-      out_.add(gpr::address, saved_row(k));
+    if (!goes_on) {
+      out_.mov(gpr::stride, out_.qword[gpr::element_strides + k * sizeof(std::int64_t)]);
+      out_.lea(gpr::address, out_.ptr[gpr::done + op.first_lane]);
+      out_.imul(gpr::address, gpr::stride);
+      if (has_register(k))
+        out_.add(gpr::address, Xbyak::Reg64(rows_[k].number));
+      else
+        out_.add(gpr::address, saved_row(k));
+    }
+    walked_ = k;
+    next_lane_ = op.first_lane + op.lanes;
     Xbyak::Label end;
     for (std::uint8_t lane = 0; lane < op.lanes; ++lane) {
       if (is_ragged && op.first_lane + lane != 0) {
         out_.cmp(gpr::left, op.first_lane + lane);
-        out_.jbe(end, assembler::T_SHORT);
+        out_.jbe(end, op.lanes > 4 ? assembler::T_NEAR : assembler::T_SHORT);
       }
-      if (lane != 0 && lane % 2 == 0) out_.lea(gpr::address, out_.ptr[gpr::address + gpr::stride * 2]);
+      if ((lane != 0 || goes_on) && lane % 2 == 0)
+        out_.lea(gpr::address, out_.ptr[gpr::address + gpr::stride * 2]);
       move_lane(op.is_store(), x,
                 lane % 2 == 0 ? out_.ptr[gpr::address] : out_.ptr[gpr::address + gpr::stride], size, lane);
     }
@@ -200,10 +265,14 @@ class operand_addresses {
   span<const kernel_recipe::operand> operands_;
   span<const unrolled_fn::element> elements_;
   assembler& out_;
-  std::size_t frame_bytes_;
+  register_file vectors_;
+  std::size_t frame_bytes_ = header::bytes;
   list<row_home> rows_;        // for each array
   std::size_t registers_ = 0;  // of `gpr::for_rows`, in use
   id addressed_ = none;        // the array whose row is in `gpr::address`
+  /// The operand whose stride is in `gpr::stride`, with `gpr::address` two lanes before `next_lane_`.
+  id walked_ = none;
+  int next_lane_ = 0;
 };
 
 }  // namespace dyn::detail::x86

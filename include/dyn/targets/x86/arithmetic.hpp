@@ -1,4 +1,4 @@
-// The opcodes of a scalar function on one register, as AVX2 instructions.
+// The opcodes of a scalar function on one register, as vector instructions.
 //
 // AVX2 lacks many operations on 64-bit and on unsigned integers. Those are made of a few others here.
 #pragma once
@@ -9,14 +9,6 @@
 namespace dyn::detail::x86 {
 
 constexpr bool is_unsigned(lane_type type) { return type == lane_type::uint32 || type == lane_type::uint64; }
-
-/// Whether `vector_arithmetic` or a conversion can do an op, whose first operand has the type `from`.
-constexpr bool has_instructions(const scalar_op& op, lane_type from) {
-  if (op.code == opcode::convert)
-    return !(is_unsigned(from) && is_floating(op.type)) && !(is_floating(from) && is_unsigned(op.type));
-  return op.code != opcode::lookup && op.code != opcode::fmod &&
-         (op.code != opcode::divide || is_floating(op.type));
-}
 
 /// Adds ops on lanes of one type.
 class vector_arithmetic {
@@ -43,7 +35,12 @@ class vector_arithmetic {
   [[gnu::cold]] id apply(opcode code, id a, id b, id c) const {
     const bool is_real = is_floating(type_);
     switch (code) {
-      case opcode::add: return op(is_real ? add : add_int, a, b);
+      case opcode::add:
+        // A sum starts from 0, which changes only -0.
+        if (is_real && a == number(0) && is_square(b)) return b;
+        if (is_real && is_negated(b)) return op(subtract, a, code_[b].operands[0]);
+        if (is_real && is_negated(a)) return op(subtract, b, code_[a].operands[0]);
+        return op(is_real ? add : add_int, a, b);
       case opcode::subtract: return op(is_real ? subtract : subtract_int, a, b);
       case opcode::multiply: return is_real ? op(multiply, a, b) : integer_product(a, b);
       case opcode::divide: return op(divide, a, b);
@@ -95,18 +92,26 @@ class vector_arithmetic {
     const id high = op(floor, op(multiply, whole, real(0x1p-32)));
     const id low = op(subtract_int, op(add, op(fma, high, real(-0x1p32), whole), real(0x1p52)), real(0x1p52));
     const id size = op(add_int, op(shift_left, op(add, high, real(0x1p52)), number(32)), low);
-    return op(blend, size, op(subtract_int, number(0), size), x);
+    return op(blend, size, op(subtract_int, number(0), size), op(greater_int, number(0), x));
   }
+
+  id sign_bit() const { return number(std::uint64_t{1} << (is_64_bit(type_) ? 63 : 31)); }
 
   /// Whether a mask is the opposite of its op's first operand.
   bool is_inverted(id mask) const { return has_flipped(mask, number(~std::uint64_t{0})); }
 
  private:
   id real(double value) const { return number(__builtin_bit_cast(std::uint64_t, value)); }
-  id sign_bit() const { return number(std::uint64_t{1} << (is_64_bit(type_) ? 63 : 31)); }
   id inverted(id mask) const { return op(bit_xor, mask, number(~std::uint64_t{0})); }
   bool is_negated(id x) const { return has_flipped(x, sign_bit()); }
   bool has_flipped(id x, id bits) const { return code_[x].code == bit_xor && code_[x].operands[1] == bits; }
+
+  bool is_square(id x) const {
+    return code_[x].code == multiply && code_[x].operands[0] == code_[x].operands[1];
+  }
+  bool is_low_word(id x) const {
+    return code_[x].code == bit_and && code_[x].operands[1] == number(0xffffffff);
+  }
 
   id exceeds(id a, id b) const {
     if (!is_unsigned(type_)) return op(greater_int, a, b);
@@ -120,6 +125,8 @@ class vector_arithmetic {
   }
 
   id integer_product(id a, id b) const {
+    if (is_64_bit(type_) && is_low_word(a) && is_low_word(b))  // as in Philox
+      return op(multiply_int, code_[a].operands[0], code_[b].operands[0]);
     const id low = op(multiply_int, a, b);
     if (!is_64_bit(type_)) return low;
     const id first = op(multiply_int, op(shift_right, a, number(32)), b);

@@ -17,11 +17,20 @@ class element_mover {
   using access = kernel_recipe::access;
 
  public:
-  /// Operands whose access is `first_in_body` or a later one are loaded in each turn of the body.
-  element_mover(machine_builder& code, const machine_body& body, access first_in_body)
-      : code_(code), lanes_(body.lanes), is_ragged_(body.is_ragged), first_in_body_(first_in_body) {}
+  /// It moves `lanes` elements of each turn of the body, from `first_lane` on. Operands whose access is
+  /// `first_in_body` or a later one are loaded in each turn.
+  element_mover(machine_builder& code, const machine_body& body, access first_in_body,
+                std::size_t first_lane = 0, std::size_t lanes = 0)
+      : code_(code),
+        first_lane_(first_lane),
+        lanes_(lanes != 0 ? lanes : body.lanes),
+        is_ragged_(body.is_ragged),
+        first_in_body_(first_in_body) {}
 
-  static std::size_t register_lanes(lane_type type) { return is_64_bit(type) ? 4 : 8; }
+  std::size_t register_lanes(lane_type type) const { return registers_.words() / (is_64_bit(type) ? 2 : 1); }
+  std::size_t lanes_of(lane_type type, std::size_t part) const {
+    return std::min(register_lanes(type), lanes_ - part * register_lanes(type));
+  }
   std::size_t part_count(lane_type type) const {
     return (lanes_ + register_lanes(type) - 1) / register_lanes(type);
   }
@@ -30,16 +39,40 @@ class element_mover {
     return {code_, type, lanes_of(type, part) < register_lanes(type)};
   }
 
-  /// An indexed load has `offsets`, which are 64-bit. With `are_equal`, so are all the lanes of its result.
-  [[gnu::cold]] vectors read(id index, kernel_recipe::operand from, const vectors* offsets = nullptr,
-                             bool are_equal = false) const {
+  /// A bit for each 32-bit lane of a register that is in use.
+  std::uint64_t sign_bits(lane_type type) const {
+    return (std::uint64_t{1} << registers_.words() / (fills_registers(type) ? 1 : 2)) - 1;
+  }
+
+  /// In a ragged turn, replaces the lanes that lie past the end of the row.
+  id within_row(id x, id otherwise, lane_type type, std::size_t part) const {
+    return is_ragged_ ? arithmetic(type, part).op(blend, otherwise, x, tail_mask(touch(0, type, part))) : x;
+  }
+  /// In a ragged turn of one register, moves the lanes of the row to the end of the register.
+  id in_last_lanes(id x, lane_type type) const {
+    if (!is_ragged_) return x;
+    const vector_arithmetic words(code_, lane_type::int32);
+    const id left = elements_left_in_row(),
+             own = lane_constant({}, [](std::size_t lane, std::size_t) { return lane; });
+    return words.op(permute, words.op(add_int, own, is_64_bit(type) ? words.op(add_int, left, left) : left),
+                    x);
+  }
+
+  /// How many elements further on each lane of an indexed load lies. Only 64-bit ones may be negative.
+  struct lane_offsets {
+    vectors values;
+    lane_type type;
+    bool are_equal;  // and so are all the lanes of its result
+  };
+
+  [[gnu::cold]] vectors read(id index, kernel_recipe::operand from,
+                             const lane_offsets* offsets = nullptr) const {
     const lane_type type = loaded_type(from.type);
     vectors value;
     for (std::size_t part = 0; part < part_count(type); ++part) {
       const vector_arithmetic on = arithmetic(type, part);
       const machine_op touched = touch(index, type, part);
-      const id raw =
-          offsets != nullptr ? gather(touched, from, *offsets, are_equal) : read_packed(touched, from);
+      const id raw = offsets != nullptr ? gather(touched, from, *offsets) : read_packed(touched, from);
       value.part[part] =
           from.type == dtype::boolean    ? on.op(greater_int, on.op(byte_to_int, raw), on.number(0))
           : from.type == dtype::uint8    ? on.op(byte_to_int, raw)
@@ -55,15 +88,17 @@ class element_mover {
     const lane_type type = loaded_type(to.type);
     for (std::size_t part = 0; part < part_count(type); ++part) {
       const vector_arithmetic on = arithmetic(type, part);
-      const auto packed = [&](id x) { return on.op(pack_words, x, on.op(high_half, x)); };
+      const auto packed = [&](id x) {
+        return registers_.is_avx512() ? on.op(int_to_word, x) : on.op(pack_words, x, on.op(high_half, x));
+      };
       id x = value.part[part];
       if (to.type == dtype::half) {
         x = code_[x].code == half_to_float ? code_[x].operands[0] : on.op(float_to_half, x);
       } else if (to.type == dtype::bfloat16) {
         x = packed(on.op(shift_right, x, on.number(16)));
       } else if (element_size(to.type) == 1) {
-        x = packed(to.type == dtype::boolean ? on.op(bit_and, x, on.number(1)) : x);
-        x = on.op(pack_bytes, x, x);
+        if (to.type == dtype::boolean) x = on.op(bit_and, x, on.number(1));
+        x = registers_.is_avx512() ? on.op(int_to_byte, x) : on.op(pack_bytes, packed(x), packed(x));
       }
       if (part == 0 || to.how > access::per_row) write_packed(touch(index, type, part), to, x);
     }
@@ -113,19 +148,19 @@ class element_mover {
         each = wide.double_to_int64(each);
     }
     if (!is_64_bit(from) || is_64_bit(to)) return x;
-    return narrowed(x, to == float32 ? double_to_float : from == float64 ? double_to_int : low_words);
+    return narrowed(x, to == float32            ? double_to_float
+                       : from == float64        ? double_to_int
+                       : registers_.is_avx512() ? int64_to_int
+                                                : low_words);
   }
 
  private:
-  std::size_t lanes_of(lane_type type, std::size_t part) const {
-    return std::min(register_lanes(type), lanes_ - part * register_lanes(type));
-  }
   bool varies(id value) const { return code_[value].runs == level::each_vector; }
 
   machine_op touch(id operand, lane_type type, std::size_t part) const {
     return {.code = load,
             .is_64_bit = is_64_bit(type),
-            .first_lane = static_cast<std::uint8_t>(part * register_lanes(type)),
+            .first_lane = static_cast<std::uint8_t>(first_lane_ + part * register_lanes(type)),
             .lanes = static_cast<std::uint8_t>(lanes_of(type, part)),
             .runs = level::each_vector,
             .bits = operand};
@@ -136,8 +171,8 @@ class element_mover {
   id lane_constant(const machine_op& like, Number number) const {
     const std::size_t words = like.is_64_bit ? 2 : 1;
     std::uint64_t bits = 0;
-    for (std::size_t word = 0; word < 8; ++word)
-      bits |= std::uint64_t{number(word / words, word % words)} << (8 * word);
+    for (std::size_t word = 0; word < registers_.words(); ++word)
+      bits |= std::uint64_t{number(word / words, word % words)} << (4 * word);
     return code_.add({.code = mnemonic::lane_numbers, .bits = bits});
   }
 
@@ -160,6 +195,12 @@ class element_mover {
   id merged(const machine_op& like, const id (&three)[3], Source source) const {
     id result = three[0];
     for (std::size_t k = 1; k < 3; ++k) {
+      if (registers_.is_avx512()) {
+        const vector_arithmetic on(code_, lane_type::int32);
+        const id sources = lane_constant(like, [&](std::size_t lane, std::size_t) { return source(lane); });
+        result = on.op(mnemonic::blend, result, three[k], on.op(mnemonic::equal_int, sources, on.number(k)));
+        continue;
+      }
       std::uint64_t words = 0;
       for (std::size_t word = 0; word < 8; ++word)
         words |= source(word * like.lanes / 8) == k ? 1U << word : 0;
@@ -171,8 +212,9 @@ class element_mover {
   /// Lane `i` of the result is lane `source(i)` of `x`.
   template <class Source>
   id permuted(const machine_op& like, id x, Source source) const {
-    const id order = lane_constant(
-        like, [&](std::size_t lane, std::size_t word) { return source(lane) * 8 / like.lanes + word; });
+    const id order = lane_constant(like, [&](std::size_t lane, std::size_t word) {
+      return source(lane) * (like.is_64_bit ? 2 : 1) + word;
+    });
     return code_.add({.code = mnemonic::permute, .operands = {order, x, none}});
   }
 
@@ -195,9 +237,11 @@ class element_mover {
     return permuted(points, mixed, [&](std::size_t point) { return (3 * point + coordinate) % lanes; });
   }
 
+  id elements_left_in_row() const { return code_.add({.code = elements_left, .runs = level::each_vector}); }
+
   /// Which lanes of a ragged turn are within the row.
   id tail_mask(const machine_op& touched) const {
-    const id left = code_.add({.code = elements_left, .runs = level::each_vector});
+    const id left = elements_left_in_row();
     const id numbers =
         lane_constant(touched, [&](std::size_t lane, std::size_t) { return touched.first_lane + lane; });
     return vector_arithmetic(code_, lane_type::int32).op(greater_int, left, numbers);
@@ -208,9 +252,18 @@ class element_mover {
     return operand.how != access::contiguous || (is_ragged_ && element_size(operand.type) < 4);
   }
 
-  /// Elements that go one at a time fill half a register at most.
-  static bool needs_two_halves(const machine_op& touched, kernel_recipe::operand operand) {
-    return touched.lanes * element_size(operand.type) > 16;
+  /// Cuts an op on elements that go one at a time, and calls `visit(op, number)` for each piece.
+  template <class Visit>
+  static void for_each_piece(machine_op op, kernel_recipe::operand operand, Visit visit) {
+    const std::size_t pieces = std::max<std::size_t>(1, op.lanes * element_size(operand.type) / piece_bytes);
+    op.lanes = static_cast<std::uint8_t>(op.lanes / pieces);
+    for (std::size_t number = 0; number < pieces; ++number, op.first_lane += op.lanes) visit(op, number);
+  }
+  id with(id whole, std::size_t number, const machine_op& load_piece) const {
+    const id loaded = code_.add(load_piece);
+    return number == 0
+               ? loaded
+               : code_.add({.code = mnemonic::with_piece, .operands = {whole, loaded, none}, .bits = number});
   }
 
   id read_packed(machine_op op, kernel_recipe::operand from) const {
@@ -226,26 +279,27 @@ class element_mover {
       return code_.add(op);
     }
     op.code = load_lanes;
-    if (!needs_two_halves(op, from)) return code_.add(op);
-    op.lanes /= 2;
-    const id low = code_.add(op);
-    op.first_lane += op.lanes;
-    return code_.add({.code = join, .operands = {low, code_.add(op), none}});
+    id whole = none;
+    for_each_piece(op, from,
+                   [&](const machine_op& own, std::size_t number) { whole = with(whole, number, own); });
+    return whole;
   }
 
-  id gather(machine_op op, kernel_recipe::operand from, const vectors& offsets, bool are_equal) const {
+  id gather(machine_op op, kernel_recipe::operand from, const lane_offsets& offsets) const {
     op.code = mnemonic::load_gathered;
-    const auto from_lane = [&](std::uint8_t first) {
-      op.first_lane = first;
-      op.operands[0] = offsets.part[first / 4];
-      op.operands[1] = op.lanes > 4 ? offsets.part[first / 4 + 1] : none;
-      return code_.add(op);
-    };
-    if (are_equal) op.lanes = op.first_lane = 0;
-    if (!needs_two_halves(op, from)) return from_lane(op.first_lane);
-    op.lanes /= 2;
-    const id low = from_lane(op.first_lane);
-    return code_.add({.code = join, .operands = {low, from_lane(op.first_lane + op.lanes), none}});
+    op.is_64_bit = is_64_bit(offsets.type);
+    if (offsets.are_equal) op.lanes = op.first_lane = 0;
+    const std::size_t each = register_lanes(offsets.type);
+    id whole = none;
+    for_each_piece(op, from, [&](machine_op own, std::size_t number) {
+      const id* const first =
+          &offsets.values.part[offsets.are_equal ? 0 : (own.first_lane - first_lane_) / each];
+      own.operands[0] = first[0];
+      own.operands[1] = own.lanes > each ? first[1] : none;
+      if (!offsets.are_equal) own.first_lane = static_cast<std::uint8_t>(own.first_lane - first_lane_);
+      whole = with(whole, number, own);
+    });
+    return whole;
   }
 
   void write_packed(machine_op op, kernel_recipe::operand to, id x) const {
@@ -253,13 +307,12 @@ class element_mover {
     op.code = goes_by_lanes(to) ? store_lanes : is_ragged_ ? store_masked : store;
     if (to.how <= access::per_row) op.lanes = 1;
     if (op.code == store_masked) op.operands[1] = tail_mask(op);
-    if (op.code == store_lanes && needs_two_halves(op, to)) {
-      op.lanes /= 2;
-      code_.add(op);
-      op.first_lane += op.lanes;
-      op.operands[0] = code_.add({.code = high_half, .operands = {x, none, none}});
-    }
-    code_.add(op);
+    if (op.code != store_lanes) return void(code_.add(op));
+    for_each_piece(op, to, [&](machine_op own, std::size_t number) {
+      if (number != 0)
+        own.operands[0] = code_.add({.code = mnemonic::piece, .operands = {x, none, none}, .bits = number});
+      code_.add(own);
+    });
   }
 
   vectors widened(const vectors& x, mnemonic how) const {
@@ -281,7 +334,7 @@ class element_mover {
     for (std::size_t part = 0; part < part_count(lane_type::int32); ++part) {
       const id low = half_of(x.part[varies(x.part[0]) ? 2 * part : 0]);
       result.part[part] = !varies(x.part[0]) ? wide.op(join, low, low)
-                          : lanes_of(lane_type::int32, part) == 4
+                          : lanes_of(lane_type::int32, part) < registers_.words()
                               ? low
                               : wide.op(join, low, half_of(x.part[2 * part + 1]));
     }
@@ -289,7 +342,8 @@ class element_mover {
   }
 
   machine_builder& code_;
-  std::size_t lanes_;
+  register_file registers_ = code_.registers();
+  std::size_t first_lane_, lanes_;
   bool is_ragged_;
   access first_in_body_;
 };

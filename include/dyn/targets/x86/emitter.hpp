@@ -6,16 +6,14 @@
 namespace dyn::detail::x86 {
 
 class emitter : op_emitter {
-  /// In the frame: the length of a row, and the number of rows that are left.
-  static constexpr std::size_t count_offset = 0, rows_offset = 8;
-
  public:
   emitter(const kernel_recipe& recipe, const machine_fn& fn) : op_emitter(fn, recipe.operands) {}
 
   [[gnu::cold]] machine_code finish() {
     begin_function();
-    out_.mov(out_.qword[gpr::frame + count_offset], out_.rdx);
-    out_.mov(out_.qword[gpr::frame + rows_offset], out_.rcx);
+    out_.mov(in_header(header::row_length), out_.rdx);
+    out_.mov(in_header(header::rows_left), out_.rcx);
+    for (const std::size_t flag : {header::keeps_terms, header::bad_lanes}) out_.mov(in_header(flag), 0);
     addresses_.begin_call();
     emit_ops(fn_.each_call);
 
@@ -23,17 +21,48 @@ class emitter : op_emitter {
     out_.L(next_row);
     emit_ops(fn_.each_row);
     out_.xor_(gpr::done, gpr::done);
-    out_.mov(gpr::left, out_.qword[gpr::frame + count_offset]);
-    for (const machine_body& body : fn_.bodies) emit_body(body);
-    out_.dec(out_.qword[gpr::frame + rows_offset]);
+    out_.mov(gpr::left, in_header(header::row_length));
+    if (fn_.block_lanes != 0) {
+      emit_blocks();
+    } else {
+      for (const machine_body& body : fn_.bodies) emit_body(body);
+    }
+    out_.dec(in_header(header::rows_left));
     out_.jz(end, assembler::T_NEAR);
     addresses_.next_row();
     out_.jmp(next_row, assembler::T_NEAR);
+    out_.L(given_up_);  // on a sum that may leave its range
+    out_.mov(in_header(header::keeps_terms), -1);
+    out_.jmp(next_row, assembler::T_NEAR);
     out_.L(end);
+    out_.mov(out_.rax, in_header(header::bad_lanes));
     return end_function();
   }
 
  private:
+  Xbyak::Address in_header(std::size_t offset) const { return out_.qword[gpr::frame + offset]; }
+
+  /// A row that is folded, one block at a time.
+  [[gnu::cold]] void emit_blocks() {
+    const std::size_t loops = fn_.bodies.size() - 2;
+    Xbyak::Label next_block;
+    out_.mov(in_header(header::partial_offset), 0);
+    out_.L(next_block);
+    out_.mov(gpr::stride, gpr::left);
+    out_.mov(gpr::left, fn_.block_lanes);
+    out_.cmp(gpr::stride, gpr::left);
+    out_.cmovb(gpr::left, gpr::stride);
+    out_.sub(gpr::stride, gpr::left);
+    out_.mov(in_header(header::after_block), gpr::stride);
+    emit_ops(fn_.bodies[loops].ops);
+    for (std::size_t k = 0; k < loops; ++k) emit_body(fn_.bodies[k]);
+    emit_ops(fn_.bodies[loops + 1].ops);
+    out_.add(in_header(header::partial_offset), static_cast<std::uint32_t>(fn_.registers.bytes));
+    out_.mov(gpr::left, in_header(header::after_block));
+    out_.test(gpr::left, gpr::left);
+    out_.jnz(next_block);
+  }
+
   [[gnu::cold]] void emit_body(const machine_body& body) {
     is_ragged_ = body.is_ragged;
     if (fn_.bodies.size() == 1) return emit_ops(body.ops);  // a loop of one element

@@ -1,4 +1,5 @@
-// The generator of x86-64 kernels for one plan: it traces each recipe, and keeps the code that it makes.
+// The generator of x86-64 kernels for one plan: it says which kernels it takes, and keeps the code that it
+// makes.
 #pragma once
 
 #include <dyn/core/locks.hpp>
@@ -7,13 +8,12 @@
 #include <dyn/math/symbolic.hpp>
 #include <dyn/targets/x86/code_pages.hpp>
 #include <dyn/targets/x86/emitter.hpp>
+#include <dyn/targets/x86/recipe_trace.hpp>
 #include <dyn/targets/x86/selection.hpp>
 
 namespace dyn::detail::x86 {
 
 class generator final : public kernel_generator {
-  /// Generated code has 32-byte vectors, so in a build with wider ones only cheap kernels gain from it.
-  static constexpr std::uint32_t most_cycles = simd::packet_bytes == 32 ? ~0U : 8;
   /// Beside a longer kernel, a pass over the tile costs next to nothing.
   static constexpr std::size_t most_instructions = 320;
 
@@ -21,19 +21,21 @@ class generator final : public kernel_generator {
   explicit generator(graph g) : graph_(std::move(g)) {}
 
   [[gnu::cold]] bool accepts(const loop_kernel& kernel, span<const dtype> operands) override {
-    if (kernel.cost > most_cycles) return false;
-    scalar_fn fn;
+    if (kernel.shares_work) return false;
+    scalar_fn fn{.is_for_cpu = true};
     const scoped_value<scalar_fn*> tracing(simd::traced_function, &fn);
     id loads[max_kernel_operands] = {};
     for (std::size_t k = 0; k < operands.size(); ++k)
       loads[k] = simd::emit(opcode::load, loaded_type(operands[k]), none);
     kernel.trace(loads);
-    return fn.ops.size() <= most_instructions &&
-           std::all_of(fn.ops.begin(), fn.ops.end(), [&](const scalar_op& op) {
-             // Only random numbers multiply these, and their own kernels know which halves of a lane to skip.
-             if (op.code == opcode::multiply && op.type == lane_type::uint64) return false;
-             return op.operands[0] == none || has_instructions(op, fn.ops[op.operands[0]].type);
-           });
+    std::size_t instructions = 0;
+    for (int rare_depth = 0; const scalar_op& op : fn.ops) {
+      rare_depth += op.code == opcode::begin_if ? 1 : op.code == opcode::begin_else ? -1 : 0;
+      // A call empties all the registers, for each vector.
+      if (op.code == opcode::call && rare_depth == 0) return false;
+      instructions += op.code != opcode::constant ? 1 : 0;
+    }
+    return instructions <= most_instructions;
   }
 
   [[gnu::cold]] generated_kernel kernel_for(const kernel_recipe& recipe, span<const id> nodes) override {
@@ -78,29 +80,13 @@ class generator final : public kernel_generator {
              (x.empty() || std::memcmp(x.data(), y.data(), x.size() * sizeof(T)) == 0);
     };
     return same_items(a.operands, b.operands) && same_items(a.calls, b.calls) &&
-           same_items(a.arguments, b.arguments) && same_items(a.results, b.results);
+           same_items(a.arguments, b.arguments) && same_items(a.results, b.results) &&
+           same_items(a.folds, b.folds);
   }
 
   [[gnu::cold]] static machine_code generate(const kernel_recipe& recipe) {
-    scalar_fn fn;
-    const scoped_value<scalar_fn*> tracing(simd::traced_function, &fn);
-    // The loads come first, so an input's number is also that of its instruction.
-    for (auto k = static_cast<id>(recipe.results.size()); k < recipe.operands.size(); ++k)
-      fn.ops.push_back({.code = opcode::load, .type = loaded_type(recipe.operands[k].type), .index = k});
-    list<id> computed, arguments, results;
-    const auto instruction = [&](id value) {
-      return (value & kernel_recipe::input_flag) != 0 ? value ^ kernel_recipe::input_flag : computed[value];
-    };
-    const id* next = recipe.arguments.data();
-    for (const kernel_recipe::call& call : recipe.calls) {
-      for (arguments.clear(); arguments.size() < call.argument_count;)
-        arguments.push_back(instruction(*next++));
-      computed.push_back(call.kernel != nullptr
-                             ? call.kernel->trace(arguments.data())
-                             : call.fold->trace_in_order(arguments, call.fold->averages, false));
-    }
-    for (const id value : recipe.results) results.push_back(instruction(value));
-    const machine_fn selected = instruction_selector(recipe, fn, results).run();
+    const recipe_trace traced(recipe);
+    const machine_fn selected = instruction_selector(recipe, traced.fn, traced.results).run();
     return make_owned<emitter>(recipe, selected)->finish();
   }
 

@@ -1,33 +1,56 @@
-// A kernel as AVX2 instructions on values in SSA form, before they are given registers.
+// A kernel as vector instructions on values in SSA form, before they are given registers.
 #pragma once
 
 #include <algorithm>
 #include <dyn/core/containers.hpp>
+#include <dyn/math/packet.hpp>
 
 namespace dyn::detail::x86 {
+
+/// The registers that a function uses: AVX2's, or in a build for AVX-512 also its wider ones.
+struct register_file {
+  static constexpr bool build_has_avx512 = simd::packet_bytes == 64;
+  static constexpr int most = build_has_avx512 ? 32 : 16;
+
+  std::size_t bytes = 32;  // of each
+
+  bool is_avx512() const { return build_has_avx512 && bytes == 64; }
+  int count() const { return is_avx512() ? 32 : 16; }
+  /// How many 32-bit lanes one holds.
+  std::size_t words() const { return bytes / 4; }
+};
+
+/// Elements that are moved one at a time go through a piece of a register, of this many bytes.
+inline constexpr std::size_t piece_bytes = 16;
 
 /// Where one name serves 32-bit and 64-bit lanes, `machine_op::is_64_bit` chooses.
 enum class mnemonic : std::uint8_t {
   // These lie in memory beside the code.
   constant,      // `bits`, repeated
-  lane_numbers,  // the eight bytes of `bits`, each as a 32-bit integer
+  lane_numbers,  // the hexadecimal digits of `bits`, each as a 32-bit integer
   // These touch `lanes` elements of an operand, from `first_lane` on. Narrow elements lie packed together.
   load_repeated,
   load,
   load_masked,  // its operand is the mask
   load_lanes,   // one element at a time
-  // The same, each as many elements further on as a 64-bit lane of its operands says. With no `lanes`, the
-  // first of those serves them all.
+  // The same, each as many elements further on as a lane of its operands says, which are 64-bit if the op is.
+  // With no `lanes`, the first of those serves them all.
   load_gathered,
   store,
   store_masked,  // its second operand is the mask
   store_lanes,
+  // Adds lane `first_lane` of its second operand to the element that lies as far on as that lane of its
+  // first.
+  add_to_element,
+  store_partial,  // a whole register, as the partial totals of one block of a row
   elements_left,  // in the row, in each 32-bit lane
+  keeps_terms,    // a mask: whether this row is being done again, to store the terms of its sums
   carried,        // vector number `bits` of those that the turn before has left
   // One operand.
   square_root,
   floor,
   high_half,
+  piece,  // number `bits`
   int_to_float,
   float_to_int,
   int_to_double,
@@ -40,6 +63,10 @@ enum class mnemonic : std::uint8_t {
   word_to_int,
   sign_extend,
   zero_extend,
+  // These three are AVX-512's, and keep the low bits of each lane.
+  int64_to_int,
+  int_to_word,
+  int_to_byte,
   // Two operands that may swap.
   add,
   multiply,
@@ -67,8 +94,10 @@ enum class mnemonic : std::uint8_t {
   shift_right,
   shift_right_signed,
   permute,     // the 32-bit lanes of `b` that `a` names
-  merge,       // `b` in the 32-bit lanes that `bits` has a bit for, and `a` in the others
   join,        // the low halves of two registers
+  with_piece,  // `a`, with the first piece of `b` as its piece number `bits`
+  // These four are for AVX2 alone.
+  merge,       // `b` in the 32-bit lanes that `bits` has a bit for, and `a` in the others
   low_words,   // the low 32 bits of each 64-bit lane of two half registers
   pack_words,  // 32-bit lanes to 16 bits
   pack_bytes,  // 16-bit lanes to 8 bits
@@ -76,16 +105,17 @@ enum class mnemonic : std::uint8_t {
   fma,
   negated_fma,  // c - a * b
   blend,        // c ? b : a
+  call,         // of the `lane_function` at the address `bits`, on `lanes` lanes of two operands
   // A guarded region is `branch`, the usual ops, `begin_rare`, the rare ops, and `end_rare`.
   branch,  // to the rare ops, unless the sign bits of its operand's 32-bit lanes are `bits`
   result,  // of the usual ops: a copy of its operand
   begin_rare,
   assign,  // of the rare ops: its operand takes the place of the `result` that `bits` names
   end_rare,
-  // These are for a machine loop, and the first two test the sign bits `bits` of their operand's 32-bit
-  // lanes.
+  // The first three test the sign bits `bits` of their operand's 32-bit lanes.
   give_up,  // if one is set
-  go_on,    // to another turn, only if one is set
+  go_on,    // to another turn of a machine loop, only if one is set
+  report,   // a bad index to the caller, if one is set
   carry,    // leaves its operand as vector number `bits`
 };
 
@@ -101,7 +131,7 @@ struct machine_op {
   id operands[3] = {none, none, none};
   std::uint64_t bits = 0;  // for a load or a store, the number of its operand
 
-  bool is_store() const { return code >= mnemonic::store && code <= mnemonic::store_lanes; }
+  bool is_store() const { return code >= mnemonic::store && code <= mnemonic::store_partial; }
   bool has_value() const { return !is_store() && (code < mnemonic::branch || code == mnemonic::result); }
 };
 
@@ -113,9 +143,13 @@ struct machine_body {
 };
 
 struct machine_fn {
+  register_file registers;
   list<machine_op> ops;  // a value is named by the position of its op
   list<id> each_call, each_row;
   object_list<machine_body> bodies;  // from the widest
+  /// If it folds its rows, the elements in one block of a row. The last two bodies then begin and end a
+  /// block.
+  std::size_t block_lanes = 0;
 };
 
 /// Appends ops to a function. It shares equal ops, and hoists each as far as its operands allow.
@@ -124,6 +158,7 @@ class machine_builder {
   explicit machine_builder(machine_fn& fn) : fn_(fn), is_open_(1, 1) {}
 
   const machine_op& operator[](id value) const { return fn_.ops[value]; }
+  register_file registers() const { return fn_.registers; }
 
   /// The ops of a scope stay in it, and nothing after it shares them.
   id open_scope() { return std::exchange(scope_, is_open_.push_back(1)); }
@@ -144,8 +179,8 @@ class machine_builder {
     const auto equals = [&](id known) {
       const machine_op& other = fn_.ops[known];
       return is_open_[scopes_[known]] != 0 && other.code == op.code && other.is_64_bit == op.is_64_bit &&
-             other.is_half == op.is_half && other.first_lane == op.first_lane && other.bits == op.bits &&
-             std::equal(op.operands, op.operands + 3, other.operands);
+             other.is_half == op.is_half && other.first_lane == op.first_lane && other.lanes == op.lanes &&
+             other.bits == op.bits && std::equal(op.operands, op.operands + 3, other.operands);
     };
     if (const id known = is_shared ? known_.find(hash, equals) : none; known != none) return known;
     const id added = fn_.ops.push_back(op);

@@ -14,15 +14,14 @@ class op_selector {
   op_selector(span<const kernel_recipe::operand> operands, const scalar_fn& fn, span<const id> results)
       : operands_(operands), fn_(fn), results_(results) {}
 
-  /// There are 16 registers, but hiding latency is worth many spills.
+  /// There are fewer registers, but hiding latency is worth many spills.
   static constexpr std::size_t most_live_vectors = 48;
 
   struct facts {
     bool varies;
     bool is_condition;
     id partner;  // of a `begin_if` its `begin_else`, and of that its `end_if`
-    bool is_result = false;
-    bool gives_up = false;  // a `begin_if` whose first branch has an op that no instruction does
+    bool is_result = false, is_read = false;
   };
 
   [[gnu::cold]] void study() {
@@ -30,11 +29,12 @@ class op_selector {
     for (const scalar_op& op : fn_.ops) {
       const bool is_logic = op.code >= opcode::bit_and && op.code <= opcode::bit_xor;
       facts own{(op.code == opcode::load || op.code == opcode::load_indexed) &&
-                    operands_[op.index].how >= access::contiguous,
+                    operands_[op.index].moves_along_row(),
                 is_logic || (op.code >= opcode::equal && op.code <= opcode::less_equal), none};
       if (op.code == opcode::constant) own.is_condition = op.bits == 0 || op.bits == ~std::uint64_t{0};
       for (const id operand : op.operands) {
         if (operand == none) break;
+        note_read(operand);
         own.varies = own.varies || facts_[operand].varies;
         own.is_condition = own.is_condition && (!is_logic || facts_[operand].is_condition);
       }
@@ -43,9 +43,16 @@ class op_selector {
       const id at = facts_.push_back(own);
       if (op.code == opcode::begin_else || op.code == opcode::end_if) facts_[op.operands[0]].partner = at;
       if (own.varies && rare_depth == 0) ++(is_64_bit(op.type) ? wide_ops_ : narrow_ops_);
-      if (op.code == opcode::load) ++load_count_;
     }
-    for (const id result : results_) facts_[result].is_result = true;
+    for (const id result : results_) {
+      note_read(result);
+      facts_[result].is_result = true;
+    }
+  }
+  /// The source of a gather has a load too, which nothing need read.
+  void note_read(id instruction) {
+    if (!std::exchange(facts_[instruction].is_read, true) && fn_.ops[instruction].code == opcode::load)
+      ++load_count_;
   }
 
   /// The most values of a body that are needed at once, other than those which were hoisted and those of rare
@@ -118,9 +125,11 @@ class op_selector {
     for (std::size_t k = 0; k < 3 && op.operands[k] != none; ++k) in[k] = value(op.operands[k]);
     const lane_type from = op.operands[0] != none ? fn_.ops[op.operands[0]].type : op.type;
     if (op.code == opcode::load_indexed) {
-      add_exit(mnemonic::give_up, op.operands[1], true);
-      const bool are_equal = !facts_[op.operands[0]].varies && operands_[op.index].how <= access::per_row;
-      return mover_->read(op.index, operands_[op.index], &in[0], are_equal);
+      if (fn_.ops[op.operands[1]].code != opcode::constant) add_exit(on_bad_index_, op.operands[1], true);
+      const element_mover::lane_offsets offsets{
+          in[0], from,
+          !facts_[op.operands[0]].varies && operands_[op.index].how <= access::per_row && is_64_bit(from)};
+      return mover_->read(op.index, operands_[op.index], &offsets);
     }
     if (op.code == opcode::convert) {
       // A condition on 64-bit lanes is narrowed as it leaves one op, and widened as it enters the next.
@@ -133,25 +142,31 @@ class op_selector {
     const lane_type type = op.code == opcode::select ? op.type : from;
     for (std::size_t part = 0; part < mover_->part_count(type); ++part) {
       const vector_arithmetic on = mover_->arithmetic(type, part);
-      result.part[part] = op.code == opcode::constant
-                              ? on.number(op.bits)
+      result.part[part] = op.code == opcode::constant ? on.number(op.bits)
+                          : op.code == opcode::call
+                              ? code_.add({.code = mnemonic::call,
+                                           .lanes = static_cast<std::uint8_t>(mover_->lanes_of(type, part)),
+                                           .runs = level::each_vector,
+                                           .operands = {in[0].part[part], in[1].part[part], none},
+                                           .bits = op.bits})
                               : on.apply(op.code, in[0].part[part], in[1].part[part], in[2].part[part]);
     }
     return result;
   }
 
-  /// Adds `give_up` or `go_on`, for a condition or its opposite.
+  /// Adds `give_up`, `go_on` or `report`, for a condition or its opposite.
   [[gnu::cold]] void add_exit(mnemonic code, id condition, bool is_negated) {
     const lane_type type = fn_.ops[condition].type;
     const vector_arithmetic on = mover_->arithmetic(type, 0);
     const vectors masks = value(condition);
-    id combined = masks.part[0];
-    for (std::size_t part = 1; part < mover_->part_count(type); ++part)
-      combined = on.op(is_negated ? mnemonic::bit_and : mnemonic::bit_or, combined, masks.part[part]);
-    if (is_negated) combined = on.op(mnemonic::bit_xor, combined, on.number(~std::uint64_t{0}));
-    code_.add({.code = code,
-               .operands = {combined, none, none},
-               .bits = mover_->fills_registers(type) ? 0xffU : 0xf});
+    const id all_set = on.number(~std::uint64_t{0});
+    id combined = none;
+    for (std::size_t part = 0; part < mover_->part_count(type); ++part) {
+      const id mask = mover_->within_row(masks.part[part], is_negated ? all_set : on.number(0), type, part);
+      combined = part == 0 ? mask : on.op(is_negated ? mnemonic::bit_and : mnemonic::bit_or, combined, mask);
+    }
+    if (is_negated) combined = on.op(mnemonic::bit_xor, combined, all_set);
+    code_.add({.code = code, .operands = {combined, none, none}, .bits = mover_->sign_bits(type)});
   }
 
   /// All the vectors of a turn take the rare branch if one lane needs it.
@@ -169,18 +184,14 @@ class op_selector {
                      ? mask
                      : on.op(tests_all ? mnemonic::bit_and : mnemonic::bit_or, combined, mask);
     }
-    code_.add({.code = mnemonic::branch, .operands = {combined, none, none}, .bits = tests_all ? 0xffU : 0});
+    code_.add({.code = mnemonic::branch,
+               .operands = {combined, none, none},
+               .bits = tests_all ? mover_->sign_bits(type) : 0});
   }
 
   /// Returns the region's last instruction.
   [[gnu::cold]] id select_region(id begin) {
     const id middle = facts_[begin].partner, end = facts_[middle].partner;
-    if (facts_[begin].gives_up) {
-      add_exit(mnemonic::give_up, fn_.ops[begin].operands[0], false);
-      select_range(middle + 1, end);
-      values_[end] = value(fn_.ops[end].operands[1]);
-      return end;
-    }
     id last = end;
     while (last + 1 < fn_.ops.size() && fn_.ops[last + 1].code == opcode::next_result) ++last;
     for (const scalar_op& op : fn_.ops.view(begin, last - begin + 1)) {
@@ -218,6 +229,7 @@ class op_selector {
   const scalar_fn& fn_;
   span<const id> results_;
   bool results_replace_inputs_ = true;  // or may do, so that no store can come before the last load
+  mnemonic on_bad_index_ = mnemonic::report;
   machine_fn out_;
   machine_builder code_{out_};
   list<facts> facts_;

@@ -11,9 +11,8 @@ namespace dyn::detail::x86 {
 
 class register_allocator {
  public:
-  static constexpr int count = 16, no_register = -1;
-  static constexpr std::size_t vector_bytes = 32;
-  /// The first vectors that a machine loop carries stay in registers between turns, and the others in the
+  static constexpr int no_register = -1;
+  /// The first vectors that a loop carries stay in registers between turns, and the others in the
   /// frame.
   static constexpr std::size_t carried_registers = 12;
 
@@ -21,18 +20,23 @@ class register_allocator {
     id value = none;
     bool is_saved = false;  // its home has it too
   };
-  using state = std::array<content, count>;
+  using state = std::array<content, register_file::most>;
 
   /// Writes the constants, which come before the code. The slots for spilled values lie in the frame, from
   /// `first_slot` on.
   [[gnu::cold]] register_allocator(const machine_fn& fn, assembler& out, Xbyak::Reg64 frame,
                                    std::size_t first_slot)
-      : fn_(fn), out_(out), frame_(frame), frame_bytes_(first_slot), values_(fn.ops.size(), {}) {
+      : fn_(fn),
+        out_(out),
+        frame_(frame),
+        frame_bytes_(round_up(first_slot, vector_bytes_)),
+        values_(fn.ops.size(), {}) {
     for (const list<id>* ops : {&fn.each_call, &fn.each_row}) note_uses(*ops);
     for (const machine_body& body : fn.bodies) note_uses(body.ops);
   }
 
   std::size_t frame_bytes() const { return frame_bytes_; }
+  Xbyak::Xmm whole(int number) const { return vector_register(number, vector_bytes_); }
 
   /// Starts a list of ops, with no value in a register.
   [[gnu::cold]] void begin(span<const id> ops) {
@@ -43,7 +47,10 @@ class register_allocator {
       const id* const operands = fn_.ops[ops[at]].operands;
       for (std::size_t k = 0; k < 3 && operands[k] != none; ++k)
         later_uses_[3 * std::size_t{at} + k] = values_[operands[k]].next_use;
-      for (std::size_t k = 0; k < 3 && operands[k] != none; ++k) values_[operands[k]].next_use = at;
+      for (std::size_t k = 0; k < 3 && operands[k] != none; ++k) {
+        value_facts& read = values_[operands[k]];
+        if (std::exchange(read.next_use, at) == none) read.last_use = at;
+      }
     }
   }
 
@@ -61,18 +68,24 @@ class register_allocator {
   [[gnu::cold]] void finish(const machine_op& op, id value) {
     if (value != none && values_[value].outlives_its_list) save(register_of(value));
     for (const id operand : op.operands) {
-      if (operand == none || !is_last_use(operand) || values_[operand].outlives_its_list) continue;
+      if (operand == none || values_[operand].next_use != none || values_[operand].outlives_its_list)
+        continue;
       if (values_[operand].home != none) free_slots_.push_back(std::exchange(values_[operand].home, none));
     }
   }
 
   [[gnu::cold]] int register_of(id value) const {
-    for (int each = 0; each < count; ++each) {
+    for (int each = 0; each < count_; ++each) {
       if (registers_[each].value == value) return each;
     }
     return no_register;
   }
-  bool is_last_use(id value) const { return values_[value].next_use == none; }
+  bool is_last_use(id value) const {
+    const value_facts& about = values_[value];
+    return about.next_use == none || (about.next_use >= skipped_first_ && about.last_use < skipped_last_);
+  }
+  /// The ops from `first` up to `last` do not run after the current one, so what only they read is dead.
+  void skip(id first, id last) { skipped_first_ = first, skipped_last_ = last; }
 
   /// The register of an operand, into which it is loaded if need be.
   [[gnu::cold, gnu::noinline]] int use(id value) {
@@ -90,7 +103,7 @@ class register_allocator {
 
   /// A register for the op's value. With `reads_first`, the op reads its operands before it writes.
   [[gnu::cold, gnu::noinline]] int define(id value, bool reads_first = true) {
-    for (int each = 0; each < count && reads_first; ++each) {
+    for (int each = 0; each < count_ && reads_first; ++each) {
       if (!is_live(registers_[each])) in_use_ &= ~(1U << each);
     }
     return replace(take(), value);
@@ -107,9 +120,9 @@ class register_allocator {
     if (source != no_register && is_last_use(from) && reads_first) return replace(source, value);
     const int target = define(value, reads_first);
     if (source != no_register)
-      out_.vmovaps(vector_register(target), vector_register(source));
+      out_.vmovaps(whole(target), whole(source));
     else
-      out_.vmovaps(vector_register(target), home(from));
+      out_.vmovaps(whole(target), home(from));
     return target;
   }
 
@@ -124,6 +137,23 @@ class register_allocator {
     if (const int held = register_of(value); held != no_register) save(held);
   }
 
+  /// Leaves no value in a register, as a call of a function does not.
+  [[gnu::cold]] void empty_all() {
+    for (int each = 0; each < count_; ++each) {
+      if (is_live(registers_[each])) save(each);
+    }
+    registers_ = {};
+    in_use_ = 0;
+  }
+
+  /// A register that the current op may overwrite.
+  int temporary() { return take(); }
+
+  /// The offset of memory in the frame that no spill uses.
+  id reserve(std::size_t vectors) {
+    return static_cast<id>(std::exchange(frame_bytes_, frame_bytes_ + vectors * vector_bytes_));
+  }
+
   /// Gives `value` the place in which the turn before has left vector number `which`.
   [[gnu::cold]] void receive(id value, std::size_t which) {
     if (which < carried_registers) {
@@ -136,21 +166,21 @@ class register_allocator {
   /// Leaves an operand there for the next turn. Only other such ops may follow.
   [[gnu::cold]] void hand_on(id value, std::size_t which) {
     if (which >= carried_registers)
-      return out_.vmovaps(out_.ptr[frame_ + carried_slot(which)], vector_register(use(value)));
+      return out_.vmovaps(out_.ptr[frame_ + carried_slot(which)], whole(use(value)));
     const auto number = static_cast<int>(which);
     pinned_ |= 1U << number;
     in_use_ |= pinned_;
     if (registers_[number].value == value) return;
     if (is_live(registers_[number])) {
       const int spare = take();
-      out_.vmovaps(vector_register(spare), vector_register(number));
+      out_.vmovaps(whole(spare), whole(number));
       registers_[spare] = registers_[number];
     }
     registers_[number] = {};
     if (const int held = register_of(value); held != no_register)
-      out_.vmovaps(vector_register(number), vector_register(held));
+      out_.vmovaps(whole(number), whole(held));
     else
-      out_.vmovaps(vector_register(number), home(value));
+      out_.vmovaps(whole(number), home(value));
   }
 
   const state& current() const { return registers_; }
@@ -158,18 +188,18 @@ class register_allocator {
 
   /// Moves the values to where another branch has left them.
   [[gnu::cold]] void conform(const state& wanted) {
-    for (int each = 0; each < count; ++each) {
+    for (int each = 0; each < count_; ++each) {
       const int held = is_live(wanted[each]) ? register_of(wanted[each].value) : no_register;
       if (held == no_register || is_live(registers_[each])) continue;
-      out_.vmovaps(vector_register(each), vector_register(held));
+      out_.vmovaps(whole(each), whole(held));
       registers_[each] = std::exchange(registers_[held], {});
     }
-    for (int each = 0; each < count; ++each) {
+    for (int each = 0; each < count_; ++each) {
       const bool stays = registers_[each].value == wanted[each].value;
       if (is_live(registers_[each]) && (!stays || wanted[each].is_saved)) save(each);
       if (!stays) registers_[each] = {};
     }
-    for (int each = 0; each < count; ++each) {
+    for (int each = 0; each < count_; ++each) {
       if (is_live(wanted[each]) && registers_[each].value == none) load(each, wanted[each].value);
     }
     registers_ = wanted;
@@ -177,7 +207,7 @@ class register_allocator {
 
  private:
   struct value_facts {
-    id next_use = none;
+    id next_use = none, last_use = none;
     id home = none;  // the offset of a constant in the code, or of a slot in the frame
     bool outlives_its_list = false;
   };
@@ -199,16 +229,15 @@ class register_allocator {
   [[gnu::cold]] void write_constant(id value) {
     const machine_op& op = fn_.ops[value];
     values_[value].home = static_cast<id>(out_.getSize());
-    for (std::uint32_t word = 0; word < vector_bytes / 4; ++word) {
+    for (std::size_t word = 0; word < fn_.registers.words(); ++word) {
       out_.dd(static_cast<std::uint32_t>(op.code == mnemonic::constant ? op.bits >> (word % 2 * 32)
-                                                                       : op.bits >> (word * 8) & 0xff));
+                                                                       : op.bits >> (word * 4) & 0xf));
     }
   }
 
   /// Each is new memory, since any slot that a spill has used may be used again.
   id carried_slot(std::size_t which) {
-    while (carried_slots_.size() <= which - carried_registers)
-      carried_slots_.push_back(static_cast<id>(std::exchange(frame_bytes_, frame_bytes_ + vector_bytes)));
+    while (carried_slots_.size() <= which - carried_registers) carried_slots_.push_back(reserve(1));
     return carried_slots_[which - carried_registers];
   }
 
@@ -217,7 +246,7 @@ class register_allocator {
   /// The register that costs least to empty. Saving a value costs more than loading it again.
   [[gnu::cold]] choice cheapest() const {
     choice best{no_register, 1e9};
-    for (int each = 0; each < count && best.cost != 0; ++each) {
+    for (int each = 0; each < count_ && best.cost != 0; ++each) {
       const content held = registers_[each];
       if ((in_use_ >> each & 1) != 0) continue;
       const double cost =
@@ -236,7 +265,7 @@ class register_allocator {
   }
 
   [[gnu::cold]] void load(int number, id value) {
-    out_.vmovaps(vector_register(number), home(value));
+    out_.vmovaps(whole(number), home(value));
     registers_[number] = {value, true};
   }
 
@@ -244,14 +273,13 @@ class register_allocator {
     content& held = registers_[number];
     if (std::exchange(held.is_saved, true)) return;
     id& slot = values_[held.value].home;
-    if (slot == none) {
-      slot = free_slots_.empty() ? static_cast<id>(std::exchange(frame_bytes_, frame_bytes_ + vector_bytes))
-                                 : free_slots_.pop_back();
-    }
-    out_.vmovaps(home(held.value), vector_register(number));
+    if (slot == none) slot = free_slots_.empty() ? reserve(1) : free_slots_.pop_back();
+    out_.vmovaps(home(held.value), whole(number));
   }
 
   const machine_fn& fn_;
+  int count_ = fn_.registers.count();
+  std::size_t vector_bytes_ = fn_.registers.bytes;
   assembler& out_;
   Xbyak::Reg64 frame_;
   std::size_t frame_bytes_;
@@ -261,7 +289,7 @@ class register_allocator {
   state registers_;
   unsigned in_use_ = 0;  // a bit for each register that the current op reads or writes
   unsigned pinned_ = 0;  // likewise for those that hold what the next turn gets
-  id now_ = 0;
+  id now_ = 0, skipped_first_ = 0, skipped_last_ = 0;
 };
 
 }  // namespace dyn::detail::x86

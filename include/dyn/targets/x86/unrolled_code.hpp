@@ -15,25 +15,16 @@ class turn_selector : op_selector {
   explicit turn_selector(const unrolled_fn& fn)
       : op_selector(fn.operands, fn.body, fn.results), unrolled_(fn) {
     results_replace_inputs_ = false;
+    on_bad_index_ = mnemonic::give_up;
+    // Wider registers would only slow down a function that cannot fill them.
+    if (fn.most_lanes >= simd::packet_bytes / 4) out_.registers.bytes = simd::packet_bytes;
     study();
   }
 
-  /// Marks the rare branches that give up. Returns false if an op on the usual path has no instruction.
-  [[gnu::cold]] bool can_select() {
-    list<id> open;
-    for (id at = 0; at < fn_.ops.size(); ++at) {
-      const scalar_op& op = fn_.ops[at];
-      if (op.code == opcode::begin_if) open.push_back(at);
-      if (op.code == opcode::begin_else) open.pop_back();
-      if (op.operands[0] == none || has_instructions(op, fn_.ops[op.operands[0]].type)) continue;
-      if (open.empty()) return false;
-      facts_[open.back()].gives_up = true;
-    }
-    return true;
-  }
-
   /// The lanes of one vector. Without a batch, all hold the same.
-  std::size_t least_lanes() const { return unrolled_.most_lanes <= 4 || wide_ops_ > narrow_ops_ ? 4 : 8; }
+  std::size_t least_lanes() const {
+    return out_.registers.words() / (unrolled_.most_lanes <= 4 || wide_ops_ > narrow_ops_ ? 2 : 1);
+  }
   /// How many such vectors a turn should take at once, given its ops for one.
   std::size_t interleaved(const machine_fn& single) const {
     return std::bit_floor(std::max<std::size_t>(
@@ -147,14 +138,8 @@ class unrolled_code {
  public:
   /// `name` is for a profiler.
   [[gnu::cold]] unrolled_code(const unrolled_fn& fn, const std::string& name) {
-    const auto selector = [&] {
-      auto made = make_owned<turn_selector<>>(fn);
-      if (!made->can_select())
-        refusal = "it has an op that generated code lacks, such as fmod or an integer division";
-      return made;
-    };
-    auto first = selector();
-    if (refusal != nullptr) return;
+    const auto selector = [&] { return make_owned<turn_selector<>>(fn); };
+    const auto first = selector();
     lanes = first->least_lanes();
     machine_fn selected = first->run(lanes);
     if (const std::size_t vectors = first->interleaved(selected); vectors > 1)
