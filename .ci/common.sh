@@ -40,7 +40,9 @@ has_package() {
     openmpi-bin) has_command mpirun ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     llvm-19) has_command llvm-symbolizer-19 ;;
-    libclblast1 | lib*-dev | llvm-*-dev | python3-*) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
+    bochs-term | *bios | isolinux | syslinux-common | libclblast1 | lib*-dev | llvm-*-dev | python3-*)
+      [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+      ;;
     *) has_command "$1" ;;
   esac
 }
