@@ -128,13 +128,26 @@ class tiler {
     order_ = merged;
   }
 
+  /// Whether the rows can be unrolled, and each is read many times, as the points are for all their pairs.
+  /// Turning them round then costs little.
+  bool has_short_shared_rows() const {
+    const std::size_t row = order_[0];
+    const auto is_read_once = [&](const axis_values& strides) {
+      return strides[row] != 0 && !any_of(order_, [&](std::uint8_t a) {
+               return strides[a] == 0 && sizes_.extents[a] >= 2 * tiling::narrow_row;
+             });
+    };
+    return has_code_generator && body_.ops.size() > 1 && has(fixed_, row) &&
+           sizes_.extents[row] <= longest_ordered_column && !any_of(sizes_.strides, is_read_once);
+  }
+
   void avoid_narrow_rows() {
     // A reduction alone gains too little to pay for turning its rows round, once they fill a packet.
     const std::int64_t narrow =
         body_.ops.size() == 1
             ? std::int64_t{simd::packet_bytes} / std::max<std::uint32_t>(body_.ops[0].item_size(), 4)
             : tiling::narrow_row;
-    if (order_.empty() || sizes_.extents[order_[0]] >= narrow) return;
+    if (order_.empty() || (sizes_.extents[order_[0]] >= narrow && !has_short_shared_rows())) return;
     for (std::size_t i = 1; i < order_.size(); ++i) {
       if (sizes_.extents[order_[i]] < 2 * tiling::narrow_row) continue;
       for (; i > 0; --i) std::swap(order_[i], order_[i - 1]);
@@ -317,16 +330,28 @@ class tiler {
     return parts;
   }
 
+  /// The axes that are lacked by streams whose rows are unrolled. A walk along these keeps their turned
+  /// copies.
+  dim_set shared_by_turned_streams() const {
+    dim_set axes = 0;
+    for (id k = 0; k < body_.streams.size(); ++k) {
+      const bool is_turned =
+          (axes_of(k) & unrolled_) != 0 && std::abs(s_.places[k].strides[0]) > s_.places[k].item_size;
+      axes |= is_turned ? all_axes() & ~axes_of(k) : 0;
+    }
+    return axes;
+  }
+
   void choose_walk() {
     dim_set streamed = 0;
     for (const loop_body::op& op : body_.ops) streamed |= translate(op.reduced) & cut_;
     s_.walk = {};
     std::int64_t tiles[2] = {1, 1};
-    for (const bool kept : {false, true}) {
+    for (const dim_set these : {streamed, shared_by_turned_streams(), all_axes()}) {
       for (std::size_t a = 0; a < order_.size(); ++a) {
-        if (!has(cut_, a) || has(streamed, a) == kept) continue;
+        if (!has(cut_ & these, a) || any_of(s_.walk, [&](std::uint8_t axis) { return axis == a; })) continue;
         s_.walk.push_back(static_cast<std::uint8_t>(a));
-        tiles[kept ? 1 : 0] *= ceil_div(s_.extents[a], s_.tile[a]);
+        tiles[has(streamed, a) ? 0 : 1] *= ceil_div(s_.extents[a], s_.tile[a]);
       }
     }
     const std::int64_t wanted = std::max<std::int64_t>(
