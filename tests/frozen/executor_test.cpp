@@ -197,6 +197,23 @@ TEST_CASE("sixteen threads share an executor, which compiles each spec once") {
   for (const dyn::execution_plan& plan : ex.debug_state().plans) CHECK(plan.compiles == 1);
 }
 
+TEST_CASE("large inputs that are moved in are updated in place, by one kernel") {
+  constexpr int count = 5 << 20;
+  const auto step = [](const floats& a, const floats& b, const floats& c) {
+    const floats first = a * 2 + 1, second = b * first;
+    return std::tuple(first, second, floats(c - second));
+  };
+  const auto ones = [] { return dyn::ones<float>({count}); };
+  const dyn::executor ex(dyn::export_graph(step, ones(), ones(), ones()).graph());
+  std::vector<dyn::any_tensor> state;
+  state.reserve(3);
+  for (int k = 0; k < 3; ++k) state.emplace_back(ones());
+  const auto launches = dyn::detail::this_thread.launches;
+  state = ex.run(std::move(state));
+  CHECK(dyn::detail::this_thread.launches == launches + 1);
+  CHECK(holds(state[2].as<float>()[count - 1], {}, {-2}));
+}
+
 TEST_CASE("a graph of one op has a plan for each spec too, and a composite is fused") {
   const dyn::executor negate(graph_of([](const floats& x) -> floats { return -x; }));
   for (const int n : {2, 3, 2}) negate.run({counting({n})});

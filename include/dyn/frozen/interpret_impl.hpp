@@ -3,6 +3,7 @@
 
 #include <dyn/core/generator.hpp>
 #include <dyn/frozen/flow.hpp>
+#include <dyn/trace/tape.hpp>
 
 namespace dyn::detail {
 
@@ -87,7 +88,11 @@ class graph_interpreter {
   }
 
   void release(id value, id reader) {
-    if (data_.details[value].last_reader == reader) values_[value] = {};
+    if (data_.details[value].last_reader != reader) return;
+    // An input that the caller has moved in is like a variable that gets a new value.
+    if (value < data_.tensors.size() && this_thread.recording != nullptr && access::handle(values_[value]))
+      this_thread.recording->note_replaced(access::data(values_[value]));
+    values_[value] = {};
   }
 
   void apply(const graph::node& node, const value_details& about) {

@@ -111,6 +111,8 @@ class tape {
   /// How much memory the tape keeps alive that the plain function would have freed by now. It sets when to
   /// ask again.
   std::size_t measure_waste();
+  /// A variable gives up a computed value, whose memory a node may take.
+  void note_replaced(const tensor_data& old) { replaced_bytes_ += old.buffer ? old.buffer->capacity : 0; }
 
   /// Completes the key and the sources with the inputs, and with the nodes that someone still holds.
   void seal();

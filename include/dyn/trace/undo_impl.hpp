@@ -23,8 +23,7 @@ DYN_CORE void tape::note_assignment(const tensor_handle& old, tensor_handle& val
   const tape *const old_owner = owner_of(old), *const new_owner = owner_of(value);
   if ((old_owner != nullptr && old_owner != this) || (new_owner != nullptr && new_owner != this)) return;
   const bool keeps_data = old.data.get() == value.data.get();
-  if (new_owner == this && old_owner == nullptr && old.data && old.data->buffer)
-    replaced_bytes_ += old.data->buffer->capacity;
+  if (new_owner == this && old_owner == nullptr && old.data) note_replaced(*old.data);
   if (risky_ops != 0 ? !keeps_data || old.past.held() != value.past.held()
                      : can_fail && new_owner == this && !keeps_data)
     return add_alias(old, value);
