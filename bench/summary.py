@@ -52,7 +52,7 @@ def further_op(overhead: list[Result]) -> Iterator[list[str]]:
         noise = math.hypot(*(uncertainty(rounds[name]) * statistics.median(rounds[name]) for name in CHAINS))
         noise, seconds = noise / (long - short), (long - short) / FURTHER_OPS
         measured = f"{duration(seconds)} ±{noise:.0%}"
-        yield ["Each further op in it", "at most 40 ns", measured, verdict(40e-9 / seconds, noise)]
+        yield ["Each further op in it", "at most 30 ns", measured, verdict(30e-9 / seconds, noise)]
 
 
 def judge(results: list[Result]) -> Iterator[list[str]]:
@@ -60,12 +60,13 @@ def judge(results: list[Result]) -> Iterator[list[str]]:
         chosen = (result for result in results if result.table in tables.split() and result.peer == peer)
         return [result for result in chosen if name in ("", result.name)]
 
-    yield from mean_of("FUSION over PyTorch", of("FUSION", "PyTorch"), 2)
-    yield from worst_of("FUSION over PyTorch", of("FUSION", "PyTorch"), 1)
+    for table in ("FUSION", "FIELDS"):
+        yield from mean_of(f"{table} over PyTorch", of(table, "PyTorch"), 2.5)
+        yield from worst_of(f"{table} over PyTorch", of(table, "PyTorch"), 1)
     for peer in ("JAX", "hand-fused Eigen"):
         yield from mean_of(f"FUSION over {peer}", of("FUSION", peer), 1)
     yield from worst_of(
-        "Memory-bound kernels' time over a copy's", of("MEMORY_BOUND", "copy"), 0.8, as_time=True
+        "Memory-bound kernels' time over a copy's", of("MEMORY_BOUND", "copy"), 1 / 1.5, as_time=True
     )
     yield from mean_of(
         "A warm call on 16 floats over torch.compile", of("OVERHEAD", "torch.compile", "sin_cos_16"), 100
@@ -76,7 +77,8 @@ def judge(results: list[Result]) -> Iterator[list[str]]:
     yield from mean_of(f"{work} over PyTorch", of("LAYERS MODELS", "PyTorch"), 1.3)
     yield from worst_of(f"{work} over PyTorch", of("LAYERS MODELS", "PyTorch"), 1)
     yield from mean_of(f"{work} over ONNX Runtime", of("LAYERS MODELS", "ONNX Runtime"), 1)
-    yield from mean_of("The MLP's training step over PyTorch", of("TRAINING", "PyTorch", "train_mlp"), 2)
+    for name, least in [("train_mlp", 3), ("train_transformer", 1.5)]:
+        yield from mean_of(f"`{name}` over PyTorch", of("TRAINING", "PyTorch", name), least)
     yield from mean_of("The first call over a cold torch.compile", of("FIRST_CALL", "torch.compile"), 1000)
     yield from mean_of("Compute-bound work, all threads over one", of("COMPUTE_BOUND", "one thread"), 1.8)
     yield from worst_of("Any size, all threads over one", of("SWEEP", "one thread"), THREADS_TIE)
