@@ -108,6 +108,52 @@ TEST_CASE("a fused scatter names the first bad position, and writes nothing") {
   CHECK(out == std::vector<float>(11, -1));
 }
 
+TEST_CASE("a fused scatter adds each term once, though its positions come from a sum that cannot be copied") {
+  const auto f = dyn::compile([](const floats& a, const floats& b) {
+    const floats squares = sum(square(unsqueeze(a, 1) - unsqueeze(b, 0)), 2);
+    const dyn::tensor<std::int64_t> bins = dyn::cast<std::int64_t>(squares);
+    const floats centres = matmul(floats(squares / sum(squares, 1, true)), b);
+    return std::pair{
+        floats(scatter_add(dyn::zeros<float>({32, 16}), 1, bins, dyn::ones<float>(bins.shape()))), centres};
+  });
+  CHECK(holds(sum(f(dyn::rand<float>({32, 3}), dyn::rand<float>({60'000, 3})).first), {}, {32 * 60'000}));
+}
+
+TEST_CASE("a sum in the loop of a scatter does not multiply its totals") {
+  namespace detail = dyn::detail;
+  detail::loop_body loop;
+  for (const dyn::dtype type : {dyn::dtype::int64, dyn::dtype::float32, dyn::dtype::int64, dyn::dtype::int64,
+                                dyn::dtype::float32, dyn::dtype::float32})
+    loop.streams.push_back({type});
+  for (const detail::id stream : {0, 1, 2, 3, 1}) loop.operands.push_back({stream, true});
+  loop.ops.push_back({.fold = &detail::scatter_reducer<float>,
+                      .operand_count = 4,
+                      .axes = 3,
+                      .reduced = 2,
+                      .store = 4,
+                      .target = 0});
+  loop.ops.push_back({.fold = &detail::reducer_of<dyn::op::sum, float>,
+                      .first_operand = 4,
+                      .operand_count = 1,
+                      .axes = 3,
+                      .reduced = 3,
+                      .store = 5});
+  const auto pair = [](std::int64_t first, std::int64_t second) {
+    detail::axis_values values(2, first);
+    values[1] = second;
+    return values;
+  };
+  constexpr std::int64_t rows = 50'000, totals = 16 * rows;
+  detail::loop_sizes sizes;
+  sizes.extents = pair(rows, 64);
+  for (const std::int64_t row : {64, 64, 0, 0}) sizes.strides.push_back(pair(row, row != 0 ? 1 : 0));
+  for (const std::int64_t row : {16, 0}) sizes.strides.push_back(pair(row, 0));
+  sizes.targets.push_back({16, 1, totals});
+  detail::loop_schedule schedule;
+  schedule_loop(loop, sizes, schedule);
+  CHECK(schedule.accumulator_bytes < 3 * totals * sizeof(float));
+}
+
 TEST_CASE("the gradient of a lookup is a fused scatter") {
   const auto cells = positions_below<std::int64_t>(50, {particles});
   const auto slope = dyn::compile(

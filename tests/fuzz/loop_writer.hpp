@@ -231,7 +231,9 @@ class loop_writer {
     for (integer terms = d_.between(1, 5); terms > 0; --terms)
       operands.insert(operands.end(), {operand_of(index_type, false), operand_of(type, false)});
     const integer length = std::exchange(loop_.sizes.extents[dim], size);
-    const id store = add_stream(type, all_axes(), true);
+    dim_set axes = some_axes() | dyn::detail::dim_bit(dim);
+    for (const body::operand in : operands) axes |= axes_of(in);
+    const id store = add_stream(type, axes, true);
     loop_.sizes.extents[dim] = length;
     const integer stride = std::exchange(loop_.sizes.strides[store][dim], 0);
     operands.insert(operands.end(), {add_number(size), add_number(stride)});
@@ -239,7 +241,7 @@ class loop_writer {
       return dyn::detail::fold_of_indexing<dyn::op::index_add, T>;
     };
     finish({.fold = dyn::detail::visit(type, fold_of),
-            .axes = all_axes(),
+            .axes = axes,
             .reduced = dyn::detail::dim_bit(dim),
             .type = type,
             .store = store,

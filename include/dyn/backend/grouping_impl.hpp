@@ -154,10 +154,14 @@ class grouper {
   /// Computes a map or a reduction in each of these places. Returns false if a loop cannot take it.
   [[gnu::cold]] bool add_copies(id index, span<const placement> wishes) {
     placement places[most_copies];
+    group before[most_copies];
     for (std::size_t k = 0; k < wishes.size(); ++k) {
       places[k] = wishes[k];
-      if (p_.code[index].what == role::reduce && admit_reduction(p_.code[index], places[k], false) != nullptr)
-        return false;
+      before[k] = g_.groups[wishes[k].group];
+      if (p_.code[index].what != role::reduce || admit_reduction(p_.code[index], places[k], false) == nullptr)
+        continue;
+      while (k-- > 0) g_.groups[wishes[k].group] = before[k];  // or they would keep axes that no op has
+      return false;
     }
     for (std::size_t k = 0; k < wishes.size(); ++k) connect(add_member(index, places[k]), wishes[k]);
     return true;

@@ -53,9 +53,13 @@ class segmenter {
 
   bool can_generate(const loop_body::op& op) {
     if (op.kernel != nullptr) return op.is_accepted;
-    // All the lanes of a scatter count from one place, so it runs along the axis that it folds.
-    if (op.is_scatter())
-      return tiles_.has_long_rows() && has(tiles_.translate(op.reduced), 0) && tiles_.target_of(op).size > 0;
+    // All the lanes of a scatter count from one place, so it runs along the axis that it folds. It must have
+    // every axis that a tile may cut, or its kernel would run, and add, in each tile along that axis.
+    if (op.is_scatter()) {
+      return tiles_.has_long_rows() && has(tiles_.translate(op.reduced), 0) &&
+             tiles_.target_of(op).size > 0 &&
+             (tiles_.translate(op.axes) | whole_ | tiles_.unrolled()) == tiles_.all_axes();
+    }
     if (op.fold != nullptr) return tiles_.folds_in_order(op) || folds_in_registers(op);
     // A shifted load is read in place, in pieces of long rows that run along its source's.
     const bool has_long_rows = tiles_.has_long_rows() && has(tiles_.translate(op.axes), 0);

@@ -314,7 +314,7 @@ class tiler {
   std::int64_t most_parts() const {
     std::int64_t parts = tiling::max_parts;
     for (const loop_body::op& op : body_.ops) {
-      if ((translate(op.reduced) & cut_) == 0) continue;
+      if (!op.is_scatter() && (translate(op.reduced) & cut_) == 0) continue;  // it has no totals
       const auto count = [&](dim_set axes) {
         double all = 1;
         for (std::size_t a = 0; a < order_.size(); ++a)
