@@ -3,6 +3,7 @@
 
 #include <dyn/backend/small_products.hpp>
 #include <dyn/kernel/tiling.hpp>
+#include <dyn/unrolled/batch_axes.hpp>
 #include <dyn/unrolled/matrices.hpp>
 
 namespace dyn::detail {

@@ -81,7 +81,7 @@ class generator final : public kernel_generator {
     };
     return same_items(a.operands, b.operands) && same_items(a.calls, b.calls) &&
            same_items(a.arguments, b.arguments) && same_items(a.results, b.results) &&
-           same_items(a.folds, b.folds);
+           std::equal(a.folds.begin(), a.folds.end(), b.folds.begin(), b.folds.end());
   }
 
   [[gnu::cold]] static machine_code generate(const kernel_recipe& recipe) {

@@ -3,6 +3,7 @@
 // It takes the terms in the order that `fold_group` describes, so it has the bits of an instantiated one.
 #pragma once
 
+#include <dyn/core/thread_state.hpp>
 #include <dyn/math/symbolic.hpp>
 #include <dyn/targets/x86/elements.hpp>
 #include <limits>
