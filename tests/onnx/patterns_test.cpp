@@ -67,13 +67,27 @@ TEST_CASE("onnx: attention is recognised, and a row that is all masked by the lo
   CHECK(holds(model(inputs)[0], {1, 2, 1}, {(1 + 3 * e) / (1 + e), 2}, 1e-6));
 }
 
-TEST_CASE("onnx: a key that attention replaces by minus infinity may hold NaN") {
-  const dyn::onnx_model model =
-      load(input("k", {1, 2}) + input("hidden", {2}, boolean) + stored<float>("q", {1, 1}, {1}) +
-           stored<float>("v", {2, 1}, {5, 7}) + number("low", -inf) + node("MatMul", {"q", "k"}, {"scores"}) +
-           node("Where", {"hidden", "low", "scores"}, {"masked"}) + node("Softmax", {"masked"}, {"weights"}) +
-           node("MatMul", {"weights", "v"}, {"y"}) + output("y"));
-  CHECK(holds(model({reshape(floats{1, not_a_number}, {1, 2}), bools{false, true}})[0], {1, 1}, {5}));
+TEST_CASE("onnx: a key whose score attention replaces may hold NaN or infinity") {
+  for (const float low : {static_cast<float>(-inf), std::numeric_limits<float>::lowest(), -1e4F}) {
+    for (const bool shifts : {false, true}) {
+      CAPTURE(low);
+      CAPTURE(shifts);
+      const dyn::onnx_model model = load(
+          input("k", {1, 2}) + input("hidden", {2}, boolean) + stored<float>("q", {1, 1}, {1}) +
+          stored<float>("v", {2, 1}, {5, 7}) + stored<float>("bias", {2}, {1, 2}) + number("low", low) +
+          node("MatMul", {"q", "k"}, {"scores"}) + node("Where", {"hidden", "low", "scores"}, {"masked"}) +
+          node("Add", {"masked", "bias"}, {"shifted"}) +
+          node("Softmax", {shifts ? "shifted" : "masked"}, {"weights"}) +
+          node("MatMul", {"weights", "v"}, {"y"}) + output("y"));
+      for (const floats& keys : {floats{1, not_a_number}, floats{1, inf}}) {
+        const std::vector<dyn::any_tensor> inputs{reshape(keys, {1, 2}), bools{false, true}};
+        CHECK(holds(model(inputs)[0], {1, 1}, {5}));
+        CHECK(has_op(model, inputs, "scaled_dot_product_attention") == (!shifts && low < -1e4F));
+        if (low == std::numeric_limits<float>::lowest())
+          CHECK(holds(model({reshape(keys, {1, 2}), bools{true, true}})[0], {1, 1}, {6}));
+      }
+    }
+  }
 }
 
 TEST_CASE("onnx: an atan2 that is spelled out gives 0 at the origin, as the exported program did") {

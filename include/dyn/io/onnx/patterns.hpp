@@ -192,11 +192,13 @@ class pattern_finder {
       return factor && !is_number(factor) ? x * factor : x;
     };
     const value q = scaled(in[query], in[query_factor]), k = scaled(in[keys], in[key_factor]);
-    // Adding so low a number to a score gives that number, as replacing the score does.
-    constexpr double swallows_any_score = -1e30;
+    // A score that is replaced by so low a number gets no weight, like one that a mask of bool hides. A bias
+    // could not stand for that, since it lets a NaN through, and dyn's op takes only one of the two.
+    constexpr double weightless = -1e30;
     bool suits = is_floating(q.type()) && q.rank() >= 2 && k.rank() >= 2 && in[values].rank() >= 2 &&
                  (!in[score_factor] || is_number(in[score_factor])) &&
-                 (!in[fill] || (is_number(in[fill]) && real_of(in[fill]) <= swallows_any_score));
+                 (!in[fill] || (is_number(in[fill]) && real_of(in[fill]) <= weightless && !in[bias] &&
+                                in[condition].rank() > 0 && k.size(-1) > 0));
     if (suits) {
       const integers scores =
           broadcast(q.sizes().part(0, -2), k.sizes().part(0, -2)) + integers{q.size(-2), k.size(-1)};
@@ -207,16 +209,14 @@ class pattern_finder {
     if (suits) {
       if (in[score_factor])
         scale = form.divides ? scale / real_of(in[score_factor]) : scale * real_of(in[score_factor]);
-      const double low = in[fill] ? real_of(in[fill]) : 0;
-      if (low == -infinity && !in[bias]) {  // a mask of bool also hides a score that is not finite
-        const value allowed = form.fills_if_true ? unary("logical_not", in[condition]) : in[condition];
-        return attention::fused(q, transpose(k, -2, -1), in[values], allowed, scale, false, false);
-      }
-      const value filled = in[fill] ? where(in[condition], form.fills_if_true ? low : 0,
-                                            form.fills_if_true ? 0 : low, q.type())
-                                    : value();
-      return attention::fused(q, transpose(k, -2, -1), in[values], sum_of(filled, in[bias]), scale, false,
-                              false);
+      const value mask = !in[fill]            ? in[bias]
+                         : form.fills_if_true ? unary("logical_not", in[condition])
+                                              : in[condition];
+      const value mixed = attention::fused(q, transpose(k, -2, -1), in[values], mask, scale, false, false);
+      if (!in[fill] || real_of(in[fill]) == -infinity) return mixed;
+      // If all of a query's scores are replaced by one finite number, the keys weigh the same.
+      return where(reduce("any", mask, dim_bit(mask.axis(-1))), mixed,
+                   reduce("mean", in[values], dim_bit(in[values].axis(-2))));
     }
     value scores = products::times(matmul(q, k), scale);
     if (in[score_factor]) scores = form.divides ? scores / in[score_factor] : scores * in[score_factor];
