@@ -42,7 +42,6 @@ TEST_CASE("onnx: external data is read from the model's folder alone") {
   const std::string raw(reinterpret_cast<const char*>(elements), sizeof elements);
   outer.write("model/parts/w.bin", raw);
   const fs::path secret = outer.write("secret.bin", raw);
-  fs::create_symlink(secret, outer / "model/link.bin");
   const auto read = [&](const std::string& location, const std::string& offset = "4") {
     return dyn::load_onnx(
         outer.write("model/m.onnx", model_of(external("w", {2}, location, offset) + output("w"))))({})[0];
@@ -50,13 +49,17 @@ TEST_CASE("onnx: external data is read from the model's folder alone") {
   CHECK(holds(read("parts/w.bin"), {2, 3}));
   for (const std::string& outside : strings{"../secret.bin", "parts/../../secret.bin", secret.string(), ""})
     CHECK(throws<dyn::format_error>([&] { read(outside); }, {"not within the model's folder"}));
+#ifndef _WIN32  // MinGW cannot make links
+  fs::create_symlink(secret, outer / "model/link.bin");
   CHECK(throws<dyn::format_error>([&] { read("link.bin"); }, {"link that leads out"}));
+#endif
   CHECK(throws<dyn::format_error>([&] { read("absent.bin"); }, {"absent.bin", "cannot be found"}));
   CHECK(throws<dyn::format_error>([&] { read("parts/w.bin", "8"); }, {"past the end"}));
   CHECK(throws<dyn::format_error>([&] { read("parts/w.bin", "-4"); }, {"not a number"}));
   CHECK(throws<dyn::format_error>([&] { read("parts"); }, {"\"w\""}));
 }
 
+#ifndef _WIN32
 TEST_CASE("onnx: a model and its data may be links into one folder, as in Hugging Face's cache") {
   const scratch_folder cache;
   for (const char* folder : {"blobs", "snapshot"}) fs::create_directory(cache / folder);
@@ -65,6 +68,7 @@ TEST_CASE("onnx: a model and its data may be links into one folder, as in Huggin
   fs::create_symlink(cache.write("blobs/2", std::string("\0\0\0\x40", 4)), cache / "snapshot/m.data");
   CHECK(holds(dyn::load_onnx(cache / "snapshot/m.onnx")({})[0], {2}));
 }
+#endif
 
 TEST_CASE("onnx: a damaged file is a format_error") {
   CHECK(is_refused("", {"empty"}));

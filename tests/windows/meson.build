@@ -30,6 +30,7 @@ programs = {
   'windows': ['windows.cpp', '../system/cpu_quota_test.cpp', '../system/layer_test.cpp'],
   'engine': [],
   'graphs': ['../io/saved_graph_test.cpp', '../fuzz/loops.cpp', '../fuzz/small_graphs.cpp', 'fuzz.cpp'],
+  'onnx': ['../onnx/model_test.cpp', '../onnx/patterns_test.cpp', '../onnx/reader_test.cpp'],
 }
 engine = []
 foreach name : [
@@ -48,6 +49,7 @@ foreach name : [
   'ops/fft',
   'ops/index',
   'ops/linalg',
+  'ops/quantized',
   'ops/random',
   'ops/reduce',
   'ops/special_values',
@@ -59,12 +61,13 @@ join = [find_program('python3'), files('../harness/joining.py'), '@OUTPUT@', '@I
 programs += {'engine': custom_target(input: engine, output: 'engine.cpp', command: join)}
 
 foreach name, sources : programs
+  loads = name in ['graphs', 'onnx']
   executable(
     name,
     sources,
-    cpp_args: [flags, name == 'graphs' ? '-DDYN_SEPARATE_IO' : []],
+    cpp_args: [flags, loads ? '-DDYN_SEPARATE_IO' : []],
     cpp_pch: 'pch/first.hpp',
     link_args: '-fopenmp',
-    link_with: [doctest_main, name == 'graphs' ? libraries['io'] : [], libraries['core']],
+    link_with: [doctest_main, loads ? libraries['io'] : [], libraries['core']],
   )
 endforeach

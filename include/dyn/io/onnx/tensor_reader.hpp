@@ -168,19 +168,21 @@ class model_file {
     const auto refuse = [&](std::string_view why) {
       fail<format_error>({"its external data \"", io::excerpt(location), "\" ", why});
     };
-    const auto real_path = [&](const fs::path& path) {
+    // MinGW's `fs::canonical` does not follow links.
+    const auto real_path = [&](const fs::path& path) -> fs::path {
       std::error_code problem;
-      fs::path real = fs::canonical(path, problem);
+      const fs::path real = fs::canonical(path, problem);
       if (problem) refuse(join({"cannot be found beside the model: ", problem.message()}));
-      return real;
+      return system::real_name(real.c_str());
     };
     const fs::path named = io::path_from_utf8(location).lexically_normal();
     if (location.find('\0') != std::string_view::npos || !io::stays_in_folder(io::utf8_of(named)))
       refuse("is not within the model's folder");
     const fs::path folder = real_path(path_.has_parent_path() ? path_.parent_path() : ".");
-    fs::path real = real_path(folder / named);
-    if (*real.lexically_relative(folder).begin() == ".." &&
-        real.parent_path() != real_path(path_).parent_path())
+    fs::path real = real_path(path_.parent_path() / named);
+    const bool is_inside =
+        std::mismatch(folder.begin(), folder.end(), real.begin(), real.end()).first == folder.end();
+    if (!is_inside && real.parent_path() != real_path(path_).parent_path())
       refuse("is a link that leads out of the model's folder");
     return real;
   }
