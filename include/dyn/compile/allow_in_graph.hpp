@@ -1,4 +1,4 @@
-// `allow_in_graph` for a callable: it runs on its own line, and the tracer does not look inside.
+// `allow_in_graph` for a callable: it runs at once, between two graphs, and the tracer does not look inside.
 #pragma once
 
 #include <dyn/ops/apply.hpp>
@@ -124,8 +124,8 @@ class opaque_callable {
 
 /// A callable that runs on real tensors in a compiled body, without that being a graph break. `explain` shows
 /// it as one opaque node called `name`. `shape_fn` gives the result's shape from those of the tensor
-/// arguments, and a result that contradicts it throws. A call that is exported, or whose arguments need
-/// gradients, is traced through instead.
+/// arguments, and a result that contradicts it throws. While a function is being exported, `fn` is traced
+/// through instead.
 template <class Fn, class ShapeFn = detail::broadcast_shapes>
 detail::opaque_callable<std::decay_t<Fn>, ShapeFn> allow_in_graph(
     Fn&& fn, std::string name, ShapeFn shape_fn = {},

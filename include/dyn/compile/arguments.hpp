@@ -133,7 +133,7 @@ constexpr auto returned_type() {
     return std::type_identity<Bare>{};
 }
 
-/// Ends the statements in a tuple that the body returns.
+/// Offers the graph the kernel of each expression that the body returns, alone or in a tuple.
 template <class R>
 void offer_results([[maybe_unused]] const R& result) {
   if constexpr (tensor_like<R>)

@@ -125,7 +125,7 @@ class compiled_function {
   void reset() const { state().reset(); }
   /// The wrapped callable.
   Fn& original() const { return fn_; }
-  /// Its members: a compiled module keeps its face.
+  /// Reaches the wrapped callable's members, as in `compiled_model->parameters()`.
   auto* operator->() const { return std::addressof(static_cast<std::unwrap_reference_t<Fn>&>(fn_)); }
 
  protected:

@@ -15,7 +15,8 @@ namespace dyn {
 
 namespace detail {
 
-/// In row-major order. Unlike numbers, bytes tell 0 from -0 and find a NaN equal to itself.
+/// The bytes of the elements, in row-major order. Unlike numbers, bytes tell 0 from -0 and find a NaN equal
+/// to itself.
 inline std::string element_bytes(const tensor_data& tensor) {
   const auto count = static_cast<std::size_t>(volume(tensor.view.sizes));
   if (count == 0) return {};

@@ -112,7 +112,7 @@ detail::scoped_callable<Context, std::decay_t<Fn>, std::decay_t<Settings>...> wi
       std::forward<Fn>(fn), std::forward<Settings>(settings)...);
 }
 
-/// The same with braces: `with<autocast>(fn, {.dtype = dtype::half})`.
+/// `with` for `autocast`, whose options may be in braces: `with<autocast>(fn, {.dtype = dtype::half})`.
 template <std::same_as<autocast> Context, class Fn>
 detail::scoped_callable<autocast, std::decay_t<Fn>, autocast_options> with(Fn&& fn,
                                                                            autocast_options settings) {

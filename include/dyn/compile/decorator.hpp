@@ -11,7 +11,7 @@ class decorator {
   /// Throws on an unknown back end or a bad option.
   explicit decorator(options settings) : settings_(std::move(settings)) { detail::check_options(settings_); }
 
-  /// `compile(fn, settings)`.
+  /// Compiles `fn` with these options.
   template <class Fn>
   compiled_function<std::decay_t<Fn>> operator()(
       Fn&& fn, std::source_location where = std::source_location::current()) const {
@@ -22,10 +22,11 @@ class decorator {
   options settings_;
 };
 
-/// `compile({.fullgraph = true})(fn)`.
+/// Takes the options first and the callable later: `compile({.fullgraph = true})(fn)`.
 inline decorator compile(options settings = {}) { return decorator(std::move(settings)); }
 
-/// `optimize("eager")(fn)`. The back end is the first argument, so `settings` must not name another.
+/// Takes the back end first and the callable later: `optimize("eager")(fn)`. `settings` must not name another
+/// back end.
 inline decorator optimize(backend_choice backend = {}, options settings = {}) {
   if (!settings.backend.is_default() &&
       (settings.backend.callable() != nullptr || settings.backend.name() != backend.name())) {

@@ -114,7 +114,7 @@ struct pointwise_function {
   static auto apply(A&& a, B&& b, C&& c, std::source_location where = std::source_location::current()) {
     return record(where, std::forward<A>(a), std::forward<B>(b), std::forward<C>(c));
   }
-  /// The same, where some operands are `any_tensor`s.
+  /// Applies the op where some operands are `any_tensor`s.
   template <class... X>
     requires(detail::erased<X> || ...)
   static any_tensor apply(X&&... x) {

@@ -145,7 +145,7 @@ inline constexpr std::size_t op_count = []<class... Ops>(hana_types<Ops...>) {
   return sizeof...(Ops);
 }(all_ops);
 
-/// The ops come first, with the trait applied.
+/// Every public name with its rule. The ops come first, with the trait `disallow` applied.
 template <class Later>
 inline constexpr auto rule_map =
     boost::hana::unpack(all_ops, []<class... Ops>(boost::hana::basic_type<Ops>...) {
@@ -226,7 +226,7 @@ std::optional<rule> lookup(std::string_view name) {
   return std::nullopt;
 }
 
-/// The same for an op or a context.
+/// The rule for an op or a context, given as a type.
 template <detail::named T>
 std::optional<rule> lookup() {
   if constexpr (detail::user_pointwise<T>)

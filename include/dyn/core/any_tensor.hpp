@@ -42,7 +42,8 @@ template <class X>
 concept overridden = std::is_class_v<std::remove_cvref_t<X>> &&
                      !requires { typename overrides<std::remove_cvref_t<X>>::none; };
 
-/// A real `tensor<T>`, a proxy or expression derived from one, or a cell, whose ops are the library's own.
+/// A real `tensor<T>`, a proxy or expression derived from one, or a module's parameter or buffer. A type with
+/// `overrides` does not count.
 template <class X>
 concept tensor_like = requires(std::remove_cvref_t<X>* x) { detail::element_of_base(x); } && !overridden<X> &&
                       !complex_tensor<X>;
@@ -73,7 +74,7 @@ using result_tensor = std::conditional_t<erased<T>, any_tensor, tensor<Element>>
 template <class R>
 tensor<std::complex<R>> from_parts(tensor_handle real_part, tensor_handle imaginary_part);
 
-/// The library's way into a handle.
+/// Gives the library access to a tensor's private handle.
 struct access {
   template <class Handle>
   static auto& whole(Handle& t) {

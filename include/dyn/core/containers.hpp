@@ -110,7 +110,7 @@ class list : untyped_list {
   }
   T pop_back() { return data()[--size_]; }
   void truncate(std::size_t count) { size_ = count; }
-  /// Takes in the values that were written from `end()` up to `last`, within its room.
+  /// Makes `last` the new end, after values were written directly into the spare capacity.
   void extend_to(const T* last) { size_ = static_cast<std::size_t>(last - data()); }
   void clear() { size_ = 0; }
 };

@@ -1,4 +1,5 @@
-// Where tensors lie and ops run: the CPU, or a device that <dyn/cuda.hpp> or <dyn/opencl.hpp> has opened.
+// Where tensors are stored and ops run: the CPU, or a device that <dyn/cuda.hpp> or <dyn/opencl.hpp> has
+// opened.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@ namespace detail {
 
 class target;
 
-/// One way to reach devices. Including its header fills in its functions.
+/// A device API, such as CUDA. Including its header fills in its functions.
 struct device_kind {
   std::string_view name;
   /// How many devices there are. It does not throw.

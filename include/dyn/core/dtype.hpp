@@ -113,7 +113,7 @@ template <class T>
 concept complex_element = one_of<T, std::complex<float>, std::complex<double>>;
 
 constexpr bool is_complex(dtype type) { return type >= dtype::complex64; }
-/// The type of the parts of a complex type, and the reverse.
+/// The real type of a complex type's parts, and the complex type that has these parts.
 constexpr dtype part_dtype(dtype type) { return type == dtype::complex64 ? dtype::float32 : dtype::float64; }
 constexpr dtype complex_dtype(dtype part) {
   return part == dtype::float32 ? dtype::complex64 : dtype::complex128;
@@ -161,7 +161,7 @@ concept rare_integer = one_of<T, std::int8_t, std::int16_t, std::uint16_t>;
 
 constexpr bool is_floating(dtype type) { return entry_of(packed_is_floating, type) != 0; }
 constexpr bool is_integer(dtype type) { return facts_about(type).category == type_category::integer; }
-/// Whether it is an integer with values that a 16-bit float cannot hold.
+/// Whether the type is an integer with values that a 16-bit float cannot hold.
 constexpr bool is_large_integer(dtype type) {
   return is_integer(type) && facts_about(type).precision > facts_about(dtype::bfloat16).precision;
 }

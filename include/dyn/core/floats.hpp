@@ -24,11 +24,11 @@ namespace dyn::detail {
 template <std::floating_point T>
 using float_bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 
-/// The bits of an infinity. Those of a NaN are larger, but for the sign.
+/// The bits of an infinity. Without its sign bit, a NaN has larger ones.
 template <std::floating_point T>
 inline constexpr float_bits<T> infinity_bits = float_bits<T>(sizeof(T) == 4 ? 0x7f800000 : 0x7ffULL << 52);
 
-/// The same bits, of which the optimiser then knows nothing.
+/// Returns `bits`, and under -ffast-math hides their value from the optimiser.
 template <class Bits>
 constexpr Bits hidden_bits(Bits bits) {
 #ifdef DYN_FAST_MATH

@@ -17,7 +17,7 @@ class history {
   std::atomic<std::int64_t> refs{1};
   bool is_undoable = false;  // it is an `undoable_history`
 
-  /// Applies the op, and gives `result` its history. This is the history of one of the operands.
+  /// Applies the op, and gives `result` its history. It is called on the history of one of the operands.
   virtual void track(const op_info& op, span<const operand> operands, span<const sym_int> attributes,
                      std::source_location where, tensor_handle& result) = 0;
   virtual bool is_leaf() const = 0;
@@ -96,8 +96,8 @@ struct tensor_handle {
   }
 };
 
-/// Changes an `any_tensor`'s handle. Only a late error undoes that; `assign` also keeps the old value for a
-/// graph that runs out of memory.
+/// Changes an `any_tensor`'s handle. This is undone if an earlier op fails when its graph runs. Unlike
+/// `assign`, it is not undone if the graph runs out of memory.
 void assign_erased(tensor_handle& handle, tensor_handle&& value);
 
 }  // namespace dyn::detail

@@ -56,13 +56,13 @@ inline void check_rank(std::string_view op, std::size_t rank) {
 /// Turns a negative axis into a position. A rank-0 tensor has the axes 0 and -1, as in PyTorch.
 std::size_t wrap_dim(std::string_view op, std::int64_t dim, std::size_t rank);
 
-/// Whether they are equal in this call. Where that depends on a symbol, it becomes a guard.
+/// Whether the sizes are equal in this call. Where that depends on a symbol, it becomes a guard.
 inline bool equal_sizes(const extents& a, const extents& b) {
   bool equal = a.size() == b.size();
   for (std::size_t d = 0; equal && d < a.size(); ++d) equal = a[d] == b[d];
   return equal;
 }
-/// Whether they are equal in every call, without adding a guard.
+/// Whether the sizes are equal in every call, without adding a guard.
 bool same(const extents& a, const extents& b);
 /// Equal sizes and offsets, and equal strides wherever the size is not 1.
 bool same(const layout& a, const layout& b);
@@ -70,6 +70,7 @@ bool same(const layout& a, const layout& b);
 dim_order row_major(std::size_t rank);
 /// The order in which a layout's dimensions lie in memory. Broadcast and unit dimensions keep their place.
 dim_order memory_order(const layout& view);
+/// A layout with no gaps, whose dimensions lie in memory in this order.
 layout dense(const extents& sizes, const dim_order& order);
 inline layout dense(const extents& sizes) { return dense(sizes, row_major(sizes.size())); }
 /// Whether the elements fill their span with no gap or repeat, in some order of the dimensions.
@@ -81,9 +82,11 @@ bool broadcast_with(extents& sizes, const extents& other);
 bool broadcasts_to(const extents& from, const extents& to);
 /// `view`, repeated to fill `sizes`.
 layout expanded(const layout& view, const extents& sizes);
-/// How many distinct elements a view reads. The fullest operand of an op decides the result's order.
+/// How many distinct elements a view reads. The operand with the most decides the memory order of an op's
+/// result.
 std::int64_t footprint(const layout& view);
 
+/// The elements that `view` picks in the buffer at `base`. `value_of` resolves symbolic sizes.
 array_ref locate(std::byte* base, dtype type, const layout& view, size_values value_of = {});
 /// The first byte of the array and the one past its last.
 std::pair<const std::byte*, const std::byte*> byte_range(const array_ref& array);

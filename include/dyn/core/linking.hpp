@@ -1,4 +1,4 @@
-// Keeps dyn's state whole in a program that is made of several shared libraries.
+// Keeps one copy of dyn's state in a program that is made of several shared libraries.
 #pragma once
 
 #include <dyn/core/config.hpp>

@@ -1,4 +1,4 @@
-// The engine's lock and its lasting tables, both of which a forked child finds whole.
+// A mutex and a lazily made global, both of which are safe to use in a forked child.
 #pragma once
 
 #include <atomic>

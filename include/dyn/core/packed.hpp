@@ -25,10 +25,11 @@ inline storage* packing_home(const tensor_data& tensor) {
   return tensor.is_foreign() ? nullptr : tensor.buffer.get();
 }
 
-/// In a buffer's first `uses`, it means that no copy is to be kept. No view is ever stored with a count of 0.
+/// This value in `storage::uses[0]` means that no copy is to be kept. No view is ever stored with a count of
+/// 0.
 inline constexpr std::uint32_t never_packed = 0x100;
 
-/// Until the buffer is next written, products read it as it lies. No other thread may be using it.
+/// Until the buffer is next written, products read it unpacked. No other thread may be using it.
 inline void forbid_packing(storage& home) { home.uses[0].store(never_packed, std::memory_order_relaxed); }
 inline bool is_packing_forbidden(const storage& home) {
   return home.uses[0].load(std::memory_order_relaxed) == never_packed;
@@ -40,7 +41,8 @@ const std::byte* known_packed(const storage& home, const array_ref& view, std::u
 /// caller must fill and pass to `keep_packed`. It does not throw.
 const std::byte* find_packed(storage& home, const array_ref& view, std::uint64_t format, std::size_t bytes,
                              packed_copy*& to_fill);
-/// It releases the pages of a mapped file that the copy stands for.
+/// Adds the copy to the buffer's list and returns its elements. If the original is part of a mapped file, its
+/// pages are released.
 const std::byte* keep_packed(storage& home, packed_copy* filled);
 
 }  // namespace detail

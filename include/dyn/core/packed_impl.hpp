@@ -6,7 +6,8 @@
 
 namespace dyn::detail {
 
-/// A storage's `uses` each hold the hash of a view above a count. One thread takes the count to `claimed`.
+/// Counts a use of the view with this hash, and returns true for the one caller that should pack it. Each of
+/// `storage::uses` holds a view's hash in its high bits and a count in its low byte.
 inline bool claims_packing(storage& home, std::uint64_t hash) {
   constexpr std::uint32_t claimed = 0xff;
   // A buffer whose copies have been dropped is being trained, and must be used more often to pay for one.

@@ -50,7 +50,8 @@ int available_threads();
 /// work is added to `shareable_cycles`, which never changes the answer: scratch memory is sized by it.
 int team_size(double cycles, std::int64_t tasks);
 
-/// Work for one member of a team: the tasks from `first` up to `last`. It must not throw.
+/// Work for one thread, whose number in its team is `member`: the tasks from `first` up to `last`. It must
+/// not throw.
 using team_work = void (*)(const void* context, int member, std::int64_t first, std::int64_t last);
 void run_team(int threads, std::int64_t tasks, team_work work, const void* context);
 
@@ -68,8 +69,8 @@ void parallel_for(int threads, std::int64_t tasks, const Work& work) {
   run_team(threads, tasks, &call_team_work<Work>, &work);
 }
 
-/// The same, except that a member takes its share in pieces, and then helps the others with theirs. Cores
-/// differ in speed, and some start late. `cycles` is the cost of all the tasks.
+/// `parallel_for` with work stealing: a thread takes its share in pieces, and then helps the others. That
+/// pays because cores differ in speed, and some start late. `cycles` is the cost of all the tasks.
 template <class Work>
 void share_work(int threads, std::int64_t tasks, double cycles, const Work& work) {
   if (threads <= 1) return work(0, std::int64_t{0}, tasks);

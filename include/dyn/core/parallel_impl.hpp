@@ -16,7 +16,7 @@ namespace dyn::detail {
 
 #ifdef _OPENMP
 
-/// Threads that race here all store the same.
+/// Threads that race here all store the same values.
 [[gnu::cold, gnu::noinline]] inline void read_core_limits() {
   share_of_cores.lower_to(system::cpu_quota());
   const char* const variable = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
@@ -24,7 +24,8 @@ namespace dyn::detail {
   share_of_cores.openmp_default.store(is_chosen ? -1 : omp_get_num_procs(), std::memory_order_release);
 }
 
-/// OpenMP starts a thread for each core that it can see. Any other count is the user's, and stands.
+/// OpenMP starts a thread for each core that it can see. Any other count was chosen by the user, so it is
+/// kept.
 inline int default_threads() {
   if (share_of_cores.openmp_default.load(std::memory_order_acquire) == 0) read_core_limits();
   const int threads = omp_get_max_threads();

@@ -34,7 +34,7 @@ struct says;
   template <class Advice = ::dyn::detail::says<"dyn: " text>> \
   __VA_ARGS__ = DYN_DELETE_BECAUSE("dyn: " text)
 
-/// The same for a template with one parameter, such as `std::integral I`.
+/// `DYN_REFUSE` for a template with one parameter, such as `std::integral I`.
 #define DYN_REFUSE_FOR(parameter, text, ...)                             \
   template <parameter, class Advice = ::dyn::detail::says<"dyn: " text>> \
   __VA_ARGS__ = DYN_DELETE_BECAUSE("dyn: " text)

@@ -41,13 +41,13 @@ struct storage {
 
   std::atomic<std::int64_t> refs{1};
   std::byte* data = nullptr;
-  std::size_t capacity = 0;  // of the user's memory: 0 unless its elements fill that much from `data`
+  std::size_t capacity = 0;  // in bytes. For the user's memory it is 0 unless the elements have no gaps
   ownership kind = ownership::owned;
   std::uint8_t drops = 0;             // how often a write has dropped packed copies
   std::atomic<bool> exported{false};  // another library has had its address, and may write there
   device_id device = 0;           // on any other than the CPU, `data` is null and `owner` holds the memory
-  std::uint16_t block_bytes = 0;  // for the pool that it came from
-  bool was_needed = true;         // since the function that keeps it last looked
+  std::uint16_t block_bytes = 0;  // the size to give back to `block_pool`
+  bool was_needed = true;         // since the last `give_back_if_unneeded`
   /// The object that owns borrowed memory, if that is known. Its bytes change when it moves or frees that.
   span<const std::byte> container;
   ref<storage> keeper;            // holds the elements of a recycled result, or of a loan that has ended
@@ -76,7 +76,7 @@ struct storage {
   static void destroy(storage* buffer);
 };
 
-/// Drops the buffers that have not been needed since the last call of this, if they are large in all.
+/// Drops the buffers that have not been needed since the last call of this, if together they are large.
 inline void give_back_if_unneeded(span<ref<storage>> buffers) {
   std::size_t unneeded = 0;
   for (const ref<storage>& kept : buffers) unneeded += kept && !kept->was_needed ? kept->capacity : 0;
@@ -138,8 +138,8 @@ struct tensor_data {
   bool is_foreign() const {
     return buffer && (buffer->kind >= storage::ownership::borrowed || is_exported());
   }
-  /// Whether the user can change the elements at any time. An argument's loan is not like that: the body
-  /// sees the elements as they were when the call began.
+  /// Whether the user can change the elements at any time. That is false for an argument of a compiled call:
+  /// the body sees the elements as they were when the call began.
   bool is_borrowed() const {
     return is_exported() || (buffer && buffer->kind == storage::ownership::borrowed && !buffer->keeper);
   }
@@ -148,7 +148,7 @@ struct tensor_data {
     return holders(*this) == 1 && buffer && holders(*buffer) == 1 &&
            buffer->kind == storage::ownership::owned;
   }
-  /// The same, for a caller that will then overwrite them.
+  /// `is_exclusive`, for a caller that will then overwrite the elements. It drops their packed copies.
   bool claim_for_writing() const {
     if (!is_exclusive()) return false;
     buffer->before_write();

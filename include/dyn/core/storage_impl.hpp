@@ -77,7 +77,8 @@ DYN_CORE ref<tensor_data> allocate_tensor(dtype type, const layout& view) {
                      storage::allocate(static_cast<std::size_t>(volume(view.sizes)) * element_size(type)));
 }
 
-/// They are whole before any code runs, and a union does not destroy its member.
+/// An empty tensor of each type. They are initialised before any code runs, and are never destroyed, since a
+/// union does not destroy its member.
 union empty_tensors {
   tensor_data of[dtype_count];
 

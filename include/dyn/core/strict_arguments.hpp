@@ -1,4 +1,4 @@
-// Parameter types that refuse what C++ would convert in silence. PyTorch's keywords are positional here, so
+// Parameter types that refuse what C++ would convert silently. PyTorch's keywords are positional here, so
 // without them `sort(x, true)` would sort along axis 1.
 #pragma once
 

@@ -26,7 +26,8 @@ bool decide(relation how, sym_int a, sym_int b);
 
 }  // namespace detail
 
-/// A size, as `size_of` gives it. Arithmetic keeps it symbolic, and any size or scalar slot takes it.
+/// A size, as `size_of` gives it. Arithmetic keeps it symbolic, and an op takes it wherever it takes a size
+/// or a scalar.
 ///
 /// It is one word: numbers below -2^62 stand for the address of a symbol, so plain sizes pay one comparison.
 class sym_int {

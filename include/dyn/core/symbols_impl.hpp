@@ -62,7 +62,7 @@ DYN_COLD bool decide(relation how, sym_int a, sym_int b) {
   if (same(a, b) || (!a.is_symbolic() && !b.is_symbolic())) return holds;
   symbol::of(a.is_symbolic() ? a : b).table->assume({how, holds, a, b});
   if (holds && how == relation::equal) {
-    // The later symbol gives way to the earlier one, or to a number.
+    // From now on, the later symbol is replaced by the earlier one, or by the number.
     if (!a.is_symbolic() || (b.is_symbolic() && symbol::of(b).index > symbol::of(a).index)) std::swap(a, b);
     symbol::of(a).equals = b;
   }

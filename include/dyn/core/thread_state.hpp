@@ -1,4 +1,5 @@
-// What is in force on this thread. It has no destructor, so it works in static destructors too.
+// The modes and the recording state of this thread. The state has no destructor, so it works in static
+// destructors too.
 #pragma once
 
 #include <cstdint>
@@ -42,7 +43,7 @@ struct thread_state {
   std::uint64_t last_history = 0;      // the number of the latest tracked op
   std::uint64_t checkpoint_start = 0;  // the first such number in the open checkpoint, or 0
   bool compiling_disabled = false;     // compiled functions run as plain ones
-  bool keeps_operands = false;         // every tracked op does, since forward mode will read them
+  bool keeps_operands = false;         // every tracked op saves its operands, for forward mode
   bool no_new_plans = false;
   bool overrides_disabled = false;
   kernel_listener* listener = nullptr;  // the innermost profiler

@@ -56,7 +56,7 @@ class graph_builder {
     const detail::freezer::scope recording(open());
     return wrapped(detail::function_of<Op>::call(Op{}, unwrapped(args)...));
   }
-  /// The same for a custom op, whose result holds `T`.
+  /// Adds a custom op, whose result holds `T`.
   template <element T, class... Args>
   graph_value<T> add(const custom_op& op, const Args&... args) {
     const detail::freezer::scope recording(open());

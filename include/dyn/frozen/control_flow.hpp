@@ -1,9 +1,9 @@
 // Branches and loops that depend on tensors, and neither break a graph nor stop its export.
 //
-// A compiled function runs them as the plain one does, and ends its graph where it needs a predicate. Only a
-// long loop whose turns prove the same is repeated without its body. In an exported function each body is
-// traced on tensors without elements, whether it will run or not. So there a body may not read elements, nor
-// change what it captures.
+// A compiled function runs them as the plain one does, and ends its graph where it needs a predicate. The
+// body is called for each turn, except in a long loop whose turns prove to record the same ops. In an
+// exported function each body is traced on tensors without elements, whether it will run or not. So there a
+// body may not read elements, nor change what it captures.
 #pragma once
 
 #include <dyn/frozen/flow.hpp>
@@ -96,7 +96,7 @@ detail::result_of_branch<Then, X...> cond(Pred&& pred, Then&& then_fn, Else&& el
   return detail::unflattened<result>(detail::apply_flow(std::move(call)));
 }
 
-/// The same for a predicate that is known already. Only that branch is called, or traced.
+/// `cond` for a predicate that is a plain `bool`. Only that branch is called, or traced.
 template <std::same_as<bool> Pred, class Then, class Else, detail::tensor_value... X>
 detail::result_of_branch<Then, X...> cond(Pred pred, Then&& then_fn, Else&& else_fn, X&&... x) {
   using result = typename detail::both_branches<Then, Else, X...>::result;

@@ -57,7 +57,7 @@ class custom_op {
     return call({first, more...})
         .template as<std::conditional_t<std::is_void_v<T>, detail::element_of<First>, T>>();
   }
-  /// The same, for any element types.
+  /// Applies the op to tensors of any element types.
   any_tensor call(const std::vector<any_tensor>& inputs,
                   std::source_location where = std::source_location::current()) const;
   /// The name that it was registered under.

@@ -27,7 +27,8 @@ class executor {
     return std::async(std::launch::async, detail::later<std::function<detail::tensors()>, Later>(
                                               detail::executor_task(core_, std::move(inputs))));
   }
-  /// The same, but `launcher(task)` decides where the `std::function<void()>` runs, as a thread pool does.
+  /// Runs asynchronously, and `launcher(task)` decides where the `std::function<void()>` runs, as a thread
+  /// pool does.
   template <std::invocable<std::function<void()>> Launcher>
   std::future<detail::later<std::vector<any_tensor>, Launcher>> run_async(std::vector<any_tensor> inputs,
                                                                           Launcher&& launcher) const {

@@ -18,7 +18,8 @@ struct executor_options {
   std::size_t bailout_depth = 16;
   /// A `for_loop` with a constant count fuses across its turns; see `max_whole_loop_turns`.
   bool unroll_loops = true;
-  /// So does one whose count is a dynamic size or a tensor; see `loop_unroll_factor`.
+  /// A `for_loop` whose count is a dynamic size or a tensor fuses across its turns too; see
+  /// `loop_unroll_factor`.
   bool unroll_non_constant_loops = false;
   /// Ops on constants alone are computed once, when the executor is made.
   bool propagate_constants = true;
@@ -49,9 +50,10 @@ struct execution_plan {
   std::vector<graph> graphs;
   std::vector<std::vector<kernel_info>> kernels;
   std::int64_t compiles = 0;
-  /// Whether its runs after the second are one generated function, which gives the bits of those kernels.
+  /// Whether its runs after the second are one generated function, which gives the same bits as its kernels
+  /// do.
   bool is_one_function = false;
-  /// That in words, or why they are not. Empty if it has not been tried.
+  /// A sentence that says that it runs as one function, or why it does not. Empty if that has not been tried.
   std::string path = {};
 };
 

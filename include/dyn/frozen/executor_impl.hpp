@@ -160,7 +160,7 @@ class executor_engine final : public executor_core {
     }
   }
 
-  /// It takes no lock.
+  /// The specialised plan for these inputs, or null. It takes no lock.
   const entry* find(const tensors& inputs) const {
     for (const entry* known = newest_.load(std::memory_order_acquire); known != nullptr;
          known = known->older) {

@@ -89,7 +89,7 @@ struct graph_run {
 
 /// Applies a graph's ops, as the code that made it would have: they are recorded, tracked or run at once.
 DYN_LAZY tensors run_graph(const graph& g, tensors inputs, const graph_run& how);
-/// The same for one node of control flow.
+/// `run_graph` for one node of control flow.
 DYN_LAZY tensors run_flow_node(const flow& control, tensors operands, const graph_run& how,
                                std::source_location where);
 
@@ -99,7 +99,8 @@ struct example_input {
   dim_set dynamic = 0;
 };
 
-/// `settings` are those of the function if it is compiled, and otherwise null.
+/// Traces `body` on tensors like the examples, and freezes it. `settings` are those of the function if it is
+/// compiled, and otherwise null.
 DYN_LAZY graph export_body(const flow_body& body, span<const example_input> examples, op_set by_trait,
                            const options* settings);
 DYN_LAZY graph differentiate_graph(const graph& g);

@@ -90,7 +90,7 @@ class freezer final : public tape_freezer {
   tensors captures;
   /// Says whether an op breaks the graph.
   std::function<bool(std::string_view)> is_disallowed;
-  /// What a graph break is told to do instead.
+  /// The remedy that the error for a graph break suggests.
   std::string_view advice = "a frozen graph is whole, so branch on data with dyn::cond or dyn::while_loop";
   /// A loop around it is being traced again, so the loops in it have been checked already.
   bool is_second_turn = false;

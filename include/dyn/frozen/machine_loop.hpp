@@ -68,7 +68,7 @@ class machine_loop {
     return std::less_equal<>()(inputs_.data() + roles_.carried, &input) &&
            std::less<>()(&input, inputs_.data() + inputs_.size());
   }
-  /// How the part of an input lies that one turn reads.
+  /// The layout of the part of an input that one turn reads.
   layout slice_of(const any_tensor& input) const {
     layout view = without_dims(access::data(input).view, is_scanned(input) ? dim_bit(0) : 0);
     view.offset = 0;

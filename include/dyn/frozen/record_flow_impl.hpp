@@ -134,7 +134,7 @@ DYN_LAZY DYN_CORE std::vector<value_type> freeze_bodies(const flow_call& call, f
   }
 }
 
-/// Runs the flow on its own line of a compiled body.
+/// Runs the flow at once in a compiled body, after ending the graph so far.
 DYN_LAZY DYN_CORE tensors run_flow_in_call(flow_call& call, call_context& context) {
   const flow_policy policy{.unrolls_non_constant = true};
   if (context.is_in_flow() && context.allows(name_of(call.form))) return flow_runner<>(call, policy).run();

@@ -48,9 +48,9 @@ class recorded_turn {
     return is_whole;
   }
 
-  /// Finds the ops that have drawn from a generator that began the turn as `source`. The counter of each
-  /// becomes an argument, before the others, and `add` of it and `step` likewise becomes a result. Returns
-  /// the values of those counters.
+  /// Turns the generator offset (the counter) of each random op into a carried value. `source` is the
+  /// generator as the turn began. Each counter becomes an argument, and the counter plus `step` becomes a
+  /// result; both come before the others. Returns the counters' values.
   [[gnu::cold]] list<std::uint64_t> carry_counters(generator source, const op_info& add, std::uint64_t step) {
     list<std::uint64_t> counters;
     list<id> counter_of(scalars.size(), none);
@@ -89,8 +89,8 @@ class recorded_turn {
     return counters;
   }
 
-  /// Whether another turn has the same ops and scalars, and captures the same tensors. One that `is_fresh`
-  /// says each turn has made anew may be another with the same elements.
+  /// Whether another turn has the same ops and scalars, and captures the same tensors. Two captures that
+  /// `is_fresh` says were made within their turns need only have equal elements.
   template <class IsFresh>
   bool equals(const recorded_turn& other, IsFresh is_fresh) const {
     const auto same_capture = [&](const any_tensor& x, const any_tensor& y) {
@@ -137,7 +137,7 @@ class recorded_turn {
     return index_.find(address_hash(&tensor), [&](id k) { return &access::data(captures[k]) == &tensor; });
   }
 
-  /// Its inputs are tensors that lie as `arguments` do, and then the captures.
+  /// The turn as a graph. Its inputs are tensors with the layouts of `arguments`, and then the captures.
   [[gnu::cold]] graph to_graph(std::span<const any_tensor> arguments) const {
     graph result(std::make_shared<graph_data>());
     graph_data& data = data_of(result);

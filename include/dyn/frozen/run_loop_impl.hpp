@@ -18,7 +18,7 @@ template <class = void>
 struct probed_turn {
   recorded_turn<> ops;
   turn_history<> history;
-  const char* not_differentiable = nullptr;  // why
+  const char* not_differentiable = nullptr;  // the reason, or null if it is differentiable
   generator source = default_generator();    // as the turn began
 
   /// How many random numbers the turn has used up, if it is the latest.
@@ -34,9 +34,9 @@ struct probed_turn {
   }
 };
 
-/// Runs a loop of such turns, and tracks the results that `tracked` names. `operands` are the carried values
-/// and the tensors that it scans. `turns` is its count, and is set if it has a test, whose last predicate is
-/// given.
+/// Runs a loop that repeats `turn`, and tracks the results that `tracked` names. `operands` are the carried
+/// values and the tensors that it scans. `turns` is its count, and is set if it has a test, whose last
+/// predicate is given.
 DYN_LAZY tensors run_differentiable_loop(std::shared_ptr<probed_turn<>> turn, const turn_roles& roles,
                                          tensors operands, const any_tensor& predicate,
                                          const list<bool>& tracked, std::int64_t& turns);
@@ -63,7 +63,7 @@ class loop_run {
     const bool unrolls = policy_.unrolls && (call_.count_is_constant || policy_.unrolls_non_constant);
     const bool is_whole =
         has_test() || (unrolls && call_.count_is_constant && count_ <= max_whole_loop_turns);
-    // The user's code is called for every turn of a short loop, and the length of this kind is not known.
+    // The user's code is called for every turn of a short loop, and a `while_loop` may turn out to be short.
     const std::int64_t repeated_from = has_test() && call_.has_user_code ? max_whole_loop_turns : 0;
     if (has_test()) rebind(predicate_, call_.bodies[0](carried_)[0]);
     while (goes_on()) {

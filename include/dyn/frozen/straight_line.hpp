@@ -12,7 +12,7 @@ class straight_line {
   static constexpr std::int64_t most_ops = 4096, most_batch = 1024;
 
  public:
-  /// For inputs that lie as `examples` do. They need no gradient, and are on the CPU.
+  /// Generates code for inputs with the layouts of `examples`, which must need no gradient and be on the CPU.
   [[gnu::cold]] straight_line(const graph& g, const tensors& examples, const graph_run& how)
       : modes_(this_thread.modes) {
     for (const any_tensor& input : examples) {
@@ -55,7 +55,7 @@ class straight_line {
   }
 
  private:
-  /// With each loop written out. Any other control flow counts as too many.
+  /// The number of ops, with each loop unrolled. Any other control flow counts as too many.
   static std::int64_t op_count(const graph& g, const graph_run& how) {
     std::int64_t count = 0;
     for (const graph::node& node : g.nodes()) {

@@ -1,5 +1,5 @@
-// Along which operands of a recorded turn gradients flow. A tape does not show a `detach`, but autograd's
-// nodes do.
+// Finds the operands of a recorded turn along which gradients flow. A tape does not show a `detach`, but
+// autograd's nodes do.
 #pragma once
 
 #include <dyn/frozen/recorded_turn.hpp>
@@ -86,7 +86,8 @@ class turn_history {
  private:
   static constexpr std::int64_t few_elements = 1024;
 
-  /// `value` is null for a scalar. Returns its elements if it is tracked.
+  /// Adds the edge of a capture, or of a scalar if `value` is null. Returns the capture's number of elements
+  /// if it is tracked, and otherwise 0.
   std::int64_t add_capture(const recorded_turn<>& turn, const tensor_data* value, grad_node* source) {
     edges.push_back({source != nullptr, source != nullptr, source});
     if (source == nullptr) return 0;

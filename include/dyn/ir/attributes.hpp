@@ -20,7 +20,7 @@ namespace dyn::detail {
 
 enum class attribute_kind : std::uint8_t {
   fixed,   // part of the graph: another value is another graph
-  axes,    // the same, holding a set of axes as bits
+  axes,    // fixed too, and holds a set of axes as bits
   size,    // specialised until it changes, like the size of an input
   offset,  // always an input of the plan
 };
@@ -40,7 +40,8 @@ struct attribute_rule {
   std::int64_t least = 0, most = 0;
 };
 
-/// An op's attributes are a flat list of integers that goes round its specs, once or once for each dimension.
+/// Describes one attribute. An op's flat list of integers has a value for each spec in turn, and some ops
+/// repeat that sequence for each dimension.
 struct attribute_spec {
   std::string_view name;
   attribute_kind kind;

@@ -1,4 +1,4 @@
-// Says why a call cannot use a graph: which guard it fails, or where its trace is another.
+// Says why a call cannot use a graph: which guard it fails, or where its trace differs.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 
 namespace dyn::detail {
 
-/// "argument 0: size 1", or "reshape (value 3): size".
+/// Names a source for a message: "argument 0: size 1", or "reshape (%3): size 0".
 DYN_COLD std::string source_name(const graph& g, std::size_t position) {
   const graph_data& data = data_of(g);
   for (const graph::node& node : g.nodes()) {

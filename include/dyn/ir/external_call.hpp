@@ -47,7 +47,8 @@ struct external_call {
   }
 
   /// An op whose `op_info::supports_epilogue` is set calls this once for each element of its result, on the
-  /// thread that wrote it, and does not touch the box again. Some thousands of elements make a good box.
+  /// thread that wrote it, and does not touch those elements again. A few thousand elements for each call
+  /// work well.
   void finished(int member, const result_box& box) const {
     if (tail != nullptr) tail->run(*tail, member, box);
   }
@@ -66,8 +67,8 @@ struct external_call {
     fill(fresh->elements->data);
     return keep_packed(*homes[operand], fresh);
   }
-  /// Such a copy if the operand is mapped from a file and has one already, since reading the operand itself
-  /// would bring back its pages. Asking does not count as a use.
+  /// The packed copy of an operand that is mapped from a file, or null if there is none. Reading the operand
+  /// itself would bring its pages back into memory. Asking does not count as a use.
   const std::byte* packed_in_its_place(std::size_t operand, std::uint64_t format) const {
     const storage* const home = homes[operand];
     const bool is_mapped = home != nullptr && home->kind == storage::ownership::mapped;

@@ -1,4 +1,5 @@
-// Decides which sources of a trace are fixed and which are symbols, and runs the shape rules on them.
+// Decides which sizes, strides and attributes of a trace (its sources; see `guard_set`) are fixed and which
+// are symbols, and runs the shape rules on them.
 #pragma once
 
 #include <cstdlib>

@@ -1,4 +1,4 @@
-// The runtime graph: the ops of one stretch of a call, as recorded. It is read-only and cheap to copy.
+// The runtime graph: the ops that a call recorded between two breaks. It is read-only and cheap to copy.
 #pragma once
 
 #include <dyn/core/symbols.hpp>

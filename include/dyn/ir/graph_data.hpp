@@ -35,8 +35,9 @@ enum class flow_kind : std::uint8_t {
   function,    // the first carried value, with the body as its derivative by the next ones
 };
 
-/// Control flow. The operands of its node are a key if it draws random numbers, a head, the carried values,
-/// and then what each body captures. The node is its first result, and "result" nodes pick the others.
+/// Control flow. The operands of its node are a key if it draws random numbers, a head (the predicate or the
+/// count), the carried values, and then what each body captures. The node is its first result, and "result"
+/// nodes pick the others.
 struct flow {
   flow_kind kind = flow_kind::cond;
   bool has_key = false;
@@ -142,14 +143,14 @@ bound_sizes bind_inputs(const graph& g, std::span<const any_tensor> inputs, span
 /// When a size becomes a symbol.
 enum class size_policy : std::uint8_t { never, once_changed, always };
 
-/// The same ops for a call with these sources, with guards. `previous` is the last such graph, if there is
-/// one.
+/// The same ops for a call with these sources, with guards. `previous` holds the guards of the last such
+/// graph, or is null.
 graph generalise(const graph& structure, span<const std::int64_t> sources, const guard_set* previous,
                  size_policy policy);
 
 /// The value of each symbol of a frozen graph in a call. Throws `guard_error` if the inputs do not fit.
 list<sym_int> bind_frozen(const graph& g, std::span<const any_tensor> inputs);
-/// A size, given those values. Without any, it stays as it is.
+/// A size, given the symbol values from `bind_frozen`. If there are none, it is returned unchanged.
 inline sym_int bound(sym_int size, span<const sym_int> values) {
   return size.is_symbolic() && !values.empty() ? values[symbol::of(size).index] : size;
 }

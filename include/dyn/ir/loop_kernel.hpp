@@ -50,7 +50,7 @@ inline constexpr std::size_t fold_group = 4, fold_block_packets = 64;
 enum class row_order : std::uint8_t {
   by_length,      // short rows have orders of their own
   in_blocks,      // as a long row, however short the part of it that is in this tile
-  from_partials,  // the same, when a generated kernel has left the total of each block in `factors`
+  from_partials,  // as `in_blocks`, from the block totals that a generated kernel has left in `factors`
 };
 
 /// A block of elements whose rows are contiguous, to be folded along one of its two axes.
@@ -101,7 +101,8 @@ struct reducer {
   const loop_kernel* product = nullptr;
   void (*fold_product_rows)(const fold_block&) = nullptr;
   void (*fold_product_columns)(const fold_block&) = nullptr;
-  /// Those two do not round the products, and `trace_in_order` takes the two factors of each term.
+  /// `fold_product_rows` and `fold_product_columns` do not round the products, and `trace_in_order` takes the
+  /// two factors of each term.
   bool contracts = false;
   /// A result that is out of range is folded again from its terms, with no limit on the exponent.
   bool refolds = false;
@@ -125,7 +126,7 @@ struct run_operand {
 /// the same packet code as the rest, so a result never depends on its position.
 void run_kernel(const loop_kernel& kernel, span<const run_operand> in, std::byte* out,
                 std::size_t out_item_size, std::size_t count);
-/// The same for a `count` that leaves a last packet unfilled, on operands that are ready for the kernel.
+/// `run_kernel` for a `count` that does not fill its last packet, on operands that are ready for the kernel.
 void run_ragged(const loop_kernel& kernel, span<const kernel_operand> in, std::byte* out,
                 std::size_t out_item_size, std::size_t count);
 

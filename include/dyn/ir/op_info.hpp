@@ -76,10 +76,12 @@ struct op_info {
   dim_order (*order)(std::size_t rank) = nullptr;
   /// In place of `order`: the result lies in memory as the first operand does, if their ranks are equal.
   bool keeps_order = false;
-  /// Likewise for the last operand, if one of its last two dimensions is the fastest. `run` does not get it.
+  /// In place of `order`: the result lies in memory as the last operand does, if their ranks are equal and
+  /// that operand's fastest dimension is one of its last two. The operand only sets the layout, so it is not
+  /// passed to `run`.
   bool ordered_like_last = false;
   /// The result is the first operand with some elements changed, so it may take that operand's place if the
-  /// two lie alike and no other operand shares it.
+  /// two have one layout and no other operand shares it.
   bool updates_first = false;
   /// `run` calls `external_call::finished`, so the pointwise ops that follow can run as its epilogue.
   bool supports_epilogue = false;
@@ -94,7 +96,7 @@ struct op_info {
   /// It runs the user's code, or the user may catch what it throws, so in a compiled body its graph ends with
   /// it and runs before the next line.
   bool runs_on_its_line = false;
-  /// It only marks, in a report of `explain`, where a callable or control flow ran.
+  /// The op only marks, in a report of `explain`, where a callable or control flow ran.
   bool is_opaque = false;
 
   /// Throws if the elements of the operand `checked` are not valid. The kernel must survive any elements.

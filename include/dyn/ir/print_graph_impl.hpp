@@ -1,4 +1,4 @@
-// Puts a graph and its guards into words, and into Graphviz's DOT.
+// Prints a graph and its guards as text, and in Graphviz's DOT language.
 #pragma once
 
 #include <dyn/core/thread_state.hpp>

@@ -5,7 +5,7 @@
 
 namespace dyn::detail {
 
-/// It is repeated for each dimension of the result.
+/// Of an op that is given its result's shape: one `size` for each dimension.
 DYN_ATTRIBUTES(size_attributes, (attr::size, size));
 
 DYN_ATTRIBUTES(reduction_attributes, (attr::axes, dims), (attr::flag, keepdim));
@@ -16,18 +16,18 @@ DYN_ATTRIBUTES(concat_attributes, (attr::between<std::size_t, 0, max_elements>, 
 /// only the indices.
 DYN_ATTRIBUTES(indexing_attributes, (attr::size, size), (attr::dim, dim));
 
-/// They are repeated for each shift.
+/// Of `roll`: both fields, once for each shift.
 DYN_ATTRIBUTES(roll_attributes, (attr::signed_size, shifts), (attr::axis_or_flat, dims));
 
 enum class pad_mode : std::uint8_t { constant, reflect, replicate, circular };
-/// They are repeated for each padded axis, from the last one backwards.
+/// Of `pad`: all three fields, once for each padded axis, from the last one backwards.
 DYN_ATTRIBUTES(pad_attributes, (attr::choice<pad_mode::circular>, mode), (attr::signed_size, before),
                (attr::signed_size, after));
 
-/// `cumsum` and `cumprod` have only the first.
+/// Of a cumulative op. `cumsum` and `cumprod` have only `dim`.
 DYN_ATTRIBUTES(scan_attributes, (attr::dim, dim), (attr::flag, reverse));
 
-/// `topk` starts with the same two.
+/// Of `sort`. The attributes of `topk` start with the same two fields.
 DYN_ATTRIBUTES(sort_attributes, (attr::dim, dim), (attr::flag, descending));
 
 DYN_ATTRIBUTES(sampling_attributes, (attr::size, num_samples), (attr::flag, replacement));

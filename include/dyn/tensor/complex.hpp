@@ -13,7 +13,7 @@ namespace dyn {
 
 namespace detail {
 
-/// The library's way into a complex tensor.
+/// Gives the library access to a complex tensor's private parts.
 struct complex_access {
   static auto& re(auto& z) { return z.re_; }
   static auto& im(auto& z) { return z.im_; }
@@ -31,7 +31,7 @@ auto& im(X& z) {
 template <class R>
 using complex_of = tensor<std::complex<R>>;
 
-/// The parts must have one shape.
+/// Makes a complex tensor from two real ones, which must have one shape.
 template <class R>
 complex_of<R> from_parts(tensor_handle real_part, tensor_handle imaginary_part) {
   complex_of<R> z;
@@ -115,7 +115,7 @@ class tensor<std::complex<R>> : public detail::absent::members {
   tensor& operator*=(const auto& x) & { return update("mul", *this * x); }
   tensor& operator/=(const auto& x) & { return update("div", *this / x); }
 
-  /// As in PyTorch, a gradient is that by the real part, plus i times that by the imaginary part.
+  /// As in PyTorch, the gradient of a loss L is dL/dre + i dL/dim.
   tensor& set_requires_grad(bool required = true) {
     re_.set_requires_grad(required);
     im_.set_requires_grad(required);
@@ -197,7 +197,7 @@ void append_parts(List& all, X&& x) {
   }
 }
 
-/// Takes a `tensor<T>` from the front of such a list.
+/// Takes a `tensor<T>` from the front of a list that `append_parts` has made.
 template <class T>
 tensor<T> take_parts(const any_tensor*& next) {
   if constexpr (complex_element<T>) {

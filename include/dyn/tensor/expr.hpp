@@ -67,7 +67,7 @@ class expr : public detail::expr_base<T, expr<T, Op, Args...>> {
     return *this;
   }
 
-  // These end a statement too.
+  // These members also end a statement, so they offer its kernel to the graph.
   std::vector<T> to_vector(std::source_location where = std::source_location::current()) const {
     return settled().to_vector(where);
   }

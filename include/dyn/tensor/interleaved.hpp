@@ -42,12 +42,12 @@ inline ref<tensor_data> interleaved(const any_tensor& value) {
   return interleaved(*parts.re.data, *parts.im.data);
 }
 
-/// The complex tensor that reads such an array in place.
+/// The complex tensor that reads an interleaved array in place.
 inline any_tensor over_interleaved(const tensor_data& array) {
   return access::wrap<any_tensor>(complex_stand_in(strided_part(array, 0), strided_part(array, 1)));
 }
 
-/// The same memory as real numbers, with one more axis of the size 2.
+/// An interleaved array seen as real numbers, with one more axis of the size 2.
 inline array_ref as_real_pairs(std::string_view op, array_ref array) {
   check_rank(op, array.sizes.size() + 1);
   array.type = part_dtype(array.type);

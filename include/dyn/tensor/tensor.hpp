@@ -90,7 +90,7 @@ class tensor : public detail::absent::members {
   std::int64_t numel() const { return detail::product(sizes()).value(); }
   static constexpr dyn::dtype dtype() { return dtype_of<T>; }
   static constexpr bool is_floating_point() { return detail::floating<T>; }
-  /// Where its elements are. It does not break a graph either.
+  /// Where its elements are. It does not break a graph.
   dyn::device device() const { return dyn::device(detail::known_device{detail::access::data(*this).device}); }
 
   /// The only element. Breaks a graph.
@@ -143,8 +143,8 @@ class tensor : public detail::absent::members {
   bool requires_grad() const { return static_cast<bool>(handle_.past); }
   /// Adds this one element's gradient to each leaf that it was computed from, and frees what was saved.
   void backward() const { backward(std::nullopt); }
-  /// `gradient` is this tensor's own, and has its shape. `retain_graph` keeps what was saved for another
-  /// pass.
+  /// A backward pass that starts from `gradient`, which has this tensor's shape. `retain_graph` keeps what
+  /// was saved for another pass.
   void backward(const std::optional<tensor>& gradient, bool retain_graph = false) const;
   /// A leaf's gradient: zeros until a backward pass reaches it.
   tensor grad() const;
@@ -205,7 +205,8 @@ class tensor : public detail::absent::members {
   detail::tensor_handle handle_;
 };
 
-/// A size that stays symbolic where the graph's sizes are. Any size or scalar slot takes it.
+/// A size that stays symbolic where the graph's sizes are. An op takes it wherever it takes a size or a
+/// scalar.
 template <detail::tensor_like X>
 sym_int size_of(const X& t, std::int64_t dim) {
   return t.shape().symbolic(dim);

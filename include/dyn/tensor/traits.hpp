@@ -35,10 +35,10 @@ template <class X>
 using foreign_element =
     std::remove_cvref_t<decltype(*traits_of<X>::data(std::declval<const std::remove_cvref_t<X>&>()))>;
 
-/// An array with traits.
+/// An array with traits whose elements are real.
 template <class X>
 concept foreign_array = element<foreign_element<X>>;
-/// The same with complex elements.
+/// An array with traits whose elements are complex.
 template <class X>
 concept complex_array = complex_element<foreign_element<X>>;
 template <class X>

@@ -23,7 +23,7 @@ struct flag_ops {
 /// The gradient of a result, and where those of its operands go.
 class gradient_exchange {
  public:
-  /// With the sizes of the result.
+  /// The gradient of the result, with the result's sizes.
   virtual any_tensor any_grad() = 0;
   /// Whether the pass needs the gradient of an operand.
   virtual bool wants(std::size_t k) const = 0;
@@ -32,8 +32,8 @@ class gradient_exchange {
   /// Adds to an operand's gradient. It is summed over the dimensions that the operand was broadcast along,
   /// and repeated along those that it lacks. `{}`, or giving nothing, means a gradient of zero.
   virtual void give(std::size_t k, any_tensor gradient) = 0;
-  /// The same for a gradient that only some runs have, such as one from a branch. In the others, all that is
-  /// derived from it is dropped: mere zeros would turn into NaN at an infinite slope.
+  /// `give` for a gradient that only some runs have, such as one from a branch. Where `flag` is false, all
+  /// that is derived from it is dropped: mere zeros would turn into NaN at an infinite slope.
   virtual void give_if(const any_tensor& /*flag*/, const flag_ops& /*ops*/, std::size_t k,
                        any_tensor gradient) {
     give(k, std::move(gradient));
@@ -58,7 +58,7 @@ class backward_step : public gradient_exchange {
     return typed<T>(gradient_slot);
   }
   any_tensor any_grad() final { return value(gradient_slot); }
-  /// These two give only what the rule's `reads` name.
+  /// An operand, and the result. Only the values that `derivative_rule::reads` names are available.
   template <class T>
   tensor<T> operand(std::size_t k) {
     return typed<T>(k);
@@ -67,7 +67,7 @@ class backward_step : public gradient_exchange {
   tensor<T> result() {
     return typed<T>(result_slot);
   }
-  /// The same two, with their types erased.
+  /// `operand` and `result`, with their types erased.
   any_tensor any_operand(std::size_t k) { return value(k); }
   any_tensor any_result() { return value(result_slot); }
   /// An operand that was a C++ scalar. `S` is the type that the op stores it as.
@@ -106,7 +106,7 @@ class backward_step : public gradient_exchange {
 class forward_step : public backward_step {
  public:
   virtual bool has_tangent(std::size_t k) const = 0;
-  /// With the sizes of the operand, and zeros if it has none.
+  /// The tangent of an operand, with that operand's sizes. It is zeros if the operand has none.
   template <class T>
   tensor<T> tangent(std::size_t k) {
     return any_tangent(k).as<T>();
@@ -128,12 +128,13 @@ struct derivative_rule {
   /// For each operand, what its gradient reads. Only those values are saved.
   unsigned reads[max_typed_operands];
 
-  // Forward mode needs one of the rest for an op with a kernel of its own, unless that is pointwise.
+  // For forward mode, an op that has its own kernel and is not pointwise must set one of the fields below.
   /// The op is linear in these operands together, so its tangent is the op itself on theirs.
   unsigned linear_in = 0;
-  /// It is linear in each of its first two operands, and adds a third that has one number for each channel.
+  /// The op is linear in each of its first two operands, and adds a third that has one number for each
+  /// channel.
   bool is_bilinear = false;
-  /// It folds the axes that its attributes name, so `backward` gives all of its Jacobian at once.
+  /// The op reduces the axes that its attributes name, so `backward` gives all of its Jacobian at once.
   bool is_reduction = false;
   void (*forward)(forward_step&) = nullptr;
 };

@@ -24,7 +24,7 @@ class call_scope {
 
   /// Ends the call, whether the body returned or threw. Only the first call of it does anything.
   void finish(span<delivery> deliveries = {});
-  /// The same after the body has thrown.
+  /// `finish`, after the body has thrown.
   void abandon();
 
  private:

@@ -70,14 +70,16 @@ class call_context {
     return where.line() != 0 ? last_where_ = where : last_where_;
   }
   void break_graph(text reason, std::source_location where, break_purpose purpose = {});
-  /// Runs what is recorded, without that being a break. The user has not asked for a late error here, and a
-  /// `catch` around this line may be meant for another, so the call ends with that error in any case.
-  /// The exception is one that `read` is computed from: the body may catch that.
+  /// Runs what is recorded, without that being a break. That may throw a late error: the failure of an op
+  /// that was recorded earlier. A `catch` around this line may be meant for another error, so the call ends
+  /// with the late one even if the body catches it. The body may catch it only if `read` is computed from the
+  /// op that failed.
   void cut(const tensor_data* read = nullptr);
-  /// The same if the graph has grown too long, or holds too much memory.
+  /// Calls `cut` if the graph has grown too long, or holds too much memory.
   void cut_if_due();
 
-  /// Computes what is held, delivers the results, and ends the loans. Whatever it throws, the call is over.
+  /// Computes the tensors that are still referenced, writes the targets of `into`, and copies whatever still
+  /// reads an argument. Whatever it throws, the call is over.
   void finish(span<delivery> deliveries);
 
   /// The body has thrown, perhaps before it reached its writes to lent memory.
@@ -85,8 +87,8 @@ class call_context {
 
   /// Runs what is recorded in a body of control flow, where any error is the control flow's own.
   void end_flow_graph() { flush(); }
-  /// Ends the graph so that something can run on its own line, and shows it to `explain` as a graph of one
-  /// op. That is a break only if `name` is disallowed.
+  /// Ends the graph so that a callable or control flow can run at once, and shows that to `explain` as a
+  /// graph of one op. That is a break only if `name` is disallowed.
   void make_way_for(std::string_view name, span<const operand> operands, dtype type, const extents& sizes,
                     std::source_location where);
   /// Runs `work` as a body of control flow. Those have plans of their own, so what the data decides there
@@ -122,7 +124,7 @@ class call_context {
   std::atomic<call_context*>* slot = nullptr;  // where its function keeps it between calls, if there is room
 
   call_context* outer_call = nullptr;  // on this thread, while this one is in progress
-  /// It has allocated a large buffer at some time, and how many calls it has had since it looked at those.
+  /// Whether it has ever allocated a large buffer, and its calls since it last looked for unneeded ones.
   bool may_keep_large_buffers = false;
   std::uint32_t calls_since_look = 0;
 
@@ -140,9 +142,10 @@ class call_context {
     std::uint64_t hash;
     std::shared_ptr<compiled_trace> trace;
     owned<plan_state> state;
-    std::uint64_t last_call = 0;  // that ran it
+    std::uint64_t last_call = 0;  // the number of the latest call that ran it
   };
-  /// The array as it was lent: its proxy may be given a copy.
+  /// An array argument that the body reads in place. `array` stays as it was, even if the proxy is given a
+  /// copy.
   struct loan {
     tensor_data* proxy;  // a reference
     array_ref array;
@@ -192,7 +195,7 @@ class call_context {
   bool is_watching_ = false;       // whether this call has taken snapshots from its start
   bool has_failed_check_ = false;  // in the latest graph that failed
   id read_node_ = none;            // whose elements that graph was run for
-  std::exception_ptr late_error_;  // that `cut` has thrown
+  std::exception_ptr late_error_;  // what `cut` has thrown, to be thrown again as the call ends
 
   object_list<known_plan> plans_;
   /// For each graph of a call, the plan that ran there last time. It is only a guess.

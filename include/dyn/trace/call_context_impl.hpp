@@ -91,7 +91,8 @@ DYN_CORE void call_context::cut(const tensor_data* read) {
 }
 
 DYN_CORE void call_context::cut_if_due() {
-  // The plain function never came this far. A destructor that runs on the way out must not throw, though.
+  // The plain function would have thrown before this op. A destructor that runs on the way out must not
+  // throw, though.
   if (late_error_ && std::uncaught_exceptions() == 0) std::rethrow_exception(late_error_);
   if (tape_.snapshots.holds_too_much() ||
       (tape_.next_look == 0 && tape_.measure_waste() >= budget::wasted_bytes))

@@ -86,7 +86,7 @@ DYN_COLD void call_scope::abandon() {
 }
 
 DYN_COLD void call_scope::deliver_now(span<delivery> deliveries) {
-  // The inner function is whole, so its own fullgraph does not forbid this break.
+  // The inner function's body has ended, so its own fullgraph does not forbid this break.
   if (context_ != nullptr) context_->leave(active_);
   break_graph({"into writes the caller's memory"}, {});
   for (delivery& item : deliveries) {

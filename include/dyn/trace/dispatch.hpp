@@ -12,11 +12,11 @@ namespace dyn::detail {
 tensor_handle dispatch(const op_info& op, span<const operand> operands, attribute_values attributes,
                        std::source_location where);
 
-/// The same, but the result has no history and no temporary is consumed.
+/// `dispatch`, but the result has no history and no temporary is consumed.
 ref<tensor_data> apply_untracked(const op_info& op, span<const operand> operands, attribute_values attributes,
                                  std::source_location where);
 
-/// The same once the op's device is in this thread's modes, and its operands are there.
+/// `apply_untracked`, once the op's device is in this thread's modes, and its operands are there.
 ref<tensor_data> apply_placed(const op_info& op, span<const operand> operands, attribute_values attributes,
                               std::source_location where);
 
@@ -31,12 +31,13 @@ void offer(const tensor_data* result, const statement& kernel);
 
 /// Changes a handle. If the new value's graph fails, the handle gets its old value back.
 void assign(tensor_handle& handle, tensor_handle&& value);
-/// The same for `+=` and `set`, under which a leaf stays a leaf if gradients are off.
+/// `assign` for `+=` and `set`, under which a leaf stays a leaf if gradients are off.
 void assign_update(tensor_handle& handle, tensor_handle&& value);
 /// Empties the handle of a temporary that an op has used. That may be a variable, given with `std::move`.
 void consume(tensor_handle& temporary);
 
-/// Whether a recorded op may yet throw a late error, which would undo the changes to variables made now.
+/// Whether a recorded op may yet fail when its graph runs. Such a "late error" would undo the changes to
+/// variables made now.
 inline bool may_be_undone() {
   return this_thread.recording != nullptr && this_thread.recording->risky_ops != 0;
 }
@@ -77,7 +78,7 @@ inline const tensor_data& await_elements(std::string_view op, const tensor_data&
   return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): a tensor_data is never a temporary
 }
 
-/// The same, and gives them on the host.
+/// Breaks the graph so that `op` can use the tensor's elements, and gives them on the host.
 inline ref<tensor_data> read_elements(std::string_view op, const tensor_data& tensor,
                                       std::source_location where) {
   return on_host(await_elements(op, tensor, where));

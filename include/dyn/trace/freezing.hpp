@@ -18,7 +18,7 @@ class tape_freezer {
  public:
   virtual ref<tensor_data> apply(const op_info& op, span<const operand> operands, attribute_values attributes,
                                  std::source_location where) = 0;
-  /// Throws, since a frozen graph is whole.
+  /// Throws, since a frozen graph cannot have a break.
   virtual void refuse_break(text reason, std::source_location where) const = 0;
   /// The latest op is random, and its first operands are a seed and an offset. `past` is its history, if it
   /// has one. An op that is given the two scalars returned gets the same numbers as it does in each run.

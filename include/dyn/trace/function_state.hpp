@@ -15,11 +15,11 @@ namespace dyn::detail {
 /// How a function's calls read the user's memory.
 enum class lending : std::uint8_t {
   watched,   // from snapshots, to see whether the body changes it
-  in_place,  // it did not
-  copied,    // it did
+  in_place,  // directly, since the body was not seen to change it
+  copied,    // from snapshots, since the body was seen to change it
 };
 
-/// What a plan of this many ops counts as.
+/// The size that a plan of this many ops is charged in its function's budget.
 inline std::size_t size_in_budget(std::size_t ops) { return std::max(ops, budget::least_nodes); }
 
 /// The plans that one call has run so far.
@@ -51,7 +51,7 @@ struct compiled_trace {
   owned<plan> code;
   std::size_t size;  // in the budget
   std::atomic<bool> evicted{false};
-  std::atomic<bool> used{false};  // again, since the eviction last looked
+  std::atomic<bool> used{false};  // whether it has run since eviction last looked at it
 
   bool has_key(const tape& recorded) const;
   bool accepts(const tape& recorded, list<std::int64_t>& values) const {
@@ -170,7 +170,8 @@ class function_state : public std::enable_shared_from_this<function_state> {
   void insert(std::shared_ptr<compiled_trace> fresh, const plan_request& request,
               object_list<std::shared_ptr<compiled_trace>>& evicted);
 
-  /// Tells it from a function of another copy of the library, which would not see what this one records.
+  /// Identifies the copy of dyn that made it. Another copy in the process would not see what this one
+  /// records.
   const void* const home_ = &reset_count;
   /// A context keeps its slot while it is in use, and leaves `in_use()` there.
   std::atomic<call_context*> idle_[most_idle_contexts]{};

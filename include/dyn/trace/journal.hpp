@@ -72,7 +72,7 @@ struct function_record {
       eager_graphs{0}, bytes_transferred{0};
   std::atomic<std::int64_t> phase_runs[phase_count]{}, phase_nanoseconds[phase_count]{};
   std::vector<guard_failure> failures;  // under the journal's lock
-  bool closed = false;                  // likewise
+  bool closed = false;                  // under the journal's lock
 
   statistics stats() const {
     return {calls, compiles, graph_breaks, bytes_copied, evictions, eager_graphs, bytes_transferred};

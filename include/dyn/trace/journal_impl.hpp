@@ -23,7 +23,7 @@ struct journal {
     return *all;
   }
 
-  /// Frees the oldest closed records but `kept`.
+  /// Frees the oldest closed records, until at most `kept` are left.
   [[gnu::cold]] void prune(std::size_t kept) {
     std::size_t count = 0;
     for (function_record* record : records) {
@@ -57,7 +57,7 @@ DYN_COLD void close_record(function_record& record) {
   const std::lock_guard lock(all.mutex);
   record.closed = true;
   record.function.reset();
-  // Pruning walks the whole list, so it waits until that is paid for.
+  // Pruning walks the whole list, so it waits until enough records have closed to repay that.
   if (++all.closed >= most_dead_records + std::max(most_dead_records, all.records.size() / 2))
     all.prune(most_dead_records);
 }

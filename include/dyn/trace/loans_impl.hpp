@@ -87,8 +87,8 @@ DYN_COLD void take_own_copy(tensor_data& tensor) {
   }
 }
 
-/// Moves a lent array for the sake of views that nobody tracks. They keep their strides, so its gaps stay
-/// too. If it is a snapshot, they keep that.
+/// Gives a lent buffer its own copy of the array, for views of it that the call cannot find. They keep their
+/// strides, so the copy has the same gaps. If the array is a snapshot already, the buffer takes that.
 DYN_COLD void relocate(storage& lent, const array_ref& array, storage* snapshot) {
   if (snapshot != nullptr) {
     lent.keeper = ref<storage>::share(snapshot);
@@ -147,8 +147,8 @@ DYN_COLD void call_context::forget_moved_borrowed() {
 
 DYN_COLD void call_context::check_snapshots(span<const delivery> deliveries) {
   if (!tape_.snapshots.compare_with_originals()) return;
-  // An argument under a target is read in place from here on. This call then allocates what a warm one needs
-  // to keep the two apart.
+  // An argument that overlaps a target of `into` is read in place from here on. This call then allocates what
+  // a warm one needs to keep the two apart.
   for (loan& lent : loans_) {
     array_ref original = lent.array;
     original.data = lent.original;
@@ -194,7 +194,7 @@ DYN_CORE void call_context::end_loans() {
   for (const loan& lent : loans_) {
     tensor_data& proxy = *lent.proxy;
     if (!proxy.is_lent()) {
-      // `end_loan` has seen to it.
+      // It was copied earlier in the call.
     } else if (holders(*proxy.buffer) != 1) {
       attempt([&] { relocate(*proxy.buffer, lent.array, lent.snapshot); });
     } else if (holders(proxy) != 1) {

@@ -50,7 +50,7 @@ DYN_CORE void tape::make_room(std::size_t operands, std::size_t integers) {
   pool_.push_within_room(new tensor_data);
 }
 
-/// The pool must hold one.
+/// Takes a record for a pending result from the pool, which must not be empty.
 [[gnu::always_inline]] inline tensor_data* tape::new_result(dtype type) {
   tensor_data* const result = pool_.pop_back();
   result->refs.store(2, std::memory_order_relaxed);  // the tape's, and the caller's
@@ -84,7 +84,7 @@ DYN_HOT id tape::add_input(tensor_data* tensor) {
   return index;
 }
 
-/// Returns its word in the key. There must be room for it.
+/// Notes an operand, and returns its word in the key. `make_room` must have been called.
 DYN_CORE std::uint64_t tape::add_operand(const operand& in) {
   if (in.tensor == nullptr) return operand_word(scalar_operand, scalars.push_back(in.bits));
   if (in.tensor->pending.load(std::memory_order_relaxed) == this)

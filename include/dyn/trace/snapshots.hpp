@@ -14,7 +14,7 @@ struct snapshot {
   array_ref original, copy;
   ref<storage> home;  // of the copy
 
-  /// The original may have been freed.
+  /// Whether the original has changed since the copy. It is safe to ask even if the original was freed.
   bool is_stale() const;
 };
 
@@ -87,7 +87,7 @@ class snapshot_store {
   std::size_t bytes_ = 0,
               outdated_bytes_ = 0;  // of those copies, and of the ones that newer ones have replaced
   std::size_t graphs_ = 0;          // so far in this call
-  std::size_t compared_bytes_ = 0;  // likewise
+  std::size_t compared_bytes_ = 0;  // so far in this call
   int users_ = 0;
   bool is_known_to_write_ = false, has_watched_ = false, has_seen_write_ = false;
 };
@@ -95,7 +95,7 @@ class snapshot_store {
 /// Whether two arrays of one type and shape hold the same bits. `perhaps_freed` may be memory that the user
 /// has given back, which counts as changed if it cannot be read.
 bool same_elements(const array_ref& known, const array_ref& perhaps_freed);
-/// The same for computed tensors, on any device.
+/// `same_elements` for computed tensors, on any device.
 bool same_elements(const tensor_data& known, const tensor_data& perhaps_freed);
 
 /// The array without the repeats that a stride of 0 gives.

@@ -22,7 +22,7 @@ class tape_companion {
  public:
   /// Lets go of the histories that no tensor leads to.
   virtual void drop_unused() = 0;
-  /// Its last chance to let go of values, which then need not be stored.
+  /// The graph is about to run. This is the last chance to let go of values, which then need not be stored.
   virtual void before_graph() = 0;
   virtual void after_graph() = 0;
   /// The graph has failed after `ops_done` ops, and the results that it never computed are marked lost.
@@ -74,9 +74,9 @@ class tape {
   /// Throws on a shape error, and then records nothing.
   ref<tensor_data> record(const op_info& op, span<const operand> operands, attribute_values integers,
                           std::source_location where);
-  /// The same for most pointwise ops: those on scalars and untracked tensors, one of which has the result's
-  /// shape. For any other it does nothing and returns null. The caller takes over a reference to the result,
-  /// and sets the node's `where`.
+  /// A faster `record` for most pointwise ops: those on scalars and untracked tensors, one of which has the
+  /// result's shape. For any other it does nothing and returns null. The caller takes over a reference to the
+  /// result, and sets the node's `where`.
   template <std::size_t Count>
   tensor_data* record_alike(const op_info& op, const operand* operands);
   id find_input(const tensor_data* tensor) const;
@@ -87,8 +87,8 @@ class tape {
   /// Notes that a variable which holds `old` is about to be given `value`, and changes that to what it should
   /// hold.
   void note_assignment(const tensor_handle& old, tensor_handle& value);
-  /// The same for the usual case, in which a variable goes from one result to a later one that only it holds.
-  /// Returns false, and does nothing, in any other.
+  /// A faster `note_assignment` for the usual case, in which a variable goes from one result to a later one
+  /// that only it holds. Returns false, and does nothing, in any other.
   bool note_next_value(const tensor_data& old, const tensor_data& value) {
     if (can_fail || old.pending.load(std::memory_order_relaxed) != this ||
         value.pending.load(std::memory_order_relaxed) != this || old.node >= value.node ||
@@ -138,15 +138,15 @@ class tape {
     if (kind_of(word) == scalar_operand) return {nullptr, {scalars[index_of(word)]}};
     return {kind_of(word) == input_operand ? inputs[index_of(word)] : nodes[index_of(word)].result, {}};
   }
-  /// Whether a node is another, or reads it by any path. `later` may be `none`.
+  /// Whether the node `later` is `earlier`, or reads it by any path. `later` may be `none`.
   bool is_computed_from(id later, id earlier) const noexcept;
   /// A hash of the latest ops, which finds the same place in each turn of a loop.
   std::uint64_t recent_ops() const;
 
   /// Lets go of everything. Results that were not given elements must have been marked lost.
   void clear();
-  /// Empties a handle. One that is the last of a pending result needs no atomic step, as no other thread has
-  /// any.
+  /// Empties a handle. The last handle on a pending result needs no atomic operation, since no other thread
+  /// can hold that result.
   void let_go(ref<tensor_data>& handle) const {
     tensor_data* const held = handle.release();
     if (held == nullptr) return;
@@ -170,10 +170,11 @@ class tape {
   list<id> outputs;              // among the nodes
   std::uint64_t generation = 0;  // how often it has been cleared
   bool can_fail = false;         // an op may throw, or its check had to wait for its operand
-  device_id device = 0;          // of those of its ops that are not on the CPU
+  device_id device = 0;          // where its ops run, apart from those on the CPU
   /// Whether the user's code runs between its ops, and so could see that they run late.
   bool runs_user_code = false;
-  /// If so, how many ops it had after the last whose check had to wait. Otherwise 0.
+  /// With `runs_user_code`: the number of ops up to and including the last one whose check has to wait for
+  /// its operand. Otherwise 0.
   std::size_t risky_ops = 0;
   /// Once it has this many ops, its owner should see whether to run them.
   std::size_t next_look = budget::trace_length;
