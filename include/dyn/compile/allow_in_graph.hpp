@@ -24,14 +24,6 @@ struct opaque_argument<X> {
   using type = tensor<element_of<X>>;
 };
 
-template <class X>
-bool is_tracked([[maybe_unused]] const X& x) {
-  if constexpr (tensor_like<X>)
-    return x.requires_grad();
-  else
-    return false;
-}
-
 /// What `allow_in_graph` returns. Its copies share the callable.
 template <class Fn, class ShapeFn>
 class opaque_callable {

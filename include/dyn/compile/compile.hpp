@@ -97,9 +97,8 @@ class compiled_function {
   template <class Targets, class... Args>
   void into(Targets&& out, Args&&... args) const {
     static_assert(
-        std::is_lvalue_reference_v<Targets> || detail::tuple_like<Targets> || requires {
-          requires detail::traits_of<Targets>::is_view;
-        }, "dyn: into would write to a temporary that owns its elements; name the target first");
+        std::is_lvalue_reference_v<Targets> || detail::tuple_like<Targets> || detail::non_owning<Targets>,
+        "dyn: into would write to a temporary that owns its elements; name the target first");
     if constexpr (detail::has_refused_argument<Fn, Args...>) {
       detail::refuse_argument(detail::refused_argument<Fn, Args...>(args...));
     } else if constexpr (detail::check_callable<Fn, Args...>()) {

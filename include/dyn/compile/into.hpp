@@ -115,7 +115,7 @@ delivery deliver_one(Target& target, Result&& /*result*/, std::size_t /*position
 }
 
 template <class Target>
-concept writes_through = std::is_reference_v<Target> || requires { requires traits_of<Target>::is_view; };
+concept writes_through = std::is_reference_v<Target> || non_owning<Target>;
 
 template <class Target>
 void finish_target([[maybe_unused]] const Target& target) {

@@ -46,17 +46,19 @@ class report_writer final : public call_observer {
     found.breaks.push_back({std::move(reason), where});
   }
 
-  void on_fallback(std::string_view op) override {
-    if (!any_of(found.cpu_fallbacks, [&](const std::string& known) { return known == op; }))
-      found.cpu_fallbacks.push_back(std::string(op));
-  }
+  void on_fallback(std::string_view op) override { add_once(found.cpu_fallbacks, op); }
 
   void on_missing_rule(const std::string& sentence) override {
-    if (!any_of(found.transform_fallbacks, [&](const std::string& known) { return known == sentence; }))
-      found.transform_fallbacks.push_back(sentence);
+    add_once(found.transform_fallbacks, sentence);
   }
 
   report found;
+
+ private:
+  static void add_once(std::vector<std::string>& lines, std::string_view line) {
+    if (!any_of(lines, [&](const std::string& known) { return known == line; }))
+      lines.push_back(std::string(line));
+  }
 };
 
 }  // namespace detail

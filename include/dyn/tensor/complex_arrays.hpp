@@ -6,6 +6,16 @@
 #include <dyn/trace/call.hpp>
 
 namespace dyn {
+namespace detail {
+
+inline void check_rank_for_eigen(const shape& sizes) {
+  if (sizes.size() > 2) {
+    fail<shape_error>({"to_eigen: the shape ", extents_of(sizes),
+                       " has more than 2 dimensions; reshape or index it first"});
+  }
+}
+
+}  // namespace detail
 
 /// A copy of a complex array, or the value of a complex Eigen expression.
 template <detail::complex_source X>
@@ -23,10 +33,7 @@ auto from(const X& array) {
 template <detail::complex_tensor X>
 Eigen::Matrix<typename X::value_type, Eigen::Dynamic, Eigen::Dynamic> to_eigen(
     const X& t, std::source_location where = std::source_location::current()) {
-  if (t.rank() > 2) {
-    detail::fail<shape_error>({"to_eigen: the shape ", extents_of(t.shape()),
-                               " has more than 2 dimensions; reshape or index it first"});
-  }
+  detail::check_rank_for_eigen(t.shape());
   using T = typename X::value_type;
   const auto array = detail::read_complex("to_eigen", t, where);
   return Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>(

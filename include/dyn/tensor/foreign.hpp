@@ -43,7 +43,7 @@ inline tensor<bool> from(const std::vector<bool>& bits) {
 template <detail::any_array X>
 tensor<detail::foreign_element<X>> borrow(X&& array) {
   static_assert(
-      std::is_lvalue_reference_v<X> || requires { requires detail::traits_of<X>::is_view; },
+      std::is_lvalue_reference_v<X> || detail::non_owning<X>,
       "dyn::borrow: this temporary owns its elements and would free them; name it first, or copy it with "
       "dyn::from");
   auto data = detail::view_of(detail::elements_of(array));
@@ -85,10 +85,7 @@ class eigen_view : public Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eige
 template <detail::tensor_like X>
 eigen_view<detail::element_of<X>> to_eigen(const X& t,
                                            std::source_location where = std::source_location::current()) {
-  if (t.rank() > 2) {
-    detail::fail<shape_error>({"to_eigen: the shape ", extents_of(t.shape()),
-                               " has more than 2 dimensions; reshape or index it first"});
-  }
+  detail::check_rank_for_eigen(t.shape());
   tensor<detail::element_of<X>> owner = t;
   detail::access::handle(owner) = detail::read_elements("to_eigen", detail::access::data(owner), where);
   const detail::tensor_data& data = detail::access::data(owner);

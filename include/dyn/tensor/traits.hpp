@@ -44,6 +44,10 @@ concept complex_array = complex_element<foreign_element<X>>;
 template <class X>
 concept any_array = foreign_array<X> || complex_array<X>;
 
+/// An array whose traits say that it does not own its elements.
+template <class X>
+concept non_owning = requires { requires traits_of<X>::is_view; };
+
 template <class Derived>
 Derived* eigen_type(const Eigen::DenseBase<Derived>*);
 
@@ -174,7 +178,7 @@ span<const std::byte> container_of([[maybe_unused]] const X& x) {
     return container_of(x.nestedExpression());
   else if constexpr (requires { traits_of<X>::owner_of_structs(x); })
     return container_of(traits_of<X>::owner_of_structs(x));
-  else if constexpr (requires { requires traits_of<X>::is_view; } || std::is_trivially_destructible_v<X>)
+  else if constexpr (non_owning<X> || std::is_trivially_destructible_v<X>)
     return {};
   else
     return {reinterpret_cast<const std::byte*>(std::addressof(x)), sizeof x};
