@@ -82,7 +82,7 @@ class executor_engine final : public executor_core {
     const entry& chosen = choose(inputs, bailout_depth.value_or(settings_.bailout_depth));
     const scoped_value<generator> unchanged(default_generator(), default_generator());
     if (!is_inlined_ && chosen.plans->plans().empty()) run_as(&chosen, inputs);
-    if (!is_inlined_) straighten(chosen, inputs, bind(inputs));
+    if (!is_inlined_) make_straight_line(chosen, inputs, bind(inputs));
     return describe(chosen);
   }
 
@@ -108,7 +108,7 @@ class executor_engine final : public executor_core {
     const bool has_plan = settings_.optimize && this_thread.recording == nullptr;
     if (has_plan && chosen == nullptr) chosen = &choose(inputs, settings_.bailout_depth);
     if (!has_plan || is_inlined_) return run_graph(graph_, std::move(inputs), how);
-    if (chosen->has_run.load(std::memory_order_relaxed)) straighten(*chosen, inputs, symbols);
+    if (chosen->has_run.load(std::memory_order_relaxed)) make_straight_line(*chosen, inputs, symbols);
     call_scope call(*chosen->plans);
     tensors outputs;
     finishing(call, [&] { outputs = run_graph(graph_, std::move(inputs), how); });
@@ -116,7 +116,7 @@ class executor_engine final : public executor_core {
     return outputs;
   }
 
-  void straighten(const entry& known, const tensors& inputs, span<const sym_int> symbols) {
+  void make_straight_line(const entry& known, const tensors& inputs, span<const sym_int> symbols) {
     if (known.whole.load(std::memory_order_relaxed) != nullptr || known.key.empty() ||
         !data_of(graph_).frozen || !known.plans->generates_code() || any_tracked(inputs) ||
         (this_thread.modes & mode::placement) != 0 || this_thread.no_new_plans || !are_on_cpu(inputs))

@@ -112,7 +112,7 @@ class freezer final : public tape_freezer {
                           std::source_location where);
   ref<tensor_data> add_placeholder(const value_type& type, const note& about,
                                    span<const operand> operands = {});
-  tensor_data* own(tensor_data& tensor, history* past);
+  tensor_data* value_on_tape(tensor_data& tensor, history* past);
   [[noreturn]] void throw_break(text reason, std::source_location where) const;
   draw_scalars note_draw(bool from_default_generator, history* past);
   id repeated_draw(span<const operand> operands) const;

@@ -105,7 +105,7 @@ DYN_LAZY DYN_COLD tensors freezer::add_flow(std::shared_ptr<const flow> control,
 }
 
 /// The tensor itself if it is on the tape, and otherwise the node that stands for it.
-DYN_COLD tensor_data* freezer::own(tensor_data& tensor, history* past) {
+DYN_COLD tensor_data* freezer::value_on_tape(tensor_data& tensor, history* past) {
   if (tensor.pending == &tape_) return &tensor;
   // What `dyn::grad` or `set_requires_grad` has added to its history in here is no part of the capture.
   while (past != nullptr && node_of(past)->is_frozen && node_of(past)->number > last_outer_history_)
@@ -131,7 +131,7 @@ DYN_COLD ref<tensor_data> freezer::record(const op_info& op, span<const operand>
   if (is_disallowed && is_disallowed(op.name)) throw_break({op.name, " is disallowed in graphs"}, where);
   list<operand> in(operands);
   for (operand& each : in) {
-    if (each.tensor != nullptr) each.tensor = own(*each.tensor, actual(each.past));
+    if (each.tensor != nullptr) each.tensor = value_on_tape(*each.tensor, actual(each.past));
   }
   notes_.make_room(1);
   ref<tensor_data> result = tape_.record(op, in, attributes, last_where_);
@@ -169,7 +169,7 @@ DYN_COLD id freezer::repeated_draw(span<const operand> operands) const {
 DYN_COLD graph freezer::finish(tensors outputs, bool may_keep) {
   list<id> returned;
   for (const any_tensor& output : outputs)
-    returned.push_back(own(access::data(output), access::whole(output).past.get())->node);
+    returned.push_back(value_on_tape(access::data(output), access::whole(output).past.get())->node);
   outputs.clear();
   const auto is_kept = [](const tape::promise& made) { return holders(*made.result) > 1; };
   if (!may_keep && (std::any_of(tape_.nodes.begin(), tape_.nodes.end(), is_kept) ||

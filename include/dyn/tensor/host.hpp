@@ -86,7 +86,7 @@ ref<tensor_data> from_nested_list(const nested_list<T>& list) {
 }
 
 /// Advice for the error of a conversion to `bool`, which is how each of these constructs reads a tensor.
-inline constexpr std::string_view for_each_element =
+inline constexpr std::string_view elementwise_advice =
     ". To act on each element, write where(c, a, b) for if and ?:, & and | for && and ||, and maximum and "
     "minimum for std::max and std::min";
 

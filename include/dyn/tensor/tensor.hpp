@@ -99,7 +99,7 @@ class tensor : public detail::absent::members {
   }
   /// Whether the only element is not zero. Breaks a graph.
   explicit operator bool() const {
-    return detail::only_element<T>("a branch", detail::access::data(*this), {}, detail::for_each_element) !=
+    return detail::only_element<T>("a branch", detail::access::data(*this), {}, detail::elementwise_advice) !=
            T(0);
   }
   /// The elements, with the last dimension running fastest. Breaks a graph.

@@ -158,7 +158,7 @@ class call_context {
   void flush(span<delivery> deliveries = {}, bool is_last = false);
   void run_tape(span<delivery> deliveries);
   void retire_old_values();
-  void aim_at(span<delivery> deliveries);
+  void set_output_targets(span<delivery> deliveries);
   void run_observed(const graph& g, const plan* code, frame& call, owned<plan_state>& state);
   known_plan* find_plan(const frame& call);
   bool can_run(known_plan& known);
@@ -177,7 +177,7 @@ class call_context {
                         : usage_.has_compiled;
   }
   void learn_from_snapshots();
-  void prepare(delivery& item, span<const delivery> all, ref<storage>& spare, array_ref& from);
+  void prepare_delivery(delivery& item, span<const delivery> all, ref<storage>& spare, array_ref& from);
 
   function_state& function_;
   std::shared_ptr<function_state> flow_function_;

@@ -108,8 +108,8 @@ DYN_CORE void call_context::break_graph(text reason, std::source_location where,
   if (where.line() == 0) where = last_where_;
   for (const active_function* function = active_; function != nullptr; function = function->outer) {
     // A later backward pass borrows its function's plans, but also runs code that was never in that function.
-    const bool is_borrowed = is_backward_ && function->outer == nullptr;
-    if (function->state->settings.fullgraph && observer_ == nullptr && !is_borrowed) {
+    const bool is_later_backward = is_backward_ && function->outer == nullptr;
+    if (function->state->settings.fullgraph && observer_ == nullptr && !is_later_backward) {
       fail<graph_break_error>({"graph break at ", where.file_name(), ":", where.line(), ": ", join(reason),
                                "; move this out of the compiled function, or compile without fullgraph"});
     }
@@ -180,7 +180,7 @@ DYN_CORE void call_context::flush(span<delivery> deliveries, bool is_last) {
 DYN_HOT void call_context::run_tape(span<delivery> deliveries) {
   outputs_.clear();
   for (const id output : tape_.outputs) outputs_.push_back({tape_.nodes[output].result});
-  if (!deliveries.empty()) aim_at(deliveries);
+  if (!deliveries.empty()) set_output_targets(deliveries);
   frame call{tape_.inputs, tape_.scalars, tape_.sources, outputs_, {}, &memory_};
   known_plan* known = find_plan(call);
   ++segment_;

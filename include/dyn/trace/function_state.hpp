@@ -172,7 +172,7 @@ class function_state : public std::enable_shared_from_this<function_state> {
 
   /// Identifies the copy of dyn that made it. Another copy in the process would not see what this one
   /// records.
-  const void* const home_ = &reset_count;
+  const void* const library_copy_ = &reset_count;
   /// A context keeps its slot while it is in use, and leaves `in_use()` there.
   std::atomic<call_context*> idle_[most_idle_contexts]{};
   /// For each slot whose context may keep large buffers, 1 after its latest call and more as it stays idle.

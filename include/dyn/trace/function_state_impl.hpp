@@ -72,7 +72,7 @@ DYN_COLD function_state::~function_state() {
 }
 
 DYN_HOT call_context* function_state::acquire() {
-  if (home_ != &reset_count) refuse_other_copy();
+  if (library_copy_ != &reset_count) refuse_other_copy();
   for (std::atomic<call_context*>& slot : idle_) {
     call_context* idle = slot.load(std::memory_order_relaxed);
     if (idle != nullptr && idle != in_use() &&

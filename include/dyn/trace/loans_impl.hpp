@@ -61,7 +61,7 @@ DYN_CORE void call_context::retire_old_values() {
 }
 
 /// Tells the plan where the results are going.
-DYN_CORE void call_context::aim_at(span<delivery> deliveries) {
+DYN_CORE void call_context::set_output_targets(span<delivery> deliveries) {
   if (retired_.size() < outputs_.size()) retired_.resize(outputs_.size());
   for (std::size_t k = 0; k < outputs_.size(); ++k) outputs_[k].spare = &retired_[k];
   bool may_write_targets = !tape_.has_held_alias && loans_are_private();
@@ -212,8 +212,8 @@ DYN_CORE void call_context::end_loans() {
 }
 
 /// Finds where a result's elements will be when its turn comes, and lets go of any argument that it reads.
-DYN_CORE void call_context::prepare(delivery& item, span<const delivery> all, ref<storage>& spare,
-                                    array_ref& from) {
+DYN_CORE void call_context::prepare_delivery(delivery& item, span<const delivery> all, ref<storage>& spare,
+                                             array_ref& from) {
   if (!item.result->buffer) return;  // it is empty, or the plan wrote the target
   if (item.result->device != 0) item.result = on_host(*item.result);
   from = item.result->elements();
@@ -245,7 +245,7 @@ DYN_CORE void call_context::finish(span<delivery> deliveries) {
     }
     flush(deliveries, true);
     for (std::size_t k = 0; k < deliveries.size(); ++k)
-      prepare(deliveries[k], deliveries, spares_[k], sources_of_deliveries_[k]);
+      prepare_delivery(deliveries[k], deliveries, spares_[k], sources_of_deliveries_[k]);
   } catch (...) {
     for (delivery& item : deliveries) item.result = {};
     has_body_thrown_ = true;
