@@ -174,7 +174,7 @@ TEST_CASE("assume_constant_result runs once for each set of non-tensor arguments
   CHECK(g.stats().compiles == 1);
 }
 
-TEST_CASE("assume_constant_result tells 0 from -0 and knows a NaN again, in arrays and in narrow floats") {
+TEST_CASE("assume_constant_result tells 0 from -0, a null string from an empty one, and knows a NaN again") {
   int runs = 0;
   const auto count = dyn::assume_constant_result([&](const auto& /*key*/) { return ++runs; });
   const auto run_numbers = [&](const auto& nan, const auto& zero, const auto& minus_zero) {
@@ -185,6 +185,7 @@ TEST_CASE("assume_constant_result tells 0 from -0 and knows a NaN again, in arra
   constexpr float nan = std::numeric_limits<float>::quiet_NaN();
   constexpr std::array expected{1, 1, 2, 3, 2};
   CHECK(run_numbers(floats{1, nan}, floats{0.0F}, floats{-0.0F}) == expected);
+  CHECK(run_numbers(static_cast<const char*>(nullptr), "", "0") == expected);
   CHECK(run_numbers(dyn::half(nan), dyn::half(0.0F), dyn::half(-0.0F)) == expected);
 }
 

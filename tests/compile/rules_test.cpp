@@ -49,7 +49,7 @@ TEST_CASE("every op and context in the headers has a rule, and no name has two")
   for (const char* function : {"dot", "size"}) defined.erase(function);  // these have a function's rule
   CHECK(ops == defined);
   std::set<std::string> contexts = words_after(marker, "trace");
-  contexts.insert("num_threads");
+  contexts.insert({"num_threads", "default_device"});
   CHECK(names_with(dyn::rule::context) == contexts);
 
   std::set<std::string_view> unique;

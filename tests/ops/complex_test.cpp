@@ -128,6 +128,17 @@ TEST_CASE("complex: gradients are PyTorch's, by each way of taking them") {
   CHECK(dyn::vjp(squared, z).second(complexes{1, 1}).to_vector() == list{6.0 - 8i, 0});
 }
 
+TEST_CASE("complex: custom ops and exports refuse a complex any_tensor") {
+  const dyn::any_tensor z = complexes{1, 1i};
+  const auto first = [](const auto& inputs) { return inputs[0]; };
+  CHECK(throws<dyn::error>([&] { dyn::register_op("gives", {.kernel = first, .dtype = z.dtype()}); },
+                           {"complex128"}));
+  const dyn::custom_op op = dyn::register_op("takes_no_complex", {.kernel = first});
+  CHECK(throws<dyn::error>([&] { op.call({z}); }, {"takes_no_complex", "complex128"}));
+  CHECK(
+      throws<dyn::error>([&] { dyn::export_graph([](dyn::any_tensor x) { return x; }, z); }, {"complex128"}));
+}
+
 TEST_CASE("complex: vmap, control flow and export carry both parts") {
   const complexes z{{1, 1i}, {2, 2i}};
   const auto total = [](const complexes& w) { return sum(w); };

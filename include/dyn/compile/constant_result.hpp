@@ -7,6 +7,7 @@
 #include <dyn/core/types.hpp>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -40,7 +41,10 @@ auto key_part([[maybe_unused]] const X& x) {
   } else if constexpr (narrow_float<X>) {
     return std::tuple<float>(x);
   } else if constexpr (std::convertible_to<const X&, std::string_view> && !std::same_as<X, std::nullptr_t>) {
-    return std::tuple<std::string>(std::string_view(x));
+    if constexpr (std::is_pointer_v<X>) {
+      if (x == nullptr) return std::tuple<std::optional<std::string>>();
+    }
+    return std::tuple<std::optional<std::string>>(std::string(std::string_view(x)));
   } else if constexpr (std::same_as<X, sym_int>) {
     return std::tuple<std::int64_t>(x.value());
   } else {

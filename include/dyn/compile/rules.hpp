@@ -41,7 +41,7 @@ concept named = std::convertible_to<decltype(T::name), std::string_view>;
 
 inline constexpr auto all_contexts =
     type_list<no_grad, enable_grad, set_grad_enabled, inference_mode, autocast, profiler, record_function,
-              disable_overrides, null_context>;
+              disable_overrides, null_context, default_device>;
 
 /// The public functions that are not ops.
 inline constexpr rules::entry function_rules[] = {{"size", rule::constant_fold},

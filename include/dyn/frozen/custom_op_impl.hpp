@@ -1,6 +1,7 @@
 // The table of custom ops, and the glue between a user's definition and an `op_info`.
 #pragma once
 
+#include <dyn/core/complex_parts.hpp>
 #include <dyn/core/locks.hpp>
 #include <dyn/frozen/custom_op.hpp>
 #include <dyn/trace/backward_step.hpp>
@@ -105,6 +106,9 @@ DYN_COLD custom_op register_op(std::string name, op_definition definition) {
   using namespace detail;
   if (name.empty() || !definition.kernel)
     fail<error>({"register_op: the op \"", name, "\" needs both a name and a kernel"});
+  if (definition.dtype && is_complex(*definition.dtype))
+    fail<error>({"register_op: the op \"", name, "\" cannot give ", *definition.dtype,
+                 "; give real numbers, and join them with dyn::view_as_complex"});
   constexpr unsigned all = 2 * reads_result - 1;
   static constexpr derivative_rule rule{&differentiate_custom, {all, all, all, all, all, all}};
   custom_op_table& table = custom_op_table::instance();
@@ -143,7 +147,10 @@ DYN_CORE any_tensor custom_op::call(const std::vector<any_tensor>& inputs, std::
     fail<error>({op_->name, ": a custom op takes 1 to ", max_custom_op_inputs, " inputs, not ", inputs.size(),
                  inputs.empty() ? "" : "; join some with dyn::stack"});
   list<operand> operands;
-  for (const any_tensor& input : inputs) operands.push_back(held_operand(input));
+  for (const any_tensor& input : inputs) {
+    if (is_complex(input.dtype())) refuse_complex(op_->name, input.dtype());
+    operands.push_back(held_operand(input));
+  }
   const sym_int number = op_->number;
   const dtype type = op_->definition.dtype.value_or(inputs[0].dtype());
   return access::wrap<any_tensor>(

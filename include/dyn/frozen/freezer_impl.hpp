@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <dyn/core/complex_parts.hpp>
 #include <dyn/frozen/freezer.hpp>
 
 namespace dyn::detail {
@@ -63,6 +64,7 @@ constexpr auto placeholder_ops() {
 DYN_COLD ref<tensor_data> freezer::add_placeholder(const value_type& type, const note& about,
                                                    span<const operand> operands) {
   static constexpr auto placeholders = placeholder_ops();
+  if (is_complex(type.type)) refuse_complex("a graph or a transform", type.type);
   ref<tensor_data> result = record(placeholders[static_cast<std::size_t>(type.type)], operands,
                                    {type.sizes.begin(), type.sizes.size()}, {});
   notes_.back() = about;

@@ -140,10 +140,8 @@ class graph_interpreter : public replay_rule {
   }
 
   void test(const value_details& about, attribute_values attributes) {
-    static constexpr extents no_dims;
     shapes_.clear();
-    for (const operand& in : operands_)
-      shapes_.push_back(in.tensor != nullptr ? &in.tensor->view.sizes : &no_dims);
+    for (const operand& in : operands_) shapes_.push_back(operand_sizes(in));
     about.test.run(about.test.rules, *about.op, shapes_, attributes);
   }
 

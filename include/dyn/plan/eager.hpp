@@ -16,6 +16,12 @@ struct operand {
   history* past = nullptr;  // to be read with `actual`
 };
 
+/// A scalar has no dimensions.
+inline const extents* operand_sizes(const operand& x) {
+  static constexpr extents no_dims;
+  return x.tensor != nullptr ? &x.tensor->view.sizes : &no_dims;
+}
+
 /// A tensor that its holder still needs, with its history.
 inline operand held_operand(const any_tensor& t) {
   return {&access::data(t), {}, false, access::whole(t).past.get()};

@@ -27,10 +27,8 @@ DYN_CORE bool covers(const extents& sizes, const extents& other) {
 
 DYN_CORE const extents& tape::infer_sizes(const op_info& op, span<const operand> operands,
                                           attribute_values integers) {
-  static constexpr extents no_dims;
   shapes_.clear();
-  for (const operand& in : operands)
-    shapes_.push_back(in.tensor != nullptr ? &in.tensor->view.sizes : &no_dims);
+  for (const operand& in : operands) shapes_.push_back(operand_sizes(in));
   return inferred_ = infer_shape(op, shapes_, integers);
 }
 

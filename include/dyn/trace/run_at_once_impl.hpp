@@ -13,10 +13,8 @@ inline bool is_large_reduction(const op_info& op, span<const operand> operands, 
       operands[0].tensor == nullptr || mode::device_of(this_thread.modes) != 0 ||
       volume(operands[0].tensor->view.sizes) <= least_elements)
     return false;
-  static constexpr extents no_dims;
   const extents* shapes[max_typed_operands];
-  for (std::size_t k = 0; k < operands.size(); ++k)
-    shapes[k] = operands[k].tensor != nullptr ? &operands[k].tensor->view.sizes : &no_dims;
+  for (std::size_t k = 0; k < operands.size(); ++k) shapes[k] = operand_sizes(operands[k]);
   const extents sizes = infer_shape(op, {shapes, operands.size()}, attributes);
   const bool has_axes = !op.attributes.empty() && op.attributes[0].kind == attribute_kind::axes;
   return sizes.empty() || (has_axes && volume(sizes) < volume(*shapes[0]));

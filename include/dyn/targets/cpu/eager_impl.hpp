@@ -46,12 +46,10 @@ class eager_op {
  public:
   eager_op(const op_info& op, span<const operand> operands, attribute_values attributes)
       : op_(op), in_(operands), attributes_(attributes) {
-    static constexpr extents no_dims;
     const extents* few[max_typed_operands];
     list<const extents*> many(in_.size() > max_typed_operands ? in_.size() : 0, nullptr);
     const extents** shapes = many.empty() ? few : many.data();
-    for (std::size_t k = 0; k < in_.size(); ++k)
-      shapes[k] = in_[k].tensor != nullptr ? &in_[k].tensor->view.sizes : &no_dims;
+    for (std::size_t k = 0; k < in_.size(); ++k) shapes[k] = operand_sizes(in_[k]);
     sizes_ = infer_shape(op, {shapes, in_.size()}, attributes);
   }
 
