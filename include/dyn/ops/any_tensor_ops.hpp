@@ -32,7 +32,7 @@ any_tensor& any_tensor::set(std::initializer_list<index_item> items, const X& va
 
 namespace detail {
 
-/// `x = x op y`, for `+=` and its kin.
+/// `x = x op y`, for compound assignments such as `+=`.
 template <class Op, class Y>
 any_tensor& update_erased(any_tensor& x, Y&& y) {
   const any_tensor result = intercept<Op>(x, std::forward<Y>(y));
@@ -66,6 +66,7 @@ any_tensor made_like([[maybe_unused]] std::string_view function, const any_tenso
   }
 }
 
+/// Stands in for an op in `call_erased`, since `dot` has none of its own.
 struct dot_function {
   static constexpr std::string_view name = "dot";
   static constexpr op_form form{};
@@ -86,7 +87,7 @@ struct dot_function {
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// These keep the variable's shape and element type.
+/// Compound assignments on `any_tensor`. They keep the variable's shape and element type.
 DYN_ERASED_UPDATE(+=, add)
 DYN_ERASED_UPDATE(-=, sub)
 DYN_ERASED_UPDATE(*=, mul)
@@ -94,41 +95,48 @@ DYN_ERASED_UPDATE(/=, div)
 
 #undef DYN_ERASED_UPDATE
 
-/// Each of these is the function of that name, on a tensor of any element type.
+/// `cast` of an `any_tensor`. The result is an `any_tensor` too.
 template <element To, detail::erased X>
 any_tensor cast(const X& x, std::source_location where = std::source_location::current()) {
   return x.template to<To>(where);
 }
+/// `dot`, where at least one operand is an `any_tensor`.
 template <detail::one_tensor A, detail::one_tensor B>
   requires detail::erased<A> || detail::erased<B>
 any_tensor dot(const A& a, const B& b, std::source_location where = std::source_location::current()) {
   return detail::call_erased<detail::dot_function, detail::dot_function>(a, b, where);
 }
+/// The size of an `any_tensor` along `dim`, which stays symbolic in a graph.
 template <detail::erased X>
 sym_int size_of(const X& t, std::int64_t dim) {
   return t.shape().symbolic(dim);
 }
+/// Zeros in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::erased X>
 any_tensor zeros_like(const X& x, std::source_location where = std::source_location::current()) {
   return detail::made_like<T, detail::dtypes::all>(
       "zeros_like", x, [&]<class U>(U) { return dyn::zeros<U>(x.shape(), where); });
 }
+/// Ones in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::erased X>
 any_tensor ones_like(const X& x, std::source_location where = std::source_location::current()) {
   return detail::made_like<T, detail::dtypes::all>(
       "ones_like", x, [&]<class U>(U) { return dyn::ones<U>(x.shape(), where); });
 }
+/// `value` repeated in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::erased X, detail::scalar_like Value>
 any_tensor full_like(const X& x, Value value, std::source_location where = std::source_location::current()) {
   return detail::made_like<T, detail::dtypes::all>(
       "full_like", x, [&]<class U>(U) { return dyn::full<U>(x.shape(), value, where); });
 }
+/// `rand` in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::erased X>
 any_tensor rand_like(const X& x, generator& source = default_generator(),
                      std::source_location where = std::source_location::current()) {
   return detail::made_like<T, detail::dtypes::floats>(
       "rand_like", x, [&]<class U>(U) { return dyn::rand<U>(x.shape(), source, where); });
 }
+/// `randn` in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::erased X>
 any_tensor randn_like(const X& x, generator& source = default_generator(),
                       std::source_location where = std::source_location::current()) {

@@ -11,7 +11,7 @@ namespace dyn::detail {
 
 using location = std::source_location;
 
-/// `T` must be the type that the op stores this operand as.
+/// A C++ scalar as an operand. `T` must be the type that the op stores it as.
 template <class T>
 operand scalar_operand(T value) {
   operand scalar;
@@ -19,8 +19,8 @@ operand scalar_operand(T value) {
   return scalar;
 }
 
-/// A temporary is consumed, and its buffer may be reused. Unless the op's own kernel will absorb its
-/// statement, that statement ends here.
+/// A tensor as an operand. A temporary is consumed, so its buffer may be reused. If `x` is an expression, the
+/// graph is offered the kernel compiled for it, unless `Absorbs` says that this op's kernel will include it.
 template <bool Absorbs = false, one_tensor X>
 operand tensor_operand(X&& x) {
   constexpr bool is_temporary = !std::is_lvalue_reference_v<X> && !std::is_const_v<X> && !cell_like<X>;
@@ -50,23 +50,23 @@ const extents& sizes_of(const X& x) {
   return access::data(x).view.sizes;
 }
 
-/// Unlike a tuple of two hundred types, this costs a user's build next to nothing.
+/// A list of types. It compiles far faster than a tuple of two hundred types would.
 template <class... Types>
 using hana_types = boost::hana::experimental::types<Types...>;
 template <class... Types>
 inline constexpr hana_types<Types...> type_list{};
 
-/// Gives a variable the result of an update of it.
+/// Assigns a variable the result of an in-place update, such as `+=`.
 template <class T, tensor_of<T> X>
 tensor<T>& update_with(tensor<T>& variable, X&& value) {
   assign_update(access::whole(variable), settle(std::forward<X>(value)));
   return variable;
 }
 
-/// The tensor that an op may update in place of an argument, or null if that is const or temporary.
+/// The tensor behind an argument that an op may update, or null if the argument is const or temporary.
 template <tensor_like X>
 tensor<element_of<X>>* variable_of([[maybe_unused]] X&& x) {
-  if constexpr (cell_like<X>)  // a cell is writable even when it is const
+  if constexpr (cell_like<X>)  // a parameter or a buffer is writable even when it is const
     return x.defined() ? const_cast<tensor<element_of<X>>*>(&x.value()) : nullptr;
   else if constexpr (std::is_lvalue_reference_v<X> && !std::is_const_v<std::remove_reference_t<X>>)
     return &x;

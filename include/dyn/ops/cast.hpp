@@ -41,7 +41,7 @@ inline constexpr op_info identity_cast_info{.name = op::cast::name,
                                             .view = [](layout&, attribute_values) { return true; },
                                             .derivative = &passes_gradient};
 
-/// The cast that an op needs before or after it, or null.
+/// The cast from `From` to `To` that goes before or after an op, or null if the types are the same.
 template <class To, class From>
 constexpr const op_info* cast_between() {
   if constexpr (std::same_as<To, From>)
@@ -85,7 +85,7 @@ template <class Later = void>
   return value;
 }
 
-/// A size that has no number yet, as a `T` of rank 0 for a scalar slot.
+/// A symbolic size as a tensor of rank 0, for an op that expects a scalar of `T`.
 template <class T>
 tensor<T> symbolic_scalar(sym_int size) {
   if constexpr (std::same_as<T, std::int64_t>)
@@ -124,7 +124,7 @@ expr<To, op::cast, detail::absorbed<X>> cast(X&& x,
   }
 }
 
-/// Lets overrides intercept it.
+/// `cast` of a type that has `overrides`, which intercept it.
 template <element To, detail::overridden X>
 auto cast(X&& x) {
   return detail::intercept<cast_to<To>>(std::forward<X>(x));

@@ -15,7 +15,7 @@ tensor<To> converted(const any_tensor& x) {
     return dyn::cast<To>(x.as<From>());
 }
 
-/// A half or bfloat16 is computed in `float`, and rounded once at the end.
+/// `x`, which holds `T`, with half and bfloat16 converted to `float`. `narrow` rounds back, once, at the end.
 template <class T>
 tensor<widened<T>> widen(const any_tensor& x) {
   return converted<widened<T>, T>(x);
@@ -57,7 +57,8 @@ struct inputs {
 
 // A composite has a `name`, `attributes`, a `form`, a shape rule `infer`, and `define`, which computes it
 // from other ops. Unless it has a derivative, it is differentiated through that definition. `define` runs on
-// symbolic sizes, so it reads them with `size_of`. Its signature depends on the op's base.
+// symbolic sizes, so it reads them with `size_of`. The op's base, one of the two below, gives the signature
+// of `define`.
 namespace families {
 
 /// `template <class T> static tensor<T> define(inputs<T>, attributes)`, where `T` is `float` or `double`.
@@ -107,8 +108,8 @@ constexpr decltype(op_info::define) definition_of() {
     return &Op::template define<T, From...>;
 }
 
-/// A C++ scalar is stored as `widened<T>`. The op's `amend<T, From...>(op_info&)`, if it has one, can change
-/// that and any other field.
+/// The `op_info` of a composite. It stores C++ scalars as `widened<T>`. If the op has an `amend<T,
+/// From...>(op_info&)`, that can change any field.
 template <class Op, class T, class... From>
 inline constexpr op_info composite_info = [] {
   op_info info{.name = Op::name,
@@ -125,7 +126,7 @@ inline constexpr op_info composite_info = [] {
   return info;
 }();
 
-/// A composite whose `define` takes more types than `T` lists its own overloads.
+/// A composite whose `define` takes only one type. Any other composite must specialise `overloads` itself.
 template <class Op>
 concept plain_composite =
     std::derived_from<Op, families::rearrangement> || requires { &Op::template define<float>; };

@@ -12,10 +12,11 @@
 // that only rearranges the gradient needs none, and is compiled once for all types: `template <erased
 // Tensor>`.
 //
-// For forward mode it may add a `forward`, or one of the facts that `derivative_rule` lists.
+// For forward mode a derivative may add a `forward`, or one of the facts that `derivative_rule` lists.
 //
-// It follows the op's function. Unqualified calls in it are looked up when a program uses the op, so it may
-// call ops that are defined later. A pointwise op has the shorter form of pointwise/formula.hpp.
+// A derivative is written after the op's function. Unqualified calls in it are looked up when a program uses
+// the op, so it may call ops that are defined later. A pointwise op has the shorter form of
+// pointwise/formula.hpp.
 #pragma once
 
 #include <algorithm>

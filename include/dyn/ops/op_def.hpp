@@ -34,9 +34,9 @@ inline constexpr dtype_set none{}, boolean = of<bool>, indices = of<std::int32_t
                                    integers = of<std::uint8_t> | rare_integers | indices,
                                    wide_floats = of<float, double>, floats = of<half, bfloat16> | wide_floats,
                                    numbers = integers | floats, all = boolean | numbers;
-/// Between them, these hold every value of every type.
+/// The widest types. Every value of every element type fits in one of them.
 inline constexpr dtype_set widest = of<std::int64_t> | wide_floats;
-/// As `overload_types`, it spares a program that loads graphs the kernels of the types that few graphs hold.
+/// All but the rare integers. As `overload_types`, it saves compiling kernels that few loaded graphs need.
 inline constexpr dtype_set usual = all.without(rare_integers);
 
 }  // namespace dtypes
@@ -74,9 +74,11 @@ inline constexpr operand_rule exact{operand_rule::exact}, tensor{operand_rule::t
     mask{operand_rule::mask}, float64{operand_rule::float64}, uncast{operand_rule::uncast},
     bytes{operand_rule::bytes};
 
-/// The operand is there if the attribute at this position is not 0.
+/// An operand that is present only if the attribute at this position is not 0.
 constexpr operand_rule if_flag(std::int8_t attribute, operand_rule rule) { return {rule.what, attribute}; }
+/// A last operand that may be absent.
 constexpr operand_rule maybe(operand_rule rule) { return {rule.what, operand_rule::optional}; }
+/// Any number of further operands.
 constexpr operand_rule more(operand_rule rule) { return {rule.what, operand_rule::repeated}; }
 
 }  // namespace takes
@@ -101,7 +103,7 @@ struct independent_argument {
   dtype_set types = {};
 };
 
-/// All that an op's function makes sure of, and so its shape rule and its kernel take for granted.
+/// The preconditions of an op. Its function makes sure of them, so its shape rule and its kernel assume them.
 struct op_form {
   /// The element types that the op's function takes.
   dtype_set types = dtypes::all;
@@ -109,12 +111,14 @@ struct op_form {
   /// costs nothing where the casts fuse, or where the op would widen its operands anyway.
   dtype_set overload_types = types;
   operand_rule operands[max_typed_operands] = {};
-  /// If it is not 0, a node has any number of attributes up to this. They go round the op's list of them.
+  /// If this is not 0, a node may have any number of attributes up to it. The op's list of attributes repeats
+  /// to cover them.
   std::size_t most_attributes = 0;
   /// Whether the shapes and the attributes suit each other. It may throw instead, to say more. Its sizes can
   /// be symbolic, so it must not branch on one that the op leaves free: that would add a guard.
   bool (*fits)(const op_use&) = nullptr;
-  /// The overload's type is that of the first operand which has it, and not that of the result.
+  /// The result's type is not the overload's, as in a comparison. The overload is then chosen by the type of
+  /// the first operand that takes it.
   bool has_own_result = false;
   mixed_types mixes = mixed_types::refused;
   independent_argument independent = {};
@@ -133,7 +137,7 @@ struct op_overload {
   bool exists = false, has_other_form = false;
 
   constexpr op_overload() = default;
-  /// With the op's own form.
+  /// An overload that has the op's own `form`.
   constexpr op_overload(const op_info& op)
       : info(&op), exists(true) {}  // NOLINT(google-explicit-constructor)
   constexpr op_overload(const op_info& op, const op_form& other)
@@ -214,7 +218,7 @@ const op_info& overload_for(dtype type) {
 
 }  // namespace dyn::detail
 
-/// The type of each op, under the name of its function: `dyn::op::sub`. Only `name` is for users.
+/// One type for each op, under the name of its function: `dyn::op::sub`. Only its `name` is for users.
 namespace dyn::op {
 namespace attr = detail::attr;
 namespace dtypes = detail::dtypes;

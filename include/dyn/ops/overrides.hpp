@@ -35,8 +35,9 @@ concept complex_operand = complex_tensor<X> || complex_element<std::remove_cvref
 template <class X>
 concept erased_range = erased<decltype(*std::begin(std::declval<X&>()))>;
 
-/// Operands that the op's typed function does not take. They include a likely mistake: an Eigen array beside
-/// a tensor. Catching it here costs no overload.
+/// Whether a call goes to `intercept`, because the op's typed function does not take its operands. That
+/// includes the likely mistake of an Eigen array beside a tensor, so no further overload is needed to report
+/// it.
 template <class... Args>
 concept intercepted =
     (intercepting<Args> || ...) ||
@@ -138,7 +139,8 @@ auto intercept(Args&&... args) {
     }                                                                                                  \
   };
 
-// Braces have no type to deduce, so a second argument that can be braces needs an overload of its own.
+// `DYN_OVERRIDABLE` for an op whose second argument can be braces. Those have no type to deduce, so they need
+// an overload that names the type `second`.
 #define DYN_OVERRIDABLE_WITH(name, second)                                                       \
   DYN_OVERRIDABLE(name)                                                                          \
   template <detail::intercepting X, class... Rest>                                               \

@@ -22,7 +22,8 @@ constexpr operand_type type_of_operand() {
     return {std::floating_point<X> ? dtype::float64 : dtype::int64, true};
 }
 
-/// The tensors decide, unless a scalar is of a higher category: bool, then integer, then floating.
+/// The type that operands promote to. The tensors decide, unless a scalar is of a higher category: bool, then
+/// integer, then floating. `skipped` has a bit for each operand to leave out.
 constexpr dtype common_type(std::initializer_list<operand_type> operands, unsigned skipped = 0) {
   dtype of[2] = {dtype::boolean, dtype::boolean};  // the tensors, the scalars
   for (const operand_type& operand : operands) {

@@ -8,7 +8,7 @@ namespace dyn {
 
 namespace detail {
 
-/// The value on a device, with its history.
+/// `x` on `device`. It stays tracked if it was.
 inline any_tensor moved_to(const any_tensor& x, device_id device, location where = {}) {
   if (active_freezer() != nullptr)
     break_graph({"dyn::to moves a tensor, and a frozen graph runs on one device"}, where);
@@ -21,14 +21,14 @@ inline any_tensor moved_to(const any_tensor& x, device_id device, location where
 
 }  // namespace detail
 
-/// The same values on a device. A gradient goes back the other way.
+/// A tensor with the values of `x` on `destination`. Its gradient is moved back to the device of `x`.
 template <detail::tensor_like X>
 tensor<detail::element_of<X>> to(const X& x, device destination,
                                  std::source_location where = std::source_location::current()) {
   return detail::moved_to(x, id_of(destination), where).template as<detail::element_of<X>>();
 }
 
-/// The same for a tensor of any element type.
+/// An `any_tensor` with the values of `x` on `destination`.
 template <std::same_as<any_tensor> X>
 any_tensor to(const X& x, device destination, std::source_location where = std::source_location::current()) {
   return detail::moved_to(x, id_of(destination), where);

@@ -83,7 +83,8 @@ class call_types {
 
   /// The type that the tensors promote to.
   dtype common() const { return common_.value_or(dtype::float32); }
-  /// A 16-bit float could not hold an integer of 16 bits or more, so those two meet in `float`.
+  /// The type that the call computes in. It is `float` where a 16-bit float meets an integer of 16 bits or
+  /// more, which it could not hold.
   dtype computed() const {
     const bool is_narrow = common() == dtype::half || common() == dtype::bfloat16;
     return is_narrow && has_large_integers_ && form_.mixes == mixed_types::promoted ? dtype::float32
@@ -154,7 +155,7 @@ template <class T>
 std::vector<any_tensor> without_type(const std::vector<tensor<T>>& parts) {
   return {parts.begin(), parts.end()};
 }
-/// A struct of two to four tensors.
+/// Erases the element types in a struct of two to four tensors, such as `sort_result`.
 template <template <class> class Results, element T>
   requires std::is_aggregate_v<Results<T>>
 Results<any_tensor> without_type(const Results<T>& results) {
@@ -279,7 +280,8 @@ class erased_call {
     return call<T>::run(std::forward<Args>(args)...);
   }
 
-  /// A product of `float` and half or bfloat16 gets each of the two as it is. Anything else gives nothing.
+  /// Calls a product of `float` and half or bfloat16 without converting either operand. For any other pair of
+  /// types it returns `std::nullopt`.
   template <class A, class B, class... Rest>
   static std::optional<any_tensor> on_mixed_floats(const A& a, const B& b, const Rest&... rest) {
     std::optional<any_tensor> result;

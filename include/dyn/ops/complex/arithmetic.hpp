@@ -1,4 +1,4 @@
-// The four operations, comparisons and choices on complex operands.
+// Arithmetic, comparisons and `where` on complex operands.
 #pragma once
 
 #include <dyn/ops/complex/operands.hpp>
@@ -16,8 +16,8 @@ complex_of<R> times(const complex_of<R>& z, const tensor<R>& x) {
   return paired<R>(re(z) * x, im(z) * x);
 }
 
-/// Smith's method: the larger part of the divisor is factored out, so that nothing is squared but a ratio of
-/// at most 1. Dividing by zero gives infinities, and dividing by an infinity gives zero.
+/// `z / w` by Smith's method: the larger part of the divisor is factored out, so that nothing is squared but
+/// a ratio of at most 1. Dividing by zero gives infinities, and dividing by an infinity gives zero.
 template <class R>
 complex_of<R> over(const complex_of<R>& z, const complex_of<R>& w) {
   const tensor<bool> is_wide = dyn::abs(re(w)) >= dyn::abs(im(w));
@@ -90,7 +90,7 @@ tensor<bool> is_zero(const complex_of<R>& z) {
   return dyn::logical_and(re(z) == R{0}, im(z) == R{0});
 }
 
-/// The gradient at 0 is 0, as in PyTorch. That of `hypot` is NaN there, so it is given another point.
+/// The gradient at 0 is 0, as in PyTorch. That of `hypot` is NaN there, so `hypot` is evaluated at 1 instead.
 template <class R>
 tensor<R> on_complex(rule_for<op::abs> /*op*/, const complex_of<R>& z) {
   const tensor<bool> at_origin = is_zero(z);

@@ -58,7 +58,7 @@ complex_of<R> general_power(const complex_of<R>& z, const complex_of<R>& w) {
   return chosen(vanishes, as_complex<R>(0), on_complex(rule_for<op::exp>{}, times(w, logarithm)));
 }
 
-/// By squaring. `exponent` is positive.
+/// `z` to a positive integer power, by repeated squaring.
 template <class R>
 complex_of<R> whole_power(const complex_of<R>& z, int exponent) {
   if (exponent == 1) return z;

@@ -10,7 +10,7 @@
 
 namespace dyn {
 
-/// The real part, which takes no work. A real tensor is its own.
+/// The real part, in constant time. For a real tensor it is the tensor itself.
 template <detail::typed_tensor X>
 auto real(const X& z) {
   if constexpr (detail::complex_tensor<X>)
@@ -19,13 +19,13 @@ auto real(const X& z) {
     return detail::tensor_formed_like<detail::element_of<X>, X>(z);
 }
 
-/// The imaginary part, which takes no work.
+/// The imaginary part, in constant time.
 template <detail::complex_tensor X>
 detail::tensor_formed_like<detail::part_type<X>, X> imag(const X& z) {
   return detail::im(z);
 }
 
-/// The conjugate. A real tensor is its own.
+/// The complex conjugate. For a real tensor it is the tensor itself.
 template <detail::typed_tensor X>
 auto conj(const X& z) {
   if constexpr (detail::complex_tensor<X>)
@@ -54,7 +54,7 @@ tensor<std::complex<detail::common_part<A, B>>> complex(const A& re, const B& im
   return detail::paired<R>(detail::as_part<R>(re), detail::as_part<R>(im));
 }
 
-/// `r * exp(i * theta)`, likewise.
+/// `r * exp(i * theta)`. The two broadcast, and one may be a scalar.
 template <class A, class B>
   requires detail::operands<A, B>
 tensor<std::complex<detail::common_part<A, B>>> polar(const A& r, const B& theta) {
@@ -65,7 +65,7 @@ tensor<std::complex<detail::common_part<A, B>>> polar(const A& r, const B& theta
   return detail::paired<R>(size * dyn::cos(turn), size * dyn::sin(turn));
 }
 
-/// The parts side by side, along a new last axis of the size 2.
+/// The real and imaginary parts side by side, along a new last axis of the size 2.
 template <class R>
 tensor<R> view_as_real(const tensor<std::complex<R>>& z,
                        std::source_location where = std::source_location::current()) {
@@ -111,12 +111,13 @@ auto dot(const A& a, const B& b, std::source_location where = std::source_locati
   return detail::bilinear([&](const auto& x, const auto& y) { return dyn::dot(x, y, where); }, a, b);
 }
 
-/// Each of these is the function of that name, for complex elements.
+/// A complex tensor of zeros.
 template <detail::complex_element T>
 tensor<T> zeros(const shape& sizes, std::source_location where = std::source_location::current()) {
   const auto part = dyn::zeros<typename T::value_type>(sizes, where);
   return detail::paired(part, part);
 }
+/// A complex tensor in which each element is `value`.
 template <detail::complex_element T, class Value>
   requires detail::number<Value> || detail::complex_element<Value>
 tensor<T> full(const shape& sizes, Value value,
@@ -125,11 +126,12 @@ tensor<T> full(const shape& sizes, Value value,
   const std::complex<double> number(value);
   return detail::paired(dyn::full<R>(sizes, number.real(), where), dyn::full<R>(sizes, number.imag(), where));
 }
+/// A complex tensor of ones.
 template <detail::complex_element T>
 tensor<T> ones(const shape& sizes, std::source_location where = std::source_location::current()) {
   return dyn::full<T>(sizes, 1, where);
 }
-/// Each part has the variance 1/2, so that the whole has 1.
+/// Complex normal numbers. Each part has the variance 1/2, so that the whole has 1.
 template <detail::complex_element T>
 tensor<T> randn(const shape& sizes, generator& source = default_generator(),
                 std::source_location where = std::source_location::current()) {
@@ -140,30 +142,36 @@ tensor<T> randn(const shape& sizes, generator& source = default_generator(),
   const tensor<R> drawn_first = part();
   return detail::paired(drawn_first, part());
 }
+/// `value` repeated in the shape and type of a complex tensor.
 template <class R, class Value>
 tensor<std::complex<R>> full_like(const tensor<std::complex<R>>& x, Value value,
                                   std::source_location where = std::source_location::current()) {
   const detail::making_on there(detail::device_among(x));
   return dyn::full<std::complex<R>>(x.shape(), value, where);
 }
+/// Zeros in the shape and type of a complex tensor.
 template <detail::complex_tensor X>
 auto zeros_like(const X& x, std::source_location where = std::source_location::current()) {
   return dyn::full_like(x, 0, where);
 }
+/// Ones in the shape and type of a complex tensor.
 template <detail::complex_tensor X>
 auto ones_like(const X& x, std::source_location where = std::source_location::current()) {
   return dyn::full_like(x, 1, where);
 }
+/// The size of a complex tensor along `dim`, which stays symbolic in a graph.
 template <detail::complex_tensor X>
 sym_int size_of(const X& t, std::int64_t dim) {
   return t.shape().symbolic(dim);
 }
+/// A complex tensor with the values of `x` on `destination`.
 template <class R>
 tensor<std::complex<R>> to(const tensor<std::complex<R>>& x, device destination,
                            std::source_location where = std::source_location::current()) {
   return detail::paired(dyn::to(detail::re(x), destination, where),
                         dyn::to(detail::im(x), destination, where));
 }
+/// `eval` of tensors of which at least one is complex. Breaks a graph.
 template <detail::typed_tensor... X>
   requires(detail::complex_tensor<X> || ...)
 void eval(const X&... tensors) {
@@ -209,7 +217,7 @@ complex_of<R> join_complex(const Range& all, std::int64_t dim, location where) {
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// These join complex tensors of one precision.
+/// `cat` and `stack` of complex tensors of one precision.
 DYN_JOIN_COMPLEX(cat)
 DYN_JOIN_COMPLEX(stack)
 

@@ -1,5 +1,5 @@
-// The ops that are linear, and so treat the real and the imaginary part alike: views, gathers and sums. And
-// the products, which are linear in each operand.
+// Complex ops that are linear, such as views, gathers and sums, which treat both parts alike; and the
+// products, which are linear in each operand.
 #pragma once
 
 #include <dyn/ops/complex/arithmetic.hpp>

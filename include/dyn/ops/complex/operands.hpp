@@ -3,7 +3,8 @@
 // An op takes complex tensors if it has an overload of `on_complex`, which computes it from real ops:
 //
 //     template <class R>
-//     complex_of<R> on_complex(rule_for<op::neg>, const complex_of<R>& z) { return paired<R>(-re(z), -im(z));
+//     complex_of<R> on_complex(rule_for<op::neg>, const complex_of<R>& z) {
+//       return paired<R>(-re(z), -im(z));
 //     }
 //
 // Its public function needs no change, since `DYN_OVERRIDABLE` sends complex operands to `call_complex`.
@@ -72,7 +73,7 @@ complex_of<R> as_complex(const X& x) {
     return paired<R>(as_part<R>(x), as_part<R>(0));
 }
 
-/// A real operand stays real, which saves the work on its zeros.
+/// An operand at the precision `R`. A real one stays real, which saves the work on a zero imaginary part.
 template <class R, real_or_complex X>
 auto promoted(const X& x) {
   if constexpr (complex_operand<X>)
@@ -95,7 +96,7 @@ device_id device_among(const X&... operands) {
   return found;
 }
 
-/// What the result of the op would be in Eigen.
+/// The kind of Eigen object, such as a matrix or an array, that the op would give in Eigen.
 template <class Op, class... Args>
 constexpr eigen_form form_of_result() {
   const eigen_form forms[] = {form_of<Args>..., eigen_form::none};

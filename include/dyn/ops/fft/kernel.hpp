@@ -15,8 +15,8 @@ const R* line_of(const array_ref& array, std::int64_t line) {
   return first;
 }
 
-/// The first bin of a real line's spectrum is real, and so is the last if the length is even. Each of the
-/// others also stands for its mirror image, and is multiplied by `weight`.
+/// Prepares half a spectrum. The first bin of a real line's spectrum is real, and so is the last if the
+/// length is even. Each of the others also stands for its mirror image, and is multiplied by `weight`.
 template <class Scalar, class R>
 void tidy_half_spectrum(std::complex<Scalar>* bins, std::int64_t length, R weight) {
   bins[0] = std::complex<Scalar>(bins[0].real());
@@ -73,7 +73,7 @@ class batch_transform {
     });
   }
 
-  /// The lanes past the last line repeat it.
+  /// Interleaves `Lanes` lines into `buffer`. Lanes past the last line repeat that line.
   template <std::int64_t Lanes>
   void copy_in(R* buffer, std::int64_t first_line) const {
     const std::int64_t parts = std::ssize(job_.in), count = read();
@@ -91,7 +91,8 @@ class batch_transform {
     }
   }
 
-  /// The result holds the real parts of all lines, and then their imaginary parts.
+  /// Copies `Lanes` lines to the result, which holds the real parts of all lines and then their imaginary
+  /// parts.
   template <std::int64_t Lanes>
   void copy_out(const R* buffer, std::int64_t first_line) const {
     const std::int64_t parts = way_ == direction::to_real ? 1 : 2, count = written();

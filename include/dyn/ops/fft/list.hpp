@@ -68,7 +68,8 @@ struct fft_r2c {
   }
 };
 
-/// Half a spectrum to a real line of `length`. The adjoint halves those bins.
+/// Half a spectrum to a real line of `length`. The adjoint halves each bin that also stands for its mirror
+/// image.
 struct fft_c2r {
   static constexpr std::string_view name = "fft_c2r";
   DYN_ATTRIBUTES(attributes, (attr::flag, adjoint), (attr::size, length));

@@ -1,4 +1,5 @@
-// Fourier transforms of lines of any length, through Eigen's FFT module, and each thread's store of them.
+// Fourier transforms of lines of any length, through Eigen's FFT module, and each thread's cache of their
+// plans.
 #pragma once
 
 #include <algorithm>
@@ -64,10 +65,10 @@ class line_plan {
 
   /// Where the caller puts the lines. Real ones lie there as an array of `scalar`.
   number* input() { return reinterpret_cast<number*>(buffers_[0]->data); }
-  /// Where `run` leaves the result, likewise.
+  /// Where `run` leaves the result. Real lines lie there as an array of `scalar`.
   number* output() { return reinterpret_cast<number*>(buffers_[1]->data); }
 
-  /// It may overwrite the input.
+  /// Transforms `input()` into `output()`. It may overwrite the input.
   void run() {
     const auto points = static_cast<int>(length_);
     if (length_ == 1)  // the module cannot take this length
@@ -147,7 +148,7 @@ class line_plan {
   std::unique_ptr<module_type, drop_module> module_{new module_type};
 };
 
-/// One plan for each member of a team.
+/// One plan for each thread of a parallel loop.
 template <class Plan>
 using team_plans = std::vector<std::unique_ptr<Plan>>;
 
@@ -155,7 +156,8 @@ using team_plans = std::vector<std::unique_ptr<Plan>>;
 template <class Plan>
 const team_plans<Plan>& plans_for(direction way, std::int64_t length, int members) {
   constexpr std::size_t most_kept = 16;
-  // Of the plans before the latest, counting one buffer for each. A plan takes up to five times that.
+  // The budget for all plans but the latest, counting one buffer for each. A plan takes up to five times
+  // that.
   constexpr std::int64_t most_bytes_kept = std::int64_t{32} << 20;
   auto& kept = system::of_this_thread<std::vector<team_plans<Plan>>>();  // the latest first
 

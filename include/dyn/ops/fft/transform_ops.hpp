@@ -8,6 +8,7 @@ namespace dyn {
 namespace detail {
 namespace fourier {
 
+/// A memory order in which the last axis, which picks the real or the imaginary part, is the slowest.
 inline dim_order parts_apart(std::size_t rank) {
   dim_order order = row_major(rank);
   std::rotate(order.begin(), order.end() - 1, order.end());

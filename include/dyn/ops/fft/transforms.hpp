@@ -144,7 +144,7 @@ auto transformed(std::string_view name, const X& x, const optional_lengths& leng
     return call.of_complex(as_complex<R>(x));
 }
 
-/// The same along one axis.
+/// `transformed` along one axis.
 template <direction Way, class X>
 auto transformed_along(std::string_view name, const X& x, optional_length length, std::int64_t dim,
                        norm_name norm, location where) {

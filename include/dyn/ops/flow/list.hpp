@@ -1,4 +1,4 @@
-// The types of the ops that have bodies. Their functions are in frozen/control_flow.hpp.
+// The types of the control-flow ops. Their functions are in frozen/control_flow.hpp.
 #pragma once
 
 #include <dyn/ops/apply.hpp>

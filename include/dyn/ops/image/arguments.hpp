@@ -9,7 +9,7 @@
 namespace dyn::detail {
 
 /// One value for all the axes of an image, or one for each: `2`, `{2, 1}` or a range. `std::nullopt` leaves
-/// them, or one of them, unset.
+/// all of them unset, or in braces, one.
 template <class Value>
 class per_axis {
  public:

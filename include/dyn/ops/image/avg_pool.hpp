@@ -9,7 +9,7 @@ namespace dyn {
 
 namespace op {
 
-/// A second operand is the divisor.
+/// Its operands are the input, and the divisor if one was given.
 struct avg_pool2d : detail::families::formula {
   static constexpr std::string_view name = "avg_pool2d";
   DYN_ATTRIBUTES(attributes, (attr::window, kernel_h), (attr::window, kernel_w), (attr::window, stride_h),
@@ -121,7 +121,7 @@ detail::op_expr<op::adaptive_avg_pool2d, X> adaptive_avg_pool2d(
 DYN_OVERRIDABLE_WITH(avg_pool2d, detail::axis_sizes)
 DYN_OVERRIDABLE_WITH(adaptive_avg_pool2d, detail::axis_sizes)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `avg_pool2d` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor avg_pool2d(X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride,
                       const detail::axis_sizes& padding = 0, bool ceil_mode = false,

@@ -1,4 +1,5 @@
-// The convolutions. With the gradient of the weight they form a family that holds all their derivatives.
+// 2-D convolution, its transpose, and the gradient of its weight. The derivative of each is made of the
+// others.
 #pragma once
 
 #include <dyn/ops/image/conv_geometry.hpp>
@@ -62,7 +63,7 @@ inline dim_order channels_last(std::size_t rank) {
   return order;
 }
 
-/// The weight reaches the kernel as `S`, and is widened as it is packed.
+/// A floating convolution. The weight reaches the kernel as `S`, and is widened as it is packed.
 template <class Op, class T, class S = T>
 inline constexpr op_info conv_info = [] {
   using wide = widened<T>;
@@ -275,7 +276,7 @@ detail::op_expr<op::conv_transpose2d, X> conv_transpose2d(
 DYN_OVERRIDABLE(conv2d)
 DYN_OVERRIDABLE(conv_transpose2d)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `conv2d` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor conv2d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
                   const detail::axis_sizes& stride = 1,
@@ -283,6 +284,7 @@ any_tensor conv2d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
                   const detail::axis_sizes& dilation = 1, std::int64_t groups = 1) {
   return detail::call_erased<op::conv2d>(std::forward<X>(x), weight, bias, stride, padding, dilation, groups);
 }
+/// `conv_transpose2d` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor conv_transpose2d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
                             const detail::axis_sizes& stride = 1, const detail::axis_sizes& padding = 0,

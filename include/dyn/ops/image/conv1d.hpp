@@ -50,7 +50,7 @@ detail::op_expr<op::conv1d, X> conv1d(X&& x, W&& weight, optional_tensor<detail:
 
 DYN_OVERRIDABLE(conv1d)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `conv1d` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor conv1d(X&& x, const any_tensor& weight, detail::maybe_erased bias,
                   const detail::axis_sizes& stride = 1,

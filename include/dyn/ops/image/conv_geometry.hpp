@@ -139,7 +139,8 @@ inline extents match_channels(std::string_view op, operand_shapes shapes, std::s
   return sizes;
 }
 
-/// Whether the second operand is the result of convolving the first, or else what the first was made from.
+/// Whether the second operand has the shape of a convolution of the first. It may lack the last windows, as
+/// the input of a transposed convolution with an output padding does.
 inline bool is_convolved(const op_use& use) {
   const extents &input = *use.shapes[0], &result = *use.shapes[1];
   if (!holds_images(use) || result.size() != input.size()) return false;

@@ -49,7 +49,7 @@ struct interpolate : detail::families::formula {
     tensor<T> y = in[0];
     const std::size_t axes = values.size() - 2;
     for (std::size_t pass = 0; pass < axes; ++pass) {
-      // The last axis is the slowest to resample, so its turn is when the image is likely to be smallest.
+      // The last axis is the slowest to resample, so it is done when the image is likely to be smallest.
       const std::size_t k = kind >= detail::filter::wide_linear ? pass : axes - 1 - pass;
       const tensor<double> scale_factor =
           in.size() > 1 ? in.untyped[1 + k].template as<double>() : tensor<double>();
@@ -144,7 +144,7 @@ detail::op_expr<op::interpolate, X> interpolate(
 
 DYN_OVERRIDABLE_WITH(interpolate, detail::axis_sizes)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `interpolate` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor interpolate(X&& x, const detail::axis_sizes& size, const detail::per_axis<double>& scale_factor,
                        std::string_view mode = "nearest", std::optional<bool> align_corners = std::nullopt,

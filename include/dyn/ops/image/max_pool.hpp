@@ -54,7 +54,7 @@ struct max_pool2d : detail::families::max_pooling {
   static constexpr detail::pool_result result = detail::pool_result::value;
 };
 
-/// The indices alone. The values are a `max_pool2d`.
+/// Computes only the indices. The function of this name gets the values from a `max_pool2d`.
 struct max_pool2d_with_indices : detail::families::max_pooling {
   static constexpr std::string_view name = "max_pool2d_with_indices";
   static constexpr detail::op_form form{.types = dtypes::numbers,
@@ -199,7 +199,7 @@ detail::pooled_with_indices<detail::element_of<X>> max_pool2d_with_indices(
 DYN_OVERRIDABLE_WITH(max_pool2d, detail::axis_sizes)
 DYN_OVERRIDABLE_WITH(max_pool2d_with_indices, detail::axis_sizes)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `max_pool2d` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor max_pool2d(X&& x, const detail::axis_sizes& kernel_size, const detail::axis_sizes& stride,
                       const detail::axis_sizes& padding = 0, const detail::axis_sizes& dilation = 1,
@@ -207,6 +207,7 @@ any_tensor max_pool2d(X&& x, const detail::axis_sizes& kernel_size, const detail
   return detail::call_erased<op::max_pool2d>(std::forward<X>(x), kernel_size, stride, padding, dilation,
                                              ceil_mode);
 }
+/// `max_pool2d_with_indices` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 detail::pooled_with_indices<any_tensor> max_pool2d_with_indices(X&& x, const detail::axis_sizes& kernel_size,
                                                                 const detail::axis_sizes& stride,

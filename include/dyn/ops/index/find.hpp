@@ -52,7 +52,8 @@ inline ref<tensor_data> elements_for_cpu(std::string_view op, const tensor_data&
   return on_host(operand);
 }
 
-/// A new tensor for host code to fill. `Position` is int64, named late so that only a user compiles this.
+/// A new tensor for host code to fill. `Position` is always int64: it is a template so that only a program
+/// that uses it compiles it.
 template <class Position>
 struct position_buffer {
   tensor<Position> whole;

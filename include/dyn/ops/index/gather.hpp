@@ -18,7 +18,7 @@ struct gather {
   static constexpr std::string_view name = "gather";
   using attributes = detail::indexing_attributes;
   static constexpr detail::op_form form{.operands = {takes::exact, takes::index},
-                                        .fits = &detail::has_true_bound,
+                                        .fits = &detail::bound_is_axis_size,
                                         .independent = {2, dtypes::indices}};
 
   static detail::extents infer(const detail::op_info& op, detail::operand_shapes shapes,
@@ -167,9 +167,9 @@ detail::op_expr<op::embedding, Weight, Index> embedding(
   return detail::look_up(std::forward<Index>(input), std::forward<Weight>(weight), padding_idx, false, where);
 }
 
-/// With `max_norm`, the rows that are looked up are first shrunk to that norm, in `weight` itself, which must
-/// then be a variable or a parameter. `scale_grad_by_freq` divides a row's gradient by the number of its
-/// uses.
+/// A row of `weight` for each index. With `max_norm`, the rows that are looked up are first shrunk to that
+/// norm, in `weight` itself, which must then be a variable or a parameter. `scale_grad_by_freq` divides a
+/// row's gradient by the number of its uses.
 template <detail::tensor_like Index, detail::tensor_like Weight>
 tensor<detail::element_of<Weight>> embedding(Index&& input, Weight&& weight,
                                              std::optional<std::int64_t> padding_idx,

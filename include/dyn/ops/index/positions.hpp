@@ -20,7 +20,7 @@ inline void check_positions(const op_info& op, const array_ref& index, span<cons
 inline sym_int extent_along(const extents& sizes, std::size_t dim) { return sizes.empty() ? 1 : sizes[dim]; }
 
 /// Whether the attribute `size`, which bounds the indices, is the size of the indexed axis.
-inline bool has_true_bound(const op_use& use) {
+inline bool bound_is_axis_size(const op_use& use) {
   const auto given = indexing_attributes::of(use.attributes);
   return given.size() == extent_along(*use.shapes[0], given.dim());
 }
@@ -73,7 +73,7 @@ inline constexpr op_info indexing_info{
     .checked = 1,
     .derivative = derivative_for<Op, T>()};
 
-/// Such an op has a `run` for each element type.
+/// An op whose second operand holds indices, and that has a `run` for each element type.
 template <class Op>
 concept takes_indices =
     requires { &Op::template run<float>; } && Op::form.operands[1].what == operand_rule::index;

@@ -16,7 +16,7 @@ struct scatter {
   static constexpr std::string_view name = "scatter";
   using attributes = detail::indexing_attributes;
   static constexpr detail::op_form form{.operands = {takes::tensor, takes::index, takes::value},
-                                        .fits = &detail::has_true_bound,
+                                        .fits = &detail::bound_is_axis_size,
                                         .independent = {2, dtypes::indices}};
   static constexpr bool updates_first = true;
 
@@ -39,7 +39,7 @@ struct scatter_add {
   static constexpr detail::op_form form{
       .overload_types = dtypes::of<bool, std::uint8_t> | dtypes::indices | dtypes::wide_floats,
       .operands = {takes::tensor, takes::index, takes::value},
-      .fits = &detail::has_true_bound,
+      .fits = &detail::bound_is_axis_size,
       .independent = {2, dtypes::indices}};
   static constexpr bool updates_first = true;
   static constexpr auto& infer = scatter::infer;
@@ -58,7 +58,7 @@ struct index_add {
   static constexpr detail::op_form form{
       .overload_types = dtypes::of<bool, std::uint8_t> | dtypes::indices | dtypes::wide_floats,
       .operands = {takes::tensor, takes::index, takes::tensor, takes::scalar},
-      .fits = &detail::has_true_bound,
+      .fits = &detail::bound_is_axis_size,
       .independent = {2, dtypes::indices}};
   /// A floating alpha needs floating tensors.
   template <class T, class... Args>
@@ -134,7 +134,7 @@ detail::op_expr<op::scatter, X, Index, Source> scatter(
       along.values, where);
 }
 
-/// Like `scatter`, but it adds.
+/// A copy of `x` in which, for `dim` 0, `src[i][j]` is added to `[index[i][j]][j]`. Repeated indices add up.
 template <detail::tensor_like X, detail::tensor_like Index, detail::tensor_like Source>
 detail::op_expr<op::scatter_add, X, Index, Source> scatter_add(
     X&& x, detail::one_axis dim, Index&& index, Source&& src,

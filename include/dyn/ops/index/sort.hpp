@@ -13,7 +13,7 @@ struct argsort {
   static constexpr detail::op_form form{.operands = {takes::tensor}, .has_own_result = true};
 };
 
-/// It and `topk` are two nodes each: one finds the indices, and one takes them and gathers the values.
+/// `sort` and `topk` are two nodes each: one finds the indices, and one gathers the values at them.
 struct sort {
   static constexpr std::string_view name = "sort";
   static constexpr detail::op_form form = argsort::form;
@@ -86,7 +86,8 @@ inline constexpr op_info ordered_values_info = [] {
   return info;
 }();
 
-/// A file can give a sort any positions, and the elements at those out of range would be left unset.
+/// The gather of a loaded graph, which does check its indices: a file can hold any, and elements at those out
+/// of range would be left unset.
 template <class Op, class T>
 inline constexpr op_info checked_values_info = [] {
   op_info info = ordered_values_info<Op, T>;

@@ -1,11 +1,11 @@
-// What the functions of `dyn::linalg` share that have no op of their own, and record the ops that they call.
+// Support for the functions of `dyn::linalg` that have no op of their own, and are composed of other ops.
 #pragma once
 
 #include <dyn/ops/linalg/matrix_op.hpp>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-/// Lets such a function take `any_tensor` of these element types, and overrides intercept it. It is used in
-/// `dyn`.
+/// Lets a composed function take `any_tensor` of these element types, and overrides intercept it. Use it in
+/// the namespace `dyn`.
 #define DYN_LINALG_COMPOSED(function, element_types)                                    \
   namespace detail {                                                                    \
   struct function##_function {                                                          \
@@ -31,7 +31,7 @@
 
 namespace dyn::detail {
 
-/// The element type of two operands of such a function, which must both hold `float` or both `double`.
+/// The element type of two operands of a composed function, which must both hold `float` or both `double`.
 template <class A, class B>
 struct matrix_element {
   using type = element_of<A>;

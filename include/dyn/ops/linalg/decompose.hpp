@@ -57,7 +57,8 @@ class packed_factors {
   sym_int next_ = 0;
 };
 
-/// The size that two factors share: all of `whole` if the orthogonal factor is square.
+/// The size that two factors share: `whole` if the orthogonal factor is square, and otherwise the smaller of
+/// the matrix's two sizes.
 inline sym_int inner_size(const matrix_sizes& a, sym_int whole, bool square) {
   return square ? whole : min_of(a.rows, a.columns);
 }
@@ -76,7 +77,7 @@ tensor<bool> repeats(const tensor<T>& values, location where) {
   return dyn::gt(dyn::sum(dyn::cast<T>(equal, where), -1, false, where), 1, where);
 }
 
-/// The same vectors, but any gradient that reaches one marked in `is_arbitrary` becomes NaN, even a zero.
+/// `vectors` unchanged, but any gradient that reaches one marked in `is_arbitrary` becomes NaN, even a zero.
 ///
 /// The vectors of a repeated value have no derivative. A smooth function of them can give them a gradient of
 /// 0 and still have a slope, and the op's own derivative could not tell that 0 from a factor that is not

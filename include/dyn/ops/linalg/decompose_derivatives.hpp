@@ -33,26 +33,26 @@ tensor<T> column_sizes(const tensor<T>& gradient) {
   return dyn::sum(dyn::abs(gradient), -2, true);
 }
 
-/// `turn` over `values[j] - values[i]`, in row `i` and column `j`. `pulls` is a row with the size of the
-/// gradient of each value's vector. Where either vector has a gradient and the quotient would be one of
-/// rounding errors, it is NaN.
+/// `turn[i][j] / (values[j] - values[i])`. `gradient_sizes` is a row with the size of the gradient of each
+/// value's vector. Where either vector has a gradient and the quotient would be only rounding error, it is
+/// NaN.
 template <class T>
-tensor<T> over_gaps(const tensor<T>& turn, const tensor<T>& values, const tensor<T>& pulls) {
+tensor<T> over_gaps(const tensor<T>& turn, const tensor<T>& values, const tensor<T>& gradient_sizes) {
   const tensor<T> row = dyn::unsqueeze(values, -2);
   const tensor<T> gaps = row - matrix_transpose(row);
   const tensor<T> distance = dyn::abs(gaps), size = dyn::abs(row), largest = peak_of(size, -1);
-  const tensor<T> pull = pulls + matrix_transpose(pulls);
+  const tensor<T> pair_gradient = gradient_sizes + matrix_transpose(gradient_sizes);
   // The values are computed in double, and then each is rounded to `T`.
   const tensor<T> gap_error = size * rounding_error<T> + largest * T(rounding_error<double>);
   const tensor<bool> is_close = distance <= tensor<T>(largest * rounding_error<T>);
-  const tensor<bool> turn_is_lost = dyn::abs(turn) <= pull * rounding_error<T>;
+  const tensor<bool> turn_is_lost = dyn::abs(turn) <= pair_gradient * rounding_error<T>;
   const tensor<bool> is_lost =
       dyn::logical_or(distance <= gap_error, dyn::logical_and(is_close, turn_is_lost));
-  const tensor<bool> is_used = dyn::logical_and(pull != 0, dyn::eye<T>(size_of(values, -1)) == 0);
+  const tensor<bool> is_used = dyn::logical_and(pair_gradient != 0, dyn::eye<T>(size_of(values, -1)) == 0);
   return quotient_or_zero(turn, gaps) * nan_where<T>(dyn::logical_and(is_lost, is_used));
 }
 
-/// `turn` over `values[j] - values[i]`, with 0 on the diagonal.
+/// `turn[i][j] / (values[j] - values[i])`, with 0 on the diagonal.
 template <class T>
 tensor<T> off_diagonal_over_gaps(const tensor<T>& turn, const tensor<T>& values) {
   const tensor<T> row = dyn::unsqueeze(values, -2);

@@ -1,5 +1,5 @@
-// Least squares, through the pseudoinverse. Unlike the singular vectors that it is made from, that has a
-// derivative where singular values repeat or vanish.
+// Least squares, through the pseudoinverse. Unlike the singular vectors that it is made from, the
+// pseudoinverse has a derivative where singular values repeat or vanish.
 #pragma once
 
 #include <dyn/ops/linalg/composed.hpp>
@@ -12,8 +12,8 @@ namespace dyn {
 namespace op {
 
 /// Its result holds, for each matrix, the pseudoinverse, the singular values and the rank. Its second operand
-/// is a matrix of one element: the share of the largest singular value up to which one counts as 0. A
-/// negative share stands for the default.
+/// is a matrix of one element: the fraction of the largest singular value up to which one counts as 0. A
+/// negative fraction stands for the default.
 struct pseudoinverse {
   static constexpr std::string_view name = "pseudoinverse";
   using attributes = detail::no_attributes;
@@ -137,7 +137,7 @@ struct derivative<op::pseudoinverse> {
     if (size_of(a, -2) < size_of(a, -1))
       return matrix_transpose(change(matrix_transpose(a), matrix_transpose(p), matrix_transpose(d)));
     const tensor<T> within = matrix_product(p, d);
-    // Of these two, only what lies outside the range of `a`, and outside that of its transpose, counts.
+    // These two terms count only outside the range of `a`, and outside the range of its transpose.
     const tensor<T> by_range = matrix_product(matrix_product(p, matrix_transpose(p)), matrix_transpose(d));
     const tensor<T> turned = matrix_transpose(within);
     const tensor<T> by_null_space = turned - matrix_product(matrix_product(p, a), turned);

@@ -1,4 +1,4 @@
-// What the ops on batches of matrices share: shape checks, their `op_info`, and the way into their overrides.
+// What the ops on batches of matrices share: shape checks, their `op_info`, and their overrides.
 #pragma once
 
 #include <dyn/ops/apply.hpp>
@@ -46,15 +46,15 @@ inline extents same_square(const op_info& op, operand_shapes shapes, attribute_v
   return *shapes[0];
 }
 
-/// Such an op defines `name`, `attributes`, `form`, `infer`, its `routine`, and `own_dims`: how
-/// many of the result's dimensions are not the batch.
+/// The kernel of a matrix op. The op defines `name`, `attributes`, `form`, `infer`, its `routine`, and
+/// `own_dims`: how many of the result's dimensions are not the batch.
 template <class Op>
 void run_matrix_op(const external_call& job) {
   matrices::for_each_matrix<typename Op::template routine<double>>(Op::name, job,
                                                                    job.out.sizes.size() - Op::own_dims(job));
 }
 
-/// An op that refuses some matrices says so with `refuses_matrices`.
+/// An op that throws on some matrices, such as singular ones, says so with `refuses_matrices`.
 template <class Op>
 concept refusing_matrix_op = Op::refuses_matrices;
 
@@ -72,7 +72,7 @@ constexpr decltype(op_info::plan_around) unrolling_of() {
   return nullptr;
 }
 
-/// All of them allocate, so any may throw.
+/// Every matrix op allocates, so any may throw.
 template <class Op, class T>
 inline constexpr op_info matrix_op_info{.name = Op::name,
                                         .kind = op_kind::external,
@@ -107,11 +107,12 @@ op_expr<Op, X, More...> apply_matrix_op(std::initializer_list<sym_int> attribute
       {attributes.begin(), attributes.size()}, where);
 }
 
-// Derivatives are written in these, on plain tensors, so that they add few types to a build.
+// The derivatives of matrix ops use these functions on plain tensors, which add few expression types to a
+// build.
 
 template <class T>
 tensor<T> matrix_product(const tensor<T>& a, const tensor<T>& b) {
-  // Autocast leaves these ops alone, and so their derivatives too.
+  // Autocast does not apply to matrix ops, and so not to their derivatives.
   const scoped_value exact(this_thread.modes, this_thread.modes & ~mode::autocast);
   return dyn::matmul(a, b);
 }

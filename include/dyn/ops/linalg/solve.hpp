@@ -179,7 +179,7 @@ tensor<T> nan_where(const tensor<bool>& is_lost, location where = {}) {
   return dyn::where(is_lost, quiet_nan<T>(), T{1}, where);
 }
 
-/// One number for each matrix, ready to multiply it.
+/// One number for each matrix, reshaped to broadcast against the matrices.
 template <class T>
 tensor<T> per_matrix(const tensor<T>& numbers) {
   return dyn::unsqueeze(dyn::unsqueeze(numbers, -1), -1);
@@ -314,8 +314,8 @@ struct derivative<op::det_grad> {
                                                 : by_dividing(a, step.result<T>(), g);
   }
 
-  /// A cofactor is linear in each row but its own, so its change is a sum of the cofactors of matrices that
-  /// have one row from `g`. That holds for a singular matrix too.
+  /// A cofactor is linear in each row but its own, so its change along `g` is a sum of the cofactors of
+  /// matrices that have one row from `g`. That holds for a singular matrix too.
   template <class T>
   static tensor<T> by_replacing_rows(const tensor<T>& a, const tensor<T>& g) {
     const matrix_sizes sizes("det", sizes_of(a));
@@ -327,8 +327,8 @@ struct derivative<op::det_grad> {
     return dyn::reshape(dyn::sum(changes, 1), sizes_of(a));
   }
 
-  /// From the cofactors `c` and the inverse. Its two terms cancel as the matrix nears a singular one, and it
-  /// gives NaN where they would leave little but rounding error.
+  /// The change of the cofactors `c`, computed from them and the inverse. Its two terms cancel as the matrix
+  /// nears a singular one, and it gives NaN where they would leave little but rounding error.
   template <class T>
   static tensor<T> by_dividing(const tensor<T>& a, const tensor<T>& c, const tensor<T>& g) {
     const auto largest = [](const tensor<T>& x) -> tensor<T> {

@@ -51,8 +51,8 @@ void run_sparse_matmul(const external_call& job) {
   sparse::multiply<T>(job, IsTrusted);
 }
 
-/// With `IsTrusted`, the positions in the matrix are not checked, which saves a pass over them. No file can
-/// name that form.
+/// With `IsTrusted`, the positions in the matrix are not checked, which saves a pass over them. A loaded
+/// graph always uses the checked form.
 template <class T, bool IsTrusted = false>
 inline constexpr op_info sparse_matmul_info{.name = op::sparse_matmul::name,
                                             .kind = op_kind::external,

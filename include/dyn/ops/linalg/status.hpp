@@ -1,5 +1,5 @@
 // The forms of solve, inv and cholesky that give a status for each matrix in place of an error, and so need
-// not end their graph. Each is one node, whose result holds each matrix's elements and then its status.
+// not break a graph. Each is one node, whose result holds each matrix's elements and then its status.
 #pragma once
 
 #include <dyn/ops/linalg/solve.hpp>
@@ -11,18 +11,20 @@ namespace dyn {
 
 namespace linalg {
 
-/// What `solve_ex`, `inv_ex` and `cholesky_ex` return. `info` has the batch's shape. It is 0 for a matrix
-/// that is fine. Otherwise it counts from 1 to the pivot that failed, and that matrix's result is NaN.
+/// What `solve_ex` returns. `info` has the batch's shape, and is 0 for a matrix that is fine. Otherwise it is
+/// the number, from 1, of the pivot that failed, and that matrix's result is NaN.
 template <class T>
 struct solve_ex_result {
   detail::result_tensor<T> result;
   detail::result_tensor<T, std::int32_t> info;
 };
+/// What `inv_ex` returns. `info` is as in `solve_ex_result`.
 template <class T>
 struct inv_ex_result {
   detail::result_tensor<T> inverse;
   detail::result_tensor<T, std::int32_t> info;
 };
+/// What `cholesky_ex` returns. `info` is as in `solve_ex_result`.
 template <class T>
 struct cholesky_ex_result {
   detail::result_tensor<T> L;

@@ -74,11 +74,11 @@ struct label_loss_derivative {
     if (given.reduction() == loss_reduction::none) g = dyn::unsqueeze(g, rows.axis);
     if (given.reduction() == loss_reduction::mean) g = g / dyn::sum(rows.weights);
     g = rows.unless_ignored(g);
-    tensor<T> own = g * rows.weights;  // what the label's class pulls with
+    tensor<T> own = g * rows.weights;  // the gradient's factor for the label's class
     if constexpr (Logits) {
       const bool is_smoothed = given.smoothing();
-      tensor<T> all = own;  // what all the classes pull with
-      tensor<T> even;       // what smoothing gives each
+      tensor<T> all = own;  // its factor for the softmax of every class
+      tensor<T> even;       // what smoothing adds for each class
       if (is_smoothed) {
         const T amount = step.scalar<T>(step.operand_count() - 1);
         const tensor<T> spread = g * amount;
@@ -87,7 +87,7 @@ struct label_loss_derivative {
         if (is_weighted) even = even * rows.class_weights;
         all = own + (is_weighted ? tensor<T>(spread * dyn::mean(rows.class_weights)) : spread);
       }
-      // The exponentials are computed again, in a form of their own, which is cheaper than storing them.
+      // Computing the exponentials again is cheaper than storing them.
       const tensor<T> x = step.operand<T>(0);
       const tensor<T> peak = peak_of(x, rows.axis);
       const tensor<T> total = log_total(x, peak, rows.axis);
@@ -214,12 +214,13 @@ detail::loss_expr<op::cross_entropy, X, Y> cross_entropy(
 DYN_OVERRIDABLE(nll_loss)
 DYN_OVERRIDABLE(cross_entropy)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `nll_loss` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor nll_loss(X&& x, const any_tensor& target, detail::maybe_erased weight,
                     std::int64_t ignore_index = -100, std::string_view reduction = "mean") {
   return detail::call_erased<op::nll_loss>(std::forward<X>(x), target, weight, ignore_index, reduction);
 }
+/// `cross_entropy` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor cross_entropy(X&& x, const any_tensor& target, detail::maybe_erased weight,
                          std::int64_t ignore_index = -100, std::string_view reduction = "mean",

@@ -27,7 +27,7 @@ tensor<T> reduced_loss(tensor<T> terms, loss_reduction how) {
   return dyn::mean(std::move(terms));
 }
 
-/// The same, where "mean" divides by the sum of the weights that the terms hold.
+/// Reduces terms that are already weighted. "mean" divides by the sum of `weights`.
 template <class T>
 tensor<T> reduced_loss(tensor<T> terms, const tensor<T>& weights, loss_reduction how) {
   if (how != loss_reduction::mean) return reduced_loss(std::move(terms), how);

@@ -25,7 +25,8 @@ inline bool counts_classes(const op_use& use) {
          class_loss_attributes::of(use.attributes).classes() == input[class_axis({}, input)];
 }
 
-/// `targets` are the element types of the target, which a node holds as `target` says.
+/// The form of a loss on classes. `target` is the rule for the node's target operand, and `targets` are the
+/// element types that the function takes for it.
 constexpr op_form class_loss_form(operand_rule target, dtype_set targets) {
   return {
       .types = dtypes::floats,
@@ -97,7 +98,7 @@ tensor<T> per_class(const tensor<T>& numbers, const extents& input) {
 }
 
 /// The labels, compared with each class's number. Unlike a gather, that fuses with the ops around it and
-/// survives a bad label. What belongs to a row keeps the class axis, with the size 1.
+/// survives a bad label. A tensor with one value for each row keeps the class axis, with the size 1.
 template <class T>
 struct labelled_rows {
   using index = simd::int_like<T>;  // as wide as `T`, so that both fit one kernel

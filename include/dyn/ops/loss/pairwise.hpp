@@ -157,7 +157,8 @@ struct binary_cross_entropy_with_logits : detail::families::formula {
                                                                               : detail::extents{};
   }
 
-  /// Each side has its own logarithm. Taking one from the other would cancel on a confident right answer.
+  /// The targets 1 and 0 each have their own logarithm. Deriving one from the other would cancel on a
+  /// confident right answer.
   template <class T>
   static tensor<T> define(detail::inputs<T> in, attributes given) {
     const tensor<T> x = in[0];
@@ -237,7 +238,8 @@ detail::loss_expr<op::binary_cross_entropy_with_logits, X, Y> binary_cross_entro
 DYN_OVERRIDABLE(huber_loss)
 DYN_OVERRIDABLE(binary_cross_entropy_with_logits)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `binary_cross_entropy_with_logits` on `any_tensor`. It names its parameters' types so that arguments can
+/// be braces.
 template <detail::erased X>
 any_tensor binary_cross_entropy_with_logits(X&& x, const any_tensor& target, detail::maybe_erased weight,
                                             std::string_view reduction = "mean",

@@ -36,7 +36,7 @@ struct hardtanh : detail::families::numeric {
   static constexpr std::uint32_t cost = 2;
   DYN_INLINE static auto apply(auto x, auto low, auto high) { return detail::simd::clamp(x, low, high); }
 };
-// A gradient `g` times the slope of an activation at `x`.
+// Each `_backward` op is a gradient `g` times the slope of its activation at `x`.
 struct gelu_backward : detail::families::floating_only {
   static constexpr std::string_view name = "gelu_backward";
   static constexpr std::uint32_t cost = 22;
@@ -70,7 +70,8 @@ tensor<T> gated_curvature(const tensor<T>& x, const tensor<T>& v, const First& f
   return rise + rise + bend * tilt * first + bend * second;
 }
 
-/// Past these bounds both forms of `gelu` are straight, and a power of `x` could overflow and meet a zero.
+/// Clamps `x`. Past these bounds both forms of `gelu` are straight, and a power of `x` could overflow and
+/// meet a zero.
 template <class T>
 tensor<T> within_bend(const tensor<T>& x) {
   return hardtanh(x, -40, 40);
@@ -132,7 +133,7 @@ inline constexpr overload_set overloads<op::gelu, T> = {pointwise_overload<famil
                                                         pointwise_overload<op::gelu, T>()};
 }  // namespace detail
 
-/// `approximate` is "none" or "tanh".
+/// `gelu`, or its approximation by tanh. `approximate` is "none" or "tanh".
 template <detail::tensor_like X>
 detail::pointwise_expr<detail::families::either_gelu, X, bool> gelu(
     X&& x, std::string_view approximate, std::source_location where = std::source_location::current()) {

@@ -1,4 +1,4 @@
-// The four operations, negation, and the assignments that go with them.
+// Addition, subtraction, multiplication, division and related ops, with their compound assignments.
 #pragma once
 
 #include <dyn/ops/pointwise/define.hpp>
@@ -73,7 +73,8 @@ struct scaled_sub : op::sub {
 
 namespace detail {
 
-/// The commonest scalars are worth a kernel that keeps them in a register.
+/// An overload whose operands in `Scalars` are C++ scalars, which its kernel keeps in a register. Only
+/// floating types have one.
 template <class Op, class T, unsigned Scalars>
 constexpr op_overload with_scalar() {
   if constexpr (floating<T>) return pointwise_overload<Op, T, Scalars>();

@@ -29,7 +29,7 @@ struct shift : pointwise {
 
 }  // namespace families
 
-/// Narrower than the operands of other operators, so that a stream is never taken for one.
+/// The operands of `<<` and `>>`. Both must be tensors or numbers, so that `stream << x` never matches.
 template <class A, class B>
 concept shift_operands =
     operands<A, B> || ((intercepting<A> || intercepting<B>) && (operand_like<A> || intercepting<A>) &&
@@ -69,9 +69,10 @@ struct bitwise_right_shift : detail::families::shift {
 
 }  // namespace op
 
-/// A count that is negative, or not less than the type's width, shifts every bit out.
+/// `a << b`. A count that is negative, or not less than the type's width, shifts every bit out.
 DYN_BINARY_FUNCTION(bitwise_left_shift)
-/// It keeps the sign. A count that is negative, or not less than the type's width, leaves 0 or -1.
+/// `a >> b`, which keeps the sign. A count that is negative, or not less than the type's width, leaves 0 or
+/// -1.
 DYN_BINARY_FUNCTION(bitwise_right_shift)
 
 /// `bitwise_left_shift`.

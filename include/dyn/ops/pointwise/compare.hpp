@@ -33,14 +33,14 @@ DYN_BINARY_OP(logical_and, logical, 1, a & b)
 DYN_BINARY_OP(logical_or, logical, 1, a | b)
 /// Whether just one is true.
 DYN_BINARY_OP(logical_xor, logical, 1, a ^ b)
-/// Whether it is false.
+/// Whether each element is false.
 DYN_UNARY_OP(logical_not, logical, 1, ~x)
 DYN_UNARY_OPERATOR(!, logical_not)
 /// The larger of each pair. Equal operands share the gradient.
 DYN_BINARY_OP(maximum, pointwise, 1, simd::maximum(a, b),
               where(a < b, T{0}, where(a == b, g * T{0.5}, g)),
               where(b < a, T{0}, where(a == b, g * T{0.5}, g)))
-/// The smaller of each pair, likewise.
+/// The smaller of each pair. Equal operands share the gradient.
 DYN_BINARY_OP(minimum, pointwise, 1, simd::minimum(a, b),
               where(b < a, T{0}, where(a == b, g * T{0.5}, g)),
               where(a < b, T{0}, where(a == b, g * T{0.5}, g)))
@@ -129,7 +129,7 @@ constexpr operand_type type_of_bound() {
     return type_of_operand<std::remove_cvref_t<X>>();
 }
 
-/// A bound of `clamp` on elements of `T`. An absent one is as far out as `T` goes.
+/// A bound of `clamp` on elements of `T`. An absent one becomes the extreme value of `T`.
 template <class T, bool Upper, class X>
 decltype(auto) bound_or_limit(X&& bound) {
   [[maybe_unused]] const widened<T> limit = Upper ? top_value<widened<T>>() : bottom_value<widened<T>>();

@@ -2,9 +2,10 @@
 //
 //     DYN_UNARY_OP(sin, real, 10, simd::sin(x), g * cos(x))
 //
-// These are its name, its base from families.hpp, its cost, its value on the packet `x` (or `a` and `b`), and
-// the formulas of its derivative as formula.hpp describes them. An op with more to say is a struct in
-// `dyn::op` that is followed by its function and a `DYN_DERIVATIVE`. Either kind must be named in list.hpp.
+// The arguments are the op's name, its base from families.hpp, its cost, its value on the packet `x` (or `a`
+// and `b`), and the formulas of its derivative as formula.hpp describes them. An op with more to say is a
+// struct in `dyn::op` that is followed by its function and a `DYN_DERIVATIVE`. Either kind must be named in
+// list.hpp.
 #pragma once
 
 #include <dyn/ops/pointwise/formula.hpp>
@@ -41,7 +42,7 @@
   }                                                                                                        \
   DYN_OVERRIDABLE(name)
 
-/// Another spelling of it, with no source location.
+/// An operator for an op on one operand. It records no source location.
 #define DYN_UNARY_OPERATOR(symbol, name)                              \
   template <detail::tensor_like X>                                    \
   detail::pointwise_expr<op::name, X> operator symbol(X && x) {       \
@@ -52,7 +53,7 @@
     return detail::intercept<op::name>(std::forward<X>(x));           \
   }
 
-/// The same two for an op on two operands, of which one may be a scalar.
+/// The function of an op on two operands, of which one may be a scalar.
 #define DYN_BINARY_FUNCTION(name)                                                            \
   template <class A, class B>                                                                \
     requires detail::operands<A, B>                                                          \
@@ -62,6 +63,7 @@
   }                                                                                          \
   DYN_OVERRIDABLE(name)
 
+/// An operator for an op on two operands. It records no source location.
 #define DYN_BINARY_OPERATOR(symbol, name)                                                 \
   template <class A, class B>                                                             \
     requires detail::operands<A, B>                                                       \

@@ -18,7 +18,8 @@ struct pointwise {
   static constexpr unsigned conditions = 0;
   /// Whether `apply` takes bools as masks. Otherwise it sees 0 and 1.
   static constexpr bool takes_masks = false;
-  /// Whether a scalar keeps the precision of a lane, as 0.1 does when it multiplies a half.
+  /// Whether a scalar keeps the precision of a SIMD lane. If so, 0.1 stays a `float` when it multiplies a
+  /// half.
   static constexpr bool wide_scalars = false;
   /// The type that operands of the common type `T` are cast to, and the result's type after that.
   template <class T>
@@ -29,31 +30,31 @@ struct pointwise {
   static constexpr bool accepts = true;
 };
 
-/// Has no meaning for bools.
+/// An op that does not take bools.
 struct numeric : pointwise {
   template <class T>
   static constexpr bool accepts = !std::same_as<T, bool>;
 };
 
-/// Turns integers into `float`.
+/// An op that converts integers to `float`.
 struct real : pointwise {
   template <class T>
   using computes_in = float_if_integral<T>;
 };
 
-/// Takes nothing but floating types.
+/// An op that takes only floating types.
 struct floating_only : pointwise {
   template <class T>
   static constexpr bool accepts = floating<T>;
 };
 
-/// Gives bool.
+/// An op whose result holds bool.
 struct comparison : pointwise {
   template <class T>
   using result = bool;
 };
 
-/// Casts its operands to bool.
+/// An op that casts its operands to bool.
 struct logical : pointwise {
   static constexpr bool takes_masks = true;
   template <class T>

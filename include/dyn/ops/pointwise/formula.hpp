@@ -6,7 +6,7 @@
 
 namespace dyn::detail {
 
-/// The values that a formula of `DYN_DERIVATIVE` names.
+/// A bit for each operand, and for the result, that a formula of `DYN_DERIVATIVE` names.
 constexpr unsigned reads_of(std::string_view formula) {
   const auto is_word = [&](std::size_t at) {
     const char c = at < formula.size() ? formula[at] : ' ';

@@ -47,7 +47,7 @@ struct pow : detail::families::numeric {
     return detail::simd::pow(x, y);
   }
 
-  /// By squaring. A negative power is 0 unless the base is 1 or -1, as in PyTorch.
+  /// Integer powers, by repeated squaring. A negative power is 0 unless the base is 1 or -1, as in PyTorch.
   template <class P, std::integral T = detail::simd::lane_in<P>>
   [[gnu::noinline]] static P apply(P x, P y) {
     using detail::simd::select;
@@ -111,7 +111,7 @@ detail::pointwise_expr<op::pow, A, B> pow(A&& base, B&& exponent,
   return detail::apply_pointwise<op::pow>(where, std::forward<A>(base), std::forward<B>(exponent));
 }
 
-/// The same with one exponent for every element. For integers, a negative one throws.
+/// `base` to the power of a scalar. For integers, a negative exponent throws.
 template <detail::tensor_like A, detail::scalar_like B>
 detail::pointwise_expr<detail::families::uniform_pow, A, B&> pow(
     A&& base, B exponent, std::source_location where = std::source_location::current()) {

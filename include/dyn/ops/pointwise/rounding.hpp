@@ -1,4 +1,4 @@
-// Ops on the parts of a number: its sign, its size, its whole part, and whether it is finite.
+// Ops on the parts of a number: its sign, its magnitude, its integer part, and whether it is finite.
 #pragma once
 
 #include <cmath>
@@ -10,25 +10,25 @@
 namespace dyn {
 
 // clang-format off
-/// The size of each element, without its sign.
+/// The absolute value of each element.
 DYN_UNARY_OP(abs, numeric, 1, simd::abs(x), g * sign(x))
 /// -1, 0 or 1. It is 0 for NaN, as in PyTorch.
 DYN_UNARY_OP(sign, pointwise, 2, simd::sign(x), {})
-/// The size of `a` with the sign of `b`.
+/// The magnitude of `a` with the sign of `b`.
 DYN_BINARY_OP(copysign, real, 1, simd::copysign(a, b), g * sign(x) * sign(y))
 /// The nearest integer that is not above `x`, in the same element type.
 DYN_UNARY_OP(floor, numeric, 1, simd::floor(x), {})
-/// The nearest that is not below it.
+/// The nearest integer that is not below `x`, in the same element type.
 DYN_UNARY_OP(ceil, numeric, 1, simd::ceil(x), {})
-/// The nearest towards 0.
+/// `x` rounded towards 0 to an integer, in the same element type.
 DYN_UNARY_OP(trunc, numeric, 1, simd::trunc(x), {})
-/// The nearest integer, and the even one of two.
+/// The nearest integer. A tie goes to the even one.
 DYN_UNARY_OP(round, numeric, 2, simd::round(x), {})
 /// Whether each element is NaN.
 DYN_UNARY_OP(isnan, comparison, 1, simd::is_nan(x))
-/// Whether it is an infinity of either sign.
+/// Whether each element is an infinity of either sign.
 DYN_UNARY_OP(isinf, comparison, 1, simd::is_infinite(x))
-/// Whether it is neither.
+/// Whether each element is neither NaN nor an infinity.
 DYN_UNARY_OP(isfinite, comparison, 1, simd::is_finite(x))
 // clang-format on
 
@@ -65,7 +65,7 @@ inline constexpr overload_set overloads<op::round, T> = {
     pointwise_overload<families::decimal_round, T, 0b110>(), pointwise_overload<op::round, T>()};
 }  // namespace detail
 
-/// To this many decimal places. A negative number rounds to tens, hundreds and so on.
+/// Rounds to this many decimal places. A negative number rounds to tens, hundreds and so on.
 template <detail::tensor_like X>
 detail::pointwise_expr<detail::families::decimal_round, X, double, bool> round(
     X&& x, std::int64_t decimals, std::source_location where = std::source_location::current()) {

@@ -6,11 +6,12 @@
 
 namespace dyn::detail {
 
-/// A scalar is stored as a lane, so that a kernel only has to repeat it.
+/// The type that a scalar is stored as. It is that of a SIMD lane, so a kernel only has to broadcast it.
 template <class T>
 using stored_scalar = std::conditional_t<std::same_as<T, bool>, bool, simd::lane_of<T>>;
 
-/// An operand's type without its statement, so that all the uses of an op share one `op_info`.
+/// An operand's type with any expression reduced to a plain tensor, so that all uses of an op share one
+/// `op_info`.
 template <class X>
 struct leaf_kind {
   using type = X;
@@ -93,7 +94,7 @@ struct signature : pointwise_signature<Op, std::index_sequence_for<Args...>, Arg
 template <class Op, class... Leaves>
 inline constexpr op_info pointwise_info = signature<Op, Leaves...>::describe();
 
-// A statement that is too wide for one kernel becomes a leaf, and the kernel of the rest starts from it.
+// An expression that does not fit one kernel becomes an operand of the kernel for the rest of its statement.
 template <class T, std::derived_from<families::pointwise> Op, class... Args>
 struct term_of<expr<T, Op, Args...>> {
   using whole = typename signature<Op, Args...>::tree;
@@ -149,8 +150,9 @@ pointwise_expr<Op, X...> apply_pointwise(location where, X&&... x) {
     if constexpr (Updates) operands[0].expiring = true;
     auto result = access::wrap<pointwise_expr<Op, X...>>(dispatch(
         pointwise_info<Op, typename leaf_kind<std::remove_cvref_t<X>>::type...>, operands, {}, where));
-    // Binding to `const tensor&` runs no code, so `f(x + h * k)` would offer no kernel. Offering each longer
-    // expression as it is made would compile a kernel for every part of every statement.
+    // An expression offers its kernel to the graph when it is used. Binding it to `const tensor&` runs no
+    // code, so `f(x + h * k)` would offer none, and that common form offers its kernel here. Doing so for
+    // longer expressions would compile a kernel for every part of every statement.
     constexpr term_facts facts = facts_of<typename types::tree>;
     if constexpr (facts.ops == 2 && facts.cost == 2 && facts.leaves == 3 &&
                   std::floating_point<typename types::result>)

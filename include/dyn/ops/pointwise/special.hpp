@@ -27,7 +27,7 @@ DYN_UNARY_OP(erf, real, 10, simd::erf(x), g * exp(-x * x) * (2 * std::numbers::i
 DYN_UNARY_OP(erfc, real, 35, simd::erfc(x), g * exp(-x * x) * (-2 * std::numbers::inv_sqrtpi_v<T>))
 /// The inverse of `erf`; NaN outside [-1, 1].
 DYN_UNARY_OP(erfinv, real, 30, simd::erfinv(x), g * exp(y * y) * (T{0.5} / std::numbers::inv_sqrtpi_v<T>))
-/// The logarithm of the size of the gamma function.
+/// The logarithm of the absolute value of the gamma function.
 DYN_UNARY_OP(lgamma, real, 70, simd::lgamma(x), g * digamma(x))
 /// The derivative of `lgamma`.
 DYN_UNARY_OP(digamma, real, 70, simd::digamma(x), g * apply_pointwise<op::trigamma>({}, x))

@@ -10,7 +10,7 @@
 namespace dyn {
 
 namespace detail {
-/// A factor for both sides, with which their `hypot` cannot overflow.
+/// A factor for both `a` and `b`, with which their `hypot` cannot overflow.
 template <class T, class A, class B>
 tensor<T> scale_for_hypot(const A& a, const B& b) {
   constexpr T huge = std::numeric_limits<T>::max() / 2;
@@ -38,9 +38,9 @@ tensor<T> over_radius(const Side& side, const A& a, const B& b) {
 // clang-format off
 /// The sine of an angle in radians.
 DYN_UNARY_OP(sin, real, 10, simd::sin(x), g * cos(x))
-/// Its cosine.
+/// The cosine of an angle in radians.
 DYN_UNARY_OP(cos, real, 11, simd::cos(x), g * -sin(x))
-/// Its tangent.
+/// The tangent of an angle in radians.
 DYN_UNARY_OP(tan, real, 15, simd::tan(x), g * (y * y + T{1}))
 /// The angle from -pi/2 to pi/2 that has this sine.
 DYN_UNARY_OP(asin, real, 14, simd::asin(x), g * rsqrt((T{1} - x) * (T{1} + x)))

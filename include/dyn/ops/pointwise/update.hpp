@@ -5,7 +5,7 @@
 
 namespace dyn::detail {
 
-/// `x = x op y`, for `+=` and its kin.
+/// `x = x op y`, for compound assignments such as `+=`.
 template <class Op, class T, class Y>
 tensor<T>& update(tensor<T>& x, Y&& y) {
   using result = typename signature<Op, tensor<T>, absorbed<Y>>::result;

@@ -57,7 +57,7 @@ struct einsum {
     }
     return std::move(in_own_type).run();
   }
-  /// Sums and products in int32 have the same low bits.
+  /// Rare integers are computed in int32, which gives the same low bits.
   template <detail::rare_integer T>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values equation) {
     using wide = detail::kernel_type<T>;
@@ -140,7 +140,7 @@ tensor<detail::element_of<X>> einsum(detail::located_equation equation, X&& firs
   return detail::apply_einsum<detail::element_of<X>>(equation, operands);
 }
 
-/// The same for a vector, array or span of operands.
+/// `einsum` of a vector, array or span of operands.
 template <class Range, class Part = decltype(*std::begin(std::declval<const Range&>()))>
   requires detail::tensor_like<Part> && std::is_lvalue_reference_v<Part>
 tensor<detail::element_of<Part>> einsum(detail::located_equation equation, const Range& tensors) {

@@ -34,7 +34,7 @@ struct linear {
     return sizes;
   }
 
-  /// `vmap` goes through this where each element has a weight of its own.
+  /// `vmap` uses this definition where each element of the batch has a weight of its own.
   template <class T>
   static any_tensor define(std::span<const any_tensor> in, detail::attribute_values /*none*/) {
     const tensor<T> weight = in[1].as<T>();
@@ -67,7 +67,7 @@ detail::product_expr<op::linear, X, W> linear(X&& x, W&& weight,
       detail::multiply_typed<op::linear, X, W>({operands, bias.value ? 3U : 2U}, where));
 }
 
-/// The same for `float` activations, with a bias as narrow as the weight.
+/// `linear` of a `float` input, with a weight and a bias that both hold half or both bfloat16.
 template <detail::tensor_of<float> X, detail::tensor_like W, detail::tensor_like B>
   requires detail::narrow_float<detail::element_of<W>> && detail::tensor_of<B, detail::element_of<W>>
 detail::product_expr<op::linear, X, W> linear(X&& x, W&& weight, B&& bias,
@@ -79,7 +79,7 @@ detail::product_expr<op::linear, X, W> linear(X&& x, W&& weight, B&& bias,
 
 DYN_OVERRIDABLE(linear)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `linear` on `any_tensor`. It names the type of the bias so that it can be `{}`.
 template <detail::erased X>
 any_tensor linear(X&& x, const any_tensor& weight, detail::maybe_erased bias) {
   return detail::call_erased<op::linear>(std::forward<X>(x), weight, bias);

@@ -104,7 +104,7 @@ template <class = void>
   return dispatch(infos[rounded], operands, attributes, where);
 }
 
-/// While it lives, autocast is as it is for the device of an op on these operands.
+/// For its lifetime, sets autocast to the setting of the device that an op on these operands runs on.
 struct autocast_for : scoped_value<std::uint32_t> {
   [[nodiscard]] explicit autocast_for(span<const operand> operands)
       : scoped_value(this_thread.modes, (this_thread.modes & ~mode::autocast) |
@@ -149,8 +149,8 @@ struct mixed_product_kernel {
   }
 };
 
-/// The product of floats whose operands hold `A` and `B`. Its kernel can read a narrow one as it lies. That
-/// takes time to compile, so `product_info` lacks it.
+/// The product of floats whose operands hold `A` and `B`. Its kernel can read half or bfloat16 without a
+/// converted copy. That takes time to compile, so `product_info` lacks it.
 template <class Op, class A, class B>
 inline constexpr op_info mixed_product_info = [] {
   op_info info = product_info<Op, float>;
@@ -162,7 +162,7 @@ inline constexpr op_info mixed_product_info = [] {
   return info;
 }();
 
-/// What a loaded graph uses, where any operand may turn out to be a cast.
+/// The product for a loaded graph, in which any operand may turn out to be a cast.
 template <class Op, class T>
 constexpr const op_info& loaded_product_info() {
   if constexpr (std::same_as<T, float>)

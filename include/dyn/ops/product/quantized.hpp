@@ -189,7 +189,7 @@ inline constexpr op_info dequantize_info{.name = op::dequantize::name,
                                          .run = &decoder<T>::run,
                                          .scratch = &decoder<T>::scratch};
 
-/// The check takes its bound from the first attribute, `out_features`.
+/// `check_positions` takes the bound on the indices from the first attribute, `out_features`.
 template <class T, class Index = std::int64_t>
 inline constexpr op_info embedding_info{.name = op::quantized_embedding::name,
                                         .kind = op_kind::external,
@@ -225,7 +225,7 @@ inline constexpr op_info linear_info{.name = op::quantized_linear::name,
                                      .scratch = &linear_product<T>::scratch,
                                      .supports_epilogue = true,
                                      .derivative = derivative_for<op::quantized_linear, T>()};
-/// There is no kernel for `double`.
+/// There is no kernel for `double`, so that dequantizes the weight and calls `linear`.
 template <std::same_as<double> T>
 inline constexpr op_info linear_info<T>{.name = op::quantized_linear::name,
                                         .kind = op_kind::composite,
@@ -249,7 +249,7 @@ inline constexpr overload_set overloads<op::quantized_embedding, T> = {quantized
 template <class T>
 inline constexpr overload_set overloads<op::quantized_linear, T> = {quantized::linear_info<T>};
 
-/// Both modes treat the rounding of activations as if it changed nothing.
+/// Reverse and forward mode both treat the rounding of activations as if it changed nothing.
 template <>
 struct derivative<op::quantized_linear> {
   static constexpr unsigned reads[] = {reads_operand(1)};

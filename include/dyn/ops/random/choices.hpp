@@ -24,7 +24,8 @@ struct sum_tree {
   void add_up() const {
     for (std::int64_t i = count - 1; i > 0; --i) nodes[i] = nodes[2 * i] + nodes[2 * i + 1];
   }
-  /// The weight under a number in [0, 1). Whatever the rounding, it is never one of 0.
+  /// The index of the weight that a uniform number in [0, 1) picks. Whatever the rounding, that weight is
+  /// never 0.
   std::int64_t find(double fraction) const {
     double target = fraction * nodes[1];
     std::int64_t i = 1;
@@ -35,7 +36,8 @@ struct sum_tree {
     }
     return i - count;
   }
-  /// The sums are made again, since subtracting a large weight would wipe out the small ones.
+  /// Sets a weight to 0. The sums are computed again, since subtracting a large weight would wipe out the
+  /// small ones.
   void remove(std::int64_t weight) const {
     nodes[count + weight] = 0;
     for (std::int64_t i = (count + weight) / 2; i > 0; i /= 2) nodes[i] = nodes[2 * i] + nodes[2 * i + 1];
@@ -213,7 +215,7 @@ template <class T>
 inline constexpr overload_set overloads<op::randperm, T> = {randperm_info<T>};
 }  // namespace detail
 
-/// The integers from 0, short of `n`, in a random order.
+/// The integers from 0 to `n - 1` in a random order.
 template <element T = std::int64_t>
 tensor<T> randperm(sym_int n, generator& source = default_generator(),
                    std::source_location where = std::source_location::current()) {

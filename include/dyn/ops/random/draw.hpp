@@ -87,21 +87,21 @@ inline constexpr overload_set overloads<op::randint, T> = {randint_info<T>};
 
 }  // namespace detail
 
-/// Uniform on [0, 1).
+/// Random numbers that are uniform on [0, 1).
 template <element T = float>
 tensor<T> rand(const shape& sizes, generator& source = default_generator(),
                std::source_location where = std::source_location::current()) {
   return detail::draw<op::rand, T>(sizes, source, where);
 }
 
-/// Normal, with mean 0 and variance 1.
+/// Random numbers that are normal, with mean 0 and variance 1.
 template <element T = float>
 tensor<T> randn(const shape& sizes, generator& source = default_generator(),
                 std::source_location where = std::source_location::current()) {
   return detail::draw<op::randn, T>(sizes, source, where);
 }
 
-/// Uniform on the integers from `low`, short of `high`. `T` must hold them all exactly.
+/// Random integers that are uniform from `low` to `high - 1`. `T` must hold them all exactly.
 template <element T = std::int64_t, detail::size_like Low, detail::size_like High>
 tensor<T> randint(Low low, High high, const shape& sizes, generator& source = default_generator(),
                   std::source_location where = std::source_location::current()) {
@@ -115,20 +115,21 @@ tensor<T> randint(Low low, High high, const shape& sizes, generator& source = de
   return detail::draw_with<T>(detail::randint_info<T>, source, detail::as_attributes(extents_of(sizes)),
                               where, detail::scalar_operand(first), detail::scalar_operand(range));
 }
-/// The same from 0.
+/// Random integers that are uniform from 0 to `high - 1`.
 template <element T = std::int64_t, detail::size_like High>
 tensor<T> randint(High high, const shape& sizes, generator& source = default_generator(),
                   std::source_location where = std::source_location::current()) {
   return dyn::randint<T>(0, high, sizes, source, where);
 }
 
-/// These have the shape of `x`, and its element type unless one is named.
+/// `rand` in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> rand_like(const X& x, generator& source = default_generator(),
                                              std::source_location where = std::source_location::current()) {
   const detail::making_on there(detail::access::data(x).device);
   return dyn::rand<detail::like_element<T, X>>(x.shape(), source, where);
 }
+/// `randn` in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> randn_like(const X& x, generator& source = default_generator(),
                                               std::source_location where = std::source_location::current()) {

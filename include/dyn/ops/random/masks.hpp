@@ -1,4 +1,5 @@
-// Ops that toss a coin for each element. They fuse like any pointwise op.
+// Ops that make a random yes-or-no choice for each element: bernoulli and dropout. They fuse as pointwise ops
+// do.
 #pragma once
 
 #include <dyn/ops/random/draw.hpp>

@@ -137,7 +137,7 @@ detail::op_expr<op::batch_norm, X> batch_norm(X&& x,
 
 DYN_OVERRIDABLE(batch_norm)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `batch_norm` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X, class M = std::optional<any_tensor>, class V = M>
 any_tensor batch_norm(X&& x, M&& running_mean, V&& running_var, detail::maybe_erased weight,
                       detail::maybe_erased bias = {}, bool training = false, double momentum = 0.1,

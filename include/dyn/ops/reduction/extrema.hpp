@@ -96,7 +96,7 @@ namespace detail {
 template <one_of<op::argmax, op::argmin> Op, class T>
 inline constexpr overload_set overloads<Op, T> = {composite_info<Op, std::int64_t, T>};
 
-/// What cannot be an axis, in `max(x, y)`.
+/// The `y` of a mistaken `max(x, y)`: a tensor or a floating number, which cannot be an axis.
 template <class Y>
 concept second_operand = tensor_like<Y> || floating<Y>;
 
@@ -163,8 +163,8 @@ struct derivative<op::min> : extremum_derivative<op::min> {};
                  void name(const any_tensor&, const Y&));                                                    \
   DYN_OVERRIDABLE(name)
 
-/// Each takes `(x, dim = std::nullopt, keepdim = false)`. Without `dim` it counts through all the elements in
-/// row-major order.
+/// The position of the largest or the smallest element. Each takes `(x, dim = std::nullopt, keepdim =
+/// false)`. Without `dim` it counts through all the elements in row-major order.
 DYN_POSITION(argmax)
 DYN_POSITION(argmin)
 

@@ -86,7 +86,7 @@ struct group_norm : detail::families::formula {
     return *shapes[0];
   }
 
-  /// [batch, group, channel in the group, position].
+  /// Views the input as [batch, group, channel in the group, position].
   static detail::norm_frame frame(const detail::extents& sizes, attributes given) {
     const sym_int positions = detail::product(detail::kept_sizes(sizes, 0b11));
     return {extents_of(shape{sizes[0], given.num_groups(), sizes[1] / given.num_groups(), positions}), 0b1100,
@@ -165,17 +165,19 @@ DYN_OVERRIDABLE_WITH(layer_norm, shape)
 DYN_OVERRIDABLE_WITH(rms_norm, shape)
 DYN_OVERRIDABLE(group_norm)
 
-/// On `any_tensor`, with arguments in braces, which have no type to deduce.
+/// `layer_norm` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor layer_norm(X&& x, const shape& normalized_shape, detail::maybe_erased weight,
                       detail::maybe_erased bias = {}, double eps = 1e-5) {
   return detail::call_erased<op::layer_norm>(std::forward<X>(x), normalized_shape, weight, bias, eps);
 }
+/// `rms_norm` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor rms_norm(X&& x, const shape& normalized_shape, detail::maybe_erased weight,
                     std::optional<double> eps = std::nullopt) {
   return detail::call_erased<op::rms_norm>(std::forward<X>(x), normalized_shape, weight, eps);
 }
+/// `group_norm` on `any_tensor`. It names its parameters' types so that arguments can be braces.
 template <detail::erased X>
 any_tensor group_norm(X&& x, std::int64_t num_groups, detail::maybe_erased weight,
                       detail::maybe_erased bias = {}, double eps = 1e-5) {

@@ -1,4 +1,4 @@
-// The number of each element along some axes, to compare with an index.
+// The position of each element along some axes, to compare with an index.
 #pragma once
 
 #include <dyn/ops/shape/factories.hpp>
@@ -43,7 +43,7 @@ tensor<Index> positions_along(const extents& sizes, dim_set axes) {
   return apply_op<tensor<Index>>(positions_info<Index>, {}, as_attributes(kept_sizes(sizes, ~axes)), {});
 }
 
-/// The same, but taking no memory if there are as many as `sizes` has elements.
+/// `positions_along`, but computed and not stored if there are as many positions as `sizes` has elements.
 template <class Index>
 tensor<Index> lean_positions_along(const extents& sizes, dim_set axes) {
   const extents own = kept_sizes(sizes, ~axes);

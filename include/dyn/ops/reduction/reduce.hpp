@@ -12,7 +12,8 @@ namespace dyn {
 
 namespace detail {
 
-/// A definition takes an empty set of axes for all of them, and a shape rule for none.
+/// Whether a node names an axis to reduce. It must, since an empty set means all axes to a definition, but
+/// none to a shape rule.
 inline bool reduces_an_axis(const op_use& use) {
   return reduction_attributes::of(use.attributes).dims() != 0 || use.rank() == 0;
 }
@@ -43,7 +44,8 @@ namespace op {
 struct sum : detail::families::reduction {
   static constexpr std::string_view name = "sum";
   static constexpr detail::op_form form = detail::reduction_form(dtypes::all, dtypes::widest);
-  /// A reduction that defines this is folded again if a partial result overflows, or with `true`, vanishes.
+  /// A reduction that defines this is computed again if a partial result overflows, or with `true`,
+  /// underflows.
   static constexpr bool can_underflow = false;
   template <class T>
   using result = std::conditional_t<detail::floating<T>, T, std::int64_t>;
@@ -155,7 +157,7 @@ inline constexpr op_info reduction_info{
 template <std::derived_from<families::reduction> Op, class T>
 inline constexpr overload_set overloads<Op, T> = {reduction_info<Op, T>};
 
-/// No axes means all of them.
+/// The axes to reduce, as bits. An empty list means all of them.
 inline dim_set reduced_axes(std::string_view op, const dims& axes, std::size_t rank) {
   return axes.empty() ? first_dims(rank) : to_set(op, axes, rank);
 }
@@ -163,7 +165,7 @@ inline dim_set reduced_axes(std::string_view op, const dims& axes, std::size_t r
 template <class Op, class X>
 using reduction_expr = expr<typename Op::template result<element_of<X>>, Op, absorbed<X>>;
 
-/// Whether a sum can take this tree's two factors, so that those need kernels and the whole does not.
+/// Whether an expression is a product that a sum can multiply itself. Then only its two factors need kernels.
 template <class Tree>
 struct summed_product : std::false_type {};
 template <std::floating_point T, class Left, class Right>
@@ -197,8 +199,8 @@ reduction_expr<Op, X> apply_reduction(X&& x, const dims& axes, bool keepdim, loc
   }                                                                                                        \
   DYN_OVERRIDABLE_WITH(name, dims)
 
-/// Each takes `(x, dim = all, keepdim = false)`. A sum of integers or bools is int64. Write `dyn::any` and
-/// `dyn::all`, since `std::any` and `Eigen::all` may be in scope.
+/// The reductions. Each takes `(x, dim = all, keepdim = false)`. A sum of integers or bools is int64. Write
+/// `dyn::any` and `dyn::all`, since `std::any` and `Eigen::all` may be in scope.
 DYN_REDUCTION(sum)
 DYN_REDUCTION(mean)
 DYN_REDUCTION(amax)
@@ -227,7 +229,7 @@ Tensor unreduced(Tensor value, attribute_values attributes) {
   return given.keepdim() || value.rank() == 0 ? value : with_unit_axes(std::move(value), given.dims());
 }
 
-/// A statistic that has kept the reduced axes, as a reduction with these `dims` and `keepdim` gives it.
+/// Drops the reduced axes from a statistic that has kept them, unless the attributes say `keepdim`.
 template <class T, class Attributes>
 tensor<T> as_reduced(tensor<T> statistic, Attributes given) {
   if (given.keepdim()) return statistic;

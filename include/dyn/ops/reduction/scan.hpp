@@ -1,4 +1,4 @@
-// Running sums and products, and the product. Their derivatives multiply, so each is right at a zero.
+// Cumulative sums and products, and `prod`. Their derivatives stay right where an element is 0.
 #pragma once
 
 #include <dyn/ops/pointwise/rounding.hpp>
@@ -83,7 +83,7 @@ scan_expr<Op, X> apply_scan(X&& x, std::int64_t dim, location where) {
                                     attributes, where);
 }
 
-/// The operands must have one shape.
+/// Applies `linear_scan` or `exclusive_cumprod` to operands of one shape.
 template <class Op, class T, class... More>
 tensor<T> exclusive_scan(sym_int dim, bool reverse, const tensor<T>& x, const More&... more) {
   const sym_int attributes[] = {dim, reverse};

@@ -1,4 +1,4 @@
-// Ops on sums of exponentials. Each takes the largest element off first, so that none overflows.
+// Ops on sums of exponentials. Each subtracts the largest element first, so that none overflows.
 #pragma once
 
 #include <dyn/core/floats.hpp>
@@ -17,7 +17,7 @@ tensor<T> peak_of(const tensor<T>& x, const dims& axes) {
   return dyn::amax(x, axes, true);
 }
 
-/// The same, but 0 in place of an infinity, which would be taken from itself.
+/// `peak_of`, but 0 in place of an infinity, which would give NaN when subtracted from itself.
 template <class T>
 tensor<T> finite_peak_of(const tensor<T>& x, const dims& axes) {
   const tensor<T> peak = peak_of(x, axes);
@@ -158,7 +158,8 @@ struct derivative<on_narrow_floats<Op>> {
   }
 };
 
-/// It does not read the result, in which a large peak has rounded the logarithm of the total away.
+/// This derivative does not read the result, in which a large peak has rounded the logarithm of the total
+/// away.
 template <>
 struct derivative<op::logsumexp> {
   static constexpr bool is_reduction = true;

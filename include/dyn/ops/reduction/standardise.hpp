@@ -11,7 +11,7 @@ struct norm_parameters {
   bool weight, bias;
 };
 
-/// How a norm sees its input.
+/// The shape that a norm views its input in, and the role of each axis.
 struct norm_frame {
   extents sizes;   // which the input is reshaped to
   dim_set axes;    // of each mean and variance
@@ -54,7 +54,8 @@ inline sym_int channels_of(const op_info& op, const extents& sizes) {
   return sizes[1];
 }
 
-/// `centred * scale`, then the weight and the bias. `centred` is an expression, which each statement absorbs.
+/// `centred * scale`, then the weight and the bias. `centred` is an expression, so that it shares their
+/// kernel.
 template <class T, class Centred>
 tensor<T> scale_and_shift(Centred centred, const tensor<T>& scale, const norm_frame& frame, inputs<T> in,
                           norm_parameters has) {
@@ -100,8 +101,8 @@ void standardise_backward(const norm_frame& frame, norm_parameters has, backward
     const tensor<T> unit = of.take_terms() * scales.for_terms;
     const tensor<T> for_weight = first_step(g * unit);
     if (step.wants(0)) {
-      // A weight that is the same throughout each sum stays outside it. The sums are then the parameters'
-      // own.
+      // A weight that is the same throughout each sum is applied after it. The sums are then those that the
+      // parameters' gradients need anyway.
       const bool inside = has.weight && common != frame.axes;
       const tensor<T> weight = has.weight ? frame.parameter(step.operand<T>(2)) : tensor<T>();
       const tensor<T> scale =

@@ -87,7 +87,7 @@ struct detail::derivative<op::var> {
   }
 };
 
-/// Elements that are all equal get zero.
+/// Where the elements are all equal, the gradient is zero.
 template <>
 struct detail::derivative<op::std_dev> {
   static constexpr bool is_reduction = true;

@@ -14,8 +14,8 @@ namespace dyn::detail {
 /// What the squares are taken about.
 enum class squares_about : std::uint8_t { zero, mean };
 
-/// Each statistic keeps the reduced axes, with the size 1. A backward pass makes one of these again and saves
-/// nothing: in one graph, its ops are common subexpressions.
+/// Sums of squares along some axes. Each statistic keeps the reduced axes, with the size 1. A backward pass
+/// builds this again and saves nothing: in one graph, its ops are common subexpressions.
 template <class T, squares_about About>
 class sum_of_squares {
   static constexpr bool single = sizeof(T) == 4;
@@ -53,8 +53,8 @@ class sum_of_squares {
   const tensor<T>& count() const { return count_; }
   /// The sum of the squares of the terms.
   const tensor<T>& total() const { return total_; }
-  /// Gives up the terms: the scaled elements, or their deviations from the mean. The result is an expression
-  /// for a statement to absorb, and that may overwrite their memory.
+  /// Moves out the terms: the scaled elements, or their deviations from the mean. The statement that uses the
+  /// result may overwrite their memory.
   auto take_terms() {
     if constexpr (About == squares_about::mean)
       return std::move(terms_) - drift_;

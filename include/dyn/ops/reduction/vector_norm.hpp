@@ -12,7 +12,7 @@ namespace detail {
 
 /// The `p` of a norm: a number, which may be infinite, or "fro" or `std::nullopt` for 2.
 struct norm_order {
-  /// Each has a formula, and so a graph, of its own.
+  /// The cases of `p`. Each has a formula, and so a graph, of its own.
   enum kind : std::uint8_t { count, absolute, euclidean, largest, smallest, positive, negative };
   double p = 2;
 
@@ -36,8 +36,8 @@ struct norm_order {
   }
 };
 
-/// `sum(size^p)^(1/p)`, with the reduced axes kept. It divides first by `leader`, the size with the largest
-/// power, so that no power overflows and not all of them vanish.
+/// `sum(size^p)^(1/p)`, with the reduced axes kept. It divides first by `leader`, the element of `size` with
+/// the largest power, so that no power overflows and not all of them vanish.
 template <class T>
 tensor<T> power_norm(const tensor<T>& size, const tensor<T>& leader, const tensor<T>& p, const dims& axes) {
   const tensor<bool> is_ordinary = dyn::logical_and(leader > 0, leader < top_value<T>());
@@ -171,7 +171,7 @@ detail::op_expr<op::norm, X> norm(X&& x, detail::norm_order p = 2, const dims& d
 }
 
 DYN_OVERRIDABLE(norm)
-/// Its axes can be braces, which have no type to deduce.
+/// `norm` of an `any_tensor` or a type with overrides, with the axes in braces.
 template <detail::intercepting X, class Order, class... Rest>
 auto norm(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
   return detail::intercept<op::norm>(std::forward<X>(x), std::forward<Order>(p), dim,
@@ -193,15 +193,15 @@ detail::op_expr<op::normalize, X> normalize(X&& x, detail::norm_order p = 2, con
 }
 
 DYN_OVERRIDABLE(normalize)
-/// Its axes can be braces, which have no type to deduce.
+/// `normalize` of an `any_tensor` or a type with overrides, with the axes in braces.
 template <detail::intercepting X, class Order, class... Rest>
 auto normalize(X&& x, Order&& p, dims&& dim, Rest&&... rest) {
   return detail::intercept<op::normalize>(std::forward<X>(x), std::forward<Order>(p), dim,
                                           std::forward<Rest>(rest)...);
 }
 
-/// Zero at an element or a norm of zero. Elements that tie for an infinite `p` share the gradient. It
-/// computes the norm again, since the result may have been rounded to 16 bits.
+/// The gradient is 0 where an element or the norm is 0. Elements that tie for an infinite `p` share the
+/// gradient. It computes the norm again, since the result may have been rounded to 16 bits.
 template <>
 struct detail::derivative<op::norm> {
   static constexpr bool is_reduction = true;

@@ -133,10 +133,12 @@ DYN_OVERRIDABLE(flatten)
 DYN_OVERRIDABLE(unflatten)
 DYN_OVERRIDABLE(movedim)
 
+/// `unflatten` of an `any_tensor`, a complex tensor or a type with overrides, with the sizes in braces.
 template <detail::intercepting X>
 auto unflatten(X&& x, detail::one_axis dim, shape&& sizes) {
   return detail::intercept<op::unflatten>(std::forward<X>(x), dim.value, sizes);
 }
+/// `movedim` of an `any_tensor`, a complex tensor or a type with overrides, with the axes in braces.
 template <detail::intercepting X>
 auto movedim(X&& x, dims&& source, dims&& destination) {
   return detail::intercept<op::movedim>(std::forward<X>(x), source, destination);

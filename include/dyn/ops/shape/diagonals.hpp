@@ -242,7 +242,7 @@ detail::op_expr<op::tril, X> tril(X&& x, sym_int diagonal = 0,
   return detail::rearranged<op::tril>(std::forward<X>(x), {&diagonal, 1}, where);
 }
 
-/// The same, with 0 below it.
+/// The matrices in the last two axes, with 0 below a diagonal. A positive one is above the main diagonal.
 template <detail::tensor_like X>
 detail::op_expr<op::triu, X> triu(X&& x, sym_int diagonal = 0,
                                   std::source_location where = std::source_location::current()) {

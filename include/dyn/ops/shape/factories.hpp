@@ -167,13 +167,13 @@ tensor<T> zeros(const shape& sizes, std::source_location where = std::source_loc
   return detail::constant_tensor<op::zeros, T>(sizes, where);
 }
 
-/// The same with 1.
+/// A tensor of these sizes in which each element is 1.
 template <element T = float>
 tensor<T> ones(const shape& sizes, std::source_location where = std::source_location::current()) {
   return detail::constant_tensor<op::ones, T>(sizes, where);
 }
 
-/// The same with `value`. Throws if `T` is an integer that cannot hold it.
+/// A tensor of these sizes in which each element is `value`. Throws if `T` is an integer that cannot hold it.
 template <element T = float, detail::scalar_like Value>
 tensor<T> full(const shape& sizes, Value value,
                std::source_location where = std::source_location::current()) {
@@ -187,19 +187,21 @@ tensor<T> full(const shape& sizes, Value value,
       detail::as_attributes(extents_of(sizes)), where);
 }
 
-/// These have the shape of `x`, and its element type unless one is named: `zeros_like<bool>(x)`.
+/// Zeros in the shape of `x`, and in its element type unless one is named: `zeros_like<bool>(x)`.
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> zeros_like(const X& x,
                                               std::source_location where = std::source_location::current()) {
   const detail::making_on there(detail::access::data(x).device);
   return dyn::zeros<detail::like_element<T, X>>(x.shape(), where);
 }
+/// Ones in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::tensor_like X>
 tensor<detail::like_element<T, X>> ones_like(const X& x,
                                              std::source_location where = std::source_location::current()) {
   const detail::making_on there(detail::access::data(x).device);
   return dyn::ones<detail::like_element<T, X>>(x.shape(), where);
 }
+/// `value` repeated in the shape of `x`, and in its element type unless `T` names one.
 template <class T = void, detail::tensor_like X, detail::scalar_like Value>
 tensor<detail::like_element<T, X>> full_like(const X& x, Value value,
                                              std::source_location where = std::source_location::current()) {
@@ -207,8 +209,8 @@ tensor<detail::like_element<T, X>> full_like(const X& x, Value value,
   return dyn::full<detail::like_element<T, X>>(x.shape(), value, where);
 }
 
-/// `start`, `start + step` and so on, short of `stop`. Unless a type is named it gives int64, or `float` if
-/// an argument is floating. Sizes from `size_of` stay symbolic among integers.
+/// `start`, `start + step` and so on, up to but not including `stop`. Unless a type is named it gives int64,
+/// or `float` if an argument is floating. Sizes from `size_of` stay symbolic among integers.
 template <class Named = void, detail::scalar_like Start, detail::scalar_like Stop,
           detail::scalar_like Step = int>
 tensor<detail::arange_element<Named, Start, Stop, Step>> arange(
@@ -239,7 +241,7 @@ tensor<detail::arange_element<Named, Start, Stop, Step>> arange(
   }
 }
 
-/// The same from 0, by 1.
+/// 0, 1, 2 and so on, up to but not including `stop`.
 template <class T = void, detail::scalar_like Stop>
 tensor<detail::arange_element<T, Stop>> arange(Stop stop,
                                                std::source_location where = std::source_location::current()) {

@@ -121,8 +121,8 @@ Tensor joined_along(std::size_t dim, span<const Tensor> parts) {
   return join_tensors<op::cat, Tensor>(parts, static_cast<std::int64_t>(dim), {});
 }
 
-/// Braces around tensors of several element types. Those cannot reach the type of a result, so they get a
-/// clear refusal.
+/// Braces around tensors of several element types. The result's type could not be deduced from those, so this
+/// gives a clear error.
 struct mixed_tensors {
   template <tensor_like First, tensor_like... Rest>
     requires(!(tensor_of<Rest, element_of<First>> && ...))
@@ -166,7 +166,8 @@ inline std::size_t axis_covered_by(const extents& sizes, span<const gradient_par
   return next == sizes[axis] ? axis : max_rank;
 }
 
-/// Cells that lie side by side and cover the tensor are joined. Any others are put into zeros.
+/// The gradient of a tensor from those of two overlapping slices, cell by cell. Cells that lie side by side
+/// and cover the tensor are joined. Any others are put into zeros.
 template <erased Tensor>
 [[gnu::noinline]] Tensor assemble_cells(const extents& sizes, span<const gradient_part> parts) {
   part_cells all(sizes, parts);
@@ -193,7 +194,8 @@ template <erased Tensor>
   return total;
 }
 
-/// Parts that cover the tensor, as those of `chunk` do, are joined. Any others are added into zeros in place.
+/// The gradient of a tensor from those of its parts. Parts that cover it, as those of `chunk` do, are joined.
+/// Any others are added into zeros in place.
 template <erased Tensor>
 Tensor assemble_parts(const extents& sizes, span<const gradient_part> parts) {
   if (const sym_int axis = parts.size() > 1 ? axis_covered_by(sizes, parts) : max_rank; axis != max_rank) {
@@ -256,7 +258,7 @@ Tensor op::stack::define(std::span<const Tensor> in, detail::attribute_values va
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define DYN_JOIN_CELLS(name, type)                                                               \
+#define DYN_JOIN_PARAMETERS(name, type)                                                          \
   template <std::same_as<type> T = type>                                                         \
   tensor<T> name(std::initializer_list<detail::join_part<type>> parts, detail::one_axis dim = 0, \
                  std::source_location where = std::source_location::current()) {                 \
@@ -275,17 +277,17 @@ Tensor op::stack::define(std::span<const Tensor> in, detail::attribute_values va
                                         std::source_location where = std::source_location::current()) {     \
     return detail::join_tensors<op::name, detail::element_of<Part>>(parts, dim, where);                     \
   }                                                                                                         \
-  DYN_JOIN_CELLS(name, bool)                                                                                \
-  DYN_JOIN_CELLS(name, std::uint8_t)                                                                        \
-  DYN_JOIN_CELLS(name, std::int8_t)                                                                         \
-  DYN_JOIN_CELLS(name, std::int16_t)                                                                        \
-  DYN_JOIN_CELLS(name, std::uint16_t)                                                                       \
-  DYN_JOIN_CELLS(name, std::int32_t)                                                                        \
-  DYN_JOIN_CELLS(name, std::int64_t)                                                                        \
-  DYN_JOIN_CELLS(name, half)                                                                                \
-  DYN_JOIN_CELLS(name, bfloat16)                                                                            \
-  DYN_JOIN_CELLS(name, float)                                                                               \
-  DYN_JOIN_CELLS(name, double)                                                                              \
+  DYN_JOIN_PARAMETERS(name, bool)                                                                           \
+  DYN_JOIN_PARAMETERS(name, std::uint8_t)                                                                   \
+  DYN_JOIN_PARAMETERS(name, std::int8_t)                                                                    \
+  DYN_JOIN_PARAMETERS(name, std::int16_t)                                                                   \
+  DYN_JOIN_PARAMETERS(name, std::uint16_t)                                                                  \
+  DYN_JOIN_PARAMETERS(name, std::int32_t)                                                                   \
+  DYN_JOIN_PARAMETERS(name, std::int64_t)                                                                   \
+  DYN_JOIN_PARAMETERS(name, half)                                                                           \
+  DYN_JOIN_PARAMETERS(name, bfloat16)                                                                       \
+  DYN_JOIN_PARAMETERS(name, float)                                                                          \
+  DYN_JOIN_PARAMETERS(name, double)                                                                         \
   inline tensor<float> name(detail::mixed_tensors /*parts*/, std::int64_t /*dim*/ = 0) { return {}; }       \
   template <detail::overridden X>                                                                           \
   auto name(const std::vector<X>& parts, detail::one_axis dim = 0) {                                        \
@@ -316,6 +318,6 @@ DYN_JOIN(cat)
 DYN_JOIN(stack)
 
 #undef DYN_JOIN
-#undef DYN_JOIN_CELLS
+#undef DYN_JOIN_PARAMETERS
 
 }  // namespace dyn

@@ -55,7 +55,7 @@ class part_cells {
     unsigned parts;  // a bit for each part that has it
   };
   box own[2];
-  /// They cover both parts, and do not overlap.
+  /// The cells cover both parts, and do not overlap.
   list<cell> cells;
 
  private:

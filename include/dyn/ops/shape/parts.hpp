@@ -10,7 +10,8 @@ namespace dyn {
 
 namespace op {
 
-/// For each of the first dimensions: whether it is kept whole, sliced or dropped, and the slice, in bounds.
+/// Picks part of a tensor. For each of the first dimensions, its attributes say whether that is kept whole,
+/// sliced or dropped, and give the slice, which is in bounds.
 struct index {
   static constexpr std::string_view name = "index";
   enum mode : std::uint8_t { whole, sliced, dropped };
@@ -110,8 +111,8 @@ class index_attributes {
     for (const sym_int value : {sym_int(std::int64_t{mode}), start, size, step}) values_[count_++] = value;
   }
 
-  /// Most slices have a step of 1 and no symbol, and so need none of the calls that symbolic arithmetic
-  /// makes.
+  /// Adds a slice with a step of 1 without symbolic arithmetic, which is slower. Returns false if it has a
+  /// symbol.
   bool add_plain_run(const slice& range, sym_int size) {
     const sym_int first = range.start.value.value_or(0), last = range.stop.value.value_or(size);
     if (size.is_symbolic() || first.is_symbolic() || last.is_symbolic() || range.step.is_symbolic())
@@ -186,7 +187,7 @@ class part_along {
     for (std::size_t d = 0; d < dim; ++d) add({std::int64_t{op::index::whole}, 0, 1, 1});
     add({std::int64_t{mode}, start, size, 1});
   }
-  /// The same along every axis.
+  /// Picks `sizes[d]` elements from `starts[d]` along every axis `d`.
   part_along(const extents& starts, const extents& sizes) {
     for (std::size_t d = 0; d < sizes.size(); ++d)
       add({std::int64_t{op::index::sliced}, starts[d], sizes[d], 1});
@@ -226,7 +227,7 @@ Tensor add_gradients(const Tensor& a, const Tensor& b) {
   return on_gradients([](const auto& x, const auto& y) { return x + y; }, a, b);
 }
 
-/// Defined with `cat`.
+/// Defined in joins.hpp.
 template <erased Tensor>
 Tensor assemble_parts(const extents& sizes, span<const gradient_part> parts);
 

@@ -229,6 +229,7 @@ DYN_OVERRIDABLE(repeat_interleave)
 DYN_OVERRIDABLE_WITH(tile, shape)
 DYN_OVERRIDABLE_WITH(roll, detail::amounts)
 
+/// `roll` of an `any_tensor`, a complex tensor or a type with overrides, with the axes in braces.
 template <detail::intercepting X>
 auto roll(X&& x, detail::amounts&& shifts, dims&& axes) {
   return detail::intercept<op::roll>(std::forward<X>(x), shifts, axes);

@@ -89,7 +89,7 @@ detail::op_expr<op::narrow, X> narrow(X&& x, detail::one_axis dim, sym_int start
                                         where);
 }
 
-/// One position along `dim`, which is dropped.
+/// The slice at one position along `dim`, without that axis.
 template <detail::tensor_like X>
 detail::op_expr<op::select, X> select(X&& x, detail::one_axis dim, sym_int index,
                                       std::source_location where = std::source_location::current()) {
@@ -123,7 +123,7 @@ detail::parts_of<X> split(X&& x, std::initializer_list<sym_int> sizes, detail::o
                           std::source_location where = std::source_location::current()) {
   return detail::given_parts<detail::element_of<X>>(std::forward<X>(x), sizes, dim, where);
 }
-/// The same for a vector, array or span of sizes.
+/// Parts whose sizes are in a vector, array or span, and must add up to that of `dim`.
 template <detail::tensor_like X, detail::size_range Sizes>
 detail::parts_of<X> split(X&& x, const Sizes& sizes, detail::one_axis dim = 0,
                           std::source_location where = std::source_location::current()) {
@@ -143,7 +143,7 @@ detail::parts_of<X> chunk(X&& x, sym_int chunks, detail::one_axis dim = 0,
   return detail::equal_parts<op::chunk>(whole, axis, size, (total - 1) / size + 1, where);
 }
 
-/// Each position along `dim`, which is dropped.
+/// The slice at each position along `dim`, without that axis.
 template <detail::tensor_like X>
 detail::parts_of<X> unbind(X&& x, detail::one_axis dim = 0,
                            std::source_location where = std::source_location::current()) {

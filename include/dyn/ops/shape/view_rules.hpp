@@ -1,4 +1,4 @@
-// The rule on sizes and strides of each op that only rearranges.
+// How each view op changes the sizes and strides of its operand.
 #pragma once
 
 #include <dyn/ops/apply.hpp>

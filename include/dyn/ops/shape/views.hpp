@@ -1,4 +1,4 @@
-// Ops that only rearrange: each takes constant time.
+// The functions and derivatives of the views, which rearrange a tensor without copying its elements.
 #pragma once
 
 #include <dyn/ops/shape/view_rules.hpp>
@@ -45,7 +45,7 @@ inline extents permutation(const dims& axes, std::size_t rank) {
   return order;
 }
 
-/// Those of the dimensions that have the size 1.
+/// The dimensions in `among` that have the size 1.
 inline dim_set unit_dims(const extents& sizes, dim_set among) {
   for (std::size_t d = 0; d < sizes.size(); ++d) {
     if (has(among, d) && sizes[d] != 1) among &= ~dim_bit(d);
@@ -97,7 +97,7 @@ detail::op_expr<op::expand, X> expand(X&& x, const shape& sizes,
   return detail::apply_view<op::expand>(std::forward<X>(x), detail::as_attributes(resolved), where);
 }
 
-/// Drops those of the dimensions, or of all, that have the size 1.
+/// Drops each of `axes` that has the size 1. Without `axes`, it drops every axis of the size 1.
 template <detail::tensor_like X>
 detail::op_expr<op::squeeze, X> squeeze(X&& x, const dims& axes = {},
                                         std::source_location where = std::source_location::current()) {
