@@ -6,27 +6,14 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 /// Lets a composed function take `any_tensor` of these element types, and overrides intercept it. Use it in
 /// the namespace `dyn`.
-#define DYN_LINALG_COMPOSED(function, element_types)                                    \
-  namespace detail {                                                                    \
-  struct function##_function {                                                          \
-    static constexpr std::string_view name = #function;                                 \
-    static constexpr op_form form{.types = dtypes::element_types};                      \
-  };                                                                                    \
-  }                                                                                     \
-  namespace linalg {                                                                    \
-  template <class... Args>                                                              \
-    requires detail::intercepted<Args...>                                               \
-  auto function(Args&&... args) {                                                       \
-    return detail::intercept<detail::function##_function>(std::forward<Args>(args)...); \
-  }                                                                                     \
-  }                                                                                     \
-  template <>                                                                           \
-  struct detail::function_of<detail::function##_function> {                             \
-    template <class... Args>                                                            \
-    static auto call(function##_function /*self*/, Args&&... args) {                    \
-      return linalg::function(std::forward<Args>(args)...);                             \
-    }                                                                                   \
-  };
+#define DYN_LINALG_COMPOSED(function, element_types)               \
+  namespace detail {                                               \
+  struct function##_function {                                     \
+    static constexpr std::string_view name = #function;            \
+    static constexpr op_form form{.types = dtypes::element_types}; \
+  };                                                               \
+  }                                                                \
+  DYN_LINALG_INTERCEPTED(function, detail::function##_function)
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace dyn::detail {

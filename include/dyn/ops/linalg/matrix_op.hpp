@@ -124,21 +124,24 @@ tensor<T> mirrored_lower(const tensor<T>& a) {
 
 }  // namespace dyn::detail
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-/// `DYN_OVERRIDABLE` for a function in `dyn::linalg`. It is used in `dyn`.
-#define DYN_LINALG_OVERRIDABLE(name)                                 \
-  namespace linalg {                                                 \
-  template <class... Args>                                           \
-    requires detail::intercepted<Args...>                            \
-  auto name(Args&&... args) {                                        \
-    return detail::intercept<op::name>(std::forward<Args>(args)...); \
-  }                                                                  \
-  }                                                                  \
-  template <>                                                        \
-  struct detail::function_of<op::name> {                             \
-    template <class... Args>                                         \
-    static auto call(op::name /*op*/, Args&&... args) {              \
-      return linalg::name(std::forward<Args>(args)...);              \
-    }                                                                \
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+/// Sends calls of `linalg::name` on `any_tensor`, or on a type with overrides, to `intercept<tag>`.
+#define DYN_LINALG_INTERCEPTED(name, tag)                       \
+  namespace linalg {                                            \
+  template <class... Args>                                      \
+    requires detail::intercepted<Args...>                       \
+  auto name(Args&&... args) {                                   \
+    return detail::intercept<tag>(std::forward<Args>(args)...); \
+  }                                                             \
+  }                                                             \
+  template <>                                                   \
+  struct detail::function_of<tag> {                             \
+    template <class... Args>                                    \
+    static auto call(tag /*op*/, Args&&... args) {              \
+      return linalg::name(std::forward<Args>(args)...);         \
+    }                                                           \
   };
+
+/// `DYN_OVERRIDABLE` for a function in `dyn::linalg`. Use it in the namespace `dyn`.
+#define DYN_LINALG_OVERRIDABLE(name) DYN_LINALG_INTERCEPTED(name, op::name)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -260,8 +260,7 @@ struct derivative<op::inv> {
 
   template <class T>
   static tensor<T> of(const tensor<T>& result, const tensor<T>& g, attribute_values /*none*/) {
-    const tensor<T> inverse = matrix_transpose(result);
-    return -matrix_product(matrix_product(inverse, g), inverse);
+    return tangent_of(matrix_transpose(result), g, {});
   }
 
   template <class T>

@@ -14,10 +14,11 @@ concept linear_product = Op::is_linear;
 template <class Op>
 concept ordered_product = Op::ordered_like_last;
 
-template <class S, bool IsLinear>
+/// `Product` is `gemm::product` or `gemm::mixed_product`.
+template <class Product, bool IsLinear>
 struct product_kernel {
-  static void run(const external_call& job) { gemm::product<S>::run(job, IsLinear); }
-  static std::size_t scratch(const external_call& job) { return gemm::product<S>::scratch(job, IsLinear); }
+  static void run(const external_call& job) { Product::run(job, IsLinear); }
+  static std::size_t scratch(const external_call& job) { return Product::scratch(job, IsLinear); }
 };
 
 template <class T>
@@ -45,20 +46,21 @@ inline constexpr const op_info* to_kernel_type = cast_between<kernel_type<T>, T>
 /// A product defines `name` and `infer`, and perhaps `is_linear` or `ordered_like_last`. Its operands hold
 /// `S`.
 template <class Op, class T, class S = kernel_type<T>>
-inline constexpr op_info product_info{.name = Op::name,
-                                      .kind = op_kind::external,
-                                      .result = dtype_of<T>,
-                                      .infer = Op::infer,
-                                      .promote = {to_kernel_type<T>, to_kernel_type<T>, to_kernel_type<T>},
-                                      .demote = cast_between<T, gemm::sum_type<S>>(),
-                                      .computed = dtype_of<gemm::sum_type<S>>,
-                                      .fold = fold_of_product<Op, T, S>(),
-                                      .define = definition_of_product<Op, S>(),
-                                      .run = &product_kernel<S, linear_product<Op>>::run,
-                                      .scratch = &product_kernel<S, linear_product<Op>>::scratch,
-                                      .ordered_like_last = ordered_product<Op>,
-                                      .supports_epilogue = true,
-                                      .derivative = derivative_for<Op, T>()};
+inline constexpr op_info product_info{
+    .name = Op::name,
+    .kind = op_kind::external,
+    .result = dtype_of<T>,
+    .infer = Op::infer,
+    .promote = {to_kernel_type<T>, to_kernel_type<T>, to_kernel_type<T>},
+    .demote = cast_between<T, gemm::sum_type<S>>(),
+    .computed = dtype_of<gemm::sum_type<S>>,
+    .fold = fold_of_product<Op, T, S>(),
+    .define = definition_of_product<Op, S>(),
+    .run = &product_kernel<gemm::product<S>, linear_product<Op>>::run,
+    .scratch = &product_kernel<gemm::product<S>, linear_product<Op>>::scratch,
+    .ordered_like_last = ordered_product<Op>,
+    .supports_epilogue = true,
+    .derivative = derivative_for<Op, T>()};
 
 /// Rounds to `Narrow`, and keeps the result as `float`. The gradient passes as if nothing were rounded.
 template <class Narrow, class T>
@@ -141,14 +143,6 @@ using product_element = std::conditional_t<mixed_floats<element_of<A>, element_o
 template <class Op, class A, class B>
 using product_expr = expr<product_element<A, B>, Op, absorbed<A>, absorbed<B>>;
 
-template <class T, bool IsLinear>
-struct mixed_product_kernel {
-  static void run(const external_call& job) { gemm::mixed_product<T>::run(job, IsLinear); }
-  static std::size_t scratch(const external_call& job) {
-    return gemm::mixed_product<T>::scratch(job, IsLinear);
-  }
-};
-
 /// The product of floats whose operands hold `A` and `B`. Its kernel can read half or bfloat16 without a
 /// converted copy. That takes time to compile, so `product_info` lacks it.
 template <class Op, class A, class B>
@@ -156,8 +150,9 @@ inline constexpr op_info mixed_product_info = [] {
   op_info info = product_info<Op, float>;
   info.promote[0] = cast_between<float, A>();
   info.promote[1] = cast_between<float, B>();
-  info.run = &mixed_product_kernel<later<float, Op>, linear_product<Op>>::run;
-  info.scratch = &mixed_product_kernel<later<float, Op>, linear_product<Op>>::scratch;
+  using kernel = product_kernel<gemm::mixed_product<later<float, Op>>, linear_product<Op>>;
+  info.run = &kernel::run;
+  info.scratch = &kernel::scratch;
   info.reads_narrow_floats = true;
   return info;
 }();

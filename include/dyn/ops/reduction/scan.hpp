@@ -119,13 +119,19 @@ DYN_OVERRIDABLE_WITH(prod, dims)
 
 namespace detail {
 
+/// The sum of each element and those after it along `dim`.
+template <tensor_like X>
+auto reverse_cumsum(X&& x, std::size_t dim) {
+  return dyn::flip(dyn::cumsum(dyn::flip(std::forward<X>(x), dim), dim), dim);
+}
+
 template <>
 struct derivative<op::cumsum> {
   static constexpr unsigned linear_in = reads_operand(0);
   template <class T>
   static void backward(backward_step& step) {
     const std::size_t dim = scan_attributes::of(step.attributes).dim();
-    step.give(0, dyn::flip(dyn::cumsum(dyn::flip(step.grad<T>(), dim), dim), dim));
+    step.give(0, reverse_cumsum(step.grad<T>(), dim));
   }
 };
 
@@ -176,7 +182,7 @@ struct derivative<op::cumprod> {
     const tensor<T> g = step.grad<T>();
     const tensor<T> later = exclusive_scan<op::linear_scan>(dim, true, x, tensor<T>(g * x));
     const tensor<T> before = exclusive_scan<op::exclusive_cumprod>(dim, false, x);
-    const tensor<T> whole = dyn::flip(dyn::cumsum(dyn::flip(before * x * g, dim), dim), dim);
+    const tensor<T> whole = reverse_cumsum(before * x * g, dim);
     step.give(0, quotient_where_lost<T>((g + later) * before, whole, x));
   }
 

@@ -38,6 +38,12 @@ class amounts {
   std::size_t count_ = 0;
 };
 
+/// `sizes` with 1s in front, until it has at least `rank` dimensions.
+inline extents padded_to_rank(extents sizes, std::size_t rank) {
+  while (sizes.size() < rank) sizes = with_dim(sizes, 0, 1);
+  return sizes;
+}
+
 /// `x` as the shape `sizes`, after each block of its axes from `dim` on is repeated `count` times.
 template <erased Tensor>
 Tensor repeat_blocks(Tensor x, std::size_t dim, sym_int count, const extents& sizes) {
@@ -69,7 +75,7 @@ struct tile : detail::families::rearrangement {
 
   static detail::extents infer(const detail::op_info& /*op*/, detail::operand_shapes shapes,
                                detail::attribute_values counts) {
-    detail::extents sizes = lifted(*shapes[0], counts.size());
+    detail::extents sizes = detail::padded_to_rank(*shapes[0], counts.size());
     for (std::size_t d = 0; d < sizes.size(); ++d) {
       if (counts[d] < 0)
         detail::fail<shape_error>({"tile: the count ", counts[d], " is negative; use 0 or more"});
@@ -80,19 +86,13 @@ struct tile : detail::families::rearrangement {
 
   template <detail::erased Tensor>
   static Tensor define(std::span<const Tensor> in, detail::attribute_values counts) {
-    detail::extents sizes = lifted(extents_of(in[0].shape()), counts.size());
+    detail::extents sizes = detail::padded_to_rank(extents_of(in[0].shape()), counts.size());
     Tensor x = detail::viewed<expand>(in[0], detail::as_attributes(sizes));
     for (std::size_t d = sizes.size(); d-- > 0;) {
       sizes[d] = sizes[d] * counts[d];
       if (!detail::same(counts[d], 1)) x = detail::repeat_blocks(x, d, counts[d], sizes);
     }
     return x;
-  }
-
- private:
-  static detail::extents lifted(detail::extents sizes, std::size_t rank) {
-    while (sizes.size() < rank) sizes = detail::with_dim(sizes, 0, 1);
-    return sizes;
   }
 };
 
@@ -193,8 +193,7 @@ struct derivative<op::roll> {
 template <detail::tensor_like X>
 detail::op_expr<op::tile, X> tile(X&& x, const shape& counts,
                                   std::source_location where = std::source_location::current()) {
-  detail::extents all = extents_of(counts);
-  while (all.size() < detail::sizes_of(x).size()) all = detail::with_dim(all, 0, 1);
+  const detail::extents all = detail::padded_to_rank(extents_of(counts), detail::sizes_of(x).size());
   return detail::rearranged<op::tile>(std::forward<X>(x), detail::as_attributes(all), where);
 }
 
