@@ -52,6 +52,21 @@ TEST_CASE("complex: nothing overflows before its result does") {
   CHECK(sqrt(complexes{0, -4, number(-4, -0.0)}).to_vector() == list{0, 2i, -2i});
 }
 
+TEST_CASE("complex: a part that fits is right, though the magnitude overflows") {
+  using single = std::complex<float>;
+  using exact = std::complex<long double>;
+  const auto one = [](single z) { return dyn::tensor<single>{z}; };
+  const auto has_real_part = [](const dyn::tensor<single>& found, exact wanted) {
+    return holds(real(found), {1}, {wanted.real()}, 1e-6);
+  };
+  const single huge(3e38F, 3e38F), divisor(2, 0.8F), steep(90, 1.5F);
+  CHECK(has_real_part(log(one(huge)), std::log(exact(huge))));
+  CHECK(has_real_part(one(huge) / one(divisor), exact(huge) / exact(divisor)));
+  CHECK(has_real_part(exp(one(steep)), std::exp(exact(steep))));
+  CHECK(has_real_part(cosh(one(steep)), std::cosh(exact(steep))));
+  CHECK(has_real_part(sinh(one(-steep)), std::sinh(exact(-steep))));
+}
+
 TEST_CASE("complex: arrays are arguments and targets") {
   list values{1.0 + 1i, 2, 3i};
   const Eigen::ArrayXcd turns = Eigen::ArrayXcd::Constant(3, 1i);

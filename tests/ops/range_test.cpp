@@ -140,6 +140,7 @@ TEST_CASE("a mean loss fits though its terms, or their sum, do not") {
 }
 
 TEST_CASE("a result fits though a difference or a length on its way does not") {
+  CHECK(dyn::linspace<double>(-1e308, 1e308, 3).to_vector() == std::vector{-1e308, 0.0, 1e308});
   const floats high{3e38F, 0, 0, 0}, low = -high;
   CHECK(gives(LATER(lerp(low, high, 0.25)[0]), {}, {-1.5e38}, 1e-6));
   CHECK(gives(LATER(l1_loss(high, low)), {}, {1.5e38}, 1e-6));

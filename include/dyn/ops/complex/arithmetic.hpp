@@ -16,6 +16,12 @@ complex_of<R> times(const complex_of<R>& z, const tensor<R>& x) {
   return paired<R>(re(z) * x, im(z) * x);
 }
 
+/// Whether the magnitude of `z`, or a sum of its parts, could overflow.
+template <class R>
+tensor<bool> is_huge(const complex_of<R>& z) {
+  return dyn::maximum(dyn::abs(re(z)), dyn::abs(im(z))) > std::numeric_limits<R>::max() / 2;
+}
+
 /// `z / w` by Smith's method: the larger part of the divisor is factored out, so that nothing is squared but
 /// a ratio of at most 1. Dividing by zero gives infinities, and dividing by an infinity gives zero.
 template <class R>
@@ -24,10 +30,11 @@ complex_of<R> over(const complex_of<R>& z, const complex_of<R>& w) {
   const tensor<R> larger = dyn::where(is_wide, re(w), im(w)), smaller = dyn::where(is_wide, im(w), re(w));
   const tensor<R> divisor = dyn::where(larger == R{0}, R{1}, larger);
   const tensor<R> ratio = smaller / divisor;
-  const tensor<R> share = dyn::reciprocal(ratio * ratio + R{1}), rest = ratio * share;
-  // 1 / w is (u - iv) / larger.
+  const tensor<R> gain = dyn::where(is_huge(z), R{2}, R{1});
+  const tensor<R> share = dyn::reciprocal((ratio * ratio + R{1}) * gain), rest = ratio * share;
+  // 1 / w is (u - iv) / larger * gain.
   const tensor<R> u = dyn::where(is_wide, share, rest), v = dyn::where(is_wide, rest, share);
-  return paired<R>((re(z) * u + im(z) * v) / larger, (im(z) * u - re(z) * v) / larger);
+  return times(paired<R>((re(z) * u + im(z) * v) / larger, (im(z) * u - re(z) * v) / larger), gain);
 }
 
 template <one_of<op::add, op::sub> Op, real_or_complex A, real_or_complex B>

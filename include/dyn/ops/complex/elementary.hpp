@@ -14,15 +14,33 @@ tensor<R> scaled_by(const tensor<R>& size, const tensor<R>& factor) {
   return dyn::where(dyn::logical_and(factor == R{0}, dyn::isinf(size)), R{1}, size) * factor;
 }
 
+/// `exp(x)` may overflow where its product with a sine does not. So a large `x` is lowered by `shift`, and
+/// the product is then multiplied by `gain`, which is `exp(shift)`.
+template <class R>
+struct exponent_split {
+  static constexpr R most = std::same_as<R, float> ? 88 : 709;
+  static constexpr R step = std::same_as<R, float> ? 64 : 512;
+
+  explicit exponent_split(const tensor<R>& x)
+      : shift(dyn::where(x > most, step, R{0})), gain(dyn::where(x > most, std::exp(step), R{1})) {}
+
+  tensor<R> shift, gain;
+};
+
 template <class R>
 complex_of<R> on_complex(rule_for<op::exp> /*op*/, const complex_of<R>& z) {
-  const tensor<R> size = dyn::exp(re(z));
-  return paired<R>(size * dyn::cos(im(z)), scaled_by<R>(size, dyn::sin(im(z))));
+  const exponent_split<R> split(re(z));
+  const tensor<R> size = dyn::exp(re(z) - split.shift);
+  return times(paired<R>(size * dyn::cos(im(z)), scaled_by<R>(size, dyn::sin(im(z)))), split.gain);
 }
 
 template <one_of<op::log, op::log2, op::log10> Op, class R>
 complex_of<R> on_complex(rule_for<Op> /*op*/, const complex_of<R>& z) {
-  const complex_of<R> natural = paired<R>(dyn::log(dyn::hypot(re(z), im(z))), dyn::atan2(im(z), re(z)));
+  const tensor<bool> is_halved = is_huge(z);
+  const complex_of<R> safe = times(z, tensor<R>(dyn::where(is_halved, R{0.5}, R{1})));
+  const complex_of<R> natural = paired<R>(
+      dyn::log(dyn::hypot(re(safe), im(safe))) + dyn::where(is_halved, std::numbers::ln2_v<R>, R{0}),
+      dyn::atan2(im(z), re(z)));
   if constexpr (std::same_as<Op, op::log>)
     return natural;
   else
@@ -83,9 +101,13 @@ auto on_complex(rule_for<op::pow> /*op*/, const A& base, const B& exponent) {
 /// `sinh(x + iy)` or `cosh(x + iy)`.
 template <class Op, class R>
 complex_of<R> hyperbolic(const tensor<R>& x, const tensor<R>& y) {
-  const tensor<R> odd = dyn::sinh(x), even = dyn::cosh(x);
+  const exponent_split<R> split(dyn::abs(x));
+  const tensor<R> lowered = dyn::where(x < R{0}, x + split.shift, x - split.shift);
+  const tensor<R> odd = dyn::sinh(lowered), even = dyn::cosh(lowered);
   constexpr bool is_sinh = std::same_as<Op, op::sinh>;
-  return paired<R>((is_sinh ? odd : even) * dyn::cos(y), scaled_by<R>(is_sinh ? even : odd, dyn::sin(y)));
+  return times(
+      paired<R>((is_sinh ? odd : even) * dyn::cos(y), scaled_by<R>(is_sinh ? even : odd, dyn::sin(y))),
+      split.gain);
 }
 
 /// `tanh(x + iy)`. Its denominator is a sum of squares, so nothing cancels near a pole.

@@ -3,6 +3,7 @@
 
 #include <dyn/core/types.hpp>
 #include <dyn/ops/pointwise/compare.hpp>
+#include <dyn/ops/pointwise/rounding.hpp>
 #include <dyn/ops/shape/parts.hpp>
 #include <dyn/targets/cpu/inspect.hpp>
 #include <optional>
@@ -50,14 +51,15 @@ struct linspace {
     const auto number = [](sym_int size) -> tensor<wide> {
       return dyn::cast<wide>(detail::size_tensor(size));
     };
-    const tensor<wide> start = in[0].as<wide>();
-    const tensor<wide> stop = in[1].as<wide>();
+    // The distance between the ends may overflow, while half of it does not.
+    const tensor<wide> gain = dyn::where(dyn::isinf(in[1].as<wide>() - in[0].as<wide>()), wide{2}, wide{1});
+    const tensor<wide> start = in[0].as<wide>() / gain, stop = in[1].as<wide>() / gain;
     const tensor<wide> last = number(detail::max_of(sizes[0] - 1, 1));
     const tensor<wide> middle = number(detail::max_of(sizes[0] / 2, 1));
     const tensor<wide> step = (stop - start) / last;
     const auto i = detail::count_from<tensor<wide>>(0, sizes[0]);
     const tensor<wide> values = dyn::where(i < middle, start + i * step, stop - (last - i) * step);
-    return dyn::cast<T>(values);
+    return dyn::cast<T>(values * gain);
   }
 };
 
