@@ -9,7 +9,7 @@ namespace dyn::detail {
 /// The size of the axis that a gather or a scatter indexes.
 inline sym_int indexed_size(const program& p, const instruction& i) {
   return i.is_scatter() ? i.home.sizes[static_cast<std::size_t>(std::countr_zero(i.reduced))]
-                        : p.code[p.operands_of(i)[3].source].home.offset;
+                        : p.size_operand(i, 3);
 }
 
 /// Whether the operand `positions` of a gather or a scatter has every position that a check has, and the same

@@ -64,7 +64,7 @@ class scatter_lowering {
     terms_.push_back(values);
     list<reading> reads = terms_;
     for (const sym_int number : {sums.home.sizes[dim], sums.home.strides[dim]}) {
-      const id leaf = code_.add({.what = role::size, .type = dtype::int64, .home = {{}, {}, number}}, {});
+      const id leaf = code_.add_size(number);
       reads.push_back({leaf, {sums.domain, extents(sums.domain.size(), 0), 0}});
     }
     latest_ = code_.add(sums, reads);

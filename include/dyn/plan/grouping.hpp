@@ -54,6 +54,14 @@ struct member {
   const char* why_stored = nullptr;  // for a later group
 };
 
+/// The axes of a loop that an instruction reduces, where its dimensions lie along `axes`.
+inline dim_set reduced_loop_axes(const instruction& i, const axis_map& axes) {
+  dim_set set = 0;
+  for (std::size_t d = 0; d < axes.size(); ++d)
+    set |= has(i.reduced, d) && axes[d] != no_axis ? dim_bit(axes[d]) : 0;
+  return set;
+}
+
 /// An operand of a member: a reading in the dimensions of `reader`, from the tile if `producer` is set.
 struct member_operand {
   id reading;

@@ -216,13 +216,6 @@ class grouper {
     return set;
   }
 
-  static dim_set reduced_axes(const instruction& i, const axis_map& axes) {
-    dim_set set = 0;
-    for (std::size_t d = 0; d < axes.size(); ++d)
-      set |= has(i.reduced, d) && axes[d] != no_axis ? dim_bit(axes[d]) : 0;
-    return set;
-  }
-
   [[gnu::cold]] const char* admit_map(id index, const placement& place) const {
     const group& loop = g_.groups[place.group];
     const dim_set spans = span_of(place.axes);
@@ -298,7 +291,7 @@ class grouper {
     }
     fresh.inner = inner_axis(i.what == role::reduce ? p_.operands[i.first_operand].view : i.home, place.axes);
     first = std::max({first, first_allowed(index), place.group - std::min(place.group, sibling_window)});
-    const dim_set reduced = reduced_axes(i, place.axes);
+    const dim_set reduced = reduced_loop_axes(i, place.axes);
     for (id at = first; at < place.group; ++at) {
       const group& loop = g_.groups[at];
       if (loop.is_loop && loop.size < rules_.most_siblings && loop.inner == fresh.inner &&
@@ -351,7 +344,7 @@ class grouper {
     waiting_.note_member(index, place.group);
     loop.first = added;
     ++loop.size;
-    loop.reduced |= reduced_axes(i, place.axes);
+    loop.reduced |= reduced_loop_axes(i, place.axes);
     loop.argument_words += i.what == role::reduce ? 2 : 0;  // for its partial totals
     for (id read = i.first_operand; read < i.first_operand + i.operand_count; ++read) {
       facts& source = facts_[p_.operands[read].source];

@@ -52,9 +52,7 @@ class indexed_load {
 
   const layout& source() const { return operands_[0].view; }
   reading leaf(const instruction& i) { return {code_.add(i, {}), repeated_}; }
-  reading number(sym_int value) {
-    return leaf({.what = role::size, .type = dtype::int64, .home = {{}, {}, value}});
-  }
+  reading number(sym_int value) { return {code_.add_size(value), repeated_}; }
 
   /// An operand with no strides yet.
   reading spread(std::size_t k) const {

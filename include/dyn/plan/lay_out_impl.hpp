@@ -120,6 +120,7 @@ class step_builder {
                        .first_operand = static_cast<id>(body.operands.size()),
                        .operand_count = m.operand_count,
                        .axes = m.spans,
+                       .reduced = reduced_loop_axes(i, m.axes),
                        .type = i.type,
                        .used = m.readers != 0,
                        .edges = i.edges,
@@ -128,8 +129,6 @@ class step_builder {
         plan_.first_safe_step = current_step() + 1;
         plan_.has_fused_checks = true;
       }
-      for (std::size_t d = 0; d < m.axes.size(); ++d)
-        op.reduced |= has(i.reduced, d) && m.axes[d] != no_axis ? dim_bit(m.axes[d]) : 0;
       for (const member_operand& operand : operands_of(m)) {
         const reading& read = p_.operands[operand.reading];
         body.operands.push_back(
@@ -143,10 +142,8 @@ class step_builder {
         const auto dim = static_cast<std::size_t>(std::countr_zero(i.reduced));
         op.target = step.targets.push_back(
             {home.sizes[dim], std::exchange(home.strides[dim], 0), product(home.sizes)});
-      } else if (i.is_indexed()) {
-        const auto number = [&](id k) { return p_.code[p_.operands_of(i)[k].source].home.offset; };
-        if (p_.code[p_.operands_of(i)[2].source].what != role::position)
-          op.target = step.targets.push_back({number(3), number(4), 0});
+      } else if (p_.is_gather(i)) {
+        op.target = step.targets.push_back({p_.size_operand(i, 3), p_.size_operand(i, 4), 0});
       }
       if (m.stored) op.store = stream(step, i.what == role::piece ? i.target : m.instruction, home, m.axes);
       // A copy of a result from this loop is no work: the op that computes it can write it there.

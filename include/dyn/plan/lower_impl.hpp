@@ -108,11 +108,7 @@ class lowering : public replay_rule {
       case op_kind::update: return update(op, in[0], in[1], attributes);
       case op_kind::concat: return concat(i, in, concat_attributes::of(attributes).dim());
       case op_kind::composite: return cast(op.demote, composite(op, in, attributes));
-      case op_kind::size: {
-        const id size =
-            p_.add({.what = role::size, .type = dtype::int64, .home = {{}, {}, attributes[0]}}, {});
-        return {size, {}};
-      }
+      case op_kind::size: return {p_.add_size(attributes[0]), {}};
       default:
         if (op.fold != nullptr && op.fold->contracts && sums_small_products_ &&
             is_small_product(in[0].view, in[1].view, sizes))

@@ -81,16 +81,28 @@ class program {
   attribute_values attributes_of(const instruction& i) const {
     return step_attributes.view(i.first_attribute, i.attribute_count);
   }
+  /// The value of operand `k`, whose source has the role `size`.
+  sym_int size_operand(const instruction& i, id k) const {
+    return code[operands_of(i)[k].source].home.offset;
+  }
+  /// Whether it is an indexed load whose positions come from a tensor, unlike those of `roll` and `pad`.
+  bool is_gather(const instruction& i) const {
+    return i.is_indexed() && code[operands_of(i)[2].source].what != instruction::role::position;
+  }
   /// What a map costs for each packet, roughly.
   std::uint32_t cycles_of(const instruction& i) const {
     constexpr std::uint32_t gather_cycles = 10;
     if (!i.is_indexed()) return i.kernel() != nullptr ? i.kernel()->cost : 0;
-    return code[operands_of(i)[2].source].what == instruction::role::position ? 1 : gather_cycles;
+    return is_gather(i) ? gather_cycles : 1;
   }
   reading whole(id source) const { return {source, code[source].home}; }
 
   /// Appends an instruction, unless an equal one already computes its result.
   id add(instruction i, span<const reading> reads);
+  /// Adds a leaf that has the value of a size, as an int64.
+  id add_size(sym_int value) {
+    return add({.what = instruction::role::size, .type = dtype::int64, .home = {{}, {}, value}}, {});
+  }
   /// Adds a pointwise op on operands that all have the sizes `domain`. It is computed only along the
   /// dimensions in which an operand varies, and at once if they are all constants. Its home has the order of
   /// `like`, or else of its largest operand.

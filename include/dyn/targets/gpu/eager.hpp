@@ -28,8 +28,8 @@ class eager_runner {
         scalars.push_back(in.bits);
         continue;
       }
-      if (!in.expiring || (operands.size() > max_typed_operands ||
-                           any_of(inputs, [&](const tensor_data* other) { return other == in.tensor; })))
+      if (!in.expiring || operands.size() > max_typed_operands ||
+          any_of(inputs, [&](const tensor_data* other) { return other == in.tensor; }))
         held.push_back(ref<tensor_data>::share(in.tensor));
       inputs.push_back(in.tensor);
     }

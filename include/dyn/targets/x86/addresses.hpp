@@ -123,7 +123,7 @@ class operand_addresses {
     if (op.code == mnemonic::load_repeated) return repeat(whole, out_.ptr[row(k)], size);
     if (op.code == mnemonic::store_partial) {
       out_.mov(gpr::stride, out_.qword[gpr::frame + header::partial_offset]);
-      return move(true, whole, out_.ptr[row(k) + gpr::stride], piece_bytes);
+      return move(true, whole, out_.ptr[row(k) + gpr::stride], static_cast<int>(vectors_.bytes));
     }
     const bool has_points = operands_[k].how == access::first_of_three;
     if (has_points) out_.lea(gpr::stride, out_.ptr[gpr::done + gpr::done * 2]);

@@ -132,18 +132,14 @@ class batch_axes {
     return std::equal(known.begin(), known.end(), wanted.begin());
   }
 
-  /// It stands for the check of its positions.
-  bool is_gather(const instruction& i) const {
-    return i.is_indexed() && p_.code[p_.operands_of(i)[2].source].what != role::position;
-  }
-
   bool link_operands(id index) {
     const instruction& i = p_.code[index];
     if (i.what == role::piece && is_live(i.target)) {
       is_live_[index] = 1;
       if (!match(p_.code[i.target].home, axes_[i.target], i.home, axes_[index])) return false;
     } else if (!is_live(index) &&
-               (i.what == role::external ? i.can_fail() : is_gather(i) || divides_integers(i))) {
+               (i.what == role::external ? i.can_fail() : p_.is_gather(i) || divides_integers(i))) {
+      // It runs even if nothing reads it, since it may fail or it does the work of a check.
       is_live_[index] = 1;
       axes_[index] = axis_map(i.home.rank(), no_axis);
     }

@@ -75,7 +75,7 @@ class unrolled_kernel {
   int threads_for(std::int64_t turns) const { return groups_ == 1 ? 1 : team_size(cycles(turns), groups_); }
   /// Of each thread.
   std::size_t scratch_bytes() const {
-    return frame_bytes_ + round_up(made_.arrays.size() * sizeof(kernel_operand), buffer_alignment) +
+    return frame_bytes_ + arrays_bytes() +
            static_cast<std::size_t>(std::min(groups_, most_groups)) * state_bytes();
   }
 
@@ -177,6 +177,10 @@ class unrolled_kernel {
   double cycles(std::int64_t turns) const {
     return cycles_ * static_cast<double>(turns) * static_cast<double>(batch_size()) / 8;
   }
+  /// A thread's scratch memory holds the frame, the addresses of the arrays, and then each group's state.
+  std::size_t arrays_bytes() const {
+    return round_up(made_.arrays.size() * sizeof(kernel_operand), buffer_alignment);
+  }
   std::size_t state_bytes() const { return made_.cells.size() * static_cast<std::size_t>(cell_bytes_); }
 
   /// Where a group of lanes starts in the batch. The last of a row repeats some lanes of the one before it.
@@ -260,8 +264,7 @@ class unrolled_kernel {
   }
 
   std::int64_t run_groups(const job& call, std::int64_t first, std::int64_t count) const {
-    std::byte* const states = call.scratch + frame_bytes_ +
-                              round_up(made_.arrays.size() * sizeof(kernel_operand), buffer_alignment);
+    std::byte* const states = call.scratch + frame_bytes_ + arrays_bytes();
     const auto state_of = [&](std::int64_t k) {
       return states + static_cast<std::size_t>(k) * state_bytes();
     };

@@ -75,7 +75,7 @@ bool is_checked_later(const program& p, const instruction& check) {
     if (i->node != check.node || !i->is_indexed()) continue;
     const span<const reading> reads = p.operands_of(*i);
     return reads[2].source == p.operands_of(check)[0].source &&
-           p.code[reads[3].source].home.offset == size_attributes::of(p.attributes_of(check)).size();
+           p.size_operand(*i, 3) == size_attributes::of(p.attributes_of(check)).size();
   }
   return false;
 }
@@ -95,7 +95,7 @@ template <class = void>
                           reads[0].view.sizes[reads[0].view.rank() - 1] <= matrices::most_small_rows;
     return is_small ? nullptr : "needs a kernel of its own";
   }
-  if (!i.is_indexed() || p.code[reads[2].source].what == role::position) return nullptr;
+  if (!p.is_gather(i)) return nullptr;
   const instruction& source = p.code[reads[0].source];
   return source.what == role::input && source.bits >= carried ? nullptr : "gathers from a computed tensor";
 }

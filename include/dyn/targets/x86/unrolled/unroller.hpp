@@ -119,9 +119,9 @@ class unroller {
   /// A shifted load is known to reach one element. A gather has one axis, and reads memory.
   [[gnu::cold]] id load_indexed(const instruction& i, const axis_map& axes, const coordinates& at) {
     const span<const reading> reads = p_.operands_of(i);
-    const auto number = [&](id k) { return p_.code[reads[k].source].home.offset.value(); };
+    const auto number = [&](id k) { return p_.size_operand(i, k).value(); };
     std::int64_t offset = offset_at(reads[0].view, at);
-    if (p_.code[reads[2].source].what != role::position) {
+    if (p_.is_gather(i)) {
       id given = table_.read(reads[2], axes, at);
       if (p_.code[reads[2].source].type != dtype::int64) given = integer::of(opcode::convert, given).value;
       const integer position = integer::named(given);
