@@ -88,6 +88,26 @@ class vendor_call : public gpu::library_call {
   }
 };
 
+/// The handle of cuBLASLt or cuDNN on one device, where `Call` is that library's `vendor_call`. The library
+/// is loaded for the first problem. One thread at a time may use it, with the context current.
+template <class Call>
+class vendor_library {
+ public:
+  template <class Problem>
+  std::shared_ptr<const gpu::library_call> plan(const Problem& problem) {
+    if (handle_ == nullptr) handle_ = Call::create_handle();
+    return handle_ != nullptr ? Call::plan(handle_, problem) : nullptr;
+  }
+
+  /// No call may still be queued.
+  void close() {
+    if (handle_ != nullptr) Call::destroy_handle(std::exchange(handle_, nullptr));
+  }
+
+ private:
+  decltype(Call::create_handle()) handle_ = nullptr;
+};
+
 /// Owns a library's descriptor. The constructor takes the function that destroys it.
 template <class Handle, class Status>
 using library_object = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;

@@ -33,6 +33,15 @@ DYN_SHARED inline constinit immortal<cublas_api> cublas;
 /// row-major result is found as its transpose, which is the product of the transposes of `b` and `a`.
 class cublas_product final : public vendor_call {
  public:
+  /// Null if the library is missing or does not start.
+  static cublasLtHandle_t create_handle() {
+    cublasLtHandle_t made = nullptr;
+    return cublas->library.problem().empty() && cublas->cublasLtCreate(&made) == CUBLAS_STATUS_SUCCESS
+               ? made
+               : nullptr;
+  }
+  static void destroy_handle(cublasLtHandle_t handle) { cublas->cublasLtDestroy(handle); }
+
   /// Null unless cuBLASLt has a kernel for these types, strides and alignments.
   static std::shared_ptr<const cublas_product> plan(cublasLtHandle_t handle,
                                                     const gpu::product_problem& problem) {
@@ -192,27 +201,6 @@ class cublas_product final : public vendor_call {
   cublasLtMatmulAlgo_t algorithm_{};
 };
 
-/// cuBLASLt on one device. It is loaded for the first product, and used by one thread at a time.
-class product_library {
- public:
-  /// The context must be current.
-  std::shared_ptr<const gpu::library_call> plan(const gpu::product_problem& problem) {
-    if (handle_ == nullptr) {
-      cublasLtHandle_t made = nullptr;
-      if (!cublas->library.problem().empty() || cublas->cublasLtCreate(&made) != CUBLAS_STATUS_SUCCESS)
-        return nullptr;
-      handle_ = made;
-    }
-    return cublas_product::plan(handle_, problem);
-  }
-
-  /// The context must be current, and no call may be queued.
-  void close() {
-    if (handle_ != nullptr) cublas->cublasLtDestroy(std::exchange(handle_, nullptr));
-  }
-
- private:
-  cublasLtHandle_t handle_ = nullptr;
-};
+using product_library = vendor_library<cublas_product>;
 
 }  // namespace dyn::detail::cuda

@@ -56,6 +56,14 @@ class cudnn_convolution final : public vendor_call {
     library = "cuDNN";
   }
 
+  /// Null if the library is missing or does not start.
+  static cudnnHandle_t create_handle() {
+    cudnnHandle_t made = nullptr;
+    return cudnn->library.problem().empty() && cudnn->cudnnCreate(&made) == CUDNN_STATUS_SUCCESS ? made
+                                                                                                 : nullptr;
+  }
+  static void destroy_handle(cudnnHandle_t handle) { cudnn->cudnnDestroy(handle); }
+
   /// Null unless cuDNN has a deterministic algorithm for these types and sizes.
   static std::shared_ptr<const cudnn_convolution> plan(cudnnHandle_t handle,
                                                        const gpu::convolution_problem& problem) {
@@ -139,7 +147,7 @@ class cudnn_convolution final : public vendor_call {
         if (array.sizes[d] == 1) array.strides[d] = wanted.strides[d];  // it could be anything
       }
       if (std::ranges::equal(array.strides, wanted.strides) && array.alignment >= least_alignment) continue;
-      copy_at_[k] = (workspace_bytes + copy_alignment - 1) / copy_alignment * copy_alignment;
+      copy_at_[k] = round_up(workspace_bytes, copy_alignment);
       workspace_bytes = *copy_at_[k] + count_of(array) * element_size(type_);
     }
   }
@@ -266,28 +274,7 @@ class cudnn_convolution final : public vendor_call {
   std::size_t algorithm_bytes_ = 0;
 };
 
-/// cuDNN on one device. It is loaded for the first convolution, and used by one thread at a time.
-class convolution_library {
- public:
-  /// The context must be current.
-  std::shared_ptr<const gpu::library_call> plan(const gpu::convolution_problem& problem) {
-    if (handle_ == nullptr) {
-      cudnnHandle_t made = nullptr;
-      if (!cudnn->library.problem().empty() || cudnn->cudnnCreate(&made) != CUDNN_STATUS_SUCCESS)
-        return nullptr;
-      handle_ = made;
-    }
-    return cudnn_convolution::plan(handle_, problem);
-  }
-
-  /// The context must be current, and no call may be queued.
-  void close() {
-    if (handle_ != nullptr) cudnn->cudnnDestroy(std::exchange(handle_, nullptr));
-  }
-
- private:
-  cudnnHandle_t handle_ = nullptr;
-};
+using convolution_library = vendor_library<cudnn_convolution>;
 
 }  // namespace dyn::detail::cuda
 

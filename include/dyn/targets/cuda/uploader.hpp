@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <dyn/core/integers.hpp>
 #include <dyn/targets/cuda/context.hpp>
 #include <mutex>
 
@@ -44,7 +45,7 @@ class uploader {
     }
     std::memcpy(buffer_ + used_, from, bytes);
     check(loader->cuMemcpyHtoDAsync(to, buffer_ + used_, bytes, context_.stream()), "upload");
-    used_ += (bytes + cache_line - 1) / cache_line * cache_line;
+    used_ += round_up(bytes, cache_line);
     return true;
   }
 
