@@ -69,7 +69,7 @@ class lowering : public replay_rule {
 
   reading leaf(const instruction& i) { return p_.whole(p_.add(i, {})); }
 
-  instruction with(instruction i, attribute_values attributes) {
+  instruction with_attributes(instruction i, attribute_values attributes) {
     i.first_attribute = static_cast<id>(p_.step_attributes.size());
     i.attribute_count = static_cast<id>(attributes.size());
     p_.step_attributes.append(attributes);
@@ -90,7 +90,8 @@ class lowering : public replay_rule {
   [[gnu::cold]] reading lower_op(const op_info& op, span<reading> in, attribute_values attributes,
                                  const extents& sizes, const statement* offer) {
     if (op.check != nullptr)
-      p_.add(with({.what = role::check, .op = &op, .node = node_}, attributes), in.subspan(op.checked, 1));
+      p_.add(with_attributes({.what = role::check, .op = &op, .node = node_}, attributes),
+             in.subspan(op.checked, 1));
     const bool is_indexed =
         indexed_load::is_one(op, in.size(), attributes);  // which takes int32 positions too
     const bool is_scatter = device_ == 0 && scatter_lowering::suits(op, in, attributes);  // likewise
@@ -117,7 +118,7 @@ class lowering : public replay_rule {
         i.what = role::external;
         i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[op.order_model(in.size())].view);
         if (op.ordered_like_last) in = in.first(in.size() - 1);
-        return cast(op.demote, p_.whole(p_.add(with(i, attributes), in)));
+        return cast(op.demote, p_.whole(p_.add(with_attributes(i, attributes), in)));
     }
   }
 

@@ -43,7 +43,7 @@ class loop_source {
   using marks = list<std::uint8_t>;  // a flag for each instruction
 
   loop_source(const loop_schedule& schedule, std::int64_t width)
-      : plan_(schedule),
+      : schedule_(schedule),
         loop_(schedule.loop),
         scalars_(schedule.loop.body),
         width_(width),
@@ -80,7 +80,7 @@ class loop_source {
   }
 
   /// Whether a value is the same all along a row. In a loop with no reduction, none counts as that.
-  bool is_per_row(dim_set axes) const { return plan_.reduced != 0 && (axes & plan_.reduced) == 0; }
+  bool is_per_row(dim_set axes) const { return schedule_.reduced != 0 && (axes & schedule_.reduced) == 0; }
 
   /// The instructions that these values need. A reduction's own operand is not among them.
   marks needed_for(span<const id> values) const {
@@ -157,14 +157,14 @@ class loop_source {
   /// The offset of a stream's current element, or of the first in its row.
   std::string offset(std::size_t stream, bool of_row = false) const {
     std::string out = "0";
-    for (std::size_t k = 0; k < (of_row ? plan_.first_column : plan_.axes.size()); ++k) {
-      if (plan_.stride(stream, k) != 0) append(out, {" + i", k, " * s", stream, "_", k});
+    for (std::size_t k = 0; k < (of_row ? schedule_.first_column : schedule_.axes.size()); ++k) {
+      if (schedule_.stride(stream, k) != 0) append(out, {" + i", k, " * s", stream, "_", k});
     }
     return out;
   }
 
  private:
-  bool is_vector(std::size_t stream) const { return width_ > 1 && plan_.is_vector(stream); }
+  bool is_vector(std::size_t stream) const { return width_ > 1 && schedule_.is_vector(stream); }
 
   std::string vector_at(std::size_t stream) const {
     return join({"*(GLOBAL s", stream, "_vector*)(s", stream, " + (", offset(stream), "))"});
@@ -173,8 +173,9 @@ class loop_source {
   /// A condition that picks one of the elements that share a stored value.
   std::string only_once(const loop_program::store& store) const {
     std::string out;
-    for (std::size_t k = 0; k < (is_per_row(store.axes) ? plan_.first_column : plan_.axes.size()); ++k) {
-      if (!has(store.axes, plan_.axes[k].innermost)) append(out, {"if (i", k, " == 0) "});
+    for (std::size_t k = 0; k < (is_per_row(store.axes) ? schedule_.first_column : schedule_.axes.size());
+         ++k) {
+      if (!has(store.axes, schedule_.axes[k].innermost)) append(out, {"if (i", k, " == 0) "});
     }
     return out;
   }
@@ -191,7 +192,7 @@ class loop_source {
     if (op.code != opcode::load && op.code != opcode::load_indexed) return scalars_.statement(k);
     const bool of_row = is_per_row(loop_.axes[k]);
     std::string at = offset(op.index, of_row);
-    if (width_ > 1 && !of_row) append(at, {" + e * s", op.index, "_", plan_.last()});
+    if (width_ > 1 && !of_row) append(at, {" + e * s", op.index, "_", schedule_.last()});
     if (op.code == opcode::load_indexed) {
       return scalars_.definition(k, join({value(op.operands[1]), " != 0 ? s", op.index, "_get(", at,
                                           " + (ix)", value(op.operands[0]), ") : ", value(op.operands[2])}));
@@ -201,7 +202,7 @@ class loop_source {
         k, known != loaded.end() ? known->second : join({"s", op.index, "_get(", at, ")"}));
   }
 
-  const loop_schedule& plan_;
+  const loop_schedule& schedule_;
   const loop_program& loop_;
   scalar_source scalars_;
   std::int64_t width_;

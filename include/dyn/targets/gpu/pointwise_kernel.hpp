@@ -7,40 +7,41 @@ namespace dyn::detail::gpu {
 
 class pointwise_kernel {
  public:
-  explicit pointwise_kernel(const loop_schedule& schedule) : plan_(schedule) {
-    for (const loop_program::store& store : plan_.loop.stores) {
-      if (plan_.is_live(store)) stores_.push_back(store);
+  explicit pointwise_kernel(const loop_schedule& schedule) : schedule_(schedule) {
+    for (const loop_program::store& store : schedule_.loop.stores) {
+      if (schedule_.is_live(store)) stores_.push_back(store);
     }
   }
 
   /// A small loop fills the device better with a thread for each element.
-  bool prefers_vectors() const { return plan_.columns >= 16384; }
+  bool prefers_vectors() const { return schedule_.columns >= 16384; }
 
   void launch(kernel_call call, bool wants_vectors) const {
     if (stores_.empty()) return;
-    declare_loop(call, plan_);
-    if (const std::size_t across = plan_.transposed_axis(); across != max_rank)
+    declare_loop(call, schedule_);
+    if (const std::size_t across = schedule_.transposed_axis(); across != max_rank)
       return launch_tiles(call, across);
-    const std::int64_t width = wants_vectors && plan_.can_vectorise() ? loop_schedule::vector_width : 1;
-    declare_width(call, plan_, width);
-    call.integer("count", plan_.columns);
-    call.launch_groups(ceil_div(plan_.columns / width, group_size), "pointwise", [&] {
-      const loop_source source(plan_, width);
-      return kernel_source{source.definitions(),
-                           join({"if (ITEM >= count / WIDTH) return;\n",
-                                 source.indices("ITEM * WIDTH", 0, plan_.axes.size()), elements(source)})};
+    const std::int64_t width = wants_vectors && schedule_.can_vectorise() ? loop_schedule::vector_width : 1;
+    declare_width(call, schedule_, width);
+    call.integer("count", schedule_.columns);
+    call.launch_groups(ceil_div(schedule_.columns / width, group_size), "pointwise", [&] {
+      const loop_source source(schedule_, width);
+      return kernel_source{
+          source.definitions(),
+          join({"if (ITEM >= count / WIDTH) return;\n",
+                source.indices("ITEM * WIDTH", 0, schedule_.axes.size()), elements(source)})};
     });
   }
 
   /// Defines `FINISH(offset, value)`, which runs the loop on one element of the dense stream `lead`.
   std::string as_epilogue(id lead) const {
-    loop_source source(plan_, 1);
+    loop_source source(schedule_, 1);
     source.loaded[lead] = "finished_value";
     return source.definitions() +
            statement_macro(
                "FINISH(offset, value)",
                join({"const ix finished_at = offset;\nconst s", lead, "_t finished_value = value;\n",
-                     source.indices("finished_at", 0, plan_.axes.size()), elements(source)}));
+                     source.indices("finished_at", 0, schedule_.axes.size()), elements(source)}));
   }
 
  private:
@@ -53,18 +54,19 @@ class pointwise_kernel {
   void launch_tiles(kernel_call& call, std::size_t across) const {
     constexpr std::size_t most_staged = 3;  // which fit the 32 KiB of shared memory that every device has
     constexpr std::int64_t side = loop_schedule::tile_size;
-    const std::size_t along = plan_.last();
-    const std::int64_t width = plan_.axes[along].size, height = plan_.axes[across].size;
+    const std::size_t along = schedule_.last();
+    const std::int64_t width = schedule_.axes[along].size, height = schedule_.axes[across].size;
     list<id> staged;
-    for (id s = 0; s < plan_.streams.size() && staged.size() < most_staged; ++s) {
-      if (plan_.is_transposed(s, across) && plan_.empty == 0) call.depends_on(staged[staged.push_back(s)]);
+    for (id s = 0; s < schedule_.streams.size() && staged.size() < most_staged; ++s) {
+      if (schedule_.is_transposed(s, across) && schedule_.empty == 0)
+        call.depends_on(staged[staged.push_back(s)]);
     }
     call.constant("ACROSS", static_cast<std::int64_t>(across));
     call.integer("wide", ceil_div(width, side)).integer("high", ceil_div(height, side));
     const std::int64_t groups =
-        plan_.columns / width / height * ceil_div(width, side) * ceil_div(height, side);
-    call.may_count_to(plan_.columns).launch_groups(groups, "pointwise", [&] {
-      loop_source source(plan_, 1);
+        schedule_.columns / width / height * ceil_div(width, side) * ceil_div(height, side);
+    call.may_count_to(schedule_.columns).launch_groups(groups, "pointwise", [&] {
+      loop_source source(schedule_, 1);
       std::string tiles, reads;
       for (const id s : staged) {
         append(tiles, {"SHARED s", s, "_t tile", s, "[32][33];\n"});  // the extra column spreads the banks
@@ -85,7 +87,7 @@ class pointwise_kernel {
     });
   }
 
-  const loop_schedule& plan_;
+  const loop_schedule& schedule_;
   list<loop_program::store> stores_;
 };
 

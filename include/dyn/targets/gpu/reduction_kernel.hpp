@@ -13,23 +13,23 @@ namespace dyn::detail::gpu {
 class reduction_kernel {
  public:
   explicit reduction_kernel(const loop_schedule& schedule)
-      : plan_(schedule),
+      : schedule_(schedule),
         loop_(schedule.loop),
-        sharing_(row_sharing::choose(plan_.rows, plan_.columns, plan_.columns_are_adjacent())) {
+        sharing_(row_sharing::choose(schedule_.rows, schedule_.columns, schedule_.columns_are_adjacent())) {
     list<id> stage_after(loop_.body.ops.size(), 0);  // the first stage in which each value can be known
     for (id k = 0; k < loop_.body.ops.size(); ++k) {
       const scalar_op& op = loop_.body.ops[k];
       for (const id operand : op.operands)
         stage_after[k] = std::max(stage_after[k], operand != none ? stage_after[operand] : 0);
       if (op.code == opcode::reduce) folds_.push_back({k, stage_after[k]++});
-      if (op.code == opcode::load && (loop_.axes[k] & plan_.reduced) != 0) column_loads_.push_back(k);
+      if (op.code == opcode::load && (loop_.axes[k] & schedule_.reduced) != 0) column_loads_.push_back(k);
       last_stage_ = std::max(last_stage_, stage_after[k]);
     }
     for (const loop_program::store& store : loop_.stores)
-      ((store.axes & plan_.reduced) != 0 ? column_stores_ : row_stores_).push_back(store);
+      ((store.axes & schedule_.reduced) != 0 ? column_stores_ : row_stores_).push_back(store);
     const bool is_long =
-        sharing_.lane_step == 1 && plan_.columns >= sharing_.lanes * loop_schedule::vector_width;
-    width_ = sharing_.lanes > 1 && is_long && plan_.can_vectorise() ? loop_schedule::vector_width : 1;
+        sharing_.lane_step == 1 && schedule_.columns >= sharing_.lanes * loop_schedule::vector_width;
+    width_ = sharing_.lanes > 1 && is_long && schedule_.can_vectorise() ? loop_schedule::vector_width : 1;
     choose_kept_turns();
   }
 
@@ -37,12 +37,12 @@ class reduction_kernel {
     list<device_array> totals;
     for (const fold& each : folds_) {
       if (sharing_.parts > 1)
-        totals.push_back(work.scratch(dtype_of_total(each), plan_.rows * sharing_.parts));
+        totals.push_back(work.scratch(dtype_of_total(each), schedule_.rows * sharing_.parts));
     }
     for (id stage = sharing_.parts > 1 ? 0 : last_stage_; stage <= last_stage_; ++stage) {
       kernel_call call(work, cache);
-      declare_loop(call, plan_);
-      declare_width(call, plan_, width_);
+      declare_loop(call, schedule_);
+      declare_width(call, schedule_, width_);
       for (int k = 0; k < static_cast<int>(totals.size()); ++k) call.array({"totals", k}, totals[k]);
       const std::int64_t spread = stage == last_stage_ && column_stores_.empty() ? 1 : sharing_.parts;
       if (sharing_.parts > 1)
@@ -51,8 +51,9 @@ class reduction_kernel {
         call.constant("spread", 1);
       call.constant("LANES", sharing_.lanes).constant("LANE_STEP", sharing_.lane_step);
       call.constant("KEPT_TURNS", kept_turns_).constant("STAGE", stage);
-      call.integer("rows", plan_.rows).integer("columns", plan_.columns);
-      call.launch_groups(sharing_.groups_for(plan_.rows) * spread, "reduction", [&] { return write(stage); });
+      call.integer("rows", schedule_.rows).integer("columns", schedule_.columns);
+      call.launch_groups(sharing_.groups_for(schedule_.rows) * spread, "reduction",
+                         [&] { return write(stage); });
     }
   }
 
@@ -73,7 +74,7 @@ class reduction_kernel {
     const bool goes_over_twice = last_stage_ > 1 || !column_stores_.empty();
     if (!goes_over_twice || sharing_.parts > 1 || sharing_.lanes == 1) return;
     const auto turns = static_cast<std::int64_t>(
-        std::bit_ceil(static_cast<std::uint64_t>(ceil_div(plan_.columns, sharing_.lanes * width_))));
+        std::bit_ceil(static_cast<std::uint64_t>(ceil_div(schedule_.columns, sharing_.lanes * width_))));
     if (turns * width_ * static_cast<std::int64_t>(column_loads_.size()) <= most_registers)
       kept_turns_ = turns;
   }
@@ -86,7 +87,8 @@ class reduction_kernel {
                                                    : "if (is_live) {\nfor (ix column = (part * LANES + lane) "
                                                      "* WIDTH; column < columns; column += spread * "
                                                      "LANES * WIDTH) {\n";
-    return join({head, source.indices("column", plan_.first_column, plan_.axes.size()), work, "}\n}\n"});
+    return join(
+        {head, source.indices("column", schedule_.first_column, schedule_.axes.size()), work, "}\n}\n"});
   }
 
   std::string load_row(loop_source& source) const {
@@ -139,7 +141,7 @@ class reduction_kernel {
   }
 
   kernel_source write(id own_stage) const {
-    loop_source source(plan_, width_);
+    loop_source source(schedule_, width_);
     std::string body;
     for (const lane_type type :
          {lane_type::int32, lane_type::int64, lane_type::float32, lane_type::float64}) {
@@ -153,7 +155,7 @@ const ix own_row = GROUP / spread * (256 / LANES) + (LANE_STEP == 1 ? THREAD / L
 const bool is_live = own_row < rows;
 const ix row = is_live ? own_row : 0;
 )";
-    body += source.indices("row", 0, plan_.first_column);
+    body += source.indices("row", 0, schedule_.first_column);
     if (kept_turns_ != 0) body += load_row(source);
     for (id stage = 0; stage <= own_stage && stage < last_stage_; ++stage)
       body += run_stage(source, stage, sharing_.parts > 1 && stage < own_stage);
@@ -161,7 +163,7 @@ const ix row = is_live ? own_row : 0;
     return {source.definitions(), body};
   }
 
-  const loop_schedule& plan_;
+  const loop_schedule& schedule_;
   const loop_program& loop_;
   row_sharing sharing_;
   list<fold> folds_;

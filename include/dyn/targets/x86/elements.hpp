@@ -267,7 +267,7 @@ class element_mover {
     op.lanes = static_cast<std::uint8_t>(op.lanes / pieces);
     for (std::size_t number = 0; number < pieces; ++number, op.first_lane += op.lanes) visit(op, number);
   }
-  id with(id whole, std::size_t number, const machine_op& load_piece) const {
+  id insert_piece(id whole, std::size_t number, const machine_op& load_piece) const {
     const id loaded = code_.add(load_piece);
     return number == 0
                ? loaded
@@ -288,8 +288,9 @@ class element_mover {
     }
     op.code = load_lanes;
     id whole = none;
-    for_each_piece(op, from,
-                   [&](const machine_op& own, std::size_t number) { whole = with(whole, number, own); });
+    for_each_piece(op, from, [&](const machine_op& own, std::size_t number) {
+      whole = insert_piece(whole, number, own);
+    });
     return whole;
   }
 
@@ -305,7 +306,7 @@ class element_mover {
       own.operands[0] = first[0];
       own.operands[1] = own.lanes > each ? first[1] : none;
       if (!offsets.are_equal) own.first_lane = static_cast<std::uint8_t>(own.first_lane - first_lane_);
-      whole = with(whole, number, own);
+      whole = insert_piece(whole, number, own);
     });
     return whole;
   }

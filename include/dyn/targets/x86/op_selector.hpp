@@ -24,7 +24,7 @@ class op_selector {
     bool is_result = false, is_read = false;
   };
 
-  [[gnu::cold]] void study() {
+  [[gnu::cold]] void analyse() {
     int rare_depth = 0;
     for (const scalar_op& op : fn_.ops) {
       const bool is_logic = op.code >= opcode::bit_and && op.code <= opcode::bit_xor;

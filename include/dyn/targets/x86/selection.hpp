@@ -23,7 +23,7 @@ class instruction_selector : op_selector {
   }
 
   [[gnu::cold]] machine_fn run() && {
-    study();
+    analyse();
     const bool takes_doubles = !folds_.empty() ? is_64_bit(folds_[0].type()) : wide_ops_ > narrow_ops_;
     const std::size_t lanes = out_.registers.words() / (takes_doubles || is_scalar_ ? 2 : 1);
     add_body(lanes, 1, false);

@@ -18,7 +18,7 @@ class turn_selector : op_selector {
     on_bad_index_ = mnemonic::give_up;
     // Wider registers would only slow down a function that cannot fill them.
     if (fn.most_lanes >= simd::packet_bytes / 4) out_.registers.bytes = simd::packet_bytes;
-    study();
+    analyse();
   }
 
   /// The lanes of one vector. Without a batch, all hold the same.

@@ -17,7 +17,7 @@ inline void launch_randperm(op_job& job) {
       .array("first", job.in[1])
       .array("places", places)
       .launch(count, "\nplaces_set(item, place_for(seed_get(0), (u64)first_get(0) + item, item + 1));\n", [] {
-        return traced_function<std::uint64_t, 3>(
+        return function_source<std::uint64_t, 3>(
             "place_for", []<class Word>(Word seed, Word counter, Word range) {
               return simd::integer_below(simd::philox<Word>(counter, seed), range);
             });
@@ -88,7 +88,7 @@ for (ix drawn = THREAD; THREAD < step && drawn < samples; drawn += step) {
       const auto block = simd::philox<Word>(counter, seed);
       return simd::unit_double(block.word[0], block.word[1]);
     };
-    return kernel_source{traced_function<std::uint64_t, 2>("fraction_for", fraction), body};
+    return kernel_source{function_source<std::uint64_t, 2>("fraction_for", fraction), body};
   });
 }
 

@@ -9,7 +9,7 @@ namespace dyn::detail::gpu {
 
 /// Defines a function of `Count` parameters of the type `T`, by running `body` on symbolic packets.
 template <class T, std::size_t Count, class Body>
-std::string traced_function(std::string_view name, Body body) {
+std::string function_source(std::string_view name, Body body) {
   scalar_fn fn;
   const scoped_value<scalar_fn*> tracing(simd::traced_function, &fn);
   std::array<simd::symbolic<T>, Count> parameters;
@@ -36,8 +36,8 @@ void launch_scan(op_job& job) {
       job.work.scratch(is_real ? dtype::float64 : dtype::int64, pieces > 1 ? lines * pieces : 1);
   const auto define = [&] {
     const auto next = [](auto total, auto x, auto y) { return Rule::next(total, x, y); };
-    return is_real ? traced_function<double, 3>("next", next)
-                   : traced_function<std::int64_t, 3>("next", next);
+    return is_real ? function_source<double, 3>("next", next)
+                   : function_source<std::int64_t, 3>("next", next);
   };
   for (std::int64_t writes = pieces > 1 ? 0 : 1; writes < 2; ++writes) {
     kernel_call call = job.call();

@@ -95,8 +95,8 @@ class unrolled_kernel {
     }
     if (roles_.repeats && groups_ == 1) return run_groups({tensors, scalars, turns, scratch}, 0, 1);
     std::atomic<bool> has_given_up{false};
-    share_work(threads, groups_, cycles(turns), [&](int member, std::int64_t first, std::int64_t last) {
-      const job own{tensors, scalars, turns, scratch + static_cast<std::size_t>(member) * scratch_bytes()};
+    share_work(threads, groups_, cycles(turns), [&](int thread, std::int64_t first, std::int64_t last) {
+      const job own{tensors, scalars, turns, scratch + static_cast<std::size_t>(thread) * scratch_bytes()};
       if (!roles_.repeats && !run_rows(own, first, last)) has_given_up = true;
       for (; roles_.repeats && first < last && !has_given_up.load(std::memory_order_relaxed);
            first += most_groups) {
@@ -226,7 +226,8 @@ class unrolled_kernel {
 
   /// Points the function's arrays at a group, in the turn `done` of a loop. Where there is no loop, each turn
   /// takes the next group instead.
-  kernel_operand* aim(const job& call, std::int64_t group, std::int64_t done, const std::byte* state) const {
+  kernel_operand* locate_arrays(const job& call, std::int64_t group, std::int64_t done,
+                                const std::byte* state) const {
     auto* const arrays = reinterpret_cast<kernel_operand*>(call.scratch + frame_bytes_);
     const group_start start = start_of(group);
     auto* positions = reinterpret_cast<std::int64_t*>(arrays);  // they end the frame
@@ -258,7 +259,7 @@ class unrolled_kernel {
     const std::int64_t in_row = ceil_div(made_.batch[0], lanes_), evenly_spaced = made_.batch[0] / lanes_;
     for (std::int64_t count = 0; first < last; first += count) {
       count = std::clamp<std::int64_t>(evenly_spaced - first % in_row, 1, last - first);
-      if (run_(aim(call, first, 0, nullptr), count, call.scratch) < 0) return false;
+      if (run_(locate_arrays(call, first, 0, nullptr), count, call.scratch) < 0) return false;
     }
     return true;
   }
@@ -275,7 +276,7 @@ class unrolled_kernel {
     for (std::int64_t left = 0; done < call.turns && left == 0;) {
       const std::int64_t turns = streams ? std::min(turns_at_once, call.turns - done) : call.turns;
       for (std::int64_t k = 0; k < count; ++k) {
-        left = run_(aim(call, first + k, done, state_of(k)), turns, call.scratch);
+        left = run_(locate_arrays(call, first + k, done, state_of(k)), turns, call.scratch);
         if (left < 0) return 0;
       }
       done += turns - left;
