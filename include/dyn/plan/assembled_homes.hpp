@@ -7,8 +7,9 @@
 
 namespace dyn::detail {
 
-/// The home of a buffer that `part` fills much of. Eigen's arrays are column-major by default, and a
-/// row-major buffer among them would make each loop that reads both transpose one.
+/// The layout for a buffer that `part` fills much of: column-major if `part` is. Eigen's arrays are
+/// column-major by default, and a row-major buffer among them would make each loop that reads both transpose
+/// one.
 [[gnu::cold]] inline layout home_around(const extents& sizes, const layout& part) {
   bool is_column_major = part.rank() == sizes.size();
   dim_order order;
@@ -40,7 +41,7 @@ namespace dyn::detail {
   return gap == std::ssize(parts);
 }
 
-/// The home of the parts side by side along `dim`.
+/// The layout for the result of concatenating `parts` along `dim`.
 [[gnu::cold]] inline layout home_of_parts(const program& p, span<const reading> parts, std::size_t dim,
                                           const extents& sizes) {
   const reading* largest = &parts[0];

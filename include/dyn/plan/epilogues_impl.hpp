@@ -11,7 +11,8 @@ class epilogue_finder {
   /// An op may wait for this many small loops, which prepare a scale or a bias for its epilogue. It waits for
   /// nothing else, since that would keep its operands in memory for longer.
   static constexpr id most_passed = 4;
-  /// A matrix with fewer elements is small, and more elements than the second in all make many of them.
+  /// A loop is on many small matrices if each has fewer than `small_matrix` elements, and together they have
+  /// more than `many_elements`.
   static constexpr std::int64_t small_matrix = 64, many_elements = 4096;
 
  public:
@@ -59,7 +60,8 @@ class epilogue_finder {
     return covers ? found : none;
   }
 
-  /// An epilogue's tile spans two axes, so a loop of its own is faster on these, unless their axes merge.
+  /// An epilogue's tile spans only two axes. So many small matrices are faster in a loop of their own, if a
+  /// broadcast operand keeps their axes from merging.
   [[gnu::cold]] static bool is_many_small_matrices(const plan_step& loop) {
     const layout& view = loop.arrays[loop.lead].view;
     const dim_order order = memory_order(view);

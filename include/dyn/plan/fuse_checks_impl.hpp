@@ -29,7 +29,8 @@ inline bool covers_check(const program& p, const instruction& reader, const read
 DYN_COLD void fuse_checks(program& p) {
   using role = instruction::role;
   list<std::uint8_t> is_live(p.code.size(), 0);
-  // No result can take the memory of an input until the last check has passed, which may then be much later.
+  // No result can overwrite an input until the last check has passed, and a fused check runs later. So checks
+  // are fused only where the results are small.
   constexpr std::int64_t few_bytes = std::int64_t{8} << 20;
   double result_bytes = 0;
   for (const reading& output : p.outputs) {

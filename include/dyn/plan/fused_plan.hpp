@@ -10,8 +10,8 @@ namespace dyn::detail {
 
 struct plan_buffer {
   enum class place : std::uint8_t {
-    input,      // number `index` of the call
-    scalar,     // likewise
+    input,      // tensor number `index` of the call
+    scalar,     // scalar number `index` of the call
     constant,   // `bits`
     size,       // the value of `elements`
     position,   // no memory
@@ -24,13 +24,14 @@ struct plan_buffer {
   std::uint64_t bits = 0;
   sym_int elements = 0;
   id first_step = none, last_step = 0;
-  /// Inputs whose memory it can take: they lie as it does, and each element is read before it is written.
+  /// Its donors, in `fused_layout::donors`: inputs whose memory it can take. They have its layout, and each
+  /// of their elements is read before it is overwritten.
   id first_donor = 0, donor_count = 0;
-  id overwrites = none;  // for a temporary, the earlier one whose memory it takes in the same way
+  id overwrites = none;  // for a temporary, the earlier one that it overwrites in place
   /// In a packed plan, a temporary lies this many bytes into the workspace, or into the output `host`.
   std::size_t offset = 0;
   id host = none;
-  id first_guest_step = none;  // of an output that is a host
+  id first_guest_step = none;  // of an output: the first step in which a temporary lies in it
 };
 
 /// Part of a buffer. In a loop, its dimensions are the loop's axes.
@@ -52,7 +53,7 @@ struct plan_step {
   kernel_info info = {};
   /// If `body` is the epilogue of an external op, its stream on that op's result.
   id lead = none;
-  /// What passes have chosen for it.
+  /// What the passes have chosen: a tile size, the blocks of a product, and the op that `op` has replaced.
   std::int64_t tuned_tile = 0;
   product_blocks tuned_blocks = {};
   const op_info* replaced = nullptr;
@@ -81,7 +82,7 @@ struct fused_layout {
 /// Writes each group as a step, and decides where the stored values live.
 fused_layout lay_out(const graph& g, const program& p, const grouping& groups);
 
-/// Makes one step of an op that reports finished boxes and the pointwise loop that follows it.
+/// Makes one step of an op that supports an epilogue, such as a product, and the pointwise loop after it.
 void fuse_epilogues(fused_layout& plan);
 
 /// Shares workspace slots among temporaries, and finds the inputs that each output may overwrite.

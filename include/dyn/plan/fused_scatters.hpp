@@ -7,15 +7,17 @@ namespace dyn::detail {
 
 class scatter_lowering {
   using role = instruction::role;
-  /// With fewer values in all, or for each place, clearing and merging the totals would cost too much.
+  /// With fewer values in all, or for each element of the result, clearing and merging the totals would cost
+  /// too much.
   static constexpr std::int64_t least_values = 8192, least_for_each_place = 4;
-  /// The op's own kernel has vectors along a longer row that has one position.
+  /// If more values than this share one position, the op's own kernel is faster: it adds them in packets.
   static constexpr std::int64_t longest_row = 8;
 
  public:
   explicit scatter_lowering(program& code) : code_(code) {}
 
-  /// The operands are the base, the positions, the values, and for `index_add` also `alpha`.
+  /// Whether an op is worth fusing. Its operands are the base, the positions, the values, and for `index_add`
+  /// also `alpha`.
   static bool suits(const op_info& op, span<const reading> in, attribute_values attributes) {
     if (op.fold == nullptr || op.fold->scatter == nullptr || in[0].view.rank() == 0) return false;
     const layout& positions = in[1].view;
@@ -72,6 +74,7 @@ class scatter_lowering {
   }
 
  private:
+  /// Whether it is `index_add`, whose positions are one list for all the other dimensions.
   static bool has_list(span<const reading> in) { return in.size() == 4; }
   static std::size_t dim_of(attribute_values attributes) { return indexing_attributes::of(attributes).dim(); }
 
@@ -88,7 +91,7 @@ class scatter_lowering {
   }
 
   program& code_;
-  // Of the latest scatter.
+  // The latest scatter, which the next one may continue.
   id latest_ = none;
   list<reading> terms_;
   reading base_, result_;

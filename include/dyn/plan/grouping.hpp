@@ -13,8 +13,9 @@ struct fusion_rules {
   std::int64_t least_columns = 64;
   /// A value costing at most this many cycles for each packet may be computed again rather than stored.
   std::uint32_t cheap_cycles = 8;
-  /// A value of this many elements that comes from small arrays alone, such as the distances of all pairs of
-  /// points, is computed again rather than stored if the copies add at most that many cycles for each packet.
+  /// A large value that comes from small arrays alone, such as the distances of all pairs of points, is
+  /// computed again rather than stored. It must have at least `least_pair_elements`, and the repeats may add
+  /// at most `most_pair_cycles` for each packet.
   std::int64_t least_pair_elements = std::int64_t{1} << 18;
   std::uint32_t most_pair_cycles = 64;
   /// A broadcast row up to this long fits in one tile, and is computed only once.
@@ -44,8 +45,8 @@ inline constexpr const char* stored_for_whole_array = "its reader needs the whol
 struct member {
   id instruction;
   id group;
-  axis_map axes;  // the group's axis behind each dimension of the instruction's domain
-  dim_set spans = 0;
+  axis_map axes;      // the group's axis behind each dimension of the instruction's domain
+  dim_set spans = 0;  // those axes, as a set
   id first_operand = 0, operand_count = 0;
   id next = none;  // in the order of execution
   const loop_kernel* kernel = nullptr;
@@ -62,7 +63,8 @@ inline dim_set reduced_loop_axes(const instruction& i, const axis_map& axes) {
   return set;
 }
 
-/// An operand of a member: a reading in the dimensions of `reader`, from the tile if `producer` is set.
+/// An operand of a member. `reading` is its number in `program::operands`, and has the dimensions of the
+/// member `reader`. It comes from the member `producer` in the same tile, or else from memory.
 struct member_operand {
   id reading;
   id reader;

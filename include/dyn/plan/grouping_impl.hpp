@@ -18,8 +18,8 @@ class grouper {
   struct facts {
     id uses = none;
     bool is_output = false;
-    id not_before = 0;   // its readers need at least this group, as a later instruction overwrites it
-    id piece_group = 0;  // its pieces need at least this group, to run before its readers
+    id not_before = 0;   // the lowest group for its readers, since a later instruction overwrites it
+    id piece_group = 0;  // the lowest group for its pieces, which must run before its readers
     id counted = none;   // the latest operand on it that added to the `argument_words` of a group
   };
   struct placement {
@@ -58,7 +58,7 @@ class grouper {
     return g_.groups.push_back(fresh);
   }
 
-  /// The first group in which `index` can run without reading something that is overwritten by then.
+  /// The lowest group in which `index` can run without reading something that is overwritten by then.
   id first_allowed(id index) const {
     id first = 0;
     for (const reading& read : p_.operands_of(p_.code[index]))
@@ -91,9 +91,9 @@ class grouper {
     const recompute_cost& cost = costs_[index];
     placement wishes[most_copies + 1];
     std::size_t count = 0;
-    id first_reader = none;          // the group
-    placement leader{};              // what it wants
-    const char* obstacle = nullptr;  // to joining it
+    id first_reader = none;          // the first group to run that reads it
+    placement leader{};              // where that group needs it
+    const char* obstacle = nullptr;  // why it cannot join that group
     bool from_tiles = !about.is_output;
     for (id at = about.uses; at != none; at = uses_[at].next) {
       placement wish;
@@ -216,13 +216,15 @@ class grouper {
     return set;
   }
 
+  /// Returns why a map should not join a loop, or null.
   [[gnu::cold]] const char* admit_map(id index, const placement& place) const {
     const group& loop = g_.groups[place.group];
     const dim_set spans = span_of(place.axes);
     const bool repeats = (first_dims(loop.axes.size()) & ~spans & ~loop.whole) != 0 &&
                          loop.inner != no_axis && has(spans & ~loop.whole, loop.inner) &&
                          volume(p_.code[index].domain) > rules_.hoisted_elements;
-    // The reduction that it comes from is about to make every tile cover the axes that it lacks.
+    // Nothing is repeated if it comes from a reduction that will make every tile cover the axes that it
+    // lacks.
     std::int64_t copies = 1;
     for (std::size_t axis = 0; axis < loop.axes.size(); ++axis)
       copies *= has(spans, axis) ? 1 : hint(loop.axes[axis]);
@@ -232,7 +234,8 @@ class grouper {
                : nullptr;
   }
 
-  /// Gives the reduced dimensions axes of the group, which every tile must then cover.
+  /// Maps a reduction's reduced dimensions to axes of the group, which every tile must then cover. Returns
+  /// why it cannot join the group, or null.
   [[gnu::cold]] const char* admit_reduction(const instruction& i, placement& place,
                                             bool reads_memory = true) {
     group loop = g_.groups[place.group];

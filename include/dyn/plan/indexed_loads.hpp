@@ -10,7 +10,8 @@ class indexed_load {
   using role = instruction::role;
 
  public:
-  /// A roll of all the elements in row-major order is not one, and nor is a user's op of the same name.
+  /// Whether an op can become an indexed load. A `roll` with no dimension cannot, and nor can a user's op
+  /// that has one of these names.
   static bool is_one(const op_info& op, std::size_t operand_count, attribute_values attributes) {
     if (op.may_throw) return false;
     if (op.kind == op_kind::composite)
@@ -45,7 +46,7 @@ class indexed_load {
   }
 
  private:
-  /// The values of a sort are a gather under the sort's name.
+  /// Whether there is an index for each element of the result. `sort` and `topk` gather their values so.
   static bool has_index_for_each(const op_info& op, std::size_t operand_count) {
     return op.name == "gather" || ((op.name == "sort" || op.name == "topk") && operand_count == 2);
   }
@@ -54,7 +55,7 @@ class indexed_load {
   reading leaf(const instruction& i) { return {code_.add(i, {}), repeated_}; }
   reading number(sym_int value) { return {code_.add_size(value), repeated_}; }
 
-  /// An operand with no strides yet.
+  /// Operand `k` with the result's sizes. Its strides are 0, for the caller to set.
   reading spread(std::size_t k) const {
     return {operands_[k].source, {repeated_.sizes, repeated_.strides, operands_[k].view.offset}};
   }
@@ -69,7 +70,7 @@ class indexed_load {
     reads_.push_back(leaf({.what = role::constant, .type = own_.type}));
   }
 
-  /// Takes the place along the source's dimension `dim` from `position`.
+  /// Reads the source's dimension `dim` at `position`, which is valid from 0 up to `size`.
   [[gnu::cold]] void index(std::size_t dim, const reading& position, sym_int size) {
     reads_.push_back(position);
     reads_.push_back(number(size));
@@ -77,7 +78,7 @@ class indexed_load {
     if (dim < repeated_.rank()) reads_[0].view.strides[dim] = 0;
   }
 
-  /// The result's own place along a dimension, less `shift`.
+  /// The index of each element of the result along `dim`, minus `shift`.
   reading shifted(std::size_t dim, sym_int shift) {
     reading position = leaf({.what = role::position, .type = dtype::int64, .home = dense(own_.domain)});
     position.view.strides[dim] = 1;

@@ -6,7 +6,7 @@
 
 namespace dyn::detail {
 
-/// It frees each value after its last reader.
+/// Runs the ops in the order recorded, and frees each value after its last reader.
 class interpreter : public replay_rule {
  public:
   interpreter(const graph& g, const frame& call);
@@ -19,7 +19,7 @@ class interpreter : public replay_rule {
   std::size_t progress() const { return progress_; }
   /// Keeps a value that is not an output.
   void keep(id index) { last_reader_[index] = none; }
-  /// Keeps a value at least until a later op has succeeded. Each op can be given one.
+  /// Keeps a value at least until the later op `op` has succeeded. Each op can keep only one value.
   void keep_until(id index, id op) {
     if (last_reader_[index] < op) last_reader_[index] = op;
     replaced_[op] = index;

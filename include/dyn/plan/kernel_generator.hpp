@@ -45,17 +45,17 @@ struct kernel_recipe {
     per_row,     // one element serves each row
     contiguous,  // they follow one another
     strided,     // they lie any distance apart
-    // Three operands in a row, of 4 or 8 bytes, whose elements alternate as the coordinates of points do.
+    // Three consecutive operands, of 4 or 8 bytes, that are interleaved as in x0 y0 z0 x1 y1 z1.
     first_of_three,
     second_of_three,
     third_of_three,
     // A result that is folded along each row. It gets a packet of totals for each block of the row.
     partial_totals,
-    // The terms of the sum before it, contiguous. They are stored only in rows whose sum may overflow, which
-    // are done twice for that.
+    // The terms of the previous result, which is a sum. They are contiguous, and are stored only for a row
+    // whose sum may overflow. Such a row runs twice.
     on_demand,
-    // Two results in a row, in one array. Each value of the second is added to the element that lies as far
-    // on as the first says. A negative distance is reported as a bad position.
+    // Two consecutive results that describe a scatter into one array. Each value is added to the element at
+    // its distance from the start. A negative distance is reported as a bad position.
     scatter_distance,
     scatter_value,
   };
@@ -68,10 +68,10 @@ struct kernel_recipe {
   enum class action : std::uint32_t {
     map,   // `kernel` on its arguments
     fold,  // of its arguments, in order
-    // The arguments of the others are a position, a size that is not 0, and a stride unless that is 1.
-    distance,  // the position times the stride, or -1 if it is out of range
-    gather,    // from its first argument, which comes before those
-    checked_gather,
+    // The three below take a position, a size that is not 0, and a stride unless that is 1.
+    distance,        // the position times the stride, or -1 if it is out of range
+    gather,          // takes the array to read first
+    checked_gather,  // a gather that reports a position that is out of range
   };
   struct call {
     action what;

@@ -8,7 +8,8 @@ namespace dyn::detail {
 
 /// What a loop computes, whatever the sizes.
 struct loop_body {
-  /// An array in memory. A position stream has none: its elements are their own offsets, as int64.
+  /// An array that the loop reads or writes. A position stream has no memory: its elements are their own
+  /// offsets, as int64.
   struct stream {
     dtype type;
     bool position = false;
@@ -18,9 +19,9 @@ struct loop_body {
     id index;
     bool is_stream;
   };
-  /// Pointwise with a kernel, a reduction with a reducer, and a copy with neither. A reduction with two
-  /// operands folds their product. The operands of a scatter are a position and a value for each term, and
-  /// then the size and the stride of the axis that it indexes.
+  /// An op is pointwise if it has a `kernel`, a reduction if it has a `fold`, and otherwise a copy or an
+  /// indexed load. A reduction with two operands folds their product. The operands of a scatter are a
+  /// position and a value for each term, and then the size and the stride of the axis that it indexes.
   struct op {
     const loop_kernel* kernel = nullptr;
     const reducer* fold = nullptr;

@@ -92,9 +92,9 @@ class lowering : public replay_rule {
     if (op.check != nullptr)
       p_.add(with_attributes({.what = role::check, .op = &op, .node = node_}, attributes),
              in.subspan(op.checked, 1));
-    const bool is_indexed =
-        indexed_load::is_one(op, in.size(), attributes);  // which takes int32 positions too
-    const bool is_scatter = device_ == 0 && scatter_lowering::suits(op, in, attributes);  // likewise
+    // Indexed loads and fused scatters take int32 positions too, so those are not cast.
+    const bool is_indexed = indexed_load::is_one(op, in.size(), attributes);
+    const bool is_scatter = device_ == 0 && scatter_lowering::suits(op, in, attributes);
     for (std::size_t k = 0; k < in.size(); ++k) {
       if (k == 0 || !(is_indexed || (is_scatter && k == 1))) in[k] = cast(op.promotion(k), in[k]);
     }
@@ -234,10 +234,10 @@ class lowering : public replay_rule {
   bool sums_small_products_;
   program p_;
   scatter_lowering scatters_{p_};
-  list<id> readers_;               // how many each value of the graph has
+  list<id> readers_;               // for each value of the graph, how many readers it has
   bool is_in_definition_ = false;  // of a composite, whose ops all count as that one node
   id node_ = none;                 // the graph's value being lowered
-  bool first_is_dead_ = false;     // nothing else reads its first operand
+  bool first_is_dead_ = false;     // nothing else reads that node's first operand
 };
 
 DYN_COLD program lower(const graph& g, device_id device, bool sums_small_products) {

@@ -16,7 +16,7 @@ class memory_planner {
   /// How a loop reads one input.
   struct input_use {
     id step = none, stream = none, last_op = 0;
-    bool one_way = true;
+    bool one_way = true;  // through a single stream, so that a result may overwrite it
   };
 
  public:
@@ -82,8 +82,8 @@ class memory_planner {
     return plan_.buffers[buffer].where == place::input && plan_.buffers[buffer].last_step == step;
   }
 
-  /// Lists the donors of an output: `in_step`, the latest first, and then inputs that earlier steps finished
-  /// with.
+  /// Lists the inputs whose memory an output may take: those of `in_step`, the latest first, and then those
+  /// that earlier steps read for the last time.
   template <class Fits>
   void list_donors(id output, const list<id>& in_step, Fits fits) {
     plan_buffer& buffer = plan_.buffers[output];
@@ -163,7 +163,7 @@ class memory_planner {
         use = {step, stream, op, use.step != step || (use.one_way && use.stream == stream)};
       });
     }
-    // The op before an epilogue goes on reading its operands after the first box is written.
+    // The op before an epilogue goes on reading its operands after its first tile is written.
     for (const plan_array& operand : next.own_arrays()) uses_[operand.buffer].one_way = false;
     for (id op = 0; op < body.ops.size(); ++op) {
       for_each_stream(op, [&](id /*stream*/, id buffer) {

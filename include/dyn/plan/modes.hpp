@@ -29,7 +29,8 @@ namespace detail {
 struct plan_settings;
 using settings_resolver = plan_settings (*)(const options&);
 DYN_LAZY plan_settings resolve_mode(const options& settings);
-/// It is a template, so that only a program that names a pass compiles Eigen's product.
+/// What the passes ask of a built-in back end. It is a template, so that only a program that names a pass
+/// compiles Eigen's product.
 template <class Later>
 plan_settings resolve_passes(const options& settings);
 }  // namespace detail

@@ -1,6 +1,7 @@
 // Gives the temporaries of a plan with fixed sizes their offsets: the largest first, each in the first gap
 // that is free for as long as it lives (Y. Pisarchyk and J. Lee, "Efficient memory management for deep neural
-// net inference", 2020). An output that is yet to be written counts as a gap too.
+// net inference", 2020). An output that is yet to be written counts as a gap too: it is then a *host*, and
+// the temporaries in it are its *guests*.
 #pragma once
 
 #include <algorithm>
@@ -77,9 +78,9 @@ class temporary_packer {
   [[gnu::cold]] void place_block(block next) {
     plan_buffer& buffer = plan_.buffers[next.buffer];
     const std::size_t size = next.end;
-    // A host may be the target of `into`, which is aligned only for its own type, and must survive a failure.
-    // So one with an earlier guest is copied there instead. Many hosts are the gradients of a model, and have
-    // no targets.
+    // A host may be the target of `into`, which is aligned only for its own type, and must be unchanged if
+    // the call fails. A host that has a guest before the last check must therefore be copied to its target.
+    // That is allowed only with many hosts, which are likely a model's gradients and have no targets.
     const bool may_be_guest = size != 0 &&
                               (next.first_step >= plan_.first_safe_step || hosts_.size() >= many_hosts) &&
                               element_size(buffer.type) <= host_alignment_;

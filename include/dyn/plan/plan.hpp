@@ -42,7 +42,7 @@ struct frame_output {
 struct frame {
   span<tensor_data* const> inputs;
   span<const std::uint64_t> scalars;
-  span<const std::int64_t> sources;
+  span<const std::int64_t> sources;  // the integers that the guards read, such as the sizes of the inputs
   span<frame_output> outputs;
   size_values value_of;
   workspace* memory;
@@ -77,7 +77,8 @@ struct plan_state {
   virtual void give_back_unneeded() {}
 };
 
-/// It may be shared by threads. If `run` throws, no input and no target has been written.
+/// The compiled form of a graph, which threads may share. If `run` throws, no input and no target has been
+/// written.
 class plan {
  public:
   virtual ~plan() = default;

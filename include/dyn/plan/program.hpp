@@ -1,7 +1,8 @@
 // The fused back end's own form of a graph: composites are expanded, and views are folded into strides.
 //
-// Each instruction has a dense home in memory, which it needs only if a reader is not fused with it. An
-// operand is a layout over its source's home, so every view op has one rule, the same as on a real tensor.
+// Each instruction has a *home*: the dense layout that its result gets in memory, if some reader is not fused
+// with it. An operand is a view of that layout, with its own sizes, strides and offset. So `x.transpose()`
+// adds no instruction: it only swaps strides, by the same rule as on a real tensor.
 #pragma once
 
 #include <dyn/ir/graph_data.hpp>
@@ -42,8 +43,10 @@ struct instruction {
   dtype type = dtype::float32;
   dim_set reduced = 0;
   const op_info* op = nullptr;
-  const statement* offer = nullptr;
-  std::uint64_t bits = 0;  // for an op, whether it is recomputing, so that it is not merged with the original
+  const statement* offer = nullptr;  // a kernel for the whole C++ statement that ends here
+  /// For a leaf, see `role`. For an assemble, whether it counts as a copy of the caller's tensor. For an op,
+  /// `mode::recomputing` if it repeats an earlier op on purpose, so that the two are not merged.
+  std::uint64_t bits = 0;
   id first_operand = 0, operand_count = 0;
   id first_attribute = 0, attribute_count = 0;  // of an external or a check, among the steps' attributes
   id target = none;

@@ -12,7 +12,7 @@ class view_pusher {
   static constexpr std::uint32_t most_ops = 64;
   /// Cycles for each packet that are worth repeating to save a trip through memory.
   static constexpr double most_repeated_cycles = 32;
-  /// For each packet of an operand whose elements lie apart.
+  /// The cycles to load one packet of an operand that is not contiguous.
   static constexpr double gather_cycles = 4;
 
   struct usage {
@@ -23,7 +23,7 @@ class view_pusher {
   /// A map of the new program, with the maps below it that would be copied along with it.
   struct subtree {
     bool movable = false;
-    bool checks = false;  // it has a gather that must meet all its positions
+    bool checks = false;  // it has a gather that checks its positions, and so must read them all
     std::uint32_t ops = 0;
     double cycles = 0;
   };
@@ -112,7 +112,8 @@ class view_pusher {
     return gather_cycles;
   }
 
-  /// Sizes up the instructions added since the last call. Copies have one reader; `original` has `use`.
+  /// Finds the `subtree` of each instruction that was added since the last call. The one at `original` has
+  /// the usage `use`; the others are copies, with one reader each.
   [[gnu::cold]] void measure(const usage& use, id original) {
     while (trees_.size() < new_.code.size()) {
       const instruction& i = new_.code[trees_.size()];
@@ -146,7 +147,8 @@ class view_pusher {
     return copy_under(result, read) ? result : read;
   }
 
-  /// `value` has the sizes of the result that `view` looks at. Replaces it with the same view of itself.
+  /// Applies the view ops of `view` to `value`, by copying the maps behind it onto views of their operands.
+  /// `value` has the sizes of the source of `view`. Returns false if some strides do not allow it.
   [[gnu::cold]] bool copy_under(reading& value, const reading& view) {
     copies_.clear();
     for (reading next = value;;) {

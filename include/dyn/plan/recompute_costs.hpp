@@ -12,9 +12,12 @@ struct recompute_cost {
   std::uint32_t reader_count = 0;
   std::uint32_t cycles = 0, full_reads = 0;  // of computing it from the values that are stored in any case
   std::uint32_t pair_cycles = never;         // of computing it from small arrays alone, if it is large
-  std::int64_t folded = 1;  // elements for each of its own, in a reduction that it can share a tile with
-  id pairs = none;          // the value of that kind which it comes from through ops of one operand
-  /// Of such a value: the axes that its first long reduction folds, and whether another folds others.
+  /// If it shares a tile with a reduction, the number of terms behind each of its elements.
+  std::int64_t folded = 1;
+  /// The value with finite `pair_cycles` that it comes from through ops of one operand, if there is one.
+  id pairs = none;
+  /// For a value that is another's `pairs`: the axes that its first long reduction folds, and whether a
+  /// second reduction folds other axes.
   dim_set first_reduced = 0;
   bool is_reduced_two_ways = false;
 };

@@ -22,7 +22,7 @@ namespace detail {
 /// A built-in back end: it plans without calling user code, and runs without wrapping its inputs.
 using planner = owned<plan> (*)(const graph&, const plan_settings&);
 
-/// Either `built_in` is set, or the other two are.
+/// A back end, once its name has been looked up. Either `built_in` is set, or `custom` and `adapt` are.
 struct resolved_backend {
   planner built_in = nullptr;
   backend custom = {};

@@ -17,9 +17,11 @@ struct plan_settings {
   bool tunes_products = false, tunes_loops = false;
   bool pads_products = false;
   bool generates_code = true;
-  /// Off, Eigen's product is used.
+  /// The passes kernel-mm, kernel-bmm and kernel-convolution on the CPU. Where one is off, Eigen's product is
+  /// used.
   bool own_mm = true, own_bmm = true, own_convolution = true;
-  /// On a device, those passes are off unless they are given: the vendor's library is used.
+  /// kernel-mm, kernel-bmm and kernel-convolution on a device. Unless one is given, the vendor's library is
+  /// used.
   bool generates_mm = false, generates_bmm = false, generates_convolution = false;
   /// The rematerialize thresholds, or -1.
   std::int64_t most_reads = -1, most_accumulated_reads = -1;

@@ -23,7 +23,7 @@ inline bool is_small_product(const layout& a, const layout& b, const extents& re
 }
 
 /// Makes a matrix product a sum of products, over the batch, the rows, the columns and then the depth.
-/// Returns the number of the batch's dimensions. The caller gives it a home.
+/// Returns the number of the batch's dimensions. The caller must set `i.home`.
 [[gnu::cold]] inline std::size_t make_sum_of_products(instruction& i, reading& a, reading& b) {
   const bool has_rows = a.view.rank() > 1, has_columns = b.view.rank() > 1;
   const std::size_t rank = i.domain.size(), batch = rank - has_rows - has_columns;
@@ -50,7 +50,7 @@ inline bool is_small_product(const layout& a, const layout& b, const extents& re
 
 [[gnu::cold]] inline reading add_small_product(program& p, instruction i, reading a, reading b) {
   const std::size_t rank = i.domain.size(), batch = make_sum_of_products(i, a, b);
-  // The result lies as the larger factor does, with its new dimension in place of the depth.
+  // The result takes the larger factor's order in memory, with its new dimension in place of the depth.
   if (footprint(b.view) > footprint(a.view)) std::swap(a, b);
   layout model = a.view;
   for (std::size_t d = batch; d < rank; ++d)

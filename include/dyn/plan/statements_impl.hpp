@@ -1,7 +1,8 @@
-// Matches the kernels that statements offered against the groups.
+// Gives the ops of a C++ statement its own kernel, where they are still together in a group.
 //
-// A statement's type can lie, since a variable can be reassigned, and the passes may have shared or folded
-// some of its ops. So a kernel is used only where the members are exactly the ops that it computes.
+// A C++ statement such as `a * b + c` has one kernel for all its ops, made from its expression type. That
+// type may no longer describe the program: a variable can be reassigned, and the passes may share or fold
+// ops. So the kernel is used only where the members are exactly the ops that it computes.
 #pragma once
 
 #include <dyn/plan/grouping.hpp>

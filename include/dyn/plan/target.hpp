@@ -56,7 +56,7 @@ inline ref<tensor_data> on_device(const tensor_data& tensor, device_id device) {
   return device == 0 ? host : target_of(device)->upload(*host);
 }
 
-/// Whether it may be an operand beside a tensor on any device.
+/// Whether a tensor may be an operand beside one on any device: it is on the CPU, and has rank 0 or is empty.
 inline bool goes_anywhere(const tensor_data& tensor) {
   return tensor.device == 0 && (tensor.view.sizes.empty() || volume(tensor.view.sizes) == 0);
 }

@@ -19,8 +19,8 @@ class waiting_budget {
     }
   }
 
-  /// Call it in order, for each instruction that is not an output. `is_stored` says that it will not be
-  /// computed inside each of its readers' loops.
+  /// Estimates the bytes that an instruction keeps in memory. Call it in order, for each that is not an
+  /// output. `is_stored` says that it will not be computed inside each of its readers' loops.
   [[gnu::cold]] void estimate(id index, bool is_stored) {
     const instruction& i = p_.code[index];
     value& own = values_[index];
@@ -55,8 +55,8 @@ class waiting_budget {
 
  private:
   struct value {
-    std::int64_t bytes = 0;  // that wait in memory for a reader of it: its own, or else its operands'
-    id last_reader = none;   // the group, of those placed so far
+    std::int64_t bytes = 0;  // in memory until it is read: its own, or else its operands'
+    id last_reader = none;   // the last group to read it, of those made so far
     bool is_stored = false;
   };
   struct totals {
@@ -81,7 +81,7 @@ class waiting_budget {
     return bytes;
   }
 
-  /// How much more that is than its own result, which would wait in their place.
+  /// How many more bytes its operands would keep in memory, if it ran in `loop`, than its result would.
   std::int64_t cost_of(id index, id loop) const {
     const instruction& i = p_.code[index];
     if (loop + 1 >= totals_.size()) return 0;

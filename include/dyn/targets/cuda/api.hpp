@@ -93,7 +93,7 @@ inline std::size_t start_driver() {
   return static_cast<std::size_t>(count);
 }
 
-/// It is 0 if the driver is missing or does not start.
+/// The number of devices, or 0 if the driver is missing or does not start.
 inline std::size_t count_devices() {
   try {
     return start_driver();

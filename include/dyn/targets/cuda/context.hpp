@@ -52,7 +52,8 @@ class context {
     leave();
   }
 
-  /// The same, for something that queued work may still use. CUDA does not promise to wait for that work.
+  /// Waits for dyn's stream and then cleans up, for something that queued work may still use. CUDA does not
+  /// promise to wait for that work.
   template <class Release>
   void clean_up_when_idle(Release release) const noexcept {
     clean_up([&] {

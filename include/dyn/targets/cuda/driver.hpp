@@ -10,7 +10,7 @@
 
 namespace dyn::detail::cuda {
 
-/// It must outlive the kernels, library calls and replay states that it makes.
+/// A driver must outlive the kernels, library calls and replay states that it makes.
 class driver final : public gpu::driver {
  public:
   driver(CUdevice device, int index)

@@ -28,7 +28,7 @@ struct nvrtc_api {
 
 DYN_SHARED inline constinit immortal<nvrtc_api> nvrtc;
 
-/// Many threads may use it at once.
+/// NVRTC with the options for one device. Many threads may use it at once.
 class compiler {
  public:
   /// `architecture` is 90 for the compute capability 9.0.

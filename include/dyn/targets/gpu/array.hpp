@@ -26,7 +26,7 @@ struct strided {
   /// A dimension that it lacks has the size 1 and the stride 0.
   std::int64_t size(std::size_t dim) const { return dim < rank() ? sizes[dim] : 1; }
   std::int64_t stride(std::size_t dim) const { return size(dim) != 1 ? strides[dim] : 0; }
-  /// The same, counted from the end, where the last dimension is 1.
+  /// A size or a stride, counted from the end: `back` is 1 for the last dimension.
   std::int64_t size_from_end(std::size_t back) const { return size(rank() - back); }
   std::int64_t stride_from_end(std::size_t back) const { return stride(rank() - back); }
 
@@ -48,7 +48,7 @@ struct strided {
     return result;
   }
 
-  /// The same map in as few dimensions as it can have, but at least one.
+  /// The same offsets in as few dimensions as possible, but at least one.
   strided merged() const {
     strided result;
     for (std::size_t d = 0; d < rank(); ++d) {

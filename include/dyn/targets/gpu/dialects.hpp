@@ -36,7 +36,8 @@ FUNCTION f32 widen_half(u16 h) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h
 FUNCTION u16 narrow_half(f32 x) { u16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
 )";
 
-/// The driver defines UNROLL before this, since unrolling only slows the compiler of a processor.
+/// The driver defines UNROLL before this. It is empty where the device is a CPU, since unrolling only slows
+/// the compiler there.
 inline constexpr std::string_view opencl_dialect = R"(
 #pragma OPENCL FP_CONTRACT OFF
 typedef uchar u8; typedef ushort u16;

@@ -18,8 +18,8 @@ class eager_runner {
     if (ref<tensor_data> view = as_view(op, operands, attributes)) return view;
     const std::shared_ptr<const op_plan> planned = plan_for(op, operands, attributes);
 
-    // The plan may overwrite an input that only one handle holds, so those that are still needed get a
-    // second.
+    // The plan may overwrite an input that only one handle holds, so an input that is still needed gets a
+    // second handle.
     list<tensor_data*> inputs;
     list<std::uint64_t> scalars;
     std::vector<ref<tensor_data>> held;

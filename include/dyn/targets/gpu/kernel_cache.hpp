@@ -29,7 +29,7 @@ inline std::filesystem::path folder_for_kernels() {
   return variable != nullptr ? variable : "";
 }
 
-/// One kernel in that folder. The file holds its key, a checksum of the binary and then the binary, so a
+/// One kernel in the cache folder. The file holds its key, a checksum of the binary and then the binary, so a
 /// damaged file or another kernel's is never loaded. A cache that cannot be read or written only costs time.
 class kernel_file {
  public:
@@ -73,7 +73,7 @@ class kernel_cache {
 
   explicit kernel_cache(driver& device) : driver_(device) {}
 
-  /// `source` lacks the dialect.
+  /// Compiles a kernel, unless it is known. The dialect is put before `source` here.
   std::shared_ptr<const kernel> get(const std::string& source) {
     {
       const std::lock_guard lock(mutex_);

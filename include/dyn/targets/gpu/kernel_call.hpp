@@ -110,7 +110,7 @@ class kernel_call {
     launch(items, body, [] { return std::string(); });
   }
 
-  /// The same, where `define` gives the definitions that the body needs.
+  /// Runs `body` for each `item`, after the functions and macros that `define` gives.
   template <class Define>
   void launch(std::int64_t items, const char* body, Define define) {
     integer("items", items).launch_groups(ceil_div(items, group_size), body, [&] {

@@ -95,7 +95,7 @@ class loop_source {
     return needed;
   }
 
-  /// Computes those that are the same all along a row, unless an earlier call has.
+  /// Computes the needed values that are the same all along a row, unless an earlier call has.
   std::string row_values(const marks& needed) {
     std::string out;
     for (id k = 0; k < needed.size(); ++k) {
@@ -117,8 +117,9 @@ class loop_source {
 
   std::string value(id instruction) const { return scalars_.value(instruction); }
 
-  /// Computes the rest for the current elements, runs `each` on every one, and stores. All loads come before
-  /// the first store, since a result may take the memory of an input.
+  /// Computes the needed values that vary along a row, for the current elements. It runs `each` on every
+  /// element, and stores. All loads come before the first store, since a result may take the memory of an
+  /// input.
   std::string elements(const marks& needed, std::string_view each,
                        span<const loop_program::store> stores) const {
     std::string before, inside, after;

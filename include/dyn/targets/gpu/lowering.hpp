@@ -1,4 +1,4 @@
-// Plans a graph for a GPU: the CPU's passes under other costs.
+// Plans a graph for a GPU, with the CPU's passes and a GPU's costs.
 #pragma once
 
 #include <dyn/plan/fused_plan.hpp>

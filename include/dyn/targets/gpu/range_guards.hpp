@@ -1,4 +1,4 @@
-// Keeps a sum or a product from leaving the range on its way to a result that fits.
+// Keeps a sum or a product from overflowing or underflowing on its way to a result that fits.
 //
 // The CPU folds such a row again. The threads of a device cannot turn back, so they fold a second quantity
 // beside the first, which costs little in a kernel that waits for memory.
@@ -71,7 +71,8 @@ class range_guards {
     return static_cast<id>(loop_.reductions.size() - 1);
   }
 
-  /// The second sum is of terms so small that no number of them can overflow.
+  /// Also sums the terms scaled down so far that no number of them can overflow, and uses that total if the
+  /// plain one is not finite.
   template <class T>
   value<T> sum(value<T> term, id reduction) {
     constexpr auto headroom = static_cast<T>(4 * max_elements);

@@ -8,7 +8,7 @@
 
 namespace dyn::detail::gpu {
 
-/// It stays loaded until the program ends.
+/// A shared library, which stays loaded until the program ends.
 class shared_library {
  public:
   explicit shared_library(std::string file)

@@ -15,7 +15,7 @@ namespace dyn::detail::gpu {
 struct buffer_table {
   list<device_array> starts;  // for each buffer
   size_values value_of;
-  device_array status = {};  // the word that checks lower
+  device_array status = {};  // the number of the first step whose check has failed
 
   device_array locate(const plan_array& array) const {
     device_array found = starts[array.buffer].seen_as(strided_of(array.view, value_of));

@@ -9,7 +9,8 @@ namespace dyn {
 
 namespace detail::gpu {
 
-/// Another library's memory, which it may reuse as soon as it has it back.
+/// Another library's memory. That library may reuse it as soon as it has it back, so the destructor waits for
+/// the device.
 struct borrowed_memory final : device_memory {
   borrowed_memory(driver& used_by, owned<memory_owner> from) : hardware(used_by), lender(std::move(from)) {}
   ~borrowed_memory() override {
@@ -132,7 +133,7 @@ inline bool add_device_kind(const device_kind& functions) {
   return true;
 }
 
-/// Throws for the CPU.
+/// The context of a device. Throws if that is the CPU.
 inline device_context& context_of(std::string_view caller, dyn::device which) {
   if (id_of(which) == 0) fail<device_error>({caller, " is for a device other than the CPU"});
   return static_cast<gpu_target*>(target_of(id_of(which)))->device;

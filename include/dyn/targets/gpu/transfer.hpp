@@ -6,7 +6,7 @@
 
 namespace dyn::detail::gpu {
 
-/// Each result is dense, and its dimensions keep their order in memory.
+/// Each copy that it returns is dense, and its dimensions keep their order in memory.
 class transfers {
  public:
   explicit transfers(device_context& device) : device_(device) {}

@@ -91,7 +91,7 @@ inline bool is_real_gpu(cl_device_id device) {
   return (type & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU)) == CL_DEVICE_TYPE_GPU;
 }
 
-/// Those of every platform, with the GPUs first. It is empty if OpenCL is missing.
+/// The devices of every platform, with the GPUs first. It is empty if OpenCL is missing.
 inline std::vector<cl_device_id> find_devices() {
   std::vector<cl_device_id> all;
   cl_uint count = 0;

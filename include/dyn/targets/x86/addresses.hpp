@@ -35,8 +35,8 @@ class operand_addresses {
   static constexpr std::size_t free_registers = 2;
 
  public:
-  /// Several operands of an unrolled function lie in one array, as `elements` says. Without those, each is an
-  /// array of its own. The rows that have no register lie in the frame.
+  /// Several operands of an unrolled function lie in one array, as `elements` says. If that is empty, each
+  /// operand is an array of its own. The row addresses that get no register are kept in the frame.
   [[gnu::cold]] operand_addresses(span<const kernel_recipe::operand> operands,
                                   span<const unrolled_fn::element> elements,
                                   span<const std::uint8_t> advances, assembler& out, register_file vectors)
@@ -236,7 +236,8 @@ class operand_addresses {
     stores ? out_.vpextrb(at, x, lane) : out_.vpinsrb(x, x, at, lane);
   }
 
-  /// In a ragged turn it stops at the end of the row, and the lanes of a load that lie past it are zero.
+  /// Encodes a load or a store of one element at a time. In a ragged turn it stops at the end of the row, and
+  /// the lanes of a load that lie past it are zero.
   [[gnu::cold]] void encode_lanes(const machine_op& op, const Xbyak::Xmm& x, bool is_ragged) {
     const auto k = static_cast<id>(op.bits);
     const auto size = static_cast<int>(element_size(operands_[k].type));

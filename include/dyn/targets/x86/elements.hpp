@@ -86,7 +86,7 @@ class element_mover {
     return value;
   }
 
-  /// The value has been rounded to the element type.
+  /// Stores a value that has already been rounded to the element type.
   [[gnu::cold]] void write(id index, kernel_recipe::operand to, const vectors& value) const {
     const lane_type type = loaded_type(to.type);
     for (std::size_t part = 0; part < part_count(type); ++part) {
@@ -184,15 +184,15 @@ class element_mover {
     return code_.add({.code = mnemonic::lane_numbers, .bits = bits});
   }
 
-  // A register of points takes three in memory. As 3 and the number of lanes have no common factor, one
-  // coordinate of all those points lies in as many different lanes, so two merges and a permutation collect
-  // it.
+  // The points (x, y, z) for one register of lanes take three registers in memory. As 3 and the number of
+  // lanes have no common factor, one coordinate of all those points lies in as many different lanes, so two
+  // merges and a permutation collect it.
 
   bool shuffles_points(kernel_recipe::operand operand) const {
     return operand.how > access::strided && !is_ragged_ && fills_registers(loaded_type(operand.type));
   }
 
-  /// One of those three registers.
+  /// The load or store of one of the three registers in memory that a register of points takes.
   static machine_op third_of_points(machine_op points, std::size_t which) {
     points.first_lane = static_cast<std::uint8_t>(3 * std::size_t{points.first_lane} + which * points.lanes);
     return points;
@@ -255,7 +255,7 @@ class element_mover {
     return vector_arithmetic(code_, lane_type::int32).op(greater_int, left, numbers);
   }
 
-  /// Only elements of 4 and 8 bytes have masked loads and stores.
+  /// Whether an operand is moved one element at a time. Only elements of 4 and 8 bytes have masked moves.
   bool goes_by_lanes(kernel_recipe::operand operand) const {
     return operand.how != access::contiguous || (is_ragged_ && element_size(operand.type) < 4);
   }

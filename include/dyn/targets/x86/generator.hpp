@@ -14,7 +14,7 @@
 namespace dyn::detail::x86 {
 
 class generator final : public kernel_generator {
-  /// Beside a longer kernel, a pass over the tile costs next to nothing.
+  /// A longer kernel stays instantiated: beside its work, one more pass over the tile costs next to nothing.
   static constexpr std::size_t most_instructions = 320;
 
  public:

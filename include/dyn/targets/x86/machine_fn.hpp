@@ -1,4 +1,7 @@
 // A kernel as vector instructions on values in SSA form, before they are given registers.
+//
+// A *turn* is one iteration of a generated loop. A *ragged* turn is the masked one that takes the last few
+// elements of a row.
 #pragma once
 
 #include <algorithm>
@@ -33,19 +36,19 @@ enum class mnemonic : std::uint8_t {
   load,
   load_masked,  // its operand is the mask
   load_lanes,   // one element at a time
-  // The same, each as many elements further on as a lane of its operands says, which are 64-bit if the op is.
-  // With no `lanes`, the first of those serves them all.
+  // A gather: each lane is read as many elements further on as that lane of its operands says. Those offsets
+  // are 64-bit if the op is. If `lanes` is 0, the first offset serves every lane.
   load_gathered,
   store,
   store_masked,  // its second operand is the mask
   store_lanes,
-  // Adds lane `first_lane` of its second operand to the element that lies as far on as that lane of its
-  // first.
+  // One step of a scatter: adds lane `first_lane` of its second operand to the element whose offset is that
+  // lane of its first.
   add_to_element,
   store_partial,  // a whole register, as the partial totals of one block of a row
   elements_left,  // in the row, in each 32-bit lane
   keeps_terms,    // a mask: whether this row is being done again, to store the terms of its sums
-  carried,        // vector number `bits` of those that the turn before has left
+  carried,        // loop-carried vector number `bits`, from the previous turn
   // One operand.
   square_root,
   floor,
@@ -114,11 +117,11 @@ enum class mnemonic : std::uint8_t {
   begin_rare,
   assign,  // of the rare ops: its operand takes the place of the `result` that `bits` names
   end_rare,
-  // The first three test the sign bits `bits` of their operand's 32-bit lanes.
+  // `give_up`, `go_on` and `report` test the sign bits `bits` of their operand's 32-bit lanes.
   give_up,  // if one is set
   go_on,    // to another turn of a machine loop, only if one is set
   report,   // a bad index to the caller, if one is set
-  carry,    // leaves its operand as vector number `bits`
+  carry,    // leaves its operand for the next turn, as carried vector number `bits`
 };
 
 /// How often an op runs.

@@ -13,7 +13,7 @@ class op_emitter {
   static constexpr int no_register = register_allocator::no_register;
 
  protected:
-  /// The last two are as for `operand_addresses`.
+  /// `elements` and `advances` are given only for an unrolled function: see `operand_addresses`.
   [[gnu::cold]] op_emitter(const machine_fn& fn, span<const kernel_recipe::operand> operands,
                            span<const unrolled_fn::element> elements = {},
                            span<const std::uint8_t> advances = {})
@@ -130,7 +130,7 @@ class op_emitter {
     return fn_.registers.bytes / (op.is_half || takes_halves(op.code) ? 2 : 1);
   }
 
-  /// Goes on at the end of the rare code if this is the usual code, and the other way round.
+  /// Switches between writing the usual code and the rare code, which lie in separate areas.
   void switch_areas() { out_.setSize(std::exchange(other_end_, out_.getSize())); }
 
   [[gnu::cold]] void emit_op(const machine_op& op, id value) {
@@ -187,7 +187,7 @@ class op_emitter {
     }
   }
 
-  /// The lanes of a turn go on from one register to the next.
+  /// The address of one lane of a spilled value. `lane` counts across all the registers of a turn.
   Xbyak::Address lane_at_home(id value, std::size_t lane, std::size_t size) const {
     return registers_.home(value, static_cast<id>(lane * size % fn_.registers.bytes));
   }
@@ -273,7 +273,7 @@ class op_emitter {
                      [&](const auto&... operands) { avx512::encode_blend(out_, places, operands...); });
   }
 
-  /// The instruction overwrites one of its operands, which is best one that is no longer needed.
+  /// An FMA overwrites one of its operands, so this picks one that is no longer needed, if it can.
   [[gnu::cold]] void emit_fma(const machine_op& op, id value) {
     id a = op.operands[0], b = op.operands[1];
     const id c = op.operands[2];
@@ -298,7 +298,7 @@ class op_emitter {
   Xbyak::Label given_up_;
   span<const id> ops_;
   id next_ = 0;          // among `ops_`
-  id arguments_ = none;  // where those of a call lie in the frame
+  id arguments_ = none;  // where the arguments of a call lie in the frame
   bool is_ragged_ = false;
   std::size_t other_end_ = code_.rare_start;
   int region_depth_ = 0, rare_depth_ = 0;

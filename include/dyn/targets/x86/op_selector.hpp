@@ -14,13 +14,14 @@ class op_selector {
   op_selector(span<const kernel_recipe::operand> operands, const scalar_fn& fn, span<const id> results)
       : operands_(operands), fn_(fn), results_(results) {}
 
-  /// There are fewer registers, but hiding latency is worth many spills.
+  /// The most vectors that interleaving may keep live. There are fewer registers, but hiding latency is worth
+  /// many spills.
   static constexpr std::size_t most_live_vectors = 48;
 
   struct facts {
     bool varies;
     bool is_condition;
-    id partner;  // of a `begin_if` its `begin_else`, and of that its `end_if`
+    id partner;  // for a `begin_if`, its `begin_else`; for a `begin_else`, its `end_if`
     bool is_result = false, is_read = false;
   };
 
@@ -228,7 +229,7 @@ class op_selector {
   span<const kernel_recipe::operand> operands_;
   const scalar_fn& fn_;
   span<const id> results_;
-  bool results_replace_inputs_ = true;  // or may do, so that no store can come before the last load
+  bool results_replace_inputs_ = true;  // a result may overwrite an input, so stores wait for the last load
   mnemonic on_bad_index_ = mnemonic::report;
   machine_fn out_;
   machine_builder code_{out_};

@@ -1,7 +1,8 @@
 // Gives the values of a machine function their vector registers, while its ops are encoded in order.
 //
-// When none is free, the value whose next use is furthest away goes to memory (Belady's rule). A value that
-// is still needed is always in a register, or in its home in memory, or in both.
+// When none is free, the value whose next use is furthest away is spilled (Belady's rule). A value that is
+// still needed is always in a register, or in its *home*, or in both. The home is a spill slot in the frame,
+// or for a constant its place beside the code.
 #pragma once
 
 #include <array>
@@ -137,7 +138,7 @@ class register_allocator {
     if (const int held = register_of(value); held != no_register) save(held);
   }
 
-  /// Leaves no value in a register, as a call of a function does not.
+  /// Spills every live value, since a call of a function may overwrite all the registers.
   [[gnu::cold]] void empty_all() {
     for (int each = 0; each < count_; ++each) {
       if (is_live(registers_[each])) save(each);
@@ -163,7 +164,7 @@ class register_allocator {
     values_[value].home = carried_slot(which);
     values_[value].outlives_its_list = true;  // so that no other value takes the slot
   }
-  /// Leaves an operand there for the next turn. Only other such ops may follow.
+  /// Leaves an operand for the next turn, as carried vector number `which`. Only other such ops may follow.
   [[gnu::cold]] void hand_on(id value, std::size_t which) {
     if (which >= carried_registers)
       return out_.vmovaps(out_.ptr[frame_ + carried_slot(which)], whole(use(value)));
@@ -235,7 +236,8 @@ class register_allocator {
     }
   }
 
-  /// Each is new memory, since any slot that a spill has used may be used again.
+  /// The place in the frame of a carried vector that has no register. It is never a spill slot, since those
+  /// are reused.
   id carried_slot(std::size_t which) {
     while (carried_slots_.size() <= which - carried_registers) carried_slots_.push_back(reserve(1));
     return carried_slots_[which - carried_registers];
@@ -288,7 +290,7 @@ class register_allocator {
   list<id> free_slots_, carried_slots_;
   state registers_;
   unsigned in_use_ = 0;  // a bit for each register that the current op reads or writes
-  unsigned pinned_ = 0;  // likewise for those that hold what the next turn gets
+  unsigned pinned_ = 0;  // a bit for each register that holds a value for the next turn
   id now_ = 0, skipped_first_ = 0, skipped_last_ = 0;
 };
 

@@ -1,6 +1,7 @@
 // A reduction along the rows of a generated kernel, whose running total stays in a register.
 //
-// It takes the terms in the order that `fold_group` describes, so it has the bits of an instantiated one.
+// It takes the terms in the order that `fold_group` describes, so it gives the same bits as instantiated
+// code.
 #pragma once
 
 #include <dyn/core/thread_state.hpp>
@@ -61,7 +62,7 @@ class row_fold {
   [[gnu::cold]] void store() {
     code_.add({.code = mnemonic::store_partial, .operands = {total_, none, none}, .bits = operand_});
     if (!checks_range_) return;
-    constexpr double margin = 0x1p-24;  // a row has far fewer partial totals than its inverse
+    constexpr double margin = 0x1p-24;  // a row has far fewer than 2^24 partial totals
     constexpr auto most_float = static_cast<float>(std::numeric_limits<float>::max() * margin);
     constexpr double most_double = std::numeric_limits<double>::max() * margin;
     // Without their signs, numbers are in the order of their bits, and NaN comes last.

@@ -1,7 +1,7 @@
 // Turns the scalar function of a recipe into loops over vectors.
 //
-// A row has up to three loops. The first interleaves up to four vectors, to hide the
-// latency of each instruction. The second takes one vector, and the last the elements that are left.
+// A row has up to three loops. The first interleaves up to four vectors, to hide the latency of each
+// instruction. The second takes one vector, and the last the elements that are left.
 #pragma once
 
 #include <bit>

@@ -25,14 +25,14 @@ class turn_selector : op_selector {
   std::size_t least_lanes() const {
     return out_.registers.words() / (unrolled_.most_lanes <= 4 || wide_ops_ > narrow_ops_ ? 2 : 1);
   }
-  /// How many such vectors a turn should take at once, given its ops for one.
+  /// How many vectors of `least_lanes` a turn should take at once. `single` is the function for one.
   std::size_t interleaved(const machine_fn& single) const {
     return std::bit_floor(std::max<std::size_t>(
         1, std::min({vectors::most_interleaved, unrolled_.most_lanes / least_lanes(),
                      most_live_vectors / 2 / most_live(single.ops, single.bodies[1])})));
   }
 
-  /// It can be called once.
+  /// Selects the instructions for turns of `lanes` lanes. It can be called only once.
   [[gnu::cold]] machine_fn run(std::size_t lanes) {
     add_list(lanes, [&] { hand_on(&unrolled_fn::carry::load); });
     add_list(lanes, [&] {
@@ -75,7 +75,8 @@ class turn_selector : op_selector {
     for (const unrolled_fn::carry& each : unrolled_.carries) {
       for (std::size_t part = 0; part < mover_->part_count(fn_.ops[each.load].type); ++part) {
         const id given = value(each.*member).part[part];
-        // One that only changes places is copied first, since its old place may be overwritten before then.
+        // A carried value that only moves to another slot is copied first, since its old slot may be
+        // overwritten.
         const bool is_old = code_[given].code == mnemonic::carried && code_[given].bits != parts.size();
         parts.push_back(is_old ? code_.add({.code = mnemonic::result, .operands = {given, none, none}})
                                : given);

@@ -1,7 +1,7 @@
 // Looks for invalid elements on the device, such as an index that is out of range.
 //
-// A kernel only lowers the status word to the number of its step. The op's own check then runs on a copy of
-// the operand, so the error is the CPU's.
+// A kernel that finds one only records its step's number in the status word, by an atomic minimum. The op's
+// own check then runs on a copy of the operand, so the error is the CPU's.
 #pragma once
 
 #include <dyn/ops/loss/labels.hpp>

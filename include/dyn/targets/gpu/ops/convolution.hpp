@@ -1,4 +1,5 @@
-// The three convolutions, by the vendor's library or as a product that reads its operands where they lie.
+// A convolution and its two gradients, by the vendor's library or as a product that reads its operands where
+// they lie.
 //
 // Each finds one array of a plain convolution from the other two. In the source those are called `input`,
 // `weight` and `output`, whichever is the result.
@@ -11,7 +12,8 @@
 
 namespace dyn::detail::gpu {
 
-/// A group is the index p. These split the other indices, and find where a tap of a window lies in the input.
+/// In the product, the batch index p is the convolution's group. These macros split the other indices, and
+/// find where a tap of a window lies in the input.
 inline constexpr std::string_view convolution_macros = R"(
 #define TAPS (HEIGHT(weight) * BREADTH(weight))
 #define SPLIT_PIXEL(x, at) \

@@ -5,7 +5,7 @@
 
 namespace dyn::detail::gpu {
 
-/// With four dimensions: [batch, channels, height, width]. An array of rank 3 is a batch of one.
+/// The array as [batch, channels, height, width]. One of rank 3 is a batch of one.
 inline device_array as_image_batch(const device_array& array) {
   strided view;
   for (std::size_t back = 4; back > 0; --back)

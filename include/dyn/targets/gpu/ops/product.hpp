@@ -7,7 +7,7 @@
 namespace dyn::detail::gpu {
 
 class product_kernel {
-  /// How an array follows the three indices that it has. Its rows may span several of its dimensions.
+  /// An array's strides along the batch, the rows and the columns. The first two may span several dimensions.
   struct matrices {
     strided batch, rows;
     std::int64_t column_stride = 0;
@@ -117,7 +117,7 @@ class product_kernel {
     return array.seen_as(view);
   }
 
-  /// The same with a first dimension of one part.
+  /// A result of the sizes [batch, rows, columns] as [1, batch, rows, columns], which `complete` takes.
   static device_array as_sums(const device_array& result) {
     strided view;
     view.push_back(1, 0);

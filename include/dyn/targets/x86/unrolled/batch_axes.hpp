@@ -5,8 +5,7 @@
 
 namespace dyn::detail {
 
-/// The last dimensions of an operand or the result of a matrix op that are not its batch. The result is
-/// `none`.
+/// How many last dimensions of a matrix op's operand are not its batch. For the result, pass `none`.
 inline std::size_t own_dims_of(const program& p, const instruction& i, id operand) {
   if (operand == 0) return 2;
   if (operand == none && i.op->traced.routine == small_routine::determinant) return 0;
@@ -14,7 +13,7 @@ inline std::size_t own_dims_of(const program& p, const instruction& i, id operan
   return solve_attributes::of(p.attributes_of(i)).vector() ? 1 : 2;
 }
 
-/// Such an op stands for the check that no divisor is 0.
+/// Whether it is an integer division, which in unrolled code also checks that no divisor is 0.
 inline bool divides_integers(const instruction& i) {
   return i.kernel() != nullptr && i.op->check != nullptr && !i.op->takes_position;
 }
@@ -28,8 +27,8 @@ class batch_axes {
   /// The first `carried` inputs lie in registers, and each is replaced by the output of the same number.
   batch_axes(const program& p, id carried) : p_(p), carried_(carried) {}
 
-  /// Takes the results' dimensions of at least `least` elements for the batch. Returns false if they are not
-  /// one.
+  /// Takes the results' dimensions of at least `least` elements for the batch. Returns false if the results
+  /// disagree on them, or an op reads along one.
   [[gnu::cold]] bool find(std::int64_t least) {
     least_ = least;
     choose_sizes();
@@ -78,7 +77,7 @@ class batch_axes {
     return axes;
   }
 
-  /// Of the batch. The lanes of a vector run along the first.
+  /// The sizes of the batch. The lanes of a vector run along the first.
   per_dim<std::int64_t> sizes;
 
  private:
@@ -115,7 +114,7 @@ class batch_axes {
     return true;
   }
 
-  /// Every reader of a value must agree on its axes.
+  /// Passes a reader's axes on to its source. Returns false if another reader has given it other axes.
   bool link(const reading& read, const axis_map& axes, bool is_shift = false) {
     const instruction& source = p_.code[read.source];
     if (is_in_memory(read.source)) return true;

@@ -45,13 +45,14 @@ struct turn_roles {
 
 /// An array of an unrolled function.
 struct unrolled_array {
-  /// The scalars of a call. For one group of lanes, their offsets by these strides, and their carried values.
+  /// Values of `tensor` that name no tensor. `scalars` is the call's scalars. For one group of lanes,
+  /// `positions` is their offsets by `strides`, and `state` is their carried values.
   static constexpr id scalars = none - 2, positions = none - 1, state = none;
-  id tensor;                 // or else a number among the inputs, and then the outputs
+  id tensor;                 // one of those, or a number among the inputs, and then the outputs
   coordinates strides = {};  // along the batch, in bytes
 };
 
-/// Its values are appended to `simd::traced_function`.
+/// The traced value of each element of each instruction. New values are appended to `simd::traced_function`.
 template <class = void>
 class element_table {
   using role = instruction::role;

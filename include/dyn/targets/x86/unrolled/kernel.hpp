@@ -25,7 +25,7 @@ kernel_info describe_unrolled(const graph& g, std::string path) {
   return kernel;
 }
 
-/// Many threads may run it at once.
+/// The generated function for one graph. Many threads may run it at once.
 template <class = void>
 class unrolled_kernel {
   /// Code grows with the elements of short axes. Beyond these limits, vectors along those axes are faster.
@@ -73,7 +73,7 @@ class unrolled_kernel {
   std::int64_t lanes() const { return lanes_; }
 
   int threads_for(std::int64_t turns) const { return groups_ == 1 ? 1 : team_size(cycles(turns), groups_); }
-  /// Of each thread.
+  /// The scratch memory that each thread needs.
   std::size_t scratch_bytes() const {
     return frame_bytes_ + arrays_bytes() +
            static_cast<std::size_t>(std::min(groups_, most_groups)) * state_bytes();
@@ -146,7 +146,7 @@ class unrolled_kernel {
     return problem;
   }
 
-  /// For one vector in one turn, roughly.
+  /// Roughly how many cycles one vector takes in one turn.
   static double cycles_of(const program& p, const batch_axes<>& batch) {
     double total = 0;
     const auto add = [&](const extents& sizes, const axis_map& axes, double each) {
@@ -254,7 +254,7 @@ class unrolled_kernel {
     return arrays;
   }
 
-  /// Returns false if it gives up.
+  /// Runs a graph that is not a loop on the groups from `first` up to `last`. Returns false if it gives up.
   bool run_rows(const job& call, std::int64_t first, std::int64_t last) const {
     const std::int64_t in_row = ceil_div(made_.batch[0], lanes_), evenly_spaced = made_.batch[0] / lanes_;
     for (std::int64_t count = 0; first < last; first += count) {

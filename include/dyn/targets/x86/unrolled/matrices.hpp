@@ -41,8 +41,8 @@ struct traced_ref {
   id& at(std::size_t k) const { return values[k % rows * row_stride + k / rows * column_stride]; }
 };
 
-/// Writes an op's result to `out`, which has the shape of `b`. Returns the condition that the matrix is a
-/// usual one, without which the result is of no use.
+/// Writes an op's result to `out`, which has the shape of `b`. Returns the condition that the result is
+/// valid, which fails for matrices such as nearly singular ones.
 template <class Real>
 [[gnu::cold]] id trace_routine(small_routine routine, attribute_values attributes, traced_ref<Real> a,
                                traced_ref<Real> b, traced_ref<Real> out) {

@@ -6,8 +6,8 @@
 
 namespace dyn::detail {
 
-/// The ordinary plan takes a call with other sizes than the first, and one in which a matrix is not a usual
-/// one.
+/// It falls back on the ordinary plan if the sizes differ from the first call's, or if a matrix needs the
+/// general routine, as a nearly singular one does.
 template <class = void>
 class unrolled_plan final : public plan {
   static constexpr std::int64_t least_batch = 32;
@@ -65,8 +65,8 @@ class unrolled_plan final : public plan {
     return result;
   }
 
-  /// Whether a target lies as the result does, and apart from all that the ordinary plan may yet have to
-  /// read.
+  /// Whether a result can go straight to its target. That must have the result's strides, and overlap no
+  /// input, since the ordinary plan may yet have to run.
   bool can_write(const array_ref& target, const layout& home, const frame& call) const {
     for (std::size_t d = 0; d < home.rank(); ++d) {
       if (target.sizes[d] != 1 && home.strides[d] != target.strides[d]) return false;

@@ -67,7 +67,7 @@ template <class = void>
          !any_of(p.code, may_turn_loop);
 }
 
-/// Whether a gather or a division that follows a check meets the same elements, and so can stand for it.
+/// Whether a gather or a division that follows a check reads the same elements, and so can do the check.
 template <class = void>
 bool is_checked_later(const program& p, const instruction& check) {
   for (const instruction* i = &check + 1; i != p.code.end(); ++i) {

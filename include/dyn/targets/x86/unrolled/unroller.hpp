@@ -116,7 +116,7 @@ class unroller {
     return terms_.size() == 1 ? terms_[0] : how.trace_in_order(terms_, how.averages, true);
   }
 
-  /// A shifted load is known to reach one element. A gather has one axis, and reads memory.
+  /// The element that a `roll` or a `pad` reads is known now. A gather indexes one axis, and reads memory.
   [[gnu::cold]] id load_indexed(const instruction& i, const axis_map& axes, const coordinates& at) {
     const span<const reading> reads = p_.operands_of(i);
     const auto number = [&](id k) { return p_.size_operand(i, k).value(); };
