@@ -1,7 +1,8 @@
 // What each mode and pass does to the time of a warm call, and what a call and each further op cost.
-#include <chrono>
 #include <cstdio>
 #include <dyn/dyn.hpp>
+
+#include "timing.hpp"
 
 namespace {
 
@@ -9,23 +10,17 @@ using floats = dyn::tensor<float>;
 using body = std::function<floats()>;
 using action = std::function<void()>;
 
-double seconds_of(const action& call, int times) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int k = 0; k < times; ++k) call();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / times;
-}
-
 /// The median time of each, over rounds in which they take turns.
 std::pair<double, double> race(const action& first, const action& second) {
   constexpr int rounds = 9;
   constexpr double round_seconds = 0.004;
-  seconds_of(first, 3);
-  seconds_of(second, 3);
-  const int times = 1 + static_cast<int>(round_seconds / seconds_of(first, 3));
+  mean_seconds(first, 3);
+  mean_seconds(second, 3);
+  const int times = 1 + static_cast<int>(round_seconds / mean_seconds(first, 3));
   double a[rounds], b[rounds];
   for (int round = 0; round < rounds; ++round) {
-    a[round] = seconds_of(first, times);
-    b[round] = seconds_of(second, times);
+    a[round] = mean_seconds(first, times);
+    b[round] = mean_seconds(second, times);
   }
   std::ranges::sort(a);
   std::ranges::sort(b);
@@ -35,7 +30,7 @@ std::pair<double, double> race(const action& first, const action& second) {
 void compare(const char* choice, const dyn::options& settings, const char* work, const body& fn) {
   const auto standard = dyn::compile(fn), chosen = dyn::compile(fn, settings);
   standard();
-  const double first = seconds_of(chosen, 1);
+  const double first = mean_seconds(chosen, 1);
   const auto [before, after] = race(standard, chosen);
   std::printf("| %s | %s | %.4g | %.4g | %.2f | %.3g |\n", choice, work, before * 1e6, after * 1e6,
               before / after, first * 1e3);

@@ -12,7 +12,7 @@ inline constexpr int lattice_x[] = {0, 1, 0, -1, 0, 1, -1, -1, 1},
                      lattice_y[] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
 inline constexpr float lattice_weights[] = {4.F / 9,  1.F / 9,  1.F / 9,  1.F / 9, 1.F / 9,
                                             1.F / 36, 1.F / 36, 1.F / 36, 1.F / 36};
-inline constexpr float relaxation = 1.7F, softening = 1e-2F, time_step = 0.01F;
+inline constexpr float relaxation = 1.7F, softening = 1e-2F;
 
 struct particle {
   float position[3], velocity[3], mass, charge;

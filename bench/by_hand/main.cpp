@@ -1,19 +1,13 @@
 // Prints dyn's speed as a share of hand-written loops'. Its arguments name the programs, by default all.
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdio>
 
+#include "../timing.hpp"
 #include "race.hpp"
 
 namespace bench::by_hand {
 namespace {
-
-double seconds_of(const std::function<void()>& call, int times) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int k = 0; k < times; ++k) call();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / times;
-}
 
 void check_agreement(const std::string& name, const race& contest) {
   contest.generated();
@@ -38,13 +32,13 @@ std::array<double, 3> time_each(const race& contest) {
   int times[3];
   double seconds[3][rounds];
   for (int way = 0; way < 3; ++way) {
-    seconds_of(*ways[way], 3);
-    times[way] = 1 + static_cast<int>(round_seconds / seconds_of(*ways[way], 2));
+    mean_seconds(*ways[way], 3);
+    times[way] = 1 + static_cast<int>(round_seconds / mean_seconds(*ways[way], 2));
   }
   for (int round = 0; round < rounds; ++round) {
     for (int way = 0; way < 3; ++way) {
       (*ways[way])();  // it brings its own data back to the cache
-      seconds[way][round] = seconds_of(*ways[way], times[way]);
+      seconds[way][round] = mean_seconds(*ways[way], times[way]);
     }
   }
   std::array<double, 3> medians{};

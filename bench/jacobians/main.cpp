@@ -1,10 +1,10 @@
 // Prints the speed of `jacobian` and `vmap` as a share of their peers', after checking that they agree.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 
 #include "../../examples/arms/arm.hpp"
 #include "../../examples/least_squares/solver.hpp"
+#include "../timing.hpp"
 #include "peers.hpp"
 
 namespace bench::jacobians {
@@ -12,21 +12,16 @@ namespace {
 
 using work = std::function<void()>;
 
-double seconds_of(const work& call, int times) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int k = 0; k < times; ++k) call();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / times;
-}
-
 /// Prints the median times over rounds in which the two take turns.
 void race(const std::string& name, const char* peer_name, const work& ours, const work& peer) {
   constexpr std::size_t rounds = 21;
   const work* const ways[] = {&ours, &peer};
   double seconds[2][rounds];
-  seconds_of(ours, 3);
+  mean_seconds(ours, 3);
   for (std::size_t round = 0; round < rounds; ++round) {
     for (int way = 0; way < 2; ++way)
-      seconds[way][round] = seconds_of(*ways[way], 1 + static_cast<int>(0.01 / seconds_of(*ways[way], 2)));
+      seconds[way][round] =
+          mean_seconds(*ways[way], 1 + static_cast<int>(0.01 / mean_seconds(*ways[way], 2)));
   }
   for (auto& each : seconds) std::ranges::sort(each);
   const double own = seconds[0][rounds / 2], other = seconds[1][rounds / 2];

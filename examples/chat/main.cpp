@@ -1,7 +1,6 @@
 // Talks with a model of the Llama family, or measures how well it predicts a text.
 #include <unistd.h>
 
-#include <chrono>
 #include <iomanip>
 #include <set>
 
@@ -11,6 +10,7 @@
 #include "../models/models.hpp"
 #include "../text/byte_pair.hpp"
 #include "../text/read_json.hpp"
+#include "../timing.hpp"
 #include "chat_format.hpp"
 
 namespace {
@@ -31,14 +31,8 @@ constexpr const char* usage =
     "  --seed N            with --top-k: repeats the draws of an earlier run\n"
     "  --perplexity FILE   print the model's perplexity on a text, which is cut into pieces of the context";
 
-using stopwatch = std::chrono::steady_clock;
-
 /// A long prompt is read in parts of this many tokens, which bounds the memory that one call takes.
 constexpr std::size_t part_tokens = 256;
-
-double seconds_since(stopwatch::time_point start) {
-  return std::chrono::duration<double>(stopwatch::now() - start).count();
-}
 
 /// The tokens that end a reply. Each file may name one, or a list.
 std::set<std::int64_t> end_tokens(const std::filesystem::path& folder) {

@@ -107,6 +107,11 @@ colour_planes read_colour(const std::filesystem::path& path) {
   return planes;
 }
 
+void require_png_name(const std::filesystem::path& path) {
+  if (path.extension() != ".png" && path.extension() != ".PNG")
+    throw std::runtime_error("the output is a PNG, so its name must end in .png: " + path.string());
+}
+
 void write_png(const std::filesystem::path& path, const pixels<std::uint8_t>& grey) {
   std::ofstream file(path, std::ios::binary);
   if (!file) cannot("write", path, std::strerror(errno));

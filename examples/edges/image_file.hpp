@@ -21,4 +21,7 @@ using colour_planes = std::array<pixels<std::uint8_t>, 3>;
 /// The image turned upright, with white behind whatever is transparent.
 colour_planes read_colour(const std::filesystem::path& path);
 
+/// Throws unless the name ends in .png, so that a program can refuse it before doing any work.
+void require_png_name(const std::filesystem::path& path);
+
 void write_png(const std::filesystem::path& path, const pixels<std::uint8_t>& grey);

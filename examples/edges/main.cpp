@@ -47,9 +47,7 @@ dyn::tensor<std::uint8_t> find_edges(const image& grey) {
 }
 
 void run(const std::filesystem::path& in, const std::filesystem::path& out) {
-  if (out.extension() != ".png" && out.extension() != ".PNG") {
-    throw std::runtime_error("the output is a PNG, so its name must end in .png: " + out.string());
-  }
+  require_png_name(out);
   if (std::error_code missing; std::filesystem::equivalent(in, out, missing)) {
     throw std::runtime_error("the output would overwrite the input: " + out.string());
   }

@@ -1,5 +1,4 @@
 // Continues a prompt with GPT-2, and prints each token as it comes.
-#include <chrono>
 #include <iomanip>
 
 #include "../command_line.hpp"
@@ -7,6 +6,7 @@
 #include "../models/models.hpp"
 #include "../text/byte_pair.hpp"
 #include "../text/read_json.hpp"
+#include "../timing.hpp"
 #include "sampler.hpp"
 
 namespace {
@@ -20,12 +20,6 @@ constexpr const char* usage =
     "  --top-k K         draw each token from the K likeliest; by default the likeliest is taken\n"
     "  --temperature T   with --top-k: below 1 is more careful, above 1 more varied; 1 by default\n"
     "  --seed N          with --top-k: repeats the draws of an earlier run";
-
-using stopwatch = std::chrono::steady_clock;
-
-double seconds_since(stopwatch::time_point start) {
-  return std::chrono::duration<double>(stopwatch::now() - start).count();
-}
 
 /// Cuts the start off the prompt, down to half of the context, and then `wanted`. The last token takes no
 /// room.

@@ -43,8 +43,7 @@ int main(int argc, char** argv) {
   }
   try {
     const std::filesystem::path out = argc > 2 ? argv[2] : "spectrogram.png";
-    if (out.extension() != ".png" && out.extension() != ".PNG")
-      throw std::runtime_error("the output is a PNG, so its name must end in .png: " + out.string());
+    require_png_name(out);
     draw(argc > 1 ? read_sound(argv[1]) : made_up_sound(), out);
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
