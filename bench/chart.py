@@ -21,7 +21,7 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 
 
 def place(speedup: float) -> float:
-    """On a logarithmic scale, and at its end if beyond it."""
+    """The x coordinate of a speed-up, on a logarithmic scale that clamps at both ends."""
     share = math.log(speedup / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
     return round(LABELS + PLOT * min(max(share, 0), 1), 1)
 
@@ -40,7 +40,7 @@ def bar(result: Result, y: float) -> Iterator[str]:
 
 
 def column(tables: list[str], results: list[Result]) -> tuple[list[str], int]:
-    """Its elements, and its height."""
+    """The SVG elements of one column of the chart, and its height."""
     grid, elements, y = [], [], TOP
     for table in tables:
         peer = BAR_PEER.get(table, "PyTorch")
@@ -74,7 +74,7 @@ def legend() -> Iterator[str]:
 
 
 def draw(results: list[Result]) -> str | None:
-    """None if no result belongs in the chart."""
+    """The SVG text, or None if no result belongs in the chart."""
     drawn = [(elements, height) for elements, height in (column(c, results) for c in COLUMNS) if elements]
     if not drawn:
         return None

@@ -24,7 +24,7 @@ PEERS = {
     "dyn loaded": ["dyn-loaded"],
     "one thread": ["dyn-1-thread"],
 }
-# These stream through their arrays, and do a few operations for each element.
+# These workloads stream through their arrays, and do a few operations for each element.
 MEMORY_BOUND = [
     "add_layer_norm",
     "adam",
@@ -66,7 +66,7 @@ def report_speedups(table: str, rows: list[Measurement]) -> None:
 
 
 def report_roofline(tables: dict[str, list[Measurement]], peak: float) -> None:
-    """The roof is the longer of a copy of a workload's inputs and results, and its arithmetic at the peak."""
+    """The roof is the longer of two times: copying a workload's data, and its arithmetic at peak speed."""
     lines = []
     for row in (row for table, rows in tables.items() if table != "OVERHEAD" for row in rows):
         seconds, copy, arithmetic = row.seconds("dyn"), row.seconds("copy"), row.flops / peak

@@ -33,7 +33,7 @@ def children_seconds() -> float:
 
 
 def seconds_to_compile(sources: list[str], flags: list[str]) -> float:
-    """As one translation unit, in processor time, which other load disturbs less than the clock's."""
+    """Compiles the sources as one translation unit. Other load hardly disturbs this processor time."""
     eigen = shlex.split(subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True))
     command = [
         *shlex.split(os.environ["CXX"]),

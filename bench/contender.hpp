@@ -39,7 +39,7 @@ using contender_factory = std::function<std::unique_ptr<contender>(const std::ve
 struct workload {
   std::string name;
   std::function<std::vector<array>()> make_inputs;
-  contender_factory compiled, eager, loaded;  // the last may be empty
+  contender_factory compiled, eager, loaded;  // `loaded` runs a saved graph, and may be empty
 };
 
 struct table {

@@ -74,7 +74,7 @@ const register_table fusion(
         make_workload("normalize_points", in_dyn::normalize_points, randn(n, 3)),
     });
 
-/// The loops that wait for memory, on arrays that no GPU's cache holds. Only a device has this table.
+/// The memory-bound workloads, on arrays that no GPU's cache holds. Only a device has this table.
 std::vector<workload> large_workloads() {
   if (device_name() == nullptr) return {};
   constexpr int rows = 32 * 1024, all = 32 * n;

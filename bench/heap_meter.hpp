@@ -5,7 +5,7 @@
 
 namespace bench {
 
-/// Counts while it lives, from zero; at other times allocation costs what it always does.
+/// Counts the allocated bytes from zero while it lives. At other times, allocation has no extra cost.
 class heap_meter {
  public:
   heap_meter();

@@ -1,4 +1,4 @@
-"""Sets up PyTorch's compiler for a contender. Its imports are late, so an eager start does not pay."""
+"""Sets up PyTorch's compiler for a contender. It imports lazily, so eager mode starts no slower."""
 
 import sys
 
@@ -6,7 +6,7 @@ MODES = {"torch-eager": None, "torch-compile": "default", "torch-autotune": "max
 
 
 def instruction_set() -> str:
-    """Refuses to go on where Inductor would silently generate scalar code."""
+    """Inductor's SIMD instruction set. Exits where Inductor would silently generate scalar code."""
     from torch._inductor.cpu_vec_isa import pick_vec_isa
 
     if not pick_vec_isa():

@@ -18,7 +18,7 @@ namespace {
 using lanes [[gnu::vector_size(vector_bits / 8)]] = float;
 constexpr std::int64_t line_bytes = 64, page_bytes = 4096;
 
-/// Calls `work(member, members)` on each thread.
+/// Calls `work` on each thread, with the thread's number and the count of threads.
 template <class Work>
 void on_all_threads(const Work& work) {
 #ifdef _OPENMP
@@ -29,7 +29,7 @@ void on_all_threads(const Work& work) {
 #endif
 }
 
-/// Independent chains, enough of them to hide the latency of each step.
+/// Runs independent chains of multiply-adds, enough of them to hide the latency of each.
 template <int... Chain>
 void multiply_and_add(int steps, std::integer_sequence<int, Chain...> /*chains*/) {
   volatile float unknown = 0.5;

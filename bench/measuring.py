@@ -8,7 +8,7 @@ To be fair to the peers:
 - A product is timed with a constant right operand, which either side may pack, and with one that changes.
   MKL is slower on AMD processors, so NumPy on OpenBLAS is timed too, and the faster counts.
 - conda-forge's pytorch-cpu fails its own SIMD probe and then silently generates scalar code, unless the
-  environment's libsleef is preloaded. It is, and inductor.py refuses to run without an instruction set.
+  environment's libsleef is preloaded. So it is preloaded, and inductor.py refuses to time scalar code.
 - JAX updates in place through donation. ONNX Runtime has its weights as constants, and bound buffers.
 - bench/run raises malloc's thresholds for everyone, or page faults are what would be timed.
 """
@@ -26,7 +26,7 @@ import numpy as np
 from worker import BenchmarkError, Worker
 
 TORCH = ["torch-eager", "torch-compile", "torch-autotune"]
-# The tables of the contenders that do not run in all of them.
+# The contenders that run only some tables, with those tables.
 ONLY_IN = {
     "dyn-loaded": ["FUSION", "LAYERS"],
     "eigen": ["OVERHEAD", "FUSION", "MATMUL"],
@@ -88,7 +88,7 @@ class Contenders:
         return self._running[name]
 
     def of_table(self, table: str) -> list[str]:
-        """dyn is the first."""
+        """The contenders that run this table, with dyn first."""
         absent = ["copy", "dyn-1-thread"] if self.threads == 1 else ["copy"]
         return [name for name in self._recipes if name not in absent and table in ONLY_IN.get(name, [table])]
 

@@ -13,7 +13,7 @@ peers = files('eigen_plain.cpp', 'eigen_fused.cpp')
 machine = static_library('machine', 'machine.cpp', dependencies: dyn_dep)
 serving = static_library('serving', tables, peers, 'heap_meter.cpp', 'worker.cpp', dependencies: dyn_io_dep, pic: false)
 executable('worker', link_whole: serving, link_with: machine, dependencies: dyn_io_dep)
-# tests/gpu/run builds this one. The other has no devices, so their dispatch is in none of the CPU's figures.
+# tests/gpu/run builds device_worker. The plain worker has no devices, so the CPU's figures do not include their dispatch.
 executable(
   'device_worker',
   'seeded_models.cpp',
@@ -68,7 +68,7 @@ executable('modes', 'modes.cpp', dependencies: dyn_core_dep)
 executable('accuracy', 'accuracy.cpp', dependencies: dyn_dep)
 executable('quickstart_eigen', 'quickstart_eigen.cpp', dependencies: dyn_dep)
 
-# It downloads the models as the examples do, so it is built only with them.
+# These benchmarks download models with the examples' code, so they are built only with the examples.
 if is_variable('text_and_hub_dep')
   subdir('models')
   subdir('chat')

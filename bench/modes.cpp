@@ -1,4 +1,4 @@
-// What each mode and pass does to the time of a warm call, and what a call and each further op cost.
+// Measures what each mode and pass does to the time of a warm call, and what a call and each further op cost.
 #include <cstdio>
 #include <dyn/dyn.hpp>
 
@@ -10,7 +10,7 @@ using floats = dyn::tensor<float>;
 using body = std::function<floats()>;
 using action = std::function<void()>;
 
-/// The median time of each, over rounds in which they take turns.
+/// The median times of the two actions, over rounds in which they take turns.
 std::pair<double, double> race(const action& first, const action& second) {
   constexpr int rounds = 9;
   constexpr double round_seconds = 0.004;

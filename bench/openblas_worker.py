@@ -10,7 +10,7 @@ from serving import Subject, serve
 
 
 def about() -> str:
-    """Refuses to go on unless NumPy has loaded OpenBLAS."""
+    """The versions and the thread count. Exits unless NumPy has loaded OpenBLAS."""
     loaded = [word for word in Path("/proc/self/maps").read_text().split() if "libopenblas" in word]
     if not loaded:
         sys.exit(f"the NumPy in {sys.prefix} does not use OpenBLAS; delete that folder to install it anew")

@@ -8,7 +8,7 @@ using tensor = dyn::tensor<float>;
 
 const auto sin_cos = [](const auto& x) { return sin(x) + cos(x); };
 
-/// Two chains differ by the cost of their further ops.
+/// A chain of this many ops. The difference between the times of two chains gives the cost of one op.
 workload chain(int ops) {
   const auto in_dyn = [=](tensor x, const tensor& y) {
     for (int i = 0; i < ops / 2; ++i) x = x * 0.5 + y;

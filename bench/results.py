@@ -56,13 +56,13 @@ def read(path: Path) -> list[Result]:
 
 
 def geometric_mean(results: Sequence[Result]) -> tuple[float, float]:
-    """Of the speed-ups, with its noise."""
+    """The geometric mean of the speed-ups, and its noise."""
     noise = math.hypot(*(result.noise for result in results)) / len(results)
     return statistics.geometric_mean(result.speedup for result in results), noise
 
 
 def figure(value: float) -> str:
-    """Three digits, or all that stand before the point."""
+    """Formats a number with three digits, or with all those before the decimal point."""
     return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
 
 
@@ -77,7 +77,7 @@ def duration(seconds: float) -> str:
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """As Markdown, padded so that it reads well in a terminal too."""
+    """Prints a Markdown table, padded so that it reads well in a terminal too."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     print(f"\n### {title}\n")
     for cells in (header, ["-" * width for width in widths], *rows):

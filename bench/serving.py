@@ -53,7 +53,7 @@ def serve(
     load: Callable[[str, list[np.ndarray]], Subject | None],
     count_flops: Callable[[Callable[[], object]], float] | None = None,
 ) -> None:
-    """`load` gives None for a workload that the contender sits out."""
+    """Answers commands until the input ends. `load` gives None for a workload that the contender lacks."""
     # Whatever a library prints must not be taken for an answer.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -15,7 +15,7 @@ using rows = Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 constexpr float rate = 44'100;
 constexpr int hop = 256, bins = frame_length / 2 + 1;
 
-/// It keeps its buffers and tables between calls, as a compiled function does.
+/// The spectrogram in plain Eigen. Like a compiled function, it keeps its buffers between calls.
 class in_plain_eigen {
  public:
   in_plain_eigen() {

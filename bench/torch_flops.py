@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 MATH = 20
-# For each element of the largest operand or result.
+# The operations that an op does for each element of its largest operand or result.
 COSTS = {
     **dict.fromkeys(["sin", "cos", "exp", "log", "erf", "tanh", "sigmoid", "randn"], MATH),
     **dict.fromkeys(["_softmax", "_log_softmax", "logsumexp"], MATH + 4),

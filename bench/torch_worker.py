@@ -20,7 +20,7 @@ def about() -> str:
 
 
 def with_weights(function: Callable[..., Any], weights: dict[int, torch.Tensor]) -> Callable[..., Any]:
-    """The function of its other inputs. Inductor freezes and packs only what a module holds."""
+    """Binds the weights to the function, in a module: Inductor freezes and packs only what a module holds."""
     module = torch.nn.Module()
     module.weights = torch.nn.ParameterList(torch.nn.Parameter(w, False) for w in weights.values())
 

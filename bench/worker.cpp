@@ -31,7 +31,7 @@ double seconds_per_call(contender& subject, int calls) {
   return seconds_to_finish([&] { subject.call(calls); }) / calls;
 }
 
-/// Not dyn's own writer, so that no fault of dyn's can reach both sides of a comparison.
+/// This is not dyn's own npy writer, so that no fault of dyn's can reach both sides of a comparison.
 template <class T>
 void write_npy(const std::filesystem::path& path, const std::vector<std::int64_t>& shape,
                const std::vector<T>& values) {
@@ -51,7 +51,7 @@ void write_all(const std::filesystem::path& folder, const std::vector<array>& ar
   }
 }
 
-/// The workloads that have one of these names or are in a table that has; all of them if none is given.
+/// The workloads that `names` selects, by their own name or by that of their table. No names select all.
 std::vector<std::pair<const table*, const workload*>> select(const std::vector<std::string>& names) {
   std::vector<std::pair<const table*, const workload*>> chosen;
   std::vector<std::string> unknown = names;
@@ -91,7 +91,7 @@ std::int64_t warm_peak_bytes(const workload& work) {
   return meter.peak_bytes();
 }
 
-/// It is empty if the contender does not have the workload.
+/// The factory is empty if the contender does not have the workload.
 contender_factory factory_of(const std::string& name, const table& group, const workload& work) {
   if (name == "dyn" || name == "dyn-1-thread") return work.compiled;
   if (name == "dyn-eager") return work.eager;

@@ -29,7 +29,7 @@ inline input operator*(double scale, input of) {
   of.scale *= scale;
   return of;
 }
-/// An input that dyn must write to before each call, so that it can keep nothing that it made of it.
+/// An input that dyn must write to before each call, so that it cannot keep a packed copy.
 inline input changing(input of) {
   of.changes = true;
   return of;

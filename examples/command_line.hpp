@@ -1,4 +1,4 @@
-// Reads a program's options with getopt_long, and reports what it throws.
+// Reads a program's options with getopt_long, and reports the errors that the program throws.
 #pragma once
 
 #include <getopt.h>
@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-/// Reported together with the program's usage.
+/// An error that is reported together with the program's usage.
 struct usage_error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -53,7 +53,7 @@ class command_line {
     return has(name) ? given_.at(name) : fallback;
   }
 
-  /// Finite and above 0; an unsigned one may be 0.
+  /// The option's value, if it was given. It must be finite and above 0, or from 0 up for an unsigned type.
   template <class Number>
   std::optional<Number> number(const std::string& name) const {
     if (!has(name)) return {};
@@ -72,7 +72,7 @@ class command_line {
   std::map<std::string, std::string> given_;
 };
 
-/// Prints it in one piece, since other processes may be writing too, and gives the exit status.
+/// Prints the error in one piece, since other processes may be writing too, and gives the exit status.
 inline int report_error(const std::exception& error, const char* usage) {
   std::string message = std::string("error: ") + error.what() + '\n';
   if (dynamic_cast<const usage_error*>(&error) != nullptr) message.append(usage) += '\n';
@@ -80,7 +80,7 @@ inline int report_error(const std::exception& error, const char* usage) {
   return 1;
 }
 
-/// Gives the exit status.
+/// Parses the options and runs `program`, or prints the usage or an error. Gives the exit status.
 inline int run_program(std::span<char*> words, const char* usage, const std::vector<std::string>& options,
                        void (*program)(const command_line&)) {
   try {

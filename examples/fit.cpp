@@ -13,7 +13,7 @@ constexpr double gravity = 9.81;
 constexpr double frame_seconds = 0.02;
 constexpr int frames = 100;
 
-/// Stands in for an experiment: the angle in each frame, a row, of each swing, a column.
+/// Stands in for an experiment: noisy angles, with a row for each frame and a column for each swing.
 Eigen::ArrayXXd measure(const Eigen::ArrayXd& released_at, double length, double damping) {
   constexpr int substeps = 200;
   constexpr double dt = frame_seconds / substeps;

@@ -12,7 +12,7 @@ inline double seconds_since(stopwatch::time_point start) {
   return std::chrono::duration<double>(stopwatch::now() - start).count();
 }
 
-/// The median of several runs, so that a slow first one does not count.
+/// The median time of several runs, so that a slow first one does not count.
 template <std::size_t Runs = 31>
 double milliseconds(const auto& work) {
   std::array<double, Runs> runs{};

@@ -1,4 +1,4 @@
-// Each loop uses all threads and is written to vectorise. meson.build gives this file its flags.
+// The hand-written loops, each on all threads and written to vectorise. meson.build adds -O3 -ffast-math.
 #include "loops.hpp"
 
 #include <algorithm>

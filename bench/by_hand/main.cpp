@@ -24,7 +24,7 @@ void check_agreement(const std::string& name, const race& contest) {
   }
 }
 
-/// The median time of each way, over rounds in which they take turns.
+/// The median times of generated code, instantiated code and the hand-written loop, which take turns.
 std::array<double, 3> time_each(const race& contest) {
   constexpr int rounds = 15;
   constexpr double round_seconds = 0.01;

@@ -116,7 +116,7 @@ race nbody_by_gradient() {
 
 constexpr size matrix_count = 100'000;
 
-/// A heavy diagonal keeps each far from singular.
+/// Random 3x3 matrices. A heavy diagonal keeps each far from singular.
 std::vector<double> matrices() {
   std::vector<double> all = uniform<double>(9 * matrix_count, -1, 1);
   for (std::size_t k = 0; k < all.size(); ++k) all[k] += k % 9 % 4 == 0 ? 4 : 0;

@@ -9,7 +9,8 @@
 
 namespace bench::by_hand {
 
-/// Three ways to run one program. Each writes the same result array, which `result` reads.
+/// One program in dyn, with and without generated code, and as a hand-written loop. Each writes the same
+/// result array, which `result` reads.
 struct race {
   std::function<void()> generated, instantiated, by_hand;
   std::function<std::vector<double>()> result;
@@ -23,9 +24,9 @@ struct program {
 };
 
 std::vector<program> programs();
-/// Those that are sequential, or work on a few numbers.
+/// The programs that are sequential, or work on a few numbers.
 std::vector<program> small_programs();
-/// Those that multiply by a sparse matrix.
+/// The programs that multiply by a sparse matrix.
 std::vector<program> sparse_programs();
 
 /// Seeded numbers between `low` and `high`.

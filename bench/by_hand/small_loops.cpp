@@ -1,4 +1,4 @@
-// meson.build gives this file the flags of loops.cpp.
+// The small programs in scalar C++ and Eigen, which meson.build compiles with the flags of loops.cpp.
 #include "small_loops.hpp"
 
 #include <Eigen/Geometry>

@@ -27,7 +27,7 @@ void biquad(float* out, const float* in, std::int64_t count);
 void lorenz(double* out, const double* start, std::int64_t steps);
 /// The pose of the arm's end.
 Eigen::Matrix4d pose(const vector6& angles);
-/// The derivative of its position by the angles, from the axis and the origin of each joint.
+/// The Jacobian of the position of the arm's end, from the axis and the origin of each joint.
 matrix3x6 jacobian(const vector6& angles);
 /// Updates a state and its covariance with a measurement `z` of `h x`, whose noise has the covariance `r`.
 void kalman_update(vector6& x_out, matrix6& p_out, const vector6& x, const matrix6& p, const matrix3x6& h,

@@ -1,3 +1,4 @@
+// Eigen's own solver, which meson.build compiles with the flags of loops.cpp.
 #include "sparse_loops.hpp"
 
 #include <Eigen/IterativeLinearSolvers>

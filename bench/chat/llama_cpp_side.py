@@ -17,7 +17,7 @@ PROMPT_TOKENS = 128
 
 
 def read_weights(path: Path) -> Iterator[tuple[str, Floats]]:
-    """From a safetensors file of bfloat16, which NumPy lacks."""
+    """Reads a safetensors file of bfloat16, a type that NumPy lacks, and widens it to float32."""
     content = np.memmap(path, np.uint8, "r")
     start = 8 + int(content[:8].view("<u8")[0])
     for key, entry in json.loads(content[8:start].tobytes()).items():

@@ -49,7 +49,7 @@ class Worker:
 
 
 def divergence(wanted: Floats, found: Floats) -> float:
-    """Kullback and Leibler's, between the logits' distributions, as a mean over the positions."""
+    """The Kullback-Leibler divergence between the logits' distributions, as a mean over the positions."""
     shifted = (rows.astype(np.float64) - rows.max(1, keepdims=True) for rows in (wanted, found))
     p, q = (rows - np.log(np.exp(rows).sum(1, keepdims=True)) for rows in shifted)
     return float((np.exp(p) * (p - q)).sum(1).mean())

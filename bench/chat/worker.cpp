@@ -3,7 +3,7 @@
 //     files             the model's folder, which it downloads if need be
 //     tokens FILE       the ids of the first 256 tokens of a text, which the other commands then use
 //     load BITS ROUNDS  loads the model. ROUNDS is 1 to round the activations of the products, or 0
-//     logits FILE       writes those after the prompt and after each further token, as floats
+//     logits FILE       writes the logits after the prompt and after each further token, as floats
 //     time              the seconds for the prompt, and then for the further tokens one by one
 #include <chrono>
 #include <fstream>

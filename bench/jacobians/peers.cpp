@@ -1,4 +1,4 @@
-// The peers, written as an expert would write them.
+// The steps in Ceres and in Eigen that dyn is timed against, written as an expert would write them.
 #include "peers.hpp"
 
 #include <ceres/autodiff_cost_function.h>
@@ -23,7 +23,7 @@ struct decay_residual {
 
 }  // namespace
 
-// It calls the cost functions itself, and so leaves out the bookkeeping of `ceres::Problem` and its solver.
+// Calling the cost functions directly leaves out the bookkeeping of `ceres::Problem` and its solver.
 std::function<Eigen::VectorXd(const Eigen::VectorXd&)> step_by_ceres(const Eigen::VectorXd& x,
                                                                      const Eigen::VectorXd& y,
                                                                      double damping) {

@@ -24,7 +24,7 @@ WORKLOADS = {
 
 
 def folder_of(name: str, program: str) -> Path:
-    """dyn's worker downloads the model as the examples do, and every contender reads those files."""
+    """The model's folder, which dyn's worker downloads as the examples do. Every contender reads it."""
     fetching = subprocess.run([program, name, "fetch"], stdout=subprocess.PIPE, text=True)
     if fetching.returncode != 0:
         sys.exit(1)
@@ -56,7 +56,7 @@ def worker_arguments() -> tuple[str, Path, Path, str]:
 
 
 def decoding(prompt_logits: Any, step: Callable[[int, int], Any]) -> Subject:  # noqa: ANN401
-    """Greedy steps after a prompt that is in the cache. `step` takes a token and the length with it."""
+    """Greedy steps after a prompt that is in the cache. `step` takes a token and the new length."""
 
     def decode() -> object:
         logits = prompt_logits

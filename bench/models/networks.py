@@ -66,7 +66,7 @@ class GPT2(Published):
         return mixed.transpose(1, 2).flatten(2)
 
     def forward(self, ids: Tensor, positions: Tensor, *cache: Tensor) -> Tensor:
-        """The logits after `ids`, a whole prompt or one more token. `positions` count all so far."""
+        """The logits after `ids`, a whole prompt or one more token. `positions` has every token so far."""
         x = F.embedding(ids, self.weight("wte")) + F.embedding(positions[-ids.shape[1] :], self.weight("wpe"))
         for i in range(self.layers):
             qkv = self.linear(self.norm(x, f"h/{i}/ln_1", self.epsilon), f"h/{i}/attn/c_attn")

@@ -1,7 +1,7 @@
 """Exports one model for ONNX Runtime: onnx_export.py MODEL FOLDER OUT.onnx
 
 Attention becomes ONNX Runtime's own fused operators, which its optimiser would not find in a traced graph.
-GPT-2's writes into the key-value cache in place.
+GPT-2's attention operator writes into the key-value cache in place.
 """
 
 import sys

@@ -29,20 +29,20 @@ from worker import BenchmarkError, Worker
 HERE = Path(__file__).parent
 CONTENDERS = ["dyn", *TORCH, "onnxruntime"]
 PEERS = {"PyTorch": TORCH, "ONNX Runtime": ["onnxruntime"]}
-# A call this long needs no other before it to wake the threads, and is a round by itself.
+# A call this long is a round by itself, and needs no warm-up call to wake the threads.
 LONG_CALL_SECONDS = 0.1
 
 
 class Process(Worker):
     def peak_bytes(self) -> int:
-        """Of resident memory, mapped files included."""
+        """The peak resident memory, mapped files included."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
 
 @dataclass
 class Report:
-    """The innermost keys are contenders."""
+    """The measurements of one model. The innermost keys are contenders."""
 
     weight_bytes: int
     rounds: dict[str, dict[str, list[float]]] = field(default_factory=dict)
@@ -72,7 +72,7 @@ def bring_into_memory(path: Path) -> None:
 
 
 def weight_bytes(folder: Path) -> int:
-    """GPT-2's file also holds causal masks, which are no weights."""
+    """The size of the weights as floats, without the causal masks that GPT-2's file also holds."""
     with safe_open(folder / "model.safetensors", "numpy") as file:
         keys = [key for key in file.keys() if not key.endswith(".attn.bias")]  # noqa: SIM118
         return sum(4 * math.prod(file.get_slice(key).get_shape()) for key in keys)

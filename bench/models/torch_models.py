@@ -31,7 +31,7 @@ def network() -> Any:  # noqa: ANN401
 
 @cache
 def forward() -> Callable[..., torch.Tensor]:
-    """Each shape gets code of its own, but for the length of the text, which is marked as dynamic."""
+    """The network, compiled for each shape. Only the length of the text is marked as dynamic."""
     if MODE:
         inductor.configure(MODE)
     compiled: Callable[..., torch.Tensor] = (

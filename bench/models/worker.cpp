@@ -96,7 +96,7 @@ class subject {
   std::optional<models::language_model> gpt2_;
   std::optional<models::sentence_encoder> encoder_;
   std::optional<models::image_classifier> classifier_;
-  std::function<void()> prepare_;  // is not timed
+  std::function<void()> prepare_;  // runs before each call, and is not timed
   std::function<floats()> call_;
   floats result_;
 };

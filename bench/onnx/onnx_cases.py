@@ -40,7 +40,7 @@ def resnet18(folder: Path) -> Path:
 
 
 def sentences(count: int, length: int) -> Arrays:
-    """Each after the first is padded a little more."""
+    """Random token ids. Each sentence has one more token of padding than the one before."""
     ids = np.random.default_rng(0).integers(1000, 30000, (count, length))
     mask = (np.arange(length) < length - np.arange(count)[:, None]).astype(np.int64)
     return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}

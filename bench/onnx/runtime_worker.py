@@ -1,6 +1,6 @@
 """ONNX Runtime's side of onnx_race.py.
 
-It prints the kilobytes that Python takes, waits for a line, and then speaks as worker.cpp does.
+It prints the kilobytes that Python takes, waits for a line, and then follows the protocol of worker.cpp.
 """
 
 import os

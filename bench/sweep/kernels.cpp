@@ -58,7 +58,7 @@ struct matrix_case {
 
 constexpr std::int64_t side = 1024, middling = side * side;
 
-/// The first case is the one that the other shapes, layouts and types are held against.
+/// The first case is the one that the other shapes, layouts and types are compared with.
 std::vector<matrix_case> cases(bool is_float, std::int64_t most_elements) {
   std::vector<matrix_case> all{{"shape", side, side}, {"shape", side - 1, side + 1}};
   for (const std::int64_t few : {1, 2, 3, 5, 8, 17, 33, 100}) {
@@ -104,7 +104,7 @@ void time_case(const std::function<any_tensor()>& body, std::int64_t input_bytes
   for (int round = 0; round < (once > 0.02 ? std::min(rounds, 3) : rounds); ++round) {
     for (const int limit : {0, 1}) {
       const dyn::num_threads threads(limit);
-      // This moves the data to the caches of those who now work on it.
+      // The untimed calls move the data to the caches of the threads that now work on it.
       for (int i = 0; once < 0.02 && i <= calls / 4; ++i) function();
       const double total = seconds_of([&] {
         for (int i = 0; i < calls; ++i) function();
@@ -131,7 +131,8 @@ void sweep_type(const sweep_settings& settings, std::string_view type, double pe
     if (!settings.wants(name)) continue;
     for (const matrix_case& each : all) {
       const auto& [series, rows, columns, transposed] = each;
-      // A stencil has no inside there, and a weight would be most of the work.
+      // A single row or column has no interior for a stencil. With very long rows, the weight of a product
+      // would be most of the work.
       if (series == "shape" && name == "stencil" && std::min(rows, columns) == 1) continue;
       if (second == second_operand::weight && columns > middling / 8) continue;
       const auto matrix = [&](int pool, bool by_columns) -> dyn::tensor<T> {

@@ -1,4 +1,5 @@
-// Times exporting and planning graphs of several forms, up to 100,000 nodes. An export is never cut in parts.
+// Times exporting and planning graphs of several forms, up to 100,000 nodes. It uses export, which never
+// splits a large graph.
 #include <ctime>
 #include <dyn/dyn.hpp>
 #include <iostream>

@@ -1,4 +1,4 @@
-"""Runs the sweep, and reports its cliffs.
+"""Runs the sweep, and reports its cliffs: the cases that are much slower than similar ones.
 
 A case's cost is its time over its floor: a copy of the same bytes or, for a product, the multiply-adds at
 the machine's peak if they take longer.

@@ -10,7 +10,7 @@
 namespace bench {
 
 struct sweep_settings {
-  /// Kinds of kernel and forms of graph. None means all.
+  /// The kinds of kernel and forms of graph to time. An empty list means all.
   std::vector<std::string> names;
   std::int64_t most_elements = 100'000'000;
   int rounds = 5;

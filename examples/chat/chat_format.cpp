@@ -8,7 +8,7 @@
 
 namespace {
 
-/// The settings hold one template, or a list of named ones.
+/// The text of the chat template. The tokenizer's settings may hold one template, or a list of named ones.
 std::string template_source(const std::filesystem::path& folder, const json_file& settings) {
   if (exists(folder / "chat_template.jinja")) return read_text(folder / "chat_template.jinja");
   if (!settings["chat_template"].is_array()) return settings.get<std::string>("chat_template", "");

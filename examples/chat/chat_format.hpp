@@ -1,4 +1,4 @@
-// Lays out a conversation as a chat model saw them in training.
+// Lays out a conversation in the format that a chat model was trained on.
 #pragma once
 
 #include <filesystem>
@@ -11,14 +11,14 @@ struct message {
   std::string text;
 };
 
-/// A model describes its layout with a Jinja program. This does not run that, but knows the common layouts by
-/// the markers in it.
+/// A model describes its layout with a Jinja program. This class does not run the program, but recognises the
+/// common layouts by their markers.
 class chat_format {
  public:
   /// From chat_template.jinja, or else tokenizer_config.json. Throws if the layout is not one that it knows.
   explicit chat_format(const std::filesystem::path& folder);
 
-  /// What the model's own template says to it, if a conversation starts with no system message.
+  /// The system message that the model's template adds to a conversation that has none.
   const std::optional<std::string>& default_system_text() const { return default_system_text_; }
   /// The messages, and then the start of the assistant's reply.
   std::string prompt(std::span<const message> messages) const;

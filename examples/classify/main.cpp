@@ -21,7 +21,7 @@ constexpr const char* usage =
     "  --top N         5 by default\n"
     "  --logits        print the logit of every class instead, in the model's order";
 
-/// timm writes the names into config.json unless they are ImageNet's.
+/// timm writes the names of the classes into config.json unless they are ImageNet's.
 std::string class_name(const json_file& config, std::size_t index, std::size_t count) {
   if (config.has("label_names")) {
     if (config.list("label_names").size() != count)

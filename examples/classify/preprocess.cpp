@@ -24,7 +24,7 @@ struct taps {
   Eigen::Index end() const { return first + weights.size(); }
 };
 
-/// For the `kept` pixels in the middle of an axis that is resized from `from` to `to`.
+/// The taps of the `kept` pixels in the middle of an axis that is resized from `from` to `to`.
 std::vector<taps> centre_taps(std::int64_t from, std::int64_t to, std::int64_t kept, bool is_cubic) {
   // In shrinking, the kernel widens so that fine detail does not alias.
   const double scale = static_cast<double>(from) / static_cast<double>(to), stretch = std::max(scale, 1.0);

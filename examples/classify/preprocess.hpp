@@ -14,7 +14,7 @@ class preprocessor {
   /// From the `pretrained_cfg` of a model's config.json.
   explicit preprocessor(const json_file& config);
 
-  /// [3, size, size]
+  /// The normalised pixels, with the shape [3, size, size].
   std::vector<float> operator()(const colour_planes& image) const;
   std::int64_t size() const { return size_; }
 

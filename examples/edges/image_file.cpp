@@ -78,7 +78,7 @@ class decoded_image {
     turn = read_orientation(bytes);
   }
 
-  /// From 0 to 1.
+  /// One channel, as values from 0 to 1.
   auto channel(int index) const {
     const Eigen::Stride<Eigen::Dynamic, Channels> interleaved(Eigen::Index{Channels} * width_, Channels);
     return pixels<Sample>::Map(samples_.get() + index, height_, width_, interleaved).template cast<float>() /

@@ -20,7 +20,7 @@ image pad(const image& u) {
   return dyn::cat({left, left, tall, right, right}, 1);
 }
 
-/// The neighbours, `down` and `right` of them, of all the pixels that are not on the border.
+/// For each pixel that is not on the border, its neighbour at the offset (`down`, `right`).
 image neighbours(const image& u, int down, int right) {
   return u.index({slice(1 + down, u.size(0) - 1 + down), slice(1 + right, u.size(1) - 1 + right)});
 }

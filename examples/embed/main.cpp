@@ -30,7 +30,7 @@ struct sentence {
   token_ids ids;
   double score = 0;
 
-  /// It has only [CLS] and [SEP].
+  /// Whether its only tokens are [CLS] and [SEP].
   bool is_blank() const { return ids.size() == 2; }
 };
 
@@ -56,7 +56,7 @@ std::vector<sentence> sentences_in(std::string_view text, const word_piece_token
   return sentences;
 }
 
-/// Another kind of pooling would give other vectors, and no sign of it.
+/// Refuses a model with another kind of pooling, for which this program would silently give wrong vectors.
 void require_mean_pooling(const hub::model& files) {
   constexpr const char* file = "1_Pooling/config.json";
   if (!files.fetch_if_present(file)) return;
@@ -71,7 +71,7 @@ void require_mean_pooling(const hub::model& files) {
   }
 }
 
-/// So would a further layer, or a text that had to be put in lower case first.
+/// Refuses a model with steps that this program lacks: a further layer, or putting the text in lower case.
 void require_no_other_steps(const hub::model& files, const word_piece_tokenizer& tokenizer) {
   if (constexpr const char* file = "modules.json"; files.fetch_if_present(file)) {
     const json_file steps = read_json(files.folder() / file);
@@ -89,7 +89,7 @@ void require_no_other_steps(const hub::model& files, const word_piece_tokenizer&
   }
 }
 
-/// sentence-transformers may have trained it on less than the network holds.
+/// The most tokens in a text. The model may have been trained on fewer than its network holds.
 std::int64_t token_limit(const hub::model& files, const models::sentence_encoder& model) {
   constexpr const char* file = "sentence_bert_config.json";
   if (!files.fetch_if_present(file)) return model.max_length();
@@ -99,7 +99,7 @@ std::int64_t token_limit(const hub::model& files, const models::sentence_encoder
   return std::min(stated, model.max_length());
 }
 
-/// Keeps the closing [SEP].
+/// Shortens `ids` to `limit` tokens, and keeps the closing [SEP]. Returns whether it cut any.
 bool cut(token_ids& ids, std::int64_t limit) {
   if (std::ssize(ids) <= limit) return false;
   ids.erase(ids.begin() + limit - 1, ids.end() - 1);
@@ -119,7 +119,8 @@ void cut_with_notice(std::vector<sentence>& sentences, std::int64_t limit) {
   if (count > most_named) std::cerr << "notice: " << count << " lines are cut in all\n";
 }
 
-/// One unit vector after another. The longest sentence comes first, and the others are padded to it.
+/// The sentences' embeddings, one unit vector after another. The longest sentence comes first, and the others
+/// are padded to it.
 std::vector<float> embed(const models::sentence_encoder& model, std::span<const sentence> batch) {
   const std::int64_t count = std::ssize(batch), length = std::ssize(batch[0].ids);
   token_ids ids(count * length), mask(count * length);

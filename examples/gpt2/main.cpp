@@ -21,8 +21,8 @@ constexpr const char* usage =
     "  --temperature T   with --top-k: below 1 is more careful, above 1 more varied; 1 by default\n"
     "  --seed N          with --top-k: repeats the draws of an earlier run";
 
-/// Cuts the start off the prompt, down to half of the context, and then `wanted`. The last token takes no
-/// room.
+/// Makes the prompt and the `wanted` new tokens fit the context. It first cuts the start off the prompt, down
+/// to half of the context, and then lowers `wanted`. The last new token is never read, so it takes no room.
 void fit_context(token_ids& prompt, std::int64_t& wanted, std::int64_t context) {
   const std::int64_t room = std::max(context - (wanted - 1), (context + 1) / 2);
   if (std::ssize(prompt) > room) {

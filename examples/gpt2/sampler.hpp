@@ -10,7 +10,8 @@
 #include <stdexcept>
 #include <vector>
 
-/// Draws from the softmax of the `top_k` largest logits over the temperature. With one, that is greedy.
+/// Draws from the softmax of the `top_k` largest logits, divided by the temperature. A `top_k` of 1 is
+/// greedy.
 class sampler {
  public:
   sampler(std::int64_t top_k, double temperature, std::uint64_t seed)

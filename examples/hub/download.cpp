@@ -53,7 +53,8 @@ class progress {
   bool on_terminal_ = isatty(STDERR_FILENO) != 0;
 };
 
-/// Has a name of its own until it is complete, so that a run that is killed leaves nothing that looks whole.
+/// A file that has a temporary name until it is complete, so that a run that is killed leaves nothing that
+/// looks whole.
 class partial_file {
  public:
   explicit partial_file(const std::filesystem::path& destination)

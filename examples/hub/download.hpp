@@ -18,7 +18,7 @@ inline constexpr long http_ok = 200;
 /// processes from downloading to it meanwhile.
 long download(const std::string& url, const std::filesystem::path& destination, const std::string& title);
 
-/// Empty if it is not set.
+/// The variable's value, which is empty if it is not set.
 std::string environment_variable(const char* name);
 
 }  // namespace hub

@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* absent_folder = ".absent";
 
-/// Whether it can stand as one part of a path and of a URL, unquoted.
+/// Whether the name can stand as one part of a path and of a URL, unquoted.
 bool is_plain_name(std::string_view name) {
   constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.";
   return !name.empty() && name[0] != '.' && name.find_first_not_of(allowed) == std::string_view::npos;
@@ -66,8 +66,8 @@ bool is_told_to_stay_offline() {
                              [&](const char* yes) { return strcasecmp(setting.c_str(), yes) == 0; });
 }
 
-/// Makes a folder of the cache, and keeps other processes from downloading into it. Their locks end when they
-/// do. A folder that stays empty, as that of a mistyped name does, is removed again.
+/// Makes a folder of the cache, and keeps other processes from downloading into it. A process's lock ends
+/// with the process. A folder that stays empty, as that of a mistyped name does, is removed again.
 class folder_lock {
  public:
   explicit folder_lock(fs::path within_cache) : part_(std::move(within_cache)) {
@@ -171,7 +171,7 @@ bool model::fetch_if_present(const std::string& file) const {
 }
 
 void model::lacks(const std::string& what) const {
-  // Its owner may yet add the file.
+  // Forget which files were absent, since the model's owner may yet add them.
   fs::remove_all(folder_ / absent_folder);
   throw std::runtime_error(name_ + " on " + endpoint() + " has no " + what);
 }

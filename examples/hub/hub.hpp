@@ -16,13 +16,13 @@ class model {
   const std::filesystem::path& folder() const { return folder_; }
   /// transformers' `model_type`, or "timm".
   const std::string& type() const { return type_; }
-  /// Throws unless it is one of these, which is better known before the weights are downloaded.
+  /// Throws unless the model has one of these types. Call it before downloading the weights.
   void require_type(const std::vector<std::string>& types) const;
 
   void fetch_tokenizer() const;
-  /// One safetensors file, or an index and its shards.
+  /// Fetches one safetensors file, or an index and its shards.
   void fetch_weights() const;
-  /// Whether the model has this file. That it has not is cached too.
+  /// Fetches the file, and returns whether the model has it. A file's absence is cached too.
   bool fetch_if_present(const std::string& file) const;
 
  private:

@@ -28,7 +28,7 @@ auto normal_terms(Residuals residuals) {
   };
 }
 
-/// Compiles that into a function which fills in the normal equations.
+/// Compiles `normal_terms(residuals)` into a function which fills in the normal equations.
 template <class Residuals>
 auto compile_normal_equations(Residuals residuals) {
   const auto compiled = dyn::compile(normal_terms(residuals));

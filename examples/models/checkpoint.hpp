@@ -26,8 +26,8 @@ inline std::int64_t size_setting(const json_file& config, const std::string& key
 /// The small number that a normalisation adds to the variance.
 double epsilon_setting(const json_file& config, const std::string& key, double fallback);
 
-/// From one file or from shards. `prefix` is taken off the keys that have it, and then those that match
-/// a wildcard pattern in `unused` are left out.
+/// Reads the weights from one file or from shards. `prefix` is taken off the keys that have it, and then
+/// those that match a wildcard pattern in `unused` are left out.
 std::map<std::string, dyn::any_tensor> read_weights(const std::filesystem::path& folder,
                                                     std::string_view prefix = {},
                                                     std::initializer_list<const char*> unused = {});

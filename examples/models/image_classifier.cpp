@@ -20,7 +20,7 @@ std::vector<std::int64_t> stage_sizes(const json_file& config, const std::string
   return sizes;
 }
 
-/// A file may leave out what timm's defaults say.
+/// The network's sizes. A setting that the file leaves out gets timm's default.
 resnet::config resnet_config(const json_file& config) {
   config.require("architecture", {"resnet18", "resnet34"});
   config.require_if_present("model_args/in_chans", {3});

@@ -7,7 +7,7 @@
 namespace models {
 namespace {
 
-/// A file may leave out what transformers' defaults say.
+/// The network's sizes. A setting that the file leaves out gets transformers' default.
 gpt2::config gpt2_config(const json_file& config) {
   config.require("model_type", {"gpt2"});
   config.require_if_present("activation_function", {"gelu_new", "gelu_pytorch_tanh"});

@@ -9,7 +9,8 @@
 namespace models::llama {
 
 using tensor = dyn::tensor<float>;
-/// [out, in]. `linear` reads each of these as it lies, beside activations of `float`.
+/// A weight of the shape [out, in]. `linear` reads each of these types without converting it, beside
+/// activations of `float`.
 using matrix =
     std::variant<tensor, dyn::tensor<dyn::bfloat16>, dyn::tensor<dyn::half>, dyn::quantized_weight>;
 
@@ -23,8 +24,8 @@ struct config {
 struct projection {
   matrix weight;
   std::optional<tensor> bias;
-  /// Some processors multiply bfloat16 by bfloat16 twice as fast as floats. One token gains nothing by that,
-  /// since it only waits for the weight. A quantized weight has a setting of its own.
+  /// Some processors multiply bfloat16 by bfloat16 twice as fast as floats. A single token gains nothing by
+  /// that, since its product is memory-bound. A quantized weight has a setting of its own.
   bool rounds_to_bfloat16 = false;
 
   tensor operator()(const tensor& x) const {
@@ -46,8 +47,8 @@ struct norm {
 
 struct block {
   norm before_attention, before_mlp;
-  /// Projections of one input are stacked, and so are one product: the queries, keys and values, and the gate
-  /// and what it gates.
+  /// Projections of the same input are stacked into one product: `qkv` gives the queries, keys and values,
+  /// and `gate_and_up` the MLP's two inner vectors.
   projection qkv, output, gate_and_up, down;
 
   /// `x` is [length, hidden_size]. With `last_only`, the other positions only add to the cache.

@@ -11,7 +11,7 @@
 namespace models {
 namespace {
 
-/// A file may leave out what transformers' defaults say.
+/// The network's sizes. A setting that the file leaves out gets transformers' default.
 llama::config llama_config(const json_file& config) {
   config.require("model_type", {"llama", "mistral", "qwen2"});
   config.require_if_present("hidden_act", {"silu"});
@@ -54,7 +54,7 @@ double positive_setting(const json_file& config, const std::string& key,
 }
 
 /// The radians that each pair of features turns for each position. Version 5 of transformers moved the
-/// settings.
+/// settings from `rope_scaling` to `rope_parameters`.
 std::vector<double> rotary_frequencies(const json_file& config, std::int64_t head_dim) {
   const std::string group = config.has("rope_scaling") ? "rope_scaling/" : "rope_parameters/";
   const double base =
@@ -204,7 +204,7 @@ llama_model::llama_model(const std::filesystem::path& folder, const llama_option
   const llama::network network = read_network(folder, config, options);
   const llama::config& c = network.sizes;
   std::int64_t context = std::min(options.context, size_setting(config, "max_position_embeddings", 2048));
-  // Within its window, Mistral's attention is the ordinary one. A window of null is none.
+  // Within its window, Mistral's attention is the ordinary one. A null `sliding_window` means no window.
   if (config["model_type"] == "mistral") {
     const std::int64_t otherwise = config[""].contains("sliding_window") ? context : 4096;
     context = std::min(context, size_setting(config, "sliding_window", otherwise));

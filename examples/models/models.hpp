@@ -21,7 +21,7 @@ class language_model {
   /// Adds a prompt, or one more token, to the text. Gives the logits of the next token: [vocabulary].
   dyn::tensor<float> next(std::span<const std::int64_t> tokens);
   dyn::tensor<float> next(std::int64_t token) { return next({&token, 1}); }
-  /// The same, with the logits after each of `tokens`: [tokens, vocabulary].
+  /// Adds tokens to the text, and gives the logits after each of them: [tokens, vocabulary].
   dyn::tensor<float> logits(std::span<const std::int64_t> tokens);
   /// Starts a new text.
   void clear() { length_ = 0; }
@@ -40,10 +40,10 @@ class language_model {
 };
 
 struct llama_options {
-  /// Of each weight: 32, 16, 8 or 4. At 4, the embeddings and the head keep 8.
+  /// The bits of each weight: 32, 16, 8 or 4. At 4, the embeddings and the head keep 8.
   int bits = 16;
-  /// At 8 and 4 bits, as in `dyn::quantize_options`. With weights in bfloat16, a prompt's are rounded to
-  /// that.
+  /// Whether a product rounds its input too: to 8 bits if the weight has 8 or 4, as in
+  /// `dyn::quantize_options`, and for a prompt to bfloat16 if the weight is that.
   bool round_activations = true;
   /// The most tokens in the text, unless the model's own limit is lower.
   std::int64_t context = 2048;
@@ -56,11 +56,12 @@ class llama_model {
                        const dyn::options& settings = {});
   ~llama_model();
 
-  /// These three are as for `language_model`.
+  /// `next` and `logits` work as in `language_model`.
   dyn::tensor<float> next(std::span<const std::int64_t> tokens) { return read(tokens, true); }
   dyn::tensor<float> next(std::int64_t token) { return next({&token, 1}); }
   dyn::tensor<float> logits(std::span<const std::int64_t> tokens) { return read(tokens, false); }
-  /// Adds `tokens`. Gives the sum of minus the logarithm of the probability, after each, of its `follower`.
+  /// Adds `tokens`. Gives the summed negative log-likelihood of `followers`, the token after
+  /// each.
   double loss(std::span<const std::int64_t> tokens, std::span<const std::int64_t> followers);
   /// Forgets all but the first `count` tokens.
   void truncate(std::int64_t count);
@@ -82,7 +83,7 @@ class sentence_encoder {
   explicit sentence_encoder(const std::filesystem::path& folder, const dyn::options& settings = {});
   ~sentence_encoder();
 
-  /// Both are [batch, length], and the mask is 0 at padding. Gives unit vectors: [batch, width].
+  /// `ids` and `mask` are [batch, length], and the mask is 0 at padding. Gives unit vectors: [batch, width].
   dyn::tensor<float> embed(const dyn::tensor<std::int64_t>& ids, const dyn::tensor<std::int64_t>& mask) const;
 
   std::int64_t max_length() const;

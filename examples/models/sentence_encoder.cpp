@@ -7,7 +7,7 @@
 namespace models {
 namespace {
 
-/// A file may leave out what transformers' defaults say.
+/// The network's sizes. A setting that the file leaves out gets transformers' default.
 minilm::config minilm_config(const json_file& config) {
   config.require("model_type", {"bert"});
   config.require_if_present("hidden_act", {"gelu"});

@@ -24,7 +24,7 @@ constexpr std::size_t kernels_shown = 10, widest_name = 70;
 
 using size_map = std::map<std::string, std::int64_t>;
 
-/// A name from the file cannot send the terminal a command.
+/// Replaces control characters, so that a name from the file cannot send the terminal a command.
 std::string printable(std::string text) {
   std::ranges::replace_if(text, [](unsigned char each) { return each < ' ' || each == 127; }, '?');
   return text;
@@ -84,7 +84,7 @@ dyn::tensor_map read_inputs(std::span<const std::string> operands, const dyn::on
   return inputs;
 }
 
-/// A 1 is valid as a token, a length and a mask alike.
+/// An input that the user did not give. Integers are 1, which is valid as a token, a length and a mask alike.
 dyn::any_tensor made_up(const dyn::onnx_port& port, size_map& sizes) {
   if (!port.dtype || !port.shape)
     throw usage_error("the model gives no type or shape for '" + printable(port.name) +

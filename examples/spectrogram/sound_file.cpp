@@ -1,4 +1,4 @@
-// Reads sound files into Eigen arrays, through libsndfile.
+// Decodes a sound file with libsndfile, and says what is wrong with one that it cannot take.
 #include "sound_file.hpp"
 
 #include <sndfile.h>
@@ -16,7 +16,7 @@ sound read_sound(const std::filesystem::path& path) {
   if (!file) refuse(sf_strerror(nullptr));
   if (about.frames > max_samples / about.channels)
     refuse("it is past the limit of " + std::to_string(max_samples) + " samples");
-  // Without these, samples from -1 to 1 would be rounded to three values, and the loudest could wrap.
+  // By default, samples from -1 to 1 would be rounded to three values, and the loudest could wrap.
   sf_command(file.get(), SFC_SET_SCALE_FLOAT_INT_READ, nullptr, SF_TRUE);
   sf_command(file.get(), SFC_SET_CLIPPING, nullptr, SF_TRUE);
 

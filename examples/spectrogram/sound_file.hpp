@@ -11,7 +11,7 @@ struct sound {
   int rate = 0;  // in hertz
 };
 
-/// A small file can declare a vast length, so this is checked before anything is decoded. It counts all
+/// A small file can declare a vast length, so this limit is checked before anything is decoded. It counts all
 /// channels.
 inline constexpr std::int64_t max_samples = 400'000'000;
 

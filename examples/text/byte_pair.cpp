@@ -32,7 +32,7 @@ std::string spelled(std::string_view bytes) {
   return spelling.toUTF8String(token);
 }
 
-/// Each of these settings would give other ids.
+/// Refuses the settings that this tokenizer lacks, since ignoring them would give wrong ids.
 void refuse_variants(const json_file& description) {
   require_type(description, "model", "BPE");
   description.require_if_present("model/continuing_subword_prefix", {""});

@@ -17,7 +17,7 @@ class byte_pair_tokenizer {
   /// The tokens that the model expects before a text, if any. `encode_whole` puts them there.
   const token_ids& start() const { return start_; }
   token_ids encode_whole(std::string_view text) const;
-  /// They need not be whole characters. An id that is not in the vocabulary has none.
+  /// The bytes of a token, which need not be whole characters. An id that is not in the vocabulary has none.
   std::string_view bytes_of(std::int64_t id) const;
 
  private:

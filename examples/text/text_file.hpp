@@ -20,7 +20,7 @@ struct encoding_error : std::runtime_error {
 /// The file, which may be a pipe, in UTF-8. A byte-order mark overrules `encoding`, and is left out.
 std::string read_text(const std::filesystem::path& path, const std::string& encoding = "UTF-8");
 
-/// Without their endings, which are LF, CRLF or CR.
+/// The lines of a text, without their endings, which are LF, CRLF or CR.
 std::vector<std::string_view> lines_of(std::string_view text);
 
 /// Throws unless `text` is valid UTF-8. The error gives the position of the first bad byte.

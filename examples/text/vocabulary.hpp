@@ -15,8 +15,7 @@ class json_file;
 
 using token_ids = std::vector<std::int64_t>;
 
-/// Whether the folder has a tokenizer.json. If not, it must have `older_file`, from before there was such a
-/// thing.
+/// Whether the folder has a tokenizer.json. If not, it must have `older_file`, as older models do.
 bool has_tokenizer_json(const std::filesystem::path& folder, const std::string& older_file);
 
 /// The tokenizer_config.json of a folder. If there is none, every setting is missing.
@@ -29,13 +28,13 @@ struct vocabulary {
   std::unordered_map<std::string, std::int64_t> ids;
   std::vector<std::pair<std::string, std::int64_t>> added;
 
-  /// From an object of tokens and their ids.
+  /// Reads `ids` from a JSON object of tokens and their ids.
   void read_tokens(const json_file& file, const std::string& key);
-  /// The added tokens of a tokenizer.json.
+  /// Reads the added tokens of a tokenizer.json.
   void read_added(const json_file& description);
 
   std::optional<std::int64_t> find(const std::string& token) const;
-  /// Throws if there is none.
+  /// The token's id. Throws if the vocabulary lacks it.
   std::int64_t at(const std::string& token) const;
 
   /// Has `encode_plain` append the ids of the text between added tokens. Throws unless `text` is UTF-8.

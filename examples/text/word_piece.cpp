@@ -14,9 +14,10 @@
 
 namespace {
 
-/// As a mask. Hugging Face's tokenizers takes these from Unicode 8, so a later character has none.
+/// The character's general category, as a mask. Hugging Face's tokenizers takes categories from Unicode 8, so
+/// a later character has none.
 std::uint32_t category_of(UChar32 c) {
-  // These have changed their category since.
+  // These characters have changed their category since Unicode 8.
   if (c == 0x166D || c == 0x111C9) return U_GC_PO_MASK;
   if (c == 0x1734) return U_GC_MN_MASK;
   if (c == 0x1885 || c == 0x1886) return U_GC_LO_MASK;
@@ -48,7 +49,8 @@ bool is_ideograph(UChar32 c) {
   return std::ranges::any_of(blocks, [&](const auto& block) { return c >= block[0] && c <= block[1]; });
 }
 
-/// One character at a time: the marks are dropped, and sorting a long run of them takes quadratic time.
+/// Decomposes one character, and drops its marks. Normalising the whole text would sort each run of marks,
+/// which takes quadratic time.
 icu::UnicodeString without_accents(UChar32 c) {
   UErrorCode status = U_ZERO_ERROR;
   static const icu::Normalizer2* const nfd = icu::Normalizer2::getNFDInstance(status);
@@ -101,7 +103,7 @@ std::u32string word_piece_tokenizer::normalised(std::string_view text) const {
     const UChar32 c = units.char32At(at);
     if (cleans_ && is_dropped(c)) continue;
     icu::UnicodeString form = strips_accents_ ? without_accents(c) : icu::UnicodeString(c);
-    // Without its neighbours, so that a final sigma is like any other.
+    // Each character is lowered on its own, so that a final sigma is like any other.
     if (lowers_) form.toLower(icu::Locale::getRoot());
     if (splits_ideographs_ && is_ideograph(c)) form.insert(0, u' ').append(u' ');
     for (int i = 0; i < form.length(); i = form.moveIndex32(i, 1))

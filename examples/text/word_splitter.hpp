@@ -17,7 +17,7 @@ inline constexpr std::string_view space_mark = "\u2581";
 
 class word_splitter {
  public:
-  /// GPT-2's.
+  /// Splits as GPT-2 does.
   explicit word_splitter(bool adds_prefix_space = false);
   /// From the normalizer and the pre-tokenizer of a tokenizer.json. Throws on a stage that it lacks.
   explicit word_splitter(const json_file& description);
@@ -37,7 +37,7 @@ class word_splitter {
   void split_from(std::size_t stage, const icu::UnicodeString& text,
                   const std::function<void(std::string_view)>& use) const;
 
-  /// Each cuts the pieces that the one before has left, on both sides of each match.
+  /// Each pattern cuts the pieces that the previous pattern left, on both sides of each match.
   std::vector<std::shared_ptr<const icu::RegexPattern>> patterns_;
   prefix prefix_ = prefix::never;
   bool composes_ = false, marks_spaces_ = false;

@@ -1,4 +1,4 @@
-// An IDX file of bytes is 0, 0, 8 and the rank, then each size in four big-endian bytes, then the elements.
+// Parses an IDX file: the bytes 0, 0, 8 and the rank, each size in four big-endian bytes, and the elements.
 #include "idx_file.hpp"
 
 #include <zlib.h>

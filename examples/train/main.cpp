@@ -51,7 +51,7 @@ struct data_set {
   }
 };
 
-/// Each changes the steps, so a run cannot resume with another.
+/// The settings that change the training steps. A run cannot resume from a checkpoint where one differs.
 dyn::checkpoint_settings choices_of(const settings& chosen, const data_set& training, const ranks& team) {
   return {{"--model", chosen.model},
           {"--epochs", std::to_string(chosen.epochs)},
@@ -106,7 +106,7 @@ void train(const settings& chosen) {
               << std::flush;
   };
 
-  // With the schedule's count of steps, these two are the place in the data.
+  // To resume within an epoch, a checkpoint needs these two beside the schedule's count of steps.
   const dyn::buffer<std::int64_t> order =
       dyn::zeros<std::int64_t>({training.size()});  // of this epoch's images
   double total_loss = 0;                            // of this epoch

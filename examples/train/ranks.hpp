@@ -26,7 +26,7 @@ class ranks {
     if (sync_) sync_->average_gradients();
   }
   dyn::tensor<float> average(const dyn::tensor<float>& x) const { return sync_ ? sync_->average(x) : x; }
-  /// Whether it is true on any rank. All must ask.
+  /// Whether `here` is true on any rank. Every rank must call it.
   bool any(bool here) const { return sync_ ? average(dyn::tensor<float>{here}).item() > 0 : here; }
 
  private:

@@ -23,7 +23,7 @@ def can_join(path: Path) -> bool:
 
 
 def joined(paths: list[Path]) -> str:
-    """What the files include comes first, so that their own includes do nothing inside the namespaces."""
+    """The unit's text. All includes come first, so that they do nothing inside the files' namespaces."""
     includes, bodies = {}, []
     for number, path in enumerate(paths):
         text = path.read_text()

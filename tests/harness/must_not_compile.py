@@ -39,7 +39,7 @@ def run_compiler(build: Path, source: Path, *command: str) -> subprocess.Complet
 
 
 def first_errors(source: Path, output: str) -> dict[int, str]:
-    """By line. GCC says which line instantiated a template before the error in it, and clang after."""
+    """Each line's first error. GCC names a template's instantiating line before its error, clang after."""
     found: dict[int, str] = {}
     line_number, unplaced = 0, ""
     for line in output.splitlines():

@@ -46,7 +46,7 @@ inline numbers values_of(const dyn::any_tensor& t) {
   return values;
 }
 
-/// The tolerance is relative. NaN matches NaN.
+/// Checks the shape and the elements of `t`. The tolerance is relative, and NaN matches NaN.
 inline verdict holds(const dyn::any_tensor& t, const dyn::shape& sizes, const numbers& wanted,
                      double tolerance = 0) {
   using dyn::detail::join;
@@ -64,12 +64,12 @@ inline verdict holds(const dyn::any_tensor& t, const dyn::shape& sizes, const nu
   return {};
 }
 
-/// The same for a tensor of rank 1.
+/// `holds` for a tensor of rank 1, with no tolerance.
 inline verdict holds(const dyn::any_tensor& t, const numbers& wanted) {
   return holds(t, {wanted.size()}, wanted);
 }
 
-/// Runs `fn` plainly, and then compiled with fixed and with symbolic sizes, both cold and warm.
+/// Checks the result of `fn` uncompiled, and compiled with fixed and with symbolic sizes, cold and warm.
 inline verdict gives(const body& fn, const dyn::shape& sizes, const numbers& wanted, double tolerance = 0) {
   if (const verdict plain = holds(fn(), sizes, wanted, tolerance); !plain) return {"plain: " + plain.problem};
   for (const bool dynamic : {false, true}) {
@@ -105,7 +105,7 @@ verdict throws(const std::function<void()>& action, words wanted) {
   return {"nothing was thrown"};
 }
 
-/// `fn` throws, compiled or not, and the compiled function is still of use afterwards.
+/// `fn` throws, compiled or not, and the compiled function still works afterwards.
 template <class Error = dyn::error>
 verdict refuses(const body& fn, words wanted) {
   if (const verdict plain = throws<Error>(fn, wanted); !plain) return {"plain: " + plain.problem};

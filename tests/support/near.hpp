@@ -5,7 +5,7 @@
 
 namespace expect {
 
-/// Each difference must be small beside the largest of the wanted values, or beside 1.
+/// The tolerance is relative to the largest wanted magnitude, or to 1 if that is more.
 inline verdict near(const numbers& found, const numbers& wanted, double tolerance = 1e-5) {
   if (found.size() != wanted.size()) return {"the numbers of elements differ"};
   long double scale = 1;

@@ -30,7 +30,7 @@ inline strings effects(const body& fn, const dyn::options& settings) {
   return all;
 }
 
-/// Cold and warm, with fixed and with symbolic sizes, `fn` gives just what it gives plainly.
+/// Checks that compiling `fn` leaves its result the same: cold and warm, with fixed and symbolic sizes.
 inline verdict agrees(const body& fn, dyn::options settings) {
   const dyn::any_tensor wanted = fn();
   for (const bool dynamic : {false, true}) {
