@@ -34,6 +34,11 @@ struct loop_program {
   list<dim_set> axes;  // for each instruction of the body, those along which its value varies
   object_list<reduction> reductions;
   list<store> stores;
+
+  /// Gives the instructions that were added last their axes.
+  [[gnu::cold]] void vary_along(dim_set own) {
+    while (axes.size() < body.ops.size()) axes.push_back(own);
+  }
 };
 
 std::string_view name_of(opcode code);

@@ -33,7 +33,7 @@ class loop_tracer {
                        : op.fold != nullptr ? reduce(op, operands)
                        : op.is_indexed()    ? load_indexed(op, in[0].index, operands)
                                             : operands[0];
-      vary_along(op.axes & ~op.reduced);
+      loop_.vary_along(op.axes & ~op.reduced);
       results_.push_back(value);
       if (op.store != none) loop_.stores.push_back({op.store, value, op.axes & ~op.reduced});
     }
@@ -41,11 +41,6 @@ class loop_tracer {
   }
 
  private:
-  /// Gives the instructions that were added last their axes.
-  [[gnu::cold]] void vary_along(dim_set axes) {
-    while (loop_.axes.size() < loop_.body.ops.size()) loop_.axes.push_back(axes);
-  }
-
   id add(opcode code, lane_type type, id index, id a = none) {
     const id added = simd::emit(code, type, a);
     loop_.body.ops[added].index = index;
@@ -62,7 +57,7 @@ class loop_tracer {
     loaded_[stream] = is_literal ? simd::emit_constant(type, buffer.bits) : add(opcode::load, type, stream);
     dim_set axes = 0;
     for (std::size_t d = 0; d < loop_.rank; ++d) axes |= same(array.view.strides[d], 0) ? 0 : dim_bit(d);
-    vary_along(axes);
+    loop_.vary_along(axes);
     return loaded_[stream];
   }
 
@@ -108,7 +103,7 @@ class loop_tracer {
 
   [[gnu::cold]] id reduce(const loop_body::op& op, const id* operands) {
     const id value = op.operand_count == 2 ? op.fold->product->trace(operands) : operands[0];
-    vary_along(op.axes);
+    loop_.vary_along(op.axes);
     if (op.reduced == 0) return value;
     const lane_type type = loop_.body.ops[value].type;
     loop_program::reduction& fold = loop_.reductions.push_back({{}, none, op.reduced, op.fold->averages});

@@ -172,7 +172,8 @@ struct code_generation {
     id place;
     std::int64_t offset;
     dtype type;
-    kernel_recipe::access how = kernel_recipe::access::fixed;  // which stands for what its strides say
+    /// Unless this is set to another value, the strides decide how the operand is read.
+    kernel_recipe::access how = kernel_recipe::access::fixed;
   };
 
   kernel_generator* generator = nullptr;

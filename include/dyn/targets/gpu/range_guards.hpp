@@ -31,17 +31,13 @@ class range_guards {
       moved.push_back(op.code != opcode::reduce || !is_floating(op.type) ? loop_.body.ops.push_back(op)
                       : is_64_bit(op.type)                               ? guarded<double>(op)
                                                                          : guarded<float>(op));
-      vary_along(plain_.axes[at_]);
+      loop_.vary_along(plain_.axes[at_]);
     }
     for (loop_program::store& store : loop_.stores) store.value = moved[store.value];
     return std::move(loop_);
   }
 
  private:
-  void vary_along(dim_set axes) {
-    while (loop_.axes.size() < loop_.body.ops.size()) loop_.axes.push_back(axes);
-  }
-
   template <class T>
   id guarded(const scalar_op& op) {
     const loop_program::reduction& fold = plain_.reductions[op.index];
@@ -54,10 +50,10 @@ class range_guards {
   /// Folds terms that have just been computed for each element.
   template <class T>
   value<T> reduced(value<T> term, id reduction) {
-    vary_along(plain_.axes[plain_.body.ops[at_].operands[0]]);
+    loop_.vary_along(plain_.axes[plain_.body.ops[at_].operands[0]]);
     const auto total = value<T>::of(opcode::reduce, term.value);
     loop_.body.ops.back().index = reduction;
-    vary_along(plain_.axes[at_]);
+    loop_.vary_along(plain_.axes[at_]);
     return total;
   }
 
