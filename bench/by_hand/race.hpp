@@ -10,7 +10,7 @@
 namespace bench::by_hand {
 
 /// One program in dyn, with and without generated code, and as a hand-written loop. Each writes the same
-/// result array, which `result` reads.
+/// result arrays. `result` reads those and clears them, so that none passes on what another wrote.
 struct race {
   std::function<void()> generated, instantiated, by_hand;
   std::function<std::vector<double>()> result;
@@ -39,6 +39,19 @@ std::vector<T> uniform(std::int64_t count, double low, double high) {
   return values;
 }
 
+/// The elements of `data.out`, and then of `data.second_out` if there is one. It clears both.
+template <class Data>
+std::vector<double> take_result(Data& data) {
+  std::vector<double> all;
+  const auto take = [&](auto& out) {
+    all.insert(all.end(), out.data(), out.data() + out.size());
+    std::fill_n(out.data(), out.size(), 0);
+  };
+  take(data.out);
+  if constexpr (requires { data.second_out; }) take(data.second_out);
+  return all;
+}
+
 /// `call(f, data)` runs the compiled function `f` on the inputs, and `loop(data)` runs the loop. Both write
 /// `data.out`.
 template <class Data>
@@ -48,7 +61,7 @@ race make_race(Data inputs, auto body, auto call, auto loop) {
     return [=, f = dyn::compile(body, settings)] { call(f, *data); };
   };
   return {compiled({}), compiled({.passes = {{"codegen", false}}}), [=] { loop(*data); },
-          [=] { return std::vector<double>(data->out.begin(), data->out.end()); }};
+          [=] { return take_result(*data); }};
 }
 
 }  // namespace bench::by_hand

@@ -59,7 +59,7 @@ race make_exported_race(Data inputs, const auto& exported, auto call, auto loop)
     return dyn::detail::unflattened<decltype(exported(arrays...))>(planned.run({dyn::borrow(arrays)...}));
   };
   return {[=] { call(exported, *data); }, [=] { call(by_plan, *data); }, [=] { loop(*data); },
-          [=] { return std::vector<double>(data->out.data(), data->out.data() + data->out.size()); }, 1e-12};
+          [=] { return take_result(*data); }, 1e-12};
 }
 
 template <class Matrix>
@@ -109,7 +109,7 @@ race kinematics_jacobian() {
 race kalman_6x3() {
   struct data {
     matrix6 out = matrix6::Zero(), p = matrix6::Identity() + 0.1 * matrix6::Ones();
-    vector6 next = vector6::Zero(), x = vector6::LinSpaced(0, 1);
+    vector6 second_out = vector6::Zero(), x = vector6::LinSpaced(0, 1);
     matrix3x6 h = matrix3x6::Identity() + 0.2 * matrix3x6::Ones();
     Eigen::Matrix3d r = 0.5 * Eigen::Matrix3d::Identity();
     Eigen::Vector3d z{1, 2, 3};
@@ -122,12 +122,12 @@ race kalman_6x3() {
   };
   const auto call = [](const auto& f, data& d) {
     const auto [x, p] = f(d.x, d.p, d.h, d.r, d.z);
-    copy_into(d.next, x);
+    copy_into(d.second_out, x);
     copy_into(d.out, p);
   };
   return make_exported_race(inputs,
                             dyn::export_graph(update, inputs.x, inputs.p, inputs.h, inputs.r, inputs.z), call,
-                            [](data& d) { kalman_update(d.next, d.out, d.x, d.p, d.h, d.r, d.z); });
+                            [](data& d) { kalman_update(d.second_out, d.out, d.x, d.p, d.h, d.r, d.z); });
 }
 
 }  // namespace
