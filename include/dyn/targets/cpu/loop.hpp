@@ -15,6 +15,13 @@ namespace dyn::detail {
 
 using axis_values = per_dim<std::int64_t>;
 
+/// The product of the sizes along these axes.
+inline double elements_along(dim_set axes, const axis_values& sizes) {
+  double total = 1;
+  for (std::size_t a = 0; a < sizes.size(); ++a) total *= has(axes, a) ? static_cast<double>(sizes[a]) : 1;
+  return total;
+}
+
 /// The sizes of a loop in one call.
 struct loop_sizes {
   axis_values extents;

@@ -80,7 +80,8 @@ class step_writer : step_list {
     pass.first_load = s_.loads.push_back({op.edges, is_shifted, op.checks_positions, 0, op.operand_count});
     pass.load_count = 1;
     const bool goes_by_rows = is_shifted || s_.operands[pass.first_operand + 3].strides[0] == 0;
-    s_.cycles = cycles + count(axes, s_.extents) * (goes_by_rows ? op.item_size() / 16.0 : gather_cycles);
+    s_.cycles =
+        cycles + elements_along(axes, s_.extents) * (goes_by_rows ? op.item_size() / 16.0 : gather_cycles);
     if (op.store != none && !direct) copy(op.store, operands[0], axes);
     return operands[0];
   }
@@ -96,7 +97,7 @@ class step_writer : step_list {
     const dim_set row = first_of(axes);
     bool by_rows = has_scattered_rows(op.store, row, run);
     for (const id operand : operands.subspan(1)) by_rows = by_rows || has_scattered_rows(operand, row, run);
-    if (by_rows && count(row, s_.tile) >= tiling::least_row_packets * op.kernel->lanes) run = row;
+    if (by_rows && elements_along(row, s_.tile) >= tiling::least_row_packets * op.kernel->lanes) run = row;
     bool padded = true;
     for (id& operand : operands.subspan(1)) {
       const bool repeated = (varying(operand) & run) == 0 && at(operand).kind != region::position;
@@ -116,7 +117,7 @@ class step_writer : step_list {
       pass.fills |=
           s_.operands[pass.first_operand + k].strides[0] == 0 ? 1U << (k - 1) & ~op.kernel->scalars : 0;
     pass.padded = padded && !direct && pass.rank <= 1;
-    s_.cycles += count(axes, s_.extents) * op.kernel->cost / op.kernel->lanes;
+    s_.cycles += elements_along(axes, s_.extents) * op.kernel->cost / op.kernel->lanes;
     if (op.store != none && !direct) copy(op.store, operands[0], axes);
     return operands[0];
   }
@@ -180,7 +181,7 @@ class step_writer : step_list {
   [[gnu::cold]] id write_fold(const loop_body::op& op, dim_set axes, span<id> operands, row_order order) {
     const dim_set reduced = tiles_.translate(op.reduced);
     const dim_set inner = first_of(axes);
-    double divisor = op.fold->averages ? count(reduced, s_.extents) : 1;
+    double divisor = op.fold->averages ? elements_along(reduced, s_.extents) : 1;
     // A factor that is the same along a row would have to be spread out, which costs as much as the product.
     if (operands.size() == 3 && order != row_order::from_partials &&
         (reduced == 0 ||
@@ -200,7 +201,7 @@ class step_writer : step_list {
       // A mean divides each partial sum by a power of two, which is exact and keeps it from overflowing. The
       // accumulators have range to spare for floats, but not for doubles.
       const double terms =
-          is_last && op.item_size() == accumulator_size ? divisor : count(before & ~axes, s_.tile);
+          is_last && op.item_size() == accumulator_size ? divisor : elements_along(before & ~axes, s_.tile);
       s_.steps.back().divisor = static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(terms)));
       divisor /= s_.steps.back().divisor;
     };
@@ -218,7 +219,8 @@ class step_writer : step_list {
       return write_copy(op, axes, from);
     }
     const id both[] = {
-        add_totals(op, accumulator_size, static_cast<std::size_t>(count(axes, s_.extents)), divisor), from};
+        add_totals(op, accumulator_size, static_cast<std::size_t>(elements_along(axes, s_.extents)), divisor),
+        from};
     step& pass = add_step(action::accumulate, both, {axes});
     pass.fold = op.fold;
     pass.depends |= reduced;

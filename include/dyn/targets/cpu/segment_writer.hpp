@@ -25,7 +25,7 @@ class segment_writer : step_list {
         last_(last),
         axes_(code.members[first].axes) {
     const dim_set row = first_of(axes_);
-    run_ = tiles.unrolled() == 0 && count(row, s_.tile) < least_row ? run_axes(axes_) : row;
+    run_ = tiles.unrolled() == 0 && elements_along(row, s_.tile) < least_row ? run_axes(axes_) : row;
   }
 
   /// One op on long contiguous rows is as fast in the kernel that was instantiated for it.
@@ -189,9 +189,9 @@ class segment_writer : step_list {
                   reduced = tiles_.folds_in_blocks(op) ? 0 : tiles_.translate(op.reduced);
     const loop_kernel* const kernel =
         op.fold != nullptr && op.operand_count == 2 ? op.fold->product : op.kernel;
-    s_.cycles += count(axes, s_.extents) * (kernel != nullptr ? 1.0 * kernel->cost / kernel->lanes
-                                            : op.is_indexed() && !body_.is_shifted(op) ? 1
-                                                                                       : 0);
+    s_.cycles += elements_along(axes, s_.extents) * (kernel != nullptr ? 1.0 * kernel->cost / kernel->lanes
+                                                     : op.is_indexed() && !body_.is_shifted(op) ? 1
+                                                                                                : 0);
     added.first_value = static_cast<id>(code_.values.size());
     if (body_.is_shifted(op)) {
       code_.shifted.push_back(added.op);
@@ -271,7 +271,7 @@ class segment_writer : step_list {
     }
     const double cycles = s_.cycles;
     step& pass = add_step(action::generated, code_.places, {axes_});
-    s_.cycles = cycles + count(axes_, s_.extents) * static_cast<double>(all.size()) / 8;
+    s_.cycles = cycles + elements_along(axes_, s_.extents) * static_cast<double>(all.size()) / 8;
     pass.first_load = first_load;
     pass.load_count = static_cast<id>(code_.shifted.size());
     pass.first_element_stride = static_cast<id>(s_.element_strides.size());

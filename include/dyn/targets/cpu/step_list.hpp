@@ -22,20 +22,10 @@ class step_list {
   std::size_t rank() const { return s_.extents.size(); }
   place& at(id index) { return s_.places[index]; }
 
-  double count(dim_set axes, const axis_values& sizes) const {
-    double total = 1;
-    for (std::size_t a = 0; a < rank(); ++a) total *= has(axes, a) ? static_cast<double>(sizes[a]) : 1;
-    return total;
-  }
-
   /// The axes along which a place's elements differ.
-  dim_set varying(id index) {
-    dim_set axes = 0;
-    for (std::size_t a = 0; a < rank(); ++a) axes |= at(index).strides[a] != 0 ? dim_bit(a) : 0;
-    return axes;
-  }
+  dim_set varying(id index) const { return tiles_.axes_of(index); }
 
-  bool is_empty(dim_set axes) const { return count(axes, s_.extents) == 0; }
+  bool is_empty(dim_set axes) const { return elements_along(axes, s_.extents) == 0; }
 
   [[gnu::cold]] id new_buffer(dim_set axes, std::uint32_t item_size, std::size_t slack = 0) {
     place buffer{region::tile, item_size, axis_values(rank(), 0)};
@@ -63,7 +53,7 @@ class step_list {
 
   [[gnu::cold]] id add_scatter_totals(const loop_body::op& op) {
     constexpr double cycles_per_term = 2;
-    s_.cycles += count(tiles_.translate(op.axes), s_.extents) * cycles_per_term * op.scatter_terms();
+    s_.cycles += elements_along(tiles_.translate(op.axes), s_.extents) * cycles_per_term * op.scatter_terms();
     return add_totals(op, op.item_size(), static_cast<std::size_t>(tiles_.target_of(op).elements), 1);
   }
 
@@ -108,7 +98,7 @@ class step_list {
     }
     if (at(operands[0]).kind != region::tile) pass.first_only = tiles_.cut() & ~pass.depends;
     for (const id operand : operands) at(operand).last_step = static_cast<id>(s_.steps.size());
-    s_.cycles += count(pass.depends, s_.extents) * static_cast<double>(operands.size()) / 8;
+    s_.cycles += elements_along(pass.depends, s_.extents) * static_cast<double>(operands.size()) / 8;
     return s_.steps[s_.steps.push_back(pass)];
   }
 
@@ -142,7 +132,7 @@ class step_list {
   dim_set run_axes(dim_set axes) const {
     dim_set run = 0;
     for (std::size_t a = 0;
-         a < rank() && count(run, s_.tile) < tiling::short_run && (run & tiles_.cut()) == 0; ++a) {
+         a < rank() && elements_along(run, s_.tile) < tiling::short_run && (run & tiles_.cut()) == 0; ++a) {
       run |= axes & dim_bit(a);
     }
     return run;

@@ -67,11 +67,10 @@ class tiler {
     return sizes_.targets[op.target];
   }
   bool has_long_rows() const { return !order_.empty() && s_.extents[0] >= 2 * tiling::narrow_row; }
-  /// The axes along which the elements of a stream differ.
-  dim_set axes_of(id stream) const {
+  /// The axes along which the elements of a stream, or of any other place, differ.
+  dim_set axes_of(id place) const {
     dim_set axes = 0;
-    for (std::size_t a = 0; a < order_.size(); ++a)
-      axes |= s_.places[stream].strides[a] != 0 ? dim_bit(a) : 0;
+    for (std::size_t a = 0; a < order_.size(); ++a) axes |= s_.places[place].strides[a] != 0 ? dim_bit(a) : 0;
     return axes;
   }
   dim_set all_axes() const { return first_dims(order_.size()); }
@@ -207,12 +206,8 @@ class tiler {
 
   double bytes_moved() const {
     double total = 0;
-    for (const loop_schedule::place& place : s_.places.view(0, body_.streams.size())) {
-      double bytes = place.item_size;
-      for (std::size_t a = 0; a < order_.size(); ++a)
-        bytes *= place.strides[a] != 0 ? static_cast<double>(s_.extents[a]) : 1;
-      total += bytes;
-    }
+    for (id k = 0; k < body_.streams.size(); ++k)
+      total += s_.places[k].item_size * elements_along(axes_of(k), s_.extents);
     return total;
   }
 
@@ -315,12 +310,7 @@ class tiler {
     std::int64_t parts = tiling::max_parts;
     for (const loop_body::op& op : body_.ops) {
       if (!op.is_scatter() && (translate(op.reduced) & cut_) == 0) continue;  // it has no totals
-      const auto count = [&](dim_set axes) {
-        double all = 1;
-        for (std::size_t a = 0; a < order_.size(); ++a)
-          all *= has(translate(axes), a) ? static_cast<double>(s_.extents[a]) : 1;
-        return all;
-      };
+      const auto count = [&](dim_set axes) { return elements_along(translate(axes), s_.extents); };
       // A term of a scatter takes as long as several of any other reduction.
       const double terms =
           op.is_scatter() ? count(op.axes) * op.scatter_terms() / static_cast<double>(target_of(op).elements)

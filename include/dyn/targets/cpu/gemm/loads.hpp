@@ -49,16 +49,20 @@ DYN_INLINE void accumulate(packet<T>& sum, packet<T> a, packet<T> b) {
     sum = multiply_add(a, b, sum);
 }
 
+/// Exchanges each lane with the one that is `Distance`, a power of two, away.
+template <std::size_t Distance, class T, std::size_t... L>
+DYN_INLINE packet<T> swap_lanes(packet<T> x, std::index_sequence<L...> /*lanes*/) {
+  return packet<T>(__builtin_shufflevector(x.v, x.v, (L ^ Distance)...));
+}
+
 /// The sum of a packet's lanes, in pairs.
 template <class T, std::size_t Distance = packet<T>::lanes / 2>
 DYN_INLINE T sum_lanes(packet<T> x) {
   if constexpr (Distance == 0) {
     return x[0];
   } else {
-    const auto partners = [&]<std::size_t... L>(std::index_sequence<L...>) __attribute__((always_inline)) {
-      return packet<T>(__builtin_shufflevector(x.v, x.v, (L ^ Distance)...));
-    };
-    return sum_lanes<T, Distance / 2>(x + partners(std::make_index_sequence<packet<T>::lanes>{}));
+    return sum_lanes<T, Distance / 2>(x +
+                                      swap_lanes<Distance>(x, std::make_index_sequence<packet<T>::lanes>{}));
   }
 }
 

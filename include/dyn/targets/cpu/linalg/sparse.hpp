@@ -71,7 +71,7 @@ class product {
   /// Threads therefore share the work best where the entries lie near the diagonal.
   void by_transpose() {
     const int threads = job_.team(cycles_, out_rows_);
-    const std::int64_t blocks = (a_.rows + block_rows - 1) / block_rows;
+    const std::int64_t blocks = ceil_div(a_.rows, block_rows);
     const auto rows_of = [&](std::int64_t block) {
       return range{block * block_rows, std::min((block + 1) * block_rows, a_.rows)};
     };

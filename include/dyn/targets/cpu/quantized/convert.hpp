@@ -13,11 +13,8 @@ DYN_INLINE T largest_lane(packet<T> x) {
   if constexpr (Distance == 0) {
     return x[0];
   } else {
-    const auto partners = [&]<std::size_t... L>(std::index_sequence<L...>) __attribute__((always_inline)) {
-      return packet<T>(__builtin_shufflevector(x.v, x.v, (L ^ Distance)...));
-    };
     return largest_lane<T, Distance / 2>(
-        simd::max_or_second(x, partners(std::make_index_sequence<packet<T>::lanes>{})));
+        simd::max_or_second(x, gemm::swap_lanes<Distance>(x, std::make_index_sequence<packet<T>::lanes>{})));
   }
 }
 
