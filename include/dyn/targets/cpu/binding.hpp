@@ -52,7 +52,7 @@ struct binding final : plan_state {
       bind(plan, variables, value_of);
   }
   void give_back_unneeded() override {
-    if (own) DYN_VIRTUAL(own, static_memory::give_back_unneeded)();
+    if (kept_memory) DYN_VIRTUAL(kept_memory, static_memory::give_back_unneeded)();
   }
   /// Gives each temporary in the workspace its address.
   void place_temporaries(const fused_layout& plan, std::byte* memory);
@@ -65,12 +65,12 @@ struct binding final : plan_state {
   std::vector<bound_step> steps;
   list<std::size_t> slot_offsets;  // and the total after them
   list<std::byte*> addresses;
-  std::byte* base = nullptr;  // of the temporaries in `addresses`
-  list<std::int64_t> cells;   // the values of size buffers
+  std::byte* base = nullptr;        // of the temporaries in `addresses`
+  list<std::int64_t> size_buffers;  // the values of size buffers
   list<stream_start> starts;
-  list<storage*> homes;  // of output buffers during a call; each is a reference
+  list<storage*> output_storage;  // of output buffers during a call; each is a reference
   list<std::uint8_t> taken;
-  owned<static_memory> own;  // under static-memory
+  owned<static_memory> kept_memory;  // under static-memory
 
  private:
   void bind(const fused_layout& plan, const plan_variables& variables, size_values value_of);

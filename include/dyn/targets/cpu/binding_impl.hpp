@@ -65,8 +65,8 @@ DYN_CORE void measure_loop(const plan_step& step, size_values value_of, loop_siz
 DYN_COLD void binding::start(const fused_layout& plan) {
   steps = std::vector<bound_step>(plan.steps.size());
   addresses.assign(plan.buffers.size(), nullptr);
-  cells.assign(plan.buffers.size(), 0);
-  homes.assign(plan.buffers.size(), nullptr);
+  size_buffers.assign(plan.buffers.size(), 0);
+  output_storage.assign(plan.buffers.size(), nullptr);
   taken.assign(plan.buffers.size(), 0);
   slot_offsets.clear();
   for (const plan_step& step : plan.steps) starts.make_room(step.arrays.size());

@@ -63,7 +63,7 @@ class eager_op {
     if (in_.size() <= max_typed_operands && !widens_in_tiles()) {
       for (std::size_t k = 0; k < in_.size(); ++k) {
         promoted[k] = in_[k];
-        if (op_.promote[k] == nullptr || is_read_as_it_lies(k)) continue;
+        if (op_.promote[k] == nullptr || is_widened_by_op(k)) continue;
         promoted[k].expiring = false;  // the op may still fail, so its operand must survive the cast
         casts[k] = run_eager(*op_.promote[k], {&promoted[k], 1}, {});
         promoted[k] = {casts[k].get(), {}, true};
@@ -213,7 +213,7 @@ class eager_op {
   }
 
   /// Whether the op widens this operand itself. It can do so for one, and prefers the second.
-  bool is_read_as_it_lies(std::size_t k) const {
+  bool is_widened_by_op(std::size_t k) const {
     if (!op_.reads_narrow_floats || k > 1 || op_.promote[k] == nullptr || op_.promote[k]->demote != nullptr)
       return false;
     const dtype type = in_[k].tensor->type;

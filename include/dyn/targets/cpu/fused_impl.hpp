@@ -72,18 +72,18 @@ class fused_plan final : public plan {
     for (bound_step* ready = bound.steps.data(); const plan_step& step : plan_.steps)
       scratch_bytes = std::max(scratch_bytes, choose_threads(step, *ready++, value_of));
     const std::size_t slot_bytes = bound.slot_offsets.back();
-    workspace& arena = bound.own ? bound.own->arena : *call.memory;
+    workspace& arena = bound.kept_memory ? bound.kept_memory->arena : *call.memory;
     std::byte* const memory = arena.reserve(slot_bytes + scratch_bytes);
     if (memory != bound.base) bound.place_temporaries(plan_, memory);
-    struct release_homes {
+    struct release_outputs {
       const list<id>& placed;
-      storage** homes;
-      ~release_homes() {
+      storage** held;
+      ~release_outputs() {
         for (const id index : placed) {
-          if (homes[index] != nullptr) ref<storage>::drop(std::exchange(homes[index], nullptr));
+          if (held[index] != nullptr) ref<storage>::drop(std::exchange(held[index], nullptr));
         }
       }
-    } const cleanup{variables_.placed, bound.homes.data()};
+    } const cleanup{variables_.placed, bound.output_storage.data()};
     find_addresses(call, bound);
 
     const bool may_discard = arena.capacity() > 2 * discard_period && memory != nullptr;
@@ -101,7 +101,7 @@ class fused_plan final : public plan {
 
   [[gnu::cold, gnu::noinline]] owned<plan_state> new_binding() const {
     owned<binding> state = make_owned<binding>();
-    if (new_memory_ != nullptr) state->own = new_memory_(plan_);
+    if (new_memory_ != nullptr) state->kept_memory = new_memory_(plan_);
     return state;
   }
 
@@ -129,7 +129,8 @@ class fused_plan final : public plan {
     const auto number = static_cast<id>(&step - plan_.steps.data());
     for (const plan_array& array : step.arrays) {
       const plan_buffer& buffer = plan_.buffers[array.buffer];
-      const storage* const home = buffer.where == place::output ? bound.homes[array.buffer] : nullptr;
+      const storage* const home =
+          buffer.where == place::output ? bound.output_storage[array.buffer] : nullptr;
       if (home != nullptr && buffer.first_step == number && holders(*home) == 1 && !home->keeper)
         new_bytes += home->capacity;
     }
@@ -152,8 +153,8 @@ class fused_plan final : public plan {
         addresses[index] =
             reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&call.scalars[buffer.index]));
       } else {
-        bound.cells[index] = call.value_of(buffer.elements);
-        addresses[index] = reinterpret_cast<std::byte*>(&bound.cells[index]);
+        bound.size_buffers[index] = call.value_of(buffer.elements);
+        addresses[index] = reinterpret_cast<std::byte*>(&bound.size_buffers[index]);
       }
     }
     for (const id index : variables_.guests)
@@ -163,11 +164,13 @@ class fused_plan final : public plan {
   void give_elements(tensor_data& result, const plan_array& output, const frame& call, binding& bound) const {
     const size_values value_of = call.value_of;
     const bool is_input = output.buffer < call.inputs.size();
-    storage* const home = is_input ? call.inputs[output.buffer]->buffer.get() : bound.homes[output.buffer];
+    storage* const home =
+        is_input ? call.inputs[output.buffer]->buffer.get() : bound.output_storage[output.buffer];
     // The only output in a buffer takes over the call's reference to it.
     const bool is_alone = !is_input && plan_.buffers[output.buffer].index != none;
-    result.buffer = is_alone ? ref<storage>::adopt(std::exchange(bound.homes[output.buffer], nullptr))
-                             : ref<storage>::share(home);
+    result.buffer = is_alone
+                        ? ref<storage>::adopt(std::exchange(bound.output_storage[output.buffer], nullptr))
+                        : ref<storage>::share(home);
     const std::size_t rank = output.view.rank();
     result.view.strides.resize(rank);
     for (std::size_t d = 0; d < rank; ++d) result.view.strides[d] = value_of(output.view.strides[d]);
@@ -185,18 +188,19 @@ class fused_plan final : public plan {
       if (bound.taken[input] != 0 || dense_inputs_[input] == 0 || !call.inputs[input]->claim_for_writing())
         continue;
       bound.taken[input] = 1;
-      bound.homes[index] = ref(call.inputs[input]->buffer).release();
+      bound.output_storage[index] = ref(call.inputs[input]->buffer).release();
       return bound.addresses[input];
     }
     const std::size_t needed = bytes_of(buffer, call.value_of);
     ref<storage>* spare = output != nullptr ? output->spare : nullptr;
     const bool reuses = spare != nullptr && *spare && (*spare)->can_be_reused(needed);
-    ref<storage> home = reuses      ? *spare
-                        : bound.own ? DYN_VIRTUAL(bound.own, static_memory::result)(index, needed)
-                                    : storage::allocate(needed);
+    ref<storage> home = reuses ? *spare
+                        : bound.kept_memory
+                            ? DYN_VIRTUAL(bound.kept_memory, static_memory::result)(index, needed)
+                            : storage::allocate(needed);
     home->before_write();
     if (spare != nullptr) *spare = home;
-    return (bound.homes[index] = home.release())->data;
+    return (bound.output_storage[index] = home.release())->data;
   }
 
   /// Whether the target lies as the buffer does, and writing it cannot change an input that is still needed.

@@ -163,7 +163,7 @@ struct loop_schedule {
 /// nothing.
 struct code_generation {
   /// An op of the body, in the order in which they run.
-  struct member {
+  struct ordered_op {
     id op;
     dim_set axes;  // but for those that are unrolled
     bool is_generated;
@@ -189,10 +189,10 @@ struct code_generation {
   std::size_t generated_ops = 0, generated_kernels = 0;
   bool was_refused = false;
 
-  list<member> members;
-  list<id> positions;  // of each op among the members
+  list<ordered_op> ordered;
+  list<id> positions;  // of each op in `ordered`
   kernel_recipe recipe;
-  list<id> values;  // of the recipe, for each unrolled copy of each member of a segment
+  list<id> values;  // of the recipe, for each unrolled copy of each op of a segment
   list<location> results, inputs;
   list<id> places;
   list<id> shifted;  // the ops of a segment that are shifted loads

@@ -78,8 +78,9 @@ inline void run_external(const plan_step& step, const bound_step& ready, const f
 }
 
 /// Any step that is not a loop: a check, an external op, or the copy that an update starts from.
-[[gnu::noinline]] inline void run_alone(const fused_layout& plan, const plan_step& step, bound_step& ready,
-                                        const frame& call, const binding& bound, std::byte* scratch) {
+[[gnu::noinline]] inline void run_without_loop(const fused_layout& plan, const plan_step& step,
+                                               bound_step& ready, const frame& call, const binding& bound,
+                                               std::byte* scratch) {
   const size_values value_of = call.value_of;
   list<array_ref>& arrays = ready.arrays;
   for (std::size_t k = 0; const plan_array& array : step.own_arrays()) {
@@ -106,7 +107,7 @@ inline void run_step(const fused_layout& plan, const plan_step& step, bound_step
   stream_start* const starts = bound.starts.data();
   for (stream_start* start = starts; const plan_array& array : step.streams())
     *start++ = {bound.addresses[array.buffer], call.value_of(array.view.offset)};
-  if (step.what != instruction::role::map) return run_alone(plan, step, ready, call, bound, scratch);
+  if (step.what != instruction::role::map) return run_without_loop(plan, step, ready, call, bound, scratch);
   ++this_thread.launches;
   if (ready.is_direct)
     ready.direct.run(ready.schedule, starts, scratch);

@@ -29,13 +29,13 @@ class step_writer : step_list {
         write_op(first);
         continue;
       }
-      while (last < body_.ops.size() && code->members[last].continues) ++last;
+      while (last < body_.ops.size() && code->ordered[last].continues) ++last;
       segment_writer segment(body_, tiles_, s_, *code, first, last);
       if (!segment.is_worth_generating())
-        write_op(code->members[first].op);
+        write_op(code->ordered[first].op);
       else if (!segment.write())
         return false;
-      for (const code_generation::member& each : code->members.view(first, last - first)) {
+      for (const code_generation::ordered_op& each : code->ordered.view(first, last - first)) {
         if (each.partials == none) continue;
         const loop_body::op& op = body_.ops[each.op];
         id operands[] = {none, each.terms, each.partials};
@@ -237,8 +237,8 @@ DYN_COLD void schedule_loop(const loop_body& body, loop_sizes& sizes, loop_sched
   tiler tiles(body, sizes, schedule);
   tiles.arrange();
   const std::size_t segments = code != nullptr ? segmenter(body, tiles, *code).run() : 0;
-  const auto is_generated = [](const code_generation::member& each) { return each.is_generated; };
-  tiles.choose(code != nullptr && any_of(code->members, is_generated) ? segments : 0);
+  const auto is_generated = [](const code_generation::ordered_op& each) { return each.is_generated; };
+  tiles.choose(code != nullptr && any_of(code->ordered, is_generated) ? segments : 0);
   const bool is_written = step_writer(body, tiles, schedule).run(code);
   if (code != nullptr) code->was_refused = !is_written;
   if (is_written) return tile_memory(tiles, schedule).plan();

@@ -7,7 +7,7 @@
 namespace dyn::detail {
 
 class segment_writer : step_list {
-  using member = code_generation::member;
+  using ordered_op = code_generation::ordered_op;
   using location = code_generation::location;
   using access = kernel_recipe::access;
   using call = kernel_recipe::action;
@@ -15,7 +15,7 @@ class segment_writer : step_list {
   static constexpr std::int64_t least_row = 32;
 
  public:
-  /// The segment is the members from `first` up to `last`.
+  /// The segment is `code.ordered` from `first` up to `last`.
   segment_writer(const loop_body& body, const tiler& tiles, loop_schedule& schedule, code_generation& code,
                  id first, id last)
       : step_list(body, tiles, schedule),
@@ -23,14 +23,14 @@ class segment_writer : step_list {
         recipe_(code.recipe),
         first_(first),
         last_(last),
-        axes_(code.members[first].axes) {
+        axes_(code.ordered[first].axes) {
     const dim_set row = first_of(axes_);
     run_ = tiles.unrolled() == 0 && elements_along(row, s_.tile) < least_row ? run_axes(axes_) : row;
   }
 
   /// One op on long contiguous rows is as fast in the kernel that was instantiated for it.
   [[gnu::cold]] bool is_worth_generating() {
-    const member& only = code_.members[first_];
+    const ordered_op& only = code_.ordered[first_];
     const loop_body::op& op = body_.ops[only.op];
     if (!only.is_generated || last_ - first_ > 1) return only.is_generated;
     if (op.kernel == nullptr) return tiles_.translate(op.reduced) != 0 && tiles_.folds_in_order(op);
@@ -42,7 +42,7 @@ class segment_writer : step_list {
            any_of(body_.operands_of(op), [&](loop_body::operand in) { return !is_one_run(place_of(in)); });
   }
 
-  /// Returns false if the generator has no kernel to give. The caller must finish each member that it leaves
+  /// Returns false if the generator has no kernel to give. The caller must finish each op that it leaves
   /// with partial totals.
   [[gnu::cold]] bool write() {
     recipe_.calls.clear();
@@ -53,16 +53,16 @@ class segment_writer : step_list {
     code_.results.clear();
     code_.inputs.clear();
     code_.shifted.clear();
-    for (id at = first_; at < last_; ++at) add_op(code_.members[at]);
-    for (id at = first_; at < last_; ++at) add_results(code_.members[at]);
+    for (id at = first_; at < last_; ++at) add_op(code_.ordered[at]);
+    for (id at = first_; at < last_; ++at) add_results(code_.ordered[at]);
     // A kernel that writes to an array may have replaced one of its inputs, so it cannot do a row twice.
     const bool can_repeat =
         !any_of(code_.results, [&](const location& result) { return at(result.place).kind != region::tile; });
-    for (id at = first_; at < last_; ++at) add_partial_totals(code_.members[at], can_repeat);
+    for (id at = first_; at < last_; ++at) add_partial_totals(code_.ordered[at], can_repeat);
     for (const location& input : code_.inputs) at(input.place).first_input = none;
     if (!add_generated_step()) return false;
     for (id at = first_; at < last_; ++at) {
-      const id index = code_.members[at].op;
+      const id index = code_.ordered[at].op;
       const loop_body::op& op = body_.ops[index];
       if (op.store != none && s_.work[index] != op.store && !has_totals(op))
         copy(op.store, s_.work[index], result_axes(op));
@@ -126,7 +126,7 @@ class segment_writer : step_list {
   /// The recipe's value for an operand at `position_`.
   [[gnu::cold]] id value_of(loop_body::operand in) {
     if (!in.is_stream && code_.positions[in.index] >= first_)
-      return code_.values[code_.members[code_.positions[in.index]].first_value +
+      return code_.values[code_.ordered[code_.positions[in.index]].first_value +
                           copy_here(result_axes(body_.ops[in.index]))];
     id index = place_of(in);
     if (!is_reachable(index))
@@ -181,7 +181,7 @@ class segment_writer : step_list {
     }
   }
 
-  [[gnu::cold]] void add_op(member& added) {
+  [[gnu::cold]] void add_op(ordered_op& added) {
     const loop_body::op& op = body_.ops[added.op];
     if (op.is_scatter()) return add_scatter(op);
     // The values of a reduction along long rows are its terms.
@@ -208,7 +208,7 @@ class segment_writer : step_list {
     }
   }
 
-  [[gnu::cold]] void add_results(const member& added) {
+  [[gnu::cold]] void add_results(const ordered_op& added) {
     const loop_body::op& op = body_.ops[added.op];
     if ((op.store == none && !added.escapes) || has_totals(op)) return;
     const dim_set axes = result_axes(op);
@@ -220,7 +220,7 @@ class segment_writer : step_list {
         code_.values.view(added.first_value, static_cast<std::size_t>(tiles_.copies(axes))));
   }
 
-  [[gnu::cold]] void add_partial_totals(member& added, bool can_repeat) {
+  [[gnu::cold]] void add_partial_totals(ordered_op& added, bool can_repeat) {
     const loop_body::op& op = body_.ops[added.op];
     if (!tiles_.folds_in_blocks(op)) return;
     const dim_set axes = tiles_.translate(op.axes);
@@ -264,7 +264,7 @@ class segment_writer : step_list {
     for (const id index : code_.shifted) {
       const loop_body::op& op = body_.ops[index];
       const id input =
-          code_.values[code_.members[code_.positions[index]].first_value] ^ kernel_recipe::input_flag;
+          code_.values[code_.ordered[code_.positions[index]].first_value] ^ kernel_recipe::input_flag;
       s_.loads.push_back({op.edges, true, false, static_cast<id>(code_.places.size() - 1), op.operand_count,
                           static_cast<id>(recipe_.results.size()) + input});
       for (const loop_body::operand& in : body_.operands_of(op)) code_.places.push_back(place_of(in));

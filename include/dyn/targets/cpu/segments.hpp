@@ -10,18 +10,18 @@
 namespace dyn::detail {
 
 class segmenter {
-  using member = code_generation::member;
+  using ordered_op = code_generation::ordered_op;
   /// Ops are reordered only within a window of this weight. That bounds the code and the operands of a
   /// generated kernel, and the tile buffers that are in use at once.
   static constexpr std::size_t window_weight = 1400;
 
  public:
   segmenter(const loop_body& body, const tiler& tiles, code_generation& code)
-      : body_(body), tiles_(tiles), members_(code.members), positions_(code.positions) {}
+      : body_(body), tiles_(tiles), ordered_(code.ordered), positions_(code.positions) {}
 
   /// Returns the number of segments.
   [[gnu::cold]] std::size_t run() {
-    members_.clear();
+    ordered_.clear();
     id first = 0;
     std::size_t weight = 0;
     for (id index = 0; index < body_.ops.size(); ++index) {
@@ -29,7 +29,7 @@ class segmenter {
       const dim_set axes = tiles_.translate(op.axes);
       const std::size_t own = (op.operand_count + 1 + (op.kernel != nullptr ? op.kernel->cost : 0)) *
                               static_cast<std::size_t>(tiles_.copies(axes));
-      members_.push_back({.op = index,
+      ordered_.push_back({.op = index,
                           .axes = axes & ~tiles_.unrolled(),
                           .is_generated = own <= window_weight && can_generate(op)});
       weight += own;
@@ -38,7 +38,7 @@ class segmenter {
         weight = own;
       }
     }
-    order_window(first, static_cast<id>(members_.size()));
+    order_window(first, static_cast<id>(ordered_.size()));
     return number_segments();
   }
 
@@ -83,7 +83,7 @@ class segmenter {
       return in.is_stream && (tiles_.axes_of(in.index) | whole_) == tiles_.all_axes();
     };
     for (id index = last; index-- > first;) {
-      member& own = members_[index];
+      ordered_op& own = ordered_[index];
       const loop_body::op& op = body_.ops[index];
       if (any_of(body_.operands_of(op), may_be_replaced))
         own.depth = std::max({own.depth, deepest_store, (own.axes & whole_) != 0 ? past_narrow_stores : 0});
@@ -97,33 +97,33 @@ class segmenter {
         if (in.is_stream || in.index < first) continue;
         // The total of a long row is not known until its kernel has ended.
         const id gap = tiles_.folds_in_blocks(body_.ops[in.index]) ? 1 : 0;
-        members_[in.index].depth = std::max(members_[in.index].depth, own.depth + gap);
+        ordered_[in.index].depth = std::max(ordered_[in.index].depth, own.depth + gap);
       }
     }
     // An op has all the axes of its operands, so at one depth the smaller sets of axes come first.
-    const auto precedes = [](const member& a, const member& b) {
+    const auto precedes = [](const ordered_op& a, const ordered_op& b) {
       return a.depth != b.depth ? a.depth > b.depth : a.is_generated && a.axes < b.axes;
     };
     for (id index = first; index < last; ++index) {
-      for (id at = index; at > first && precedes(members_[at], members_[at - 1]); --at)
-        std::swap(members_[at], members_[at - 1]);
+      for (id at = index; at > first && precedes(ordered_[at], ordered_[at - 1]); --at)
+        std::swap(ordered_[at], ordered_[at - 1]);
     }
     for (id at = first + 1; at < last; ++at)
-      members_[at].continues = members_[at].is_generated && !precedes(members_[at - 1], members_[at]);
+      ordered_[at].continues = ordered_[at].is_generated && !precedes(ordered_[at - 1], ordered_[at]);
   }
 
   /// Notes where each op has gone, and which results a later segment reads.
   [[gnu::cold]] std::size_t number_segments() {
     std::size_t count = 0;
-    positions_.assign(members_.size(), none);
-    for (id at = 0, start = 0; at < members_.size(); ++at) {
-      if (!members_[at].continues) {
+    positions_.assign(ordered_.size(), none);
+    for (id at = 0, start = 0; at < ordered_.size(); ++at) {
+      if (!ordered_[at].continues) {
         start = at;
         ++count;
       }
-      positions_[members_[at].op] = at;
-      for (const loop_body::operand& in : body_.operands_of(body_.ops[members_[at].op])) {
-        if (!in.is_stream && positions_[in.index] < start) members_[positions_[in.index]].escapes = true;
+      positions_[ordered_[at].op] = at;
+      for (const loop_body::operand& in : body_.operands_of(body_.ops[ordered_[at].op])) {
+        if (!in.is_stream && positions_[in.index] < start) ordered_[positions_[in.index]].escapes = true;
       }
     }
     return count;
@@ -134,7 +134,7 @@ class segmenter {
   dim_set whole_ = tiles_.translate(body_.whole_axes());
   bool has_shifted_load_ = any_of(body_.ops, [&](const loop_body::op& op) { return body_.is_shifted(op); });
   std::uint32_t total_size_ = 0;
-  list<member>& members_;
+  list<ordered_op>& ordered_;
   list<id>& positions_;
 };
 

@@ -322,12 +322,12 @@ class tiler {
 
   /// The axes that are lacked by streams whose rows are unrolled. A walk along these keeps their turned
   /// copies.
-  dim_set shared_by_turned_streams() const {
+  dim_set shared_by_transposed_streams() const {
     dim_set axes = 0;
     for (id k = 0; k < body_.streams.size(); ++k) {
-      const bool is_turned =
+      const bool is_transposed =
           (axes_of(k) & unrolled_) != 0 && std::abs(s_.places[k].strides[0]) > s_.places[k].item_size;
-      axes |= is_turned ? all_axes() & ~axes_of(k) : 0;
+      axes |= is_transposed ? all_axes() & ~axes_of(k) : 0;
     }
     return axes;
   }
@@ -337,7 +337,7 @@ class tiler {
     for (const loop_body::op& op : body_.ops) streamed |= translate(op.reduced) & cut_;
     s_.walk = {};
     std::int64_t tiles[2] = {1, 1};
-    for (const dim_set these : {streamed, shared_by_turned_streams(), all_axes()}) {
+    for (const dim_set these : {streamed, shared_by_transposed_streams(), all_axes()}) {
       for (std::size_t a = 0; a < order_.size(); ++a) {
         if (!has(cut_ & these, a) || any_of(s_.walk, [&](std::uint8_t axis) { return axis == a; })) continue;
         s_.walk.push_back(static_cast<std::uint8_t>(a));

@@ -164,14 +164,14 @@ void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lane
 /// For a target whose rows are contiguous. Copies what shuffles can, and returns whether that was all of it.
 /// Otherwise `b` is what is left.
 inline bool copy_by_shuffles(copy_block& b, std::int64_t item) {
-  const bool is_turned = b.from_strides[1] == item;
-  if (is_turned && item == 4) {
+  const bool is_transposed = b.from_strides[1] == item;
+  if (is_transposed && item == 4) {
     if (b.sizes[0] <= 4 && b.to_strides[1] == 4 * b.sizes[0])
       shuffle_points<true>(b);
     else if (b.from_strides[0] == 4 * b.sizes[1])
       shuffle_points<false>(b);
   }
-  if (is_turned && item > 1 && std::min(b.sizes[0], b.sizes[1]) * item >= 16) {
+  if (is_transposed && item > 1 && std::min(b.sizes[0], b.sizes[1]) * item >= 16) {
     item == 2   ? transpose_squares<std::uint16_t>(b, std::make_index_sequence<8>{})
     : item == 4 ? transpose_squares<std::uint32_t>(b, std::make_index_sequence<4>{})
                 : transpose_squares<std::uint64_t>(b, std::make_index_sequence<2>{});

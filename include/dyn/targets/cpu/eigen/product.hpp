@@ -16,14 +16,14 @@ class eigen_product {
   using index = Eigen::Index;
 
  public:
-  std::size_t scratch() const { return member_bytes() * static_cast<std::size_t>(team()); }
+  std::size_t scratch() const { return bytes_per_thread() * static_cast<std::size_t>(team()); }
 
   void run() const {
     parallel_for(team(), tasks(), [&](int member, std::int64_t first, std::int64_t last) {
       const std::int64_t down = ceil_div(m_, side), across = ceil_div(n_, side);
       for (std::int64_t task = first; task < last; ++task) {
         multiply_block(task / (down * across), task / across % down * side, task % across * side,
-                       job_.scratch + member_bytes() * static_cast<std::size_t>(member));
+                       job_.scratch + bytes_per_thread() * static_cast<std::size_t>(member));
       }
     });
   }
@@ -64,7 +64,7 @@ class eigen_product {
     return {memory.take<T>(rows * depth), memory.take<T>(depth * columns), memory.take<T>(rows * depth),
             memory.take<T>(depth * columns), memory.take<T>(rows * columns)};
   }
-  std::size_t member_bytes() const {
+  std::size_t bytes_per_thread() const {
     scratch_arrays memory;
     lay_out(memory);
     return memory.bytes();

@@ -59,7 +59,7 @@ class blocked_product {
                                                 ceil_div(p.n, width));
   }
 
-  std::size_t scratch() const { return member_bytes() * static_cast<std::size_t>(team()); }
+  std::size_t scratch() const { return bytes_per_thread() * static_cast<std::size_t>(team()); }
 
   void run() {
     const int threads = team();
@@ -75,7 +75,7 @@ class blocked_product {
     const auto work = [&](int member, std::int64_t first, std::int64_t last) __attribute__((noinline)) {
       finisher<S> finish(job_, p_, member, adds_bias_);
       T* const scratch =
-          reinterpret_cast<T*>(job_.scratch + member_bytes() * static_cast<std::size_t>(member));
+          reinterpret_cast<T*>(job_.scratch + bytes_per_thread() * static_cast<std::size_t>(member));
       for (std::int64_t row = first / panels; row * panels < last; ++row) {
         const std::int64_t part = row % parts;
         multiply_part(row / parts, part_start(part, parts), part_start(part + 1, parts),
@@ -119,7 +119,7 @@ class blocked_product {
     return job_.team(cycles(), p_.batch * ceil_div(p_.m, tile_rows) * ceil_div(p_.n, width));
   }
 
-  std::size_t member_bytes() const {
+  std::size_t bytes_per_thread() const {
     // `run` may lower `depth_`, but leaves `a_stride_`.
     return static_cast<std::size_t>(
         a_stride_ * (columns_ + (packs_a_ ? std::min(blocking::group_rows, p_.m) : 0)) * item);

@@ -12,7 +12,7 @@ template <class T>
   constexpr std::int64_t least_elements = 1024, width = tile_columns<T>, columns_together = 32 * width;
   if (!p.shares_b() || p.k * p.n < least_elements) return nullptr;
   const std::size_t operand = p.transposed ? 0 : 1;
-  const std::uint64_t format = pack_format('m', p.b_is_turned ? 1 : 0);
+  const std::uint64_t format = pack_format('m', p.b_is_transposed ? 1 : 0);
   if (!may_pack) return reinterpret_cast<const T*>(job.packed_in_its_place(operand, format));
   const auto fill = [&](std::byte* memory) {
     const matrix<const T> b = p.at<const T>(p.b, 0);

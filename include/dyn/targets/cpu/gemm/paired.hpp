@@ -45,7 +45,7 @@ class paired_product {
         groups_(ceil_div(p.m, group_)),
         panels_(ceil_div(p.n, width)) {}
 
-  std::size_t scratch() const { return static_cast<std::size_t>(member_bytes() * team()); }
+  std::size_t scratch() const { return static_cast<std::size_t>(bytes_per_thread() * team()); }
 
   void run() const {
     struct {
@@ -54,7 +54,7 @@ class paired_product {
     } packed[max_threads];
     const auto work = [&](int member, std::int64_t first, std::int64_t last) __attribute__((noinline)) {
       finisher<S> finish(job_, p_, member);
-      word* const a = reinterpret_cast<word*>(job_.scratch + member_bytes() * member);
+      word* const a = reinterpret_cast<word*>(job_.scratch + bytes_per_thread() * member);
       for (std::int64_t group = first / panels_; group * panels_ < last; ++group) {
         const std::int64_t index = group / groups_, top = group % groups_ * group_;
         const std::int64_t rows = std::min(group_, p_.m - top);
@@ -96,7 +96,7 @@ class paired_product {
   };
 
   std::int64_t tile_bytes() const { return tile_rows * a_stride_ * std::int64_t{sizeof(word)}; }
-  std::int64_t member_bytes() const { return group_ / tile_rows * tile_bytes(); }
+  std::int64_t bytes_per_thread() const { return group_ / tile_rows * tile_bytes(); }
   double cycles() const {
     return static_cast<double>(p_.batch * (p_.m + tile_rows) * padded<T>(p_.n)) * static_cast<double>(p_.k) /
            (2 * packet_depth);

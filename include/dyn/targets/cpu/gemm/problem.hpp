@@ -44,8 +44,8 @@ struct problem {
   std::int64_t batch_sizes[max_rank] = {};  // the fastest first
   std::size_t batch_rank = 0;
   std::int64_t batch = 1;
-  bool transposed = false;   // b is the op's first operand
-  bool b_is_turned = false;  // b is the transpose of the operand that it comes from
+  bool transposed = false;       // b is the op's first operand
+  bool b_is_transposed = false;  // b is the transpose of the operand that it comes from
   path how = path::blocks;
   /// In a product of floats, these read an operand that holds something narrower. They write a block of it as
   /// `pack_rows` and `pack_panels` do. Only `path::blocks` can use the second.
@@ -74,7 +74,7 @@ struct problem {
     if (n > 1 && c.column_stride != 1) transpose();
     merge_batch(rank);
     if (!by_blocks) choose_path(lane_count);
-    b_is_turned = transposed || is_linear;
+    b_is_transposed = transposed || is_linear;
   }
 
   template <class S>

@@ -72,7 +72,7 @@ void pack_filters(gemm::sum_type<S>* to, const image_view<const S>& weight) {
 template <class T>
 class convolver {
   /// Who computes in `double` wants the plain sum.
-  static constexpr bool has_tiles = std::same_as<T, float>;
+  static constexpr bool has_winograd = std::same_as<T, float>;
 
  public:
   convolver(const external_call& job, bool transposed)
@@ -87,7 +87,7 @@ class convolver {
                transposed},
         rows_(whole_.rows, transposed),
         columns_(whole_.columns, transposed),
-        by_tiles_(has_tiles && winograd<T>::suits(whole_)) {}
+        uses_winograd_(has_winograd && winograd<T>::suits(whole_)) {}
 
   std::size_t scratch() const {
     scratch_arrays memory;
@@ -112,7 +112,7 @@ class convolver {
     }
     T* const room = memory.take<T>(packed_size());
     const std::uint64_t variant =
-        mix(mix(mix(mix(1, by_tiles_), groups_of(job_.attributes)), rows_.step()), columns_.step());
+        mix(mix(mix(mix(1, uses_winograd_), groups_of(job_.attributes)), rows_.step()), columns_.step());
     const auto* filters = reinterpret_cast<const T*>(
         job_.packed(1, pack_format(transposed_ ? 't' : 'c', variant), packed_size() * sizeof(T),
                     [&](std::byte* kept) { pack<S>(reinterpret_cast<T*>(kept)); }));
@@ -144,8 +144,8 @@ class convolver {
 
   template <class Use>
   void with_kernel(std::int64_t i, const Use& use) const {
-    if constexpr (has_tiles) {
-      if (by_tiles_) return use(winograd<T>(job_, phase(i)));
+    if constexpr (has_winograd) {
+      if (uses_winograd_) return use(winograd<T>(job_, phase(i)));
     }
     use(correlator<T>(job_, phase(i)));
   }
@@ -166,12 +166,12 @@ class convolver {
   }
   std::int64_t tap_size() const { return whole_.groups.inputs * gemm::padded<T>(whole_.groups.outputs); }
   std::int64_t packed_size() const {
-    return by_tiles_ ? winograd<T>::points * whole_.groups.count * tap_size()
-                     : packed_before(rows_.count(), 0);
+    return uses_winograd_ ? winograd<T>::points * whole_.groups.count * tap_size()
+                          : packed_before(rows_.count(), 0);
   }
 
   template <class S>
-  void pack_for_tiles(T* to, image_view<const S> weight) const {
+  void pack_for_winograd(T* to, image_view<const S> weight) const {
     constexpr std::int64_t batch = 8;
     alignas(buffer_alignment) T plain[batch * 9 * gemm::tile_columns<T>];
     const std::int64_t width = gemm::padded<T>(weight.images);
@@ -201,8 +201,8 @@ class convolver {
                                      weight.channel_stride,
                                      weight.row_stride * rows_.count(),
                                      weight.column_stride * columns_.count()};
-      if (has_tiles && by_tiles_)
-        return pack_for_tiles(to + group * winograd<T>::points * tap_size() + column * sets.inputs, part);
+      if (has_winograd && uses_winograd_)
+        return pack_for_winograd(to + group * winograd<T>::points * tap_size() + column * sets.inputs, part);
       pack_filters<S>(
           to + packed_before(y, x) + (group * tap_size() + column * sets.inputs) * part.height * part.width,
           part);
@@ -222,7 +222,7 @@ class convolver {
   bool transposed_;
   correlation<T> whole_;
   tap_classes rows_, columns_;
-  bool by_tiles_;
+  bool uses_winograd_;
 };
 
 }  // namespace dyn::detail::convolution

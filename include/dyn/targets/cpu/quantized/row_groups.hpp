@@ -53,7 +53,7 @@ class row_groups {
   }
 
   int threads() const { return threads_; }
-  std::size_t scratch() const { return member_bytes() * static_cast<std::size_t>(threads_); }
+  std::size_t scratch() const { return bytes_per_thread() * static_cast<std::size_t>(threads_); }
 
   void run(std::byte* scratch) const {
     constexpr std::int64_t width = Kernel::tile_columns;
@@ -65,7 +65,7 @@ class row_groups {
       for (std::int64_t index = first / tiles_; index * tiles_ < last; ++index) {
         const std::int64_t top = index % groups * group_rows_;
         const row_group group{index / groups, top, std::min(group_rows_, kernel_.rows - top),
-                              scratch + member_bytes() * static_cast<std::size_t>(member)};
+                              scratch + bytes_per_thread() * static_cast<std::size_t>(member)};
         if (prepared[member] != index) {
           kernel_.prepare(group);
           prepared[member] = index;
@@ -83,7 +83,7 @@ class row_groups {
   }
 
  private:
-  std::size_t member_bytes() const {
+  std::size_t bytes_per_thread() const {
     return round_up(static_cast<std::size_t>(kernel_.spare_bytes() + group_rows_ * kernel_.row_bytes()),
                     buffer_alignment);
   }
