@@ -86,7 +86,7 @@ DYN_INLINE P polynomial(P x, const T (&c)[N]) {
   return terms_from<0>(x, x2, x2 * x2, c);
 }
 
-/// The same with the constant term added last, which rounds less where that term is most of the result.
+/// `polynomial` with the constant term added last, which rounds less where that term is most of the result.
 template <class P, class T, std::size_t N>
 DYN_INLINE P fine_polynomial(P x, const T (&c)[N]) {
   const P x2 = x * x;

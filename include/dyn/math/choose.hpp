@@ -1,4 +1,6 @@
-// Choosing between lanes, spelled as on tensors. Any operand but one may be a scalar. A NaN is never dropped.
+// Choosing between lanes, spelled as on tensors.
+//
+// Any operand but one may be a scalar. A NaN is never dropped.
 #pragma once
 
 #include <dyn/math/blocks.hpp>
@@ -11,7 +13,7 @@ namespace dyn::detail::simd {
 template <class A, class B>
 using packet_among = decltype(std::declval<A>() + std::declval<B>());
 
-/// For floating lanes.
+/// `select` for floating lanes, where both choices may be scalars.
 template <class Mask, class A, class B, std::signed_integral I = lane_in<Mask>>
 DYN_INLINE auto where(Mask condition, A a, B b) {
   using result = packet_of<Mask, std::conditional_t<sizeof(I) == 4, float, double>>;

@@ -10,7 +10,7 @@
 
 namespace dyn::detail::simd {
 
-/// As exp(-x^2) / (1 + 2 x) times a factor that is nearly constant (Shepherd and Laframboise, 1981).
+/// Computed as exp(-x^2) / (1 + 2 x) times a factor that is nearly constant (Shepherd and Laframboise, 1981).
 template <class P, std::floating_point T = lane_in<P>>
 [[gnu::noinline]] P erfc(P x) {
   const P a = at_most(abs(x), ieee<T>::single ? 11 : 28), u = a / (a + 3);
@@ -27,7 +27,7 @@ template <class P, std::floating_point T = lane_in<P>>
   return select(x < 0, 2 - tail, tail);
 }
 
-/// As a polynomial in log(1 - x^2), or in its square root for the tails (Giles, 2011).
+/// Computed as a polynomial in log(1 - x^2), or in its square root for the tails (Giles, 2011).
 template <class P, std::floating_point T = lane_in<P>>
 [[gnu::noinline]] P erfinv(P x) {
   constexpr T below_one = T(0.5L / std::numbers::inv_sqrtpi_v<long double> - 1);

@@ -31,7 +31,7 @@ DYN_INLINE P exp_near_zero(P r) {
   return fma(r, polynomial(r, coefficients<T>::exp), 1);
 }
 
-/// exp(r) - 1 for such an r, within 1 ulp.
+/// exp(r) - 1 for |r| <= ln(2) / 2, within 1 ulp.
 template <class P, class T = lane_in<P>>
 DYN_INLINE P expm1_near_zero(P r) {
   return fma(r * r, polynomial(r, coefficients<T>::exp_fine), r);

@@ -16,7 +16,8 @@ DYN_INLINE auto if_any(packet<I> m, Rare rare, Usual usual) {
   return usual();
 }
 
-/// The same for the opposite mask: `usual()` if every lane is set.
+/// `usual()` if every lane of the mask is set, and otherwise `rare()`. In the lanes that are set the two must
+/// give the same bits.
 template <class I, class Usual, class Rare>
 DYN_INLINE auto if_all(packet<I> m, Usual usual, Rare rare) {
   if (!all(m)) [[unlikely]]

@@ -28,7 +28,7 @@ DYN_INLINE log_argument<P> split_exponent(P x) {
   return {field - (ieee<T>::first_whole + ieee<T>::bias), bits_as<T>((moved & fraction) + lowest)};
 }
 
-/// The same for any positive finite `x`.
+/// `split_exponent` for any positive finite `x`, even a subnormal one.
 template <class P, class T = lane_in<P>>
 DYN_INLINE log_argument<P> split_exponent_of_any(P x) {
   const mask_of<P> subnormal = x < ieee<T>::min_normal;

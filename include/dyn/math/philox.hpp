@@ -115,7 +115,7 @@ DYN_INLINE Word integer_below(const philox_block_of<Word>& block, like<Word> ran
   return digits[5] << 32 | digits[4];
 }
 
-/// 52 bits of two words, put under the exponent of 1, less 1.
+/// A number in [0, 1) from 52 bits of two words. They become the fraction of a number in [1, 2).
 template <class Word>
 DYN_INLINE packet_of<Word, double> unit_double(Word high, Word low) {
   return bits_as<double>(((high << 32 | low) >> 12) | std::uint64_t{0x3ff} << 52) - 1.0;

@@ -188,7 +188,7 @@ DYN_INLINE auto if_all(symbolic<I> m, Usual usual, Rare rare) {
   return if_any(~m, rare, usual);
 }
 
-/// `rare` changes the condition, and the values that `for_each_value(visit)` names.
+/// Traces `if (!all(m)) rare();`. `rare` may change `m`, and the values that `for_each_value(visit)` visits.
 template <class I, class ForEach, class Rare>
 void redo_unless_all(symbolic<I>& m, ForEach for_each_value, Rare rare) {
   list<id> usual;

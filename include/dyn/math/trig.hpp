@@ -1,5 +1,6 @@
-// Sine, cosine and tangent. The first two are plus or minus sin(r) with |r| <= pi / 2, so that each needs one
-// polynomial.
+// Sine, cosine and tangent.
+//
+// The first two are plus or minus sin(r) with |r| <= pi / 2, so that each needs one polynomial.
 #pragma once
 
 #include <concepts>
@@ -37,8 +38,7 @@ DYN_INLINE P signed_sine(P r, bits_of<P> n) {
   return at_least(at_most(sine, 1), -1) ^ bits_as<T>(n << ieee<T>::sign_position);
 }
 
-/// `result`, with the lanes beyond `trig_limit` computed again. With `is_cosine` false, it is the sine of
-/// `x`.
+/// `result`, which is the sine or the cosine of `x`, with the lanes beyond `trig_limit` computed again.
 template <class P, class T = lane_in<P>>
 [[gnu::noinline, gnu::cold]] P redo_huge_sine(P x, P result, bool is_cosine) {
   const reduced_angle<P> part = reduce_huge_angle(abs(x), 0, is_cosine);

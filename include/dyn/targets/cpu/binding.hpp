@@ -1,4 +1,4 @@
-// A fused plan at the sizes of one caller's latest call. Only the steps whose sizes change are bound again.
+// A fused plan bound to the sizes of one caller's latest call: its schedules and its buffers' addresses.
 #pragma once
 
 #include <dyn/plan/fused_plan.hpp>
@@ -22,12 +22,13 @@ struct plan_variables {
   list<id> guests;       // the temporaries that lie in outputs
 };
 
+/// One step of a plan, scheduled for the sizes of a call.
 struct bound_step {
   loop_schedule schedule;
   direct_loop direct;
   bool is_direct = false;
   owned<epilogue_schedule> epilogue;
-  /// Of a step that is not a loop, with what one element adds to the address of each: 0 if it has none.
+  /// The arrays of a step that is not a loop, and the element size of each, which is 0 if it is empty.
   list<array_ref> arrays;
   list<std::int64_t> item_sizes;
   int threads = 0;
@@ -46,7 +47,7 @@ class static_memory {
 };
 
 struct binding final : plan_state {
-  /// Brings it up to date. If that throws, the next call starts afresh.
+  /// Binds again the steps whose sizes have changed. If that throws, the next call starts afresh.
   void update(const fused_layout& plan, const plan_variables& variables, size_values value_of) {
     if (!is_valid || !variables.sizes.empty() || !variables.temporaries.empty())
       bind(plan, variables, value_of);
@@ -66,9 +67,10 @@ struct binding final : plan_state {
   list<std::size_t> slot_offsets;  // and the total after them
   list<std::byte*> addresses;
   std::byte* base = nullptr;        // of the temporaries in `addresses`
-  list<std::int64_t> size_buffers;  // the values of size buffers
+  list<std::int64_t> size_buffers;  // the value of each buffer that holds a size
   list<stream_start> starts;
-  list<storage*> output_storage;  // of output buffers during a call; each is a reference
+  list<storage*> output_storage;  // a reference for each output buffer, during a call
+  /// For each input, whether an output has taken its memory in this call.
   list<std::uint8_t> taken;
   owned<static_memory> kept_memory;  // under static-memory
 

@@ -1,5 +1,4 @@
-// The kernel calls of one tile, with their addresses worked out, so that the next tiles only have to move
-// them.
+// Lists the kernel calls of one tile, so that the next tiles only have to move their addresses.
 //
 // Working a call out takes about as long as a cheap kernel does on a tile, mostly because the tile has pushed
 // the schedule out of the cache. The list is a few lines of cache.
@@ -17,11 +16,11 @@ class call_list {
  public:
   enum class kind : std::uint8_t {
     packets,    // a pointwise kernel on whole packets
-    ragged,     // the same on any count, in place too
+    ragged,     // a pointwise kernel on any count, even in place
     fill,       // repeats an element for a kernel
     prefetch,   // of `count` bytes at `out`
-    generated,  // on `rows` rows, with its frame at `out`
-    indexed,    // the same with shifted loads, or an indexed load or a scatter alone
+    generated,  // a generated kernel on `rows` rows, with its frame at `out`
+    indexed,    // a generated kernel with shifted loads, or a lone indexed load or scatter
     block,      // any other step, on `rows` rows. Its operands' strides are those between rows
   };
   struct call {
@@ -104,7 +103,7 @@ class call_list {
     }
   }
 
-  /// Makes the calls on this many tiles in a row.
+  /// Makes the calls on this many consecutive tiles.
   [[gnu::noinline]] void run(std::int64_t tiles = 1) {
     for (;;) {
       run_calls(s_, calls(), operands_);

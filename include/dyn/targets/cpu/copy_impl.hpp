@@ -23,7 +23,7 @@ void copy_each(const copy_block& block) {
   }
 }
 
-/// Contiguous rows of `Piece` to twice as many bytes, each as two pieces that may overlap.
+/// Copies contiguous rows of `Piece` to `2 * Piece` bytes, each as two pieces that may overlap.
 template <std::size_t Piece>
 void copy_short_rows(const copy_block& block, std::size_t bytes) {
   const copy_block b = block;
@@ -35,7 +35,8 @@ void copy_short_rows(const copy_block& block, std::size_t bytes) {
   }
 }
 
-/// Rows of at least 16 bytes, each of one element. The last store of a row overlaps the one before.
+/// Fills each row, of at least 16 bytes, with one repeated element. The last store of a row overlaps the one
+/// before.
 template <class Bits>
 void fill_rows(const copy_block& block) {
   const copy_block b = block;
@@ -55,7 +56,7 @@ void fill_rows(const copy_block& block) {
   }
 }
 
-/// Contiguous rows of more than 32 bytes. The C library's copy starts slowly, and a tile is never long.
+/// Copies contiguous rows of more than 32 bytes. `memcpy` starts slowly, and a tile is never long.
 inline void copy_rows(const copy_block& block, std::size_t bytes) {
   static constexpr std::size_t piece = 32;
   const copy_block b = block;

@@ -14,8 +14,8 @@ class direct_loop {
     list<std::intptr_t> memory;
   };
 
-  /// Returns false if the schedule needs `run_loop`. Otherwise the schedule must stay as it is, and where it
-  /// is.
+  /// Returns false if the schedule needs `run_loop`. Otherwise the schedule must not change or move
+  /// afterwards.
   bool prepare(const loop_schedule& schedule, spare_lists& spare);
 
   void run(const loop_schedule& schedule, const stream_start* streams, std::byte* scratch) {

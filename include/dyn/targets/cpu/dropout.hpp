@@ -1,4 +1,4 @@
-// The kernel of dropout. It needs only 32 bits for each element, so four elements share one block of Philox.
+// The kernel of dropout, in which four elements share one block of Philox, since each needs only 32 bits.
 #pragma once
 
 #include <algorithm>
@@ -100,7 +100,7 @@ void run_dropout(const kernel_operand* in, std::byte* out, std::size_t count) {
   }
 }
 
-/// The same kernel for one element, as a program.
+/// Traces what `run_dropout` does to one element, for generated code.
 template <class T>
 [[gnu::cold]] id trace_dropout(const id* in) {
   using lane = symbolic<lane_of<T>>;

@@ -1,4 +1,4 @@
-// Runs one op at once. It shares the kernels and the tile loop with the fused back end, and nothing else.
+// Runs one op eagerly, sharing only the kernels and the tile loop with the fused back end.
 #pragma once
 
 #include <cstring>
@@ -133,7 +133,8 @@ class eager_op {
 
   array_ref positions() const { return locate(nullptr, dtype::int64, dense(sizes_)); }
 
-  /// Small work on operands that lie as the result does needs no tiles.
+  /// Runs small work in one kernel call, if each operand is one element or has the result's layout. Returns
+  /// whether it did.
   bool run_flat(const tensor_data& result) const {
     constexpr std::int64_t most_cycles = 16384;
     const std::int64_t count = volume(sizes_);
@@ -212,7 +213,8 @@ class eager_op {
     return result;
   }
 
-  /// Whether the op widens this operand itself. It can do so for one, and prefers the second.
+  /// Whether the op reads this 16-bit operand without a cast. It can do so for only one, and prefers the
+  /// second.
   bool is_widened_by_op(std::size_t k) const {
     if (!op_.reads_narrow_floats || k > 1 || op_.promote[k] == nullptr || op_.promote[k]->demote != nullptr)
       return false;

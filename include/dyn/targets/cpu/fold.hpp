@@ -125,7 +125,7 @@ class fold_kernels {
         x, last_lanes(is_short ? row.load_few(columns) : row.left(lanes - columns).load(0), columns));
   }
 
-  /// The same, given the total of each block.
+  /// Gives what `fold_blocks` does, from the total of each block.
   DYN_RECURSIVE static packet fold_partials(const std::byte* totals, std::size_t count) {
     if (count == 1) return packet::load(totals);
     const std::size_t half = (count + 1) / 2;
@@ -302,7 +302,7 @@ class fold_kernels {
     return total.value;
   }
 
-  /// A product that leaves the range is folded again in a way that has no trace.
+  /// Null for a product, whose fallback on overflow and underflow (`refold`) cannot be traced.
   static constexpr decltype(reducer::trace_in_order) ordered_tracer() {
     if constexpr (can_leave_range) {
       if (Op::can_underflow) return nullptr;
@@ -359,7 +359,7 @@ inline constexpr reducer reducer_of{.fold_rows = &fold_kernels<Op, T>::fold_rows
                                     .trace_in_order = fold_kernels<Op, T>::ordered_tracer(),
                                     .refolds = fold_kernels<Op, T>::can_leave_range};
 
-/// The same, able to fold the results of `product` without storing them.
+/// A copy of `plain` that can also fold the results of `product` without storing them.
 template <class Op, class T>
 constexpr reducer with_products(reducer plain, const loop_kernel* product) {
   plain.product = product;

@@ -1,5 +1,4 @@
-// The fused back end: its pipeline of passes, and the plan that gives each call its memory and runs the
-// steps.
+// The fused back end: its pipeline of passes, and the plan that gives a call its memory and runs its steps.
 #pragma once
 
 #include <algorithm>
@@ -203,7 +202,7 @@ class fused_plan final : public plan {
     return (bound.output_storage[index] = home.release())->data;
   }
 
-  /// Whether the target lies as the buffer does, and writing it cannot change an input that is still needed.
+  /// Whether the target has the buffer's layout, and writing it cannot change an input that is still needed.
   [[gnu::noinline]] bool can_write(const array_ref& target, const plan_buffer& buffer, const frame& call,
                                    const binding& bound) const {
     if (std::min(buffer.first_step, buffer.first_guest_step) < plan_.first_safe_step) return false;

@@ -30,8 +30,8 @@ bool all_inside(const std::byte* data, std::int64_t count, std::int64_t bound) {
   return inside.load(std::memory_order_relaxed);
 }
 
-/// A quick test for indices that fill a range of memory, in any order and however often repeated. If it
-/// fails, `find_outside` has the answer.
+/// A quick test for an array of indices with no gaps in memory. False means only that `find_outside` must
+/// decide.
 inline bool surely_inside(const array_ref& index, std::int64_t bound) {
   std::int64_t count = 1, span = 1;
   for (std::size_t d = 0; d < index.sizes.size(); ++d) {

@@ -11,8 +11,8 @@ namespace dyn::detail::indexed {
 class walk {
   /// A scatter's threads would fight over the cache lines of an axis that spans fewer bytes.
   static constexpr std::int64_t least_scattered_bytes = 512;
-  /// Threads that share the positions each read them all, and the branch on one costs more than a shorter
-  /// row.
+  /// Threads that divide the positions among them each test every index, which a shorter row does not pay
+  /// for.
   static constexpr std::int64_t least_shared_row = 32;
 
  public:

@@ -45,7 +45,8 @@ DYN_INLINE void visit_rows(const block& b, Row row) {
   }
 }
 
-/// Calls `element(to, from)` for each element. The strides come apart from the block, to be constants.
+/// Calls `element(to, from)` for each element. The strides are separate arguments, so that they can be
+/// constants.
 template <class Element>
 DYN_INLINE void visit_strided(const block& b, const axis inner, std::int64_t to_step, std::int64_t from_step,
                               Element element) {
@@ -136,7 +137,7 @@ void add_block(const block& b) {
   visit_rows(b, row);
 }
 
-/// Takes no positions.
+/// A plain copy, which ignores the block's `index`.
 template <std::int64_t Size>
 void copy_whole_block(const block& b) {
   copy_elements(

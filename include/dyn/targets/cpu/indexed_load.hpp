@@ -1,5 +1,6 @@
-// The steps of a tile that work at computed positions: gathers, scatters, and the shifted loads of `roll` and
-// `pad`.
+// The steps of a tile that work at computed positions: gathers, scatters and shifted loads.
+//
+// A shifted load reads its source at an offset, as `roll` and `pad` do.
 #pragma once
 
 #include <dyn/targets/cpu/loop.hpp>

@@ -144,8 +144,8 @@ inline void copy_shifted(const block_call& call, const loop_schedule::indexed_lo
   }
 }
 
-/// Each load has a tile buffer among the kernel's inputs. Only a piece that is not contiguous is copied
-/// there.
+/// Runs a generated kernel piece by piece. Each shifted load has a tile buffer among the kernel's inputs.
+/// Only a piece that is not contiguous is copied there.
 inline void run_on_pieces(const block_call& call, span<const loop_schedule::indexed_load> loads) {
   const id operand_count = loads[0].first_input;
   const std::int64_t* const strides = &call.schedule.element_strides[call.pass.first_element_stride];

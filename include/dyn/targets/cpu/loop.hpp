@@ -1,7 +1,8 @@
 // How a fused loop is cut into tiles for given sizes, and how to run it.
 //
 // The loop has up to `max_rank` axes, and each of its values spans some of them. A tile is a box of that
-// space. The ops run in turn on one tile, through buffers small enough to stay in cache.
+// space. The ops run in turn on one tile, through buffers small enough to stay in cache. A stream is an array
+// that the loop reads or writes. A position stream has no memory: its elements are their own offsets.
 #pragma once
 
 #include <algorithm>
@@ -28,10 +29,11 @@ struct loop_sizes {
   list<axis_values> strides;  // for each stream, in elements
   list<indexed_array<std::int64_t>> targets;
   dim_set fixed = 0;  // the axes whose size is the same in every call
-  /// For an epilogue, the dense stream whose boxes it runs on, and whether those hold only whole rows.
+  /// For an epilogue, the stream that is the result of the op before it, and whether each `result_box` of
+  /// that holds only whole rows.
   id lead = none;
   bool whole_rows = false;
-  /// The elements in a tile, if they have been tuned, which they are only in a loop with no reduction.
+  /// The elements in a tile as tuning chose them, or 0. A loop with a reduction is never tuned.
   std::int64_t tuned_tile = 0;
 };
 
@@ -105,7 +107,7 @@ struct loop_schedule {
                       : round_up(operands * sizeof(kernel_operand) + loads * sizeof(shifted_piece),
                                  buffer_alignment);
   }
-  /// Before a step, the part of a stream that a later tile needs is asked for.
+  /// Before `step`, prefetches the part of `stream` that a later tile needs.
   struct prefetch {
     id stream, step;
     std::int64_t bytes;  // of each tile, which follow one another
@@ -143,7 +145,7 @@ struct loop_schedule {
   std::size_t scratch_bytes(int threads) const {
     return accumulator_bytes + tile_bytes * static_cast<std::size_t>(threads);
   }
-  /// Then each task clears its own totals, which leaves them in its thread's cache.
+  /// Where this holds, each task clears its own totals, which leaves them in its thread's cache.
   bool has_task_for_each_part() const { return parts > 1 && tasks == parts; }
   void reset_totals(std::byte* scratch, std::size_t first_part, std::size_t count) const {
     for (const total& each : totals) {
@@ -165,9 +167,9 @@ struct code_generation {
   /// An op of the body, in the order in which they run.
   struct ordered_op {
     id op;
-    dim_set axes;  // but for those that are unrolled
+    dim_set axes;  // without those that are unrolled
     bool is_generated;
-    bool continues = false;  // the segment of the one before it
+    bool continues = false;  // it is in the segment of the op before it
     bool escapes = false;    // a later segment reads its result
     id depth = 0;
     id first_value = none;  // among `values`
@@ -179,13 +181,12 @@ struct code_generation {
     id place;
     std::int64_t offset;
     dtype type;
-    /// Unless this is set to another value, the strides decide how the operand is read.
-    kernel_recipe::access how = kernel_recipe::access::fixed;
+    kernel_recipe::access how = kernel_recipe::access::fixed;  // `fixed` lets its strides decide
   };
 
   kernel_generator* generator = nullptr;
   span<const id> nodes;  // of the graph, that the loop computes
-  /// What became of the latest loop.
+  /// How much of the latest loop was generated, and whether the generator refused a kernel.
   std::size_t generated_ops = 0, generated_kernels = 0;
   bool was_refused = false;
 
@@ -207,7 +208,7 @@ void run_loop(const loop_schedule& schedule, const stream_start* streams, std::b
 /// A pointwise loop, ready to run on any box of one of its streams.
 struct epilogue_schedule {
   loop_schedule any_box;
-  /// Short rows run many to a kernel call, where a box has all of each.
+  /// For a box of short, whole rows, of which one kernel call takes many.
   loop_schedule whole_rows;
   bool has_short_rows = false;
 

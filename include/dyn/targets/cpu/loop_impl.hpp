@@ -23,7 +23,7 @@ DYN_CORE void run_loop(const loop_schedule& schedule, const stream_start* stream
   }
 }
 
-/// The part of the loop's own rows that starts at element `first`.
+/// Runs an epilogue on `columns` elements in each of `rows` of the loop's rows, from element `first` on.
 DYN_CORE void run_epilogue_rows(const epilogue_schedule& schedule, const stream_start* streams,
                                 std::byte* scratch, std::int64_t first, std::int64_t rows,
                                 std::int64_t columns) {

@@ -1,5 +1,6 @@
-// Finds the positions of the smallest or largest elements, in order. Elements become unsigned keys, so one
-// radix sort serves all types.
+// Finds the positions of the smallest or largest elements, in order.
+//
+// Elements become unsigned keys, so one radix sort serves all types.
 #pragma once
 
 #include <algorithm>
@@ -102,7 +103,8 @@ entry* collect(line& from, std::uint64_t limit, entry* to, const entry* room_end
 }
 
 /// Picks the first `wanted` of each line in sorted order. Candidates gather in a buffer of about twice that;
-/// each time it fills, it is sorted and halved, and the bar rises. So the time is linear in a line's length.
+/// each time it fills, it is sorted and halved, and the limit on new keys falls. So the time is linear in a
+/// line's length.
 class selection {
  public:
   selection(const external_call& job, std::size_t dim)

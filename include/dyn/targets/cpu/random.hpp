@@ -106,7 +106,7 @@ void run_bernoulli(const kernel_operand* in, std::byte* out, std::size_t count) 
   }
 }
 
-// The same kernels for one element, as programs. Their operands are the same.
+// Each `trace_` function traces what its `run_` kernel does to one element, from the same operands.
 
 using symbolic_word = symbolic<std::uint64_t>;
 

@@ -17,8 +17,8 @@ class refold {
   static constexpr T least = std::numeric_limits<T>::min(), most = std::numeric_limits<T>::max();
 
  public:
-  /// Mends the results of a block that has been folded: one for each row with `of_rows`, or else for each
-  /// column.
+  /// Recomputes the results of a folded block that are out of range. It has a result for each row with
+  /// `of_rows`, or else for each column.
   DYN_INLINE static void where_needed(const fold_block& block, bool of_rows) {
     const std::size_t count = of_rows ? block.rows : block.columns;
     const T* const results = reinterpret_cast<const T*>(block.out);

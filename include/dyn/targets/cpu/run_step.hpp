@@ -29,7 +29,7 @@ inline external_call job_of(const plan_step& step, const bound_step& ready,
   return job;
 }
 
-/// An epilogue's scratch memory comes before that of its op.
+/// The bytes of scratch memory that an external op needs. Those of its epilogue come first.
 [[gnu::noinline]] inline std::size_t external_scratch(const plan_step& step, bound_step& ready, int threads,
                                                       size_values value_of) {
   const std::size_t before = ready.epilogue ? ready.epilogue->scratch_bytes(threads) : 0;

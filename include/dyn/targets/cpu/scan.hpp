@@ -1,4 +1,4 @@
-// Runs a recurrence along one axis. Each line is one thread's, so no result depends on their number.
+// Runs a recurrence along one axis, with each line on one thread, so that the thread count changes no result.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ class scan_kernel {
   using packet = simd::packet<total>;
   static constexpr auto lanes = static_cast<std::int64_t>(packet::lanes);
   static constexpr std::int64_t widest = 1024;  // lines that advance together, where they lie side by side
-  static constexpr std::int64_t bundle_elements = 4096;  // of other lines
+  static constexpr std::int64_t bundle_elements = 4096;  // in a bundle of lines that do not lie side by side
 
   /// Where a bundle of lines starts in one array, and the distances along a line and between lines.
   struct cursor {
@@ -45,7 +45,7 @@ class scan_kernel {
     }
   }
 
-  /// Each step of a line waits for the last, so a few lines go faster in turn than one after another.
+  /// Each step of a line waits for the last, so a few lines go faster interleaved than one after another.
   template <std::int64_t Count>
   static void in_turn(const bundle lines, std::int64_t length, std::int64_t first, std::int64_t last) {
     for (; first < last; first += Count) {

@@ -60,7 +60,7 @@ class step_writer : step_list {
                                           : write_copy(op, axes, operands[1]);
   }
 
-  /// No later op of the loop reads its result.
+  /// Returns `none`, since no later op of the loop reads a scatter's result.
   [[gnu::cold]] id write_scatter(const loop_body::op& op, dim_set axes, span<id> operands) {
     operands[0] = add_scatter_totals(op);
     step& pass = add_step(action::scatter, operands, {axes});

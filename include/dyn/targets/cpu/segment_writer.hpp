@@ -1,4 +1,4 @@
-// Makes one step of a segment of ops: writes its recipe, and asks the generator for its kernel.
+// Turns a segment of ops into one step: writes its recipe, and asks the generator for its kernel.
 #pragma once
 
 #include <bit>
@@ -109,7 +109,7 @@ class segment_writer : step_list {
       to.push_back({index, offset_of(index, axes, copy), type});
   }
 
-  /// Whether the kernel can touch a place where it lies, rather than a copy in a tile buffer.
+  /// Whether the kernel can use a place directly, rather than through a copy in a tile buffer.
   [[gnu::cold]] bool is_reachable(id index) {
     if (at(index).kind == region::position) return false;
     if ((varying(index) & run_) == 0 || is_contiguous(index, run_)) return true;
@@ -240,7 +240,8 @@ class segment_writer : step_list {
     }
   }
 
-  /// Finds the operands that a kernel can move with shuffles, rather than one element at a time.
+  /// Marks the operands that are interleaved in threes, such as x, y and z. A kernel moves those with
+  /// shuffles, rather than one element at a time.
   [[gnu::cold]] void mark_points(span<const location> all, const std::int64_t* strides) {
     for (std::size_t k = 0; k + 2 < all.size(); ++k) {
       const auto item = static_cast<std::int64_t>(element_size(all[k].type));

@@ -43,8 +43,9 @@ class segmenter {
   }
 
  private:
-  /// The totals of one kernel have lanes of one width, so the first such reduction decides. A shifted load
-  /// cuts the rows elsewhere than their blocks do.
+  /// Whether a generated kernel can keep the totals of a reduction along long rows. All its totals have one
+  /// width, which the first such reduction sets. A shifted load rules it out, by cutting rows within their
+  /// blocks.
   bool folds_in_registers(const loop_body::op& op) {
     if (!tiles_.folds_in_blocks(op) || has_shifted_load_) return false;
     if (total_size_ == 0) total_size_ = op.item_size();

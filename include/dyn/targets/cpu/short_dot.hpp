@@ -1,7 +1,7 @@
 // The reduction that a small matrix product becomes in a loop.
 //
-// Like the kernel for large matrices, it takes the terms in order with a fused multiply-add, and is not done
-// again if it leaves the range. So a product has the same bits on either path.
+// Like the kernel for large matrices, it takes the terms in order with a fused multiply-add, and has no
+// fallback for overflow. So a product has the same bits on either path.
 #pragma once
 
 #include <dyn/ir/loop_kernel.hpp>
@@ -13,7 +13,7 @@ template <std::floating_point T>
 struct short_dot {
   using packet = simd::packet<T>;
 
-  /// One result, whose terms lie these many bytes apart.
+  /// One result, whose terms lie this many bytes apart.
   static void fold_one(std::byte* out, const std::byte* a, std::int64_t a_stride, const std::byte* b,
                        std::int64_t b_stride, std::size_t terms) {
     packet total = T{0};

@@ -68,8 +68,8 @@ DYN_INLINE Result apply_to_lanes(Packets... x) {
   }
 }
 
-/// Gives a term's packet some elements ahead of where it stands. Its constructor takes the term's operands
-/// from the list.
+/// Computes a term: `at(ahead)` is its packet that many elements past the current position. Its constructor
+/// consumes the term's operands from the list.
 template <class Term, std::size_t Width>
 struct evaluator;
 

@@ -26,9 +26,9 @@ class tile_memory {
  private:
   place& at(id index) { return s_.places[index]; }
 
-  /// Each step reads only some streams, so without these the others would stand still meanwhile. They are
-  /// spread over the steps, and dropped if there are too many: a core can wait for only so many lines at
-  /// once.
+  /// Each step reads only some streams, so without prefetches the others would not load meanwhile. The
+  /// prefetches are spread over the steps, and dropped if there are too many: a core can wait for only so
+  /// many lines at once.
   [[gnu::cold]] void choose_prefetches() {
     s_.prefetches.clear();
     if (!tiles_.waits_for_memory() || s_.walk.empty()) return;
@@ -52,8 +52,8 @@ class tile_memory {
       s_.prefetches[k].step = static_cast<id>(k * s_.steps.size() / s_.prefetches.size());
   }
 
-  /// Enough for a whole tile, within a limit, and always for one call. A row of a kernel takes its fills and
-  /// a call.
+  /// Makes the list of calls long enough for a whole tile, within a limit, and always for one call. Each row
+  /// of a kernel takes one call, and one more for each repeated operand.
   [[gnu::cold]] void size_call_list() {
     std::size_t calls = s_.prefetches.size(), operands = 0, widest = 0;
     for (const step& pass : s_.steps) {
@@ -89,7 +89,8 @@ class tile_memory {
     return false;
   }
 
-  /// Reuses a buffer after its last reader. A step that some tiles skip keeps its result to itself.
+  /// Reuses a buffer after its last reader. The result of a step that some tiles skip must outlast the tile,
+  /// so it shares no buffer.
   [[gnu::cold]] void place_buffers() {
     constexpr std::size_t search_depth = 32;
     list<id>& spare = s_.work;

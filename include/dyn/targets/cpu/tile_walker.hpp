@@ -1,4 +1,4 @@
-// The tile loop. Broadcasting and strides live here, so that the kernels stay small.
+// The tile loop, which handles broadcasting and strides so that the kernels stay small.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,8 @@ class tile_walker {
       : tile_walker(schedule, streams, reinterpret_cast<address>(scratch), member,
                     scratch + schedule.scratch_bytes(member)) {}
 
-  /// Its addresses and its list of calls lie in `memory`, in place of the start of its own scratch memory.
+  /// Keeps its addresses and its list of calls in `memory`, rather than at the start of the thread's scratch
+  /// memory.
   tile_walker(const loop_schedule& schedule, const stream_start* streams, address scratch, int member,
               void* memory)
       : s_(schedule),
@@ -108,7 +109,8 @@ class tile_walker {
   }
 
  private:
-  /// A write to memory is not repeated in later tiles, so the first tile must always make it.
+  /// Whether a step runs in this tile. A write to memory that later tiles would repeat is made only by the
+  /// first.
   static bool is_due(const step& pass, bool is_fresh, dim_set moved, dim_set away) {
     return pass.first_only != 0 ? (pass.first_only & away) == 0 : is_fresh || (pass.depends & moved) != 0;
   }
@@ -289,8 +291,8 @@ class tile_walker {
   address scratch_, own_scratch_;
   std::int64_t size_[max_rank + 1];  // of this tile, which is smaller at an edge
   std::int64_t origin_[max_rank]{};
-  dim_set moved_ = 0;  // since the last tile
-  dim_set away_ = 0;   // from the first tile
+  dim_set moved_ = 0;  // the axes along which it has moved since the last tile
+  dim_set away_ = 0;   // the axes along which it is away from the first tile
   std::int64_t part_ = 0;
   std::int64_t gap_ = 0;  // between an epilogue's runs, along `gap_axis_`
   std::uint8_t gap_axis_ = 0;

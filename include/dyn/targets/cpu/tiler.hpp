@@ -46,7 +46,7 @@ class tiler {
   dim_set cut() const { return cut_; }
   /// The short axes of a fixed size, along which a generated kernel repeats each op. No tile cuts them.
   dim_set unrolled() const { return unrolled_; }
-  /// How many times that repeats an op with these axes.
+  /// How many copies unrolling makes of an op with these axes.
   std::int64_t copies(dim_set axes) const {
     std::int64_t count = 1;
     for (std::size_t a = 0; a < order_.size(); ++a) count *= has(axes & unrolled_, a) ? s_.extents[a] : 1;
@@ -127,8 +127,8 @@ class tiler {
     order_ = merged;
   }
 
-  /// Whether the rows can be unrolled, and each is read many times, as the points are for all their pairs.
-  /// Turning them round then costs little.
+  /// Whether the rows can be unrolled, and each is read many times, as the points are in a table of pairwise
+  /// distances. Transposing them then costs little.
   bool has_short_shared_rows() const {
     const std::size_t row = order_[0];
     const auto is_read_once = [&](const axis_values& strides) {
@@ -141,7 +141,7 @@ class tiler {
   }
 
   void avoid_narrow_rows() {
-    // A reduction alone gains too little to pay for turning its rows round, once they fill a packet.
+    // A reduction alone gains too little to pay for transposing its rows, once they fill a packet.
     const std::int64_t narrow =
         body_.ops.size() == 1
             ? std::int64_t{simd::packet_bytes} / std::max<std::uint32_t>(body_.ops[0].item_size(), 4)
@@ -238,7 +238,7 @@ class tiler {
     if (sizes_.tuned_tile != 0) return sizes_.tuned_tile;
     const std::int64_t usual = 2 * tiling::tile_bytes / item_size;
     if (segments > 1) return usual * copies(unrolled_);
-    std::int64_t cycles = 1;  // for each packet, but for the axes that are unrolled
+    std::int64_t cycles = 1;  // for one packet of every unrolled copy
     std::int64_t scale = 1;
     for (const loop_body::op& op : body_.ops) {
       cycles += (op.kernel != nullptr ? op.kernel->cost : 1) * copies(translate(op.axes));
@@ -304,8 +304,8 @@ class tiler {
     }
   }
 
-  /// One thread clears and merges the totals of every part. With about the square root of the terms for each
-  /// total as their number, that is ever less of the work, while ever more threads can share the rest.
+  /// One thread merges the totals of all the parts. So their number is about the square root of the terms in
+  /// a total: as a loop grows, merging is ever less of the work, and ever more threads can share the rest.
   std::int64_t most_parts() const {
     std::int64_t parts = tiling::max_parts;
     for (const loop_body::op& op : body_.ops) {
@@ -320,8 +320,8 @@ class tiler {
     return parts;
   }
 
-  /// The axes that are lacked by streams whose rows are unrolled. A walk along these keeps their turned
-  /// copies.
+  /// The axes along which a stream with unrolled, transposed rows is broadcast. Tiles that follow one another
+  /// along these reuse its transposed copy.
   dim_set shared_by_transposed_streams() const {
     dim_set axes = 0;
     for (id k = 0; k < body_.streams.size(); ++k) {

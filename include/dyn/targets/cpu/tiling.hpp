@@ -9,9 +9,9 @@ namespace dyn::detail::tiling {
 /// The bytes of one value in a tile. Half a dozen such values fit in the half of an L1 cache that is left
 /// when another thread shares the core.
 inline constexpr std::int64_t tile_bytes = 2048;
-/// A loop that moves more than this waits for memory. Its tiles are smaller, and prefetch later ones.
+/// A loop that moves more bytes than this waits for memory. Its tiles are smaller, and prefetch later ones.
 inline constexpr double cached_bytes = 12e6;
-/// The most that is prefetched for each step of such a tile.
+/// The most that is prefetched for each step of a tile.
 inline constexpr std::int64_t prefetched_bytes = 2048;
 /// With more ops than this, a tile's calls are worked out anew each time, which a larger tile pays for.
 inline constexpr std::size_t long_body = 160;
@@ -22,7 +22,7 @@ inline constexpr std::int64_t lone_op_elements = 8192;
 inline constexpr std::int64_t epilogue_elements = 2048, epilogue_row = 256;
 /// Shorter rows than this run several to a kernel call, with repeated operands spread out for it.
 inline constexpr std::int64_t short_run = 128;
-/// But a row of this many packets has its own call, rather than being copied for that.
+/// A row of this many packets gets its own call, rather than being copied to join other rows.
 inline constexpr std::uint32_t least_row_packets = 4;
 /// Rows shorter than this are reduced with the packets running down the columns.
 inline constexpr std::int64_t narrow_row = 16;
@@ -38,7 +38,8 @@ inline constexpr std::int64_t max_parts = 64;
 inline constexpr std::int64_t least_part_tiles = 4;
 /// A generated kernel that is all of its loop gets tiles of about this many cycles.
 inline constexpr std::int64_t generated_tile_cycles = 8192;
-/// With shifted loads it gets tiles this many times as large, since cutting one into pieces takes time.
+/// A generated kernel with shifted loads gets tiles this many times as large, since cutting one into pieces
+/// takes time.
 inline constexpr std::int64_t shifted_tile_scale = 4;
 /// The most copies of an op that unrolling makes.
 inline constexpr std::int64_t most_unrolled = 256;

@@ -58,7 +58,8 @@ struct point_shuffle {
     return __builtin_shufflevector(pair<V, 0>(in, all), pair<V, 2>(in, all),
                                    L / 4 * 4 + L % 2 * 2 + (L % 4 < 2 ? 0 : lanes)...);
   }
-  /// Only the first coordinate of each point. Nothing past the last is read, so at least that one is left.
+  /// Copies the first coordinate of each point, and returns how many points it did in each row. It always
+  /// leaves the last point, so as not to read past it.
   template <std::size_t... V>
   static std::int64_t pick(const copy_block& block, std::index_sequence<V...> /*vectors*/) {
     const copy_block b = block;
@@ -116,7 +117,8 @@ void shuffle_points(copy_block& b) {
   skip_along(b, along, done);
 }
 
-/// The same for a source that is one coordinate of each point: every second or third element.
+/// Moves what the shuffles can of a source that is every second or third element, and leaves the rest of the
+/// block.
 inline void pick_from_points(copy_block& b) {
   constexpr std::int64_t short_row = 16;
   if (b.sizes[0] <= short_row) return;
@@ -126,8 +128,9 @@ inline void pick_from_points(copy_block& b) {
     skip_along(b, 0, point_shuffle<3, false>::pick(b, std::make_index_sequence<3>{}));
 }
 
-/// A block whose target runs along its first dimension and whose source along its second, in squares of 16
-/// bytes a side. Those at the edges move back, so the block must hold one.
+/// Copies a block whose target is contiguous along its first dimension and whose source along its second, in
+/// squares of 16 bytes a side. Squares at the edges overlap their neighbours, so the block must hold a whole
+/// one.
 template <class Bits, std::size_t... L>
 void transpose_squares(const copy_block& block, std::index_sequence<L...> /*lanes*/) {
   constexpr std::size_t n = sizeof...(L);

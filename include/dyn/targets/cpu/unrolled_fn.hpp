@@ -1,6 +1,7 @@
 // A small graph with every element of its short axes as a value of its own, so that one function does it all.
 //
-// The function can repeat, and is then a machine loop: its carried values stay in registers between turns.
+// The function can repeat, and is then a machine loop: its carried values stay in registers between turns
+// (iterations).
 #pragma once
 
 #include <dyn/ir/scalar_fn.hpp>
@@ -21,7 +22,7 @@ struct unrolled_fn {
     id next;
   };
 
-  /// The results come first. The `index` of a load names one of the others.
+  /// The results come first. The `index` of a load names one of the remaining operands.
   list<kernel_recipe::operand> operands;
   list<element> elements;       // for each operand
   list<std::uint8_t> advances;  // for each array, whether each turn moves on in it

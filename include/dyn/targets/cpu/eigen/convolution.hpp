@@ -46,7 +46,7 @@ class eigen_convolution final : public eigen_product<T> {
     return convolution::tap_source(axis, kind_ == convolution_kind::transposed, size, position, tap);
   }
 
-  /// The row is a pixel of the output.
+  /// Reads part of the window of the output pixel `from.row`.
   void read_window(T* to, const run_of& from) const {
     const std::int64_t height = output_.height, width = output_.width;
     for (std::int64_t done = 0, count = 0; done < from.count; done += count) {

@@ -1,5 +1,4 @@
-// Eigen's matrix product, on one thread at a time and over fixed blocks, so that no result depends on
-// threads.
+// Runs Eigen's matrix product on fixed blocks, each on one thread, so that no result depends on threads.
 #pragma once
 
 #include <algorithm>

@@ -7,26 +7,28 @@
 namespace dyn::detail::gemm {
 
 namespace blocking {
-/// Of a block of b that is packed for one use, if it is to stay in L2 beside a group. With more rows than
-/// two groups it is larger, since each block brings all of them in again.
+/// The size of a block of b that is packed for one use, if it is to stay in L2 beside a group. With more rows
+/// than two groups it is larger, since each block brings all of them in again.
 inline constexpr std::int64_t block_bytes = std::int64_t{simd::packet_bytes == 64 ? 512 : 256} << 10;
 inline constexpr std::int64_t tall_block_bytes = 2 * block_bytes;
-/// Of each row of a in one block. If a is packed, which it is anew for each block, wider blocks are better.
+/// The size of each row of a in one block. If a is packed, which it is anew for each block, wider blocks are
+/// better.
 inline constexpr std::int64_t depth_bytes = 2048, packed_depth_bytes = 1024;
 /// The most rows in a group: in general, and where the next group is fetched meanwhile.
 inline constexpr std::int64_t group_rows = 22 * tile_rows, streamed_rows = 4 * tile_rows;
-/// The elements of the result that are reported together.
+/// The elements of the result that go to the epilogue together.
 inline constexpr std::int64_t box_elements = 16384;
 /// A block that spans no more than this is in L1 whatever its strides, so it needs no packing.
 inline constexpr std::int64_t near_bytes = half_l1_bytes;
 /// Up to this many rows do not pay for packing b. They read it in place, in chains of this few rows.
 inline constexpr std::int64_t unpacked_rows = tile_rows, unpacked_depth = 32;
-/// The same for a b that is near, and is read all at once.
+/// The most rows that read b in place, all at once, if it spans no more than `near_bytes`.
 inline constexpr std::int64_t unpacked_near_rows = 4 * tile_rows;
 /// A b of up to this many panels is narrow: it stays in cache, and each row of a is used only briefly.
 inline constexpr std::int64_t narrow_panels = 4;
 }  // namespace blocking
 
+/// The operands hold `S`. `kept_` is the packed copy of b, if that is a packed weight.
 template <class S>
 class blocked_product {
   using T = sum_type<S>;
@@ -91,7 +93,7 @@ class blocked_product {
   }
 
  private:
-  /// Whole chains, so that no result depends on it.
+  /// The depth of a block is whole chains (see `chain_length`), so that no result depends on it.
   std::int64_t block_depth() const {
     const std::int64_t bytes = packs_a_ ? blocking::packed_depth_bytes : blocking::depth_bytes;
     const std::int64_t chains =

@@ -19,7 +19,7 @@ void add_to_row(T* row, const S* bias, std::int64_t stride, std::int64_t count) 
   }
 }
 
-/// Adds the bias to each part of the result that a thread finishes, and reports it.
+/// Adds the bias to each part of the result that a thread finishes, and hands that part to the epilogue.
 template <class S>
 class finisher {
   using T = sum_type<S>;

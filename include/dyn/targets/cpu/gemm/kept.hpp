@@ -1,4 +1,4 @@
-// The packed copy of a right operand that has proved constant. Every path reads the same one.
+// The packed copy of a right operand that has proved constant, which all the paths of a product share.
 #pragma once
 
 #include <dyn/targets/cpu/gemm/problem.hpp>

@@ -1,4 +1,4 @@
-// Products of floats in which one operand may hold half or bfloat16, and is read as it lies.
+// Products of floats in which one operand may hold half or bfloat16, and is read without a cast.
 #pragma once
 
 #include <dyn/core/types.hpp>

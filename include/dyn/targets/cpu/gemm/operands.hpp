@@ -1,4 +1,4 @@
-// The size of a tile, and the forms in which the micro-kernel takes its operands. Strides count elements.
+// The size of a tile, and the forms in which the micro-kernel takes its operands, with strides in elements.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +37,8 @@ constexpr std::int64_t padded(std::int64_t columns) {
   return ceil_div(columns, lanes<T>) * lanes<T>;
 }
 
-/// The size of the fewest equal pieces, of at most `most`, that cover `total`. Both are multiples of `unit`.
+/// The size of the fewest equal pieces, of at most `most`, that cover `total`. It and `most` are multiples of
+/// `unit`.
 constexpr std::int64_t even_piece(std::int64_t total, std::int64_t most, std::int64_t unit) {
   const std::int64_t pieces = std::max<std::int64_t>(ceil_div(total, most), 1);
   return std::max<std::int64_t>(ceil_div(ceil_div(total, pieces), unit), 1) * unit;

@@ -1,5 +1,6 @@
-// Products of bfloat16 with AVX-512's instruction for them, which adds two terms to each sum at once. Each
-// 32-bit lane of a packed operand holds such a pair: two neighbours along k.
+// Products of bfloat16 with AVX-512's instruction for them, which adds two terms to each sum at once.
+//
+// Each 32-bit lane of a packed operand holds such a pair: two neighbours along k.
 #pragma once
 
 #include <dyn/targets/cpu/gemm/finish.hpp>
@@ -24,7 +25,7 @@ class paired_product {
   using word = simd::int_like<T>;
   using pairs = packet<word>;
   static constexpr std::int64_t width = tile_columns<T>, packets = full_tile.packets;
-  /// Of a packet of pairs, and of the longest chain.
+  /// The terms in a packet of pairs, and in the longest chain.
   static constexpr std::int64_t packet_depth = 2 * lanes<T>, most_depth = 256;
   /// A group stays in L2 if it can, but needs some rows to pay for packing each panel.
   static constexpr std::int64_t group_bytes = 512 << 10, least_tiles = 8, most_tiles = 32;

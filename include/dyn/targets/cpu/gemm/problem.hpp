@@ -113,7 +113,7 @@ struct problem {
     transposed = !transposed;
   }
 
-  /// Makes rows of the batch dimensions that continue them, and merges those that continue each other.
+  /// Where the strides allow, merges each batch dimension into the rows, or else into the one before it.
   void merge_batch(std::size_t rank) {
     matrices* const arrays[] = {&a, &b, &c, &bias};
     for (std::size_t d = 0; d < rank; ++d) {

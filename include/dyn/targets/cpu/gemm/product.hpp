@@ -1,5 +1,4 @@
-// The matrix product as an op runs it: any strides, any batch, and operands that may be narrower than the
-// sums.
+// The matrix product as an op runs it: any strides, any batch, and operands perhaps narrower than the sums.
 #pragma once
 
 #include <dyn/targets/cpu/gemm/blocks.hpp>
@@ -15,7 +14,7 @@ template <class S>
 struct product {
   static std::size_t scratch(const external_call& job, bool is_linear);
   static void run(const external_call& job, bool is_linear);
-  /// The same for a problem that the caller has set up.
+  /// `scratch` and `run` for a problem that the caller has set up.
   static std::size_t scratch_as_stated(const external_call& job, const problem& p);
   static void compute_as_stated(const external_call& job, const problem& p);
 };
@@ -84,7 +83,7 @@ struct deep_product {
     const std::int64_t fit = partial_elements / (p.m * p.n);
     return p.batch == 1 && fit >= fewest_partials ? std::min(fit, ceil_div(p.k, piece_depth) - 2) : 0;
   }
-  /// Of the total, and of the pieces after it.
+  /// The scratch memory for the total, and for the pieces that are computed side by side.
   static std::size_t own_bytes(const problem& p) {
     return round_up(static_cast<std::size_t>((p.batch + partials(p)) * p.m * p.n) * sizeof(S),
                     buffer_alignment);
@@ -106,7 +105,7 @@ struct deep_product {
     p.bias = {};
     return p;
   }
-  /// Adds them in order to the total in `p.c`.
+  /// Computes the pieces from `first` up to `last`, and adds them in order to the total in `p.c`.
   static void add_pieces(const external_call& job, const problem& p, std::int64_t first, std::int64_t last) {
     if constexpr (std::floating_point<S>) {
       const std::int64_t size = p.m * p.n;

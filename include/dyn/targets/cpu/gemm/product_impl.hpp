@@ -1,4 +1,4 @@
-// Compiles the product of floats into a separate core. Otherwise only a program that uses it compiles it.
+// Instantiates the product of floats in a separately compiled core.
 #pragma once
 
 #include <dyn/targets/cpu/gemm/product.hpp>

@@ -67,7 +67,8 @@ struct lookahead {
 /// The heights that `multiply_column` has, and the steps of k in each turn of its loop.
 inline constexpr std::int64_t least_column_rows = tile_rows - 2, turn_depth = 4;
 
-/// The cache lines that each turn asks for. Lower tiles are those of a block with few rows, and so few turns.
+/// The cache lines that each turn of `multiply_column` prefetches. Lower tiles are those of a block with few
+/// rows, and so few turns.
 constexpr std::int64_t fetches_in_turn(std::int64_t height) {
   return ceil_div(full_tile.packets * simd::packet_bytes, 64) * (height == tile_rows ? 1 : 2);
 }
@@ -133,7 +134,7 @@ constexpr auto column_kernel_with(std::integer_sequence<std::int64_t, I...> /*su
   return &multiply_column<T, Rows, I...>;
 }
 
-/// By height, from `least_column_rows`.
+/// The `multiply_column` kernel for each height, from `least_column_rows`.
 template <class T, class Rows>
 inline constexpr auto column_kernels = []<std::int64_t... K>(std::integer_sequence<std::int64_t, K...>) {
   return std::array{column_kernel_with<T, Rows>(

@@ -10,7 +10,7 @@ template <class S>
 class shallow_product {
   using T = sum_type<S>;
   static constexpr std::int64_t width = lanes<T>;
-  /// Of the result: a good box for an epilogue.
+  /// The elements of the result in one task, which is a good amount for an epilogue.
   static constexpr std::int64_t task_elements = 8192;
 
  public:

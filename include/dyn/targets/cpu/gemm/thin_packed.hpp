@@ -20,7 +20,7 @@ class packed_thin {
   /// The columns that are best multiplied at once.
   static constexpr std::int64_t unit = panels_together * tile_columns<T>;
 
-  /// The first `n` columns of `b`.
+  /// Multiplies `a` by the first `n` columns of `b`.
   static void multiply(const problem& p, matrix<T> c, matrix<const T> a, const packed_panels<T>& b,
                        std::int64_t n) {
     alignas(buffer_alignment) T totals[few_rows * unit];
@@ -72,7 +72,8 @@ class packed_thin {
     ((kept_sums[L] = sums[L]), ...);
   }
 
-  /// In place, a column's sums are the lanes of one packet. Here each of those lanes is a packet of columns.
+  /// In `thin_product::dots`, a column's sums are the lanes of one packet. Here each of those lanes is a
+  /// packet of columns.
   [[gnu::noinline]] static void dots(T* totals, matrix<const T> a, panel<T> b, std::int64_t m,
                                      std::int64_t k) {
     const std::int64_t used = b.stride / width;

@@ -69,8 +69,8 @@ DYN_INLINE void multiply_stack(const target<T>& c, const Rows& a, panel<T> b, co
   }
 }
 
-/// A block of any size. A panel of `b` stays in L1 while the rows of `a` go by, so those should fit in half
-/// of L2. Meanwhile the next panel is fetched, and `b` may come from memory at no cost.
+/// Multiplies a block of any size. A panel of `b` stays in L1 while the rows of `a` go by, so those should
+/// fit in half of L2. Meanwhile the next panel is fetched, and `b` may come from memory at no cost.
 ///
 /// `b` is anything whose `at(column)` gives a panel. `afterwards` is what the caller will want next, and is
 /// fetched with the last panel. The sums start anew after each `chain` terms, or never if that is 0.

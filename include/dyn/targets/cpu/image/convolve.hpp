@@ -26,7 +26,7 @@ class tap_classes {
     return window_.taps / step_ * k + std::min(k, window_.taps % step_);
   }
 
-  /// It is `count()` if no tap reaches the phase.
+  /// The class of the taps that reach a phase, or `count()` if none does.
   std::int64_t class_of(std::int64_t phase) const {
     std::int64_t k = 0;
     while (k < count() && lead(phase, k) % phases_ != 0) ++k;
@@ -71,7 +71,7 @@ void pack_filters(gemm::sum_type<S>* to, const image_view<const S>& weight) {
 /// The operands are the input, the weight and perhaps a bias. The result's channels are adjacent.
 template <class T>
 class convolver {
-  /// Who computes in `double` wants the plain sum.
+  /// Winograd's algorithm is only for floats: a user of `double` expects the plain sum.
   static constexpr bool has_winograd = std::same_as<T, float>;
 
  public:

@@ -9,7 +9,7 @@
 
 namespace dyn::detail::convolution {
 
-/// How the channels of a convolution meet. A depthwise one is a single group whose channels stay apart.
+/// How a convolution's channels are grouped. A depthwise one is a single group whose channels stay apart.
 struct channel_groups {
   std::int64_t count, inputs, outputs;  // the last two for each group
   bool depthwise;
@@ -42,7 +42,8 @@ struct correlation {
 template <class T>
 inline constexpr std::int64_t chunk_columns = ceil_div(64, gemm::tile_columns<T>) * gemm::tile_columns<T>;
 
-/// Gives `plain_sum` each element that is not finite among `columns` channels of a block, from `channel` on.
+/// Recomputes with `plain_sum` each element that is not finite among `columns` channels of a block, from
+/// `channel` on.
 template <class T>
 void mend_non_finite(const external_call& job, bool transposed, const pixel_runs<T>& out,
                      std::int64_t channel, std::int64_t columns) {

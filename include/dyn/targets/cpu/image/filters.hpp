@@ -14,14 +14,14 @@ enum class filter : std::uint8_t {
   nearest_exact,
   linear,
   cubic,
-  // These three widen as the axis shrinks, so that they do not alias.
+  // The three wide filters widen as the axis shrinks, so that they do not alias.
   wide_linear,
   wide_cubic,
   wide_lanczos,
   area,         // the mean of the elements that the target touches
-  window_sum,   // of a sliding window
-  window_mean,  // of its elements, without padding
-  padded_mean,  // of its elements and its padding
+  window_sum,   // the sum of a sliding window
+  window_mean,  // the mean of a window, not counting padding
+  padded_mean,  // the mean of a window, counting padding
 };
 
 /// A linear map from `sources` elements to `targets`. Positions are computed in `T`, as PyTorch does.
@@ -37,7 +37,8 @@ struct axis_filter {
   bool is_box() const { return kind >= filter::area; }
   bool averages() const { return kind >= filter::area && kind != filter::window_sum; }
 
-  /// The most sources of one target, for any scale factor that gives these sizes. It is not for a box.
+  /// The most sources of one target, for any scale factor that gives these sizes. It does not apply if
+  /// `is_box()`.
   std::int64_t most_taps() const {
     if (kind <= filter::cubic) return 4;
     const std::int64_t ratio = sources / std::max<std::int64_t>(targets - (aligns_corners ? 1 : 0), 1) + 1;

@@ -1,5 +1,4 @@
-// Correlates with 3x3 filters in 16 multiplications for each 2x2 tile of the result, where the plain sum
-// takes 36.
+// Correlates with 3x3 filters in 16 multiplications for each 2x2 tile of the result, rather than 36.
 //
 // It is F(2x2, 3x3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016: 16 matrix
 // products between transforms that only add and halve. Its error is that of the plain sum, and no element
@@ -29,7 +28,7 @@ class winograd {
  public:
   static constexpr std::int64_t points = 16;
 
-  /// The size of the batch has no say, so that an image gives the same bits in any batch.
+  /// This ignores the size of the batch, so that an image gives the same bits in any batch.
   static bool suits(const correlation<T>& p) {
     const auto is_plain = [](const window_axis& axis) {
       return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;

@@ -30,7 +30,7 @@ class bounds {
     for (; k + lanes <= places.last; k += lanes) add(packet::load(numbers + k));
     for (; k < places.last; ++k) add(packet(numbers[k]));
   }
-  /// Both are included. Of no numbers, the first is the larger.
+  /// If no number was added, the first is the larger.
   std::pair<Index, Index> least_and_greatest() const {
     std::pair<Index, Index> found{least_[0], greatest_[0]};
     for (std::size_t lane = 1; lane < packet::lanes; ++lane)

@@ -11,8 +11,8 @@
 
 namespace dyn::detail::matrices {
 
-/// Each must keep the size that it is first given: if Eigen 3.4 runs out of memory in a later `resize`, it
-/// frees the old elements twice.
+/// A matrix of this type must keep the size that it is first given: if Eigen 3.4 runs out of memory in a
+/// later `resize`, it frees the old elements twice.
 template <class Real>
 using matrix = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor>;
 

@@ -1,5 +1,7 @@
 // The decompositions with orthogonal factors: QR, symmetric eigenvalues, singular values, and the
-// pseudoinverse. Each writes its factors one after the other, in row-major order.
+// pseudoinverse.
+//
+// Each writes its factors one after the other, in row-major order.
 #pragma once
 
 #include <dyn/core/eigen.hpp>
@@ -25,7 +27,7 @@ Real normalise(matrix<Real>& a) {
   return scale;
 }
 
-/// An iteration would not converge on such a matrix.
+/// The error for a matrix that is not finite, on which an iteration would not converge.
 inline constexpr std::string_view not_finite_problem =
     "holds NaN or an infinity; replace them first, as with nan_to_num";
 

@@ -29,7 +29,7 @@ class lane_matrices {
   explicit lane_matrices(std::int64_t rows) : rows_(static_cast<std::size_t>(rows)) {}
   DYN_INLINE std::size_t rows() const { return N != 0 ? N : rows_; }
 
-  /// An LU decomposition with partial pivoting. Returns the lanes that it serves.
+  /// An LU decomposition with partial pivoting. Returns the lanes in which it succeeded.
   DYN_INLINE mask factor(const auto& from) {
     from.template load<N, N>(columns_[0], room);
     mask is_usual = -1;
@@ -77,7 +77,7 @@ class lane_matrices {
     }
   }
 
-  /// Stores the determinant, or with `Inverts` the inverse. Returns the lanes that it serves.
+  /// Stores the determinant, or with `Inverts` the inverse. Returns the lanes in which it succeeded.
   ///
   /// Two or three rows need pivots only if the terms of the determinant cancel, or may leave the range.
   /// Otherwise cofactors are as accurate, and take a third of the time.

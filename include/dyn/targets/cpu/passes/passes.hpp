@@ -6,7 +6,8 @@
 
 namespace dyn::detail {
 
-/// Checks the names and values of `settings.passes`, and gives them all their code except `choose_kernels`.
+/// Checks the names and values of `settings.passes`, and sets every function that they need except
+/// `choose_kernels`.
 DYN_LAZY plan_settings read_passes(const options& settings);
 
 /// The rematerialize thresholds, applied to each instruction.
@@ -18,8 +19,8 @@ DYN_LAZY void describe_static_memory(fused_layout& plan);
 /// Times the candidates for each loop and product that the settings ask for, and keeps the best.
 DYN_LAZY void tune(const plan_settings& settings, const graph& g, fused_layout& plan);
 
-/// Empty unless the step is a product, a convolution or the like. A user's op can have any name, and unlike
-/// those it may throw.
+/// The name of the step's op if that is a built-in product, convolution or the like, and otherwise empty. A
+/// user's op can have any name, so `may_throw` tells it apart.
 inline std::string_view built_in_name(const plan_step& step) {
   return step.what == instruction::role::external && !step.op->may_throw ? step.op->name : std::string_view();
 }

@@ -57,7 +57,7 @@ class recycling_memory final : public static_memory {
       if (fits(block, bytes)) return block;
       if (chosen == nullptr || (block && !*chosen)) chosen = &block;
     }
-    // If the caller holds them all, it is likely to go on doing so.
+    // If the caller holds them all, it is likely to go on doing so, and the oldest is forgotten.
     return chosen != nullptr ? *chosen : known.all[known.oldest++ % most_blocks] = {};
   }
 

@@ -1,5 +1,4 @@
-// Reads and writes the tuning cache: a line that names the format, and then one for each processor and
-// kernel.
+// Reads and writes the tuning cache: a line that names the format, then one for each processor and kernel.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +17,7 @@
 namespace dyn::detail {
 
 inline constexpr char tuning_cache_header[] = "dyn tuning cache 1\n";
-/// A lock on a file keeps out only other processes.
+/// Keeps out other threads, since a lock on a file keeps out only other processes.
 DYN_SHARED inline constinit fork_safe_mutex writing_tuning_cache;
 
 DYN_COLD std::uint64_t mix_text(std::uint64_t hash, std::string_view text) {

@@ -154,7 +154,7 @@ class step_trial {
   workspace scratch_;
 };
 
-/// Returns what `explain` says of it.
+/// Tunes one step, and returns what `explain` says of it.
 DYN_LAZY DYN_COLD std::string tune_step(const graph& g, const fused_layout& plan, plan_step& step,
                                         size_values value_of, tuning_cache<>& cache) {
   const bool is_loop = step.what == instruction::role::map;

@@ -36,7 +36,7 @@ DYN_INLINE packet<gemm::sum_type<S>> load_padded(const S* row, std::int64_t stri
   return gemm::gather_first(row + at * stride, std::min(width, length - at), stride);
 }
 
-/// The bytes of a weight in row-major order, which only a view made by hand lacks.
+/// The bytes of a quantized weight in row-major order. Only a view made by hand needs a copy for that.
 class dense_bytes {
  public:
   explicit dense_bytes(const array_ref& packed) : packed_(packed) {}
@@ -60,7 +60,7 @@ class dense_bytes {
 };
 
 /// Calls `write(row, group)` for each group of each row, on a result that starts as zeros. Returns whether
-/// every call did.
+/// every call returned true.
 template <class Write>
 bool write_groups(const external_call& job, const format& f, const Write& write) {
   if (job.out.is_empty()) return true;
@@ -90,10 +90,10 @@ inline void store_codes(std::byte* to, int bits, std::int64_t first, const std::
   }
 }
 
-/// The codes reach one step further below their zero point than above it. So a group's scale takes the sign
-/// that puts its largest magnitude on that side, and is the least that leaves every element within half a
-/// step of a code. It is rounded up to a bfloat16 before the codes are chosen, which therefore costs no
-/// accuracy.
+/// Quantizes one group of one row, or returns false if it is not finite. The codes reach one step further
+/// below their zero point than above it. So a group's scale takes the sign that puts its largest magnitude on
+/// that side, and is the least that leaves every element within half a step of a code. It is rounded up to a
+/// bfloat16 before the codes are chosen, which therefore costs no accuracy.
 template <class S>
 bool quantize_group(std::byte* packed, const format& f, std::int64_t row, std::int64_t group,
                     const array_ref& weight) {

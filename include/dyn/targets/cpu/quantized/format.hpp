@@ -1,5 +1,6 @@
-// How a quantized weight lies in its one array of bytes. Products read that array as it is, and it is the
-// same on every processor.
+// How a quantized weight lies in its one array of bytes.
+//
+// Products read that array as it is, and it is the same on every processor.
 //
 // The array's shape is [panels, groups, bytes]. A panel is 16 rows of the weight, and a group is `group_size`
 // of their columns; the last of each is padded. One group of one panel is a block:

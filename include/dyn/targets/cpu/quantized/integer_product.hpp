@@ -14,7 +14,7 @@
 
 namespace dyn::detail::quantized {
 
-/// They say whether that operand was given. The zero points follow the two matrices, in this order.
+/// Each flag says whether that zero point was given. The zero points follow the two matrices, in this order.
 DYN_ATTRIBUTES(integer_attributes, (attr::flag, a_zero_point), (attr::flag, b_zero_point));
 
 /// `Word` is `int32_t`. All sums wrap.
@@ -120,7 +120,8 @@ class integer_product {
     return reinterpret_cast<Word*>(group.memory) + panel_words();
   }
 
-  /// Of the dimension `back` places from the end. It is 0 if the array lacks that, or broadcasts along it.
+  /// The stride of the dimension `back` places from the end. It is 0 if the array lacks that, or broadcasts
+  /// along it.
   static std::int64_t stride(const array_ref& array, std::size_t back) {
     const std::size_t rank = array.sizes.size();
     return back <= rank && array.sizes[rank - back] != 1 ? array.strides[rank - back] : 0;
@@ -237,7 +238,7 @@ class integer_product {
   static constexpr auto kernel_with(std::integer_sequence<std::int64_t, I...> /*sums*/) {
     return &multiply_tile<I...>;
   }
-  /// By height, from 1.
+  /// The kernel for each height of tile, from 1.
   static constexpr auto kernels = []<std::int64_t... R>(std::integer_sequence<std::int64_t, R...>) {
     return std::array{kernel_with(std::make_integer_sequence<std::int64_t, (R + 1) * packets>{})...};
   }(std::make_integer_sequence<std::int64_t, tile_rows>{});

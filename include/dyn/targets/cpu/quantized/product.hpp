@@ -1,4 +1,4 @@
-// Floats times a quantized weight, plus a bias. The operands are in that order.
+// Floats times a quantized weight, plus a bias, with the operands in that order.
 #pragma once
 
 #include <dyn/targets/cpu/gemm/product.hpp>

@@ -1,6 +1,7 @@
 // Shares a product among threads, for the kernels that first bring rows of the left operand into a form of
-// their own. A thread prepares a group of rows once, and then multiplies it by one tile of columns after
-// another.
+// their own.
+//
+// A thread prepares a group of rows once, and then multiplies it by one tile of columns after another.
 #pragma once
 
 #include <dyn/ir/external_call.hpp>

@@ -1,5 +1,7 @@
-// The micro-kernels of a product with a quantized weight. Each lane is one output feature, so no sum crosses
-// lanes, and a result does not depend on the tile that it is in.
+// The micro-kernels of a product with a quantized weight.
+//
+// Each lane is one output feature, so no sum crosses lanes, and a result does not depend on the tile that it
+// is in.
 //
 // There are two methods. Each has a `run`, which is up to 32 activations of one row as its kernel reads them.
 // A tile's runs lie in the order in which they are read: the first of each row, then the second of each.
@@ -214,7 +216,7 @@ constexpr auto kernel_with(std::integer_sequence<std::int64_t, I...> /*sums*/) {
   return &Tiles::template multiply<I...>;
 }
 
-/// By height, from 1.
+/// The kernel for each height of tile, from 1.
 template <class Tiles>
 inline constexpr auto tile_kernels = []<std::int64_t... R>(std::integer_sequence<std::int64_t, R...>) {
   return std::array{
