@@ -1,5 +1,5 @@
-// Saves and restores all the parts of a training run in one file. It needs nlohmann/json, and gives
-// <dyn/safetensors.hpp> too.
+// Saves and restores all the parts of a training run in one file. It needs nlohmann/json, and includes
+// <dyn/safetensors.hpp>.
 #pragma once
 
 #include <dyn/io/checkpoint_file.hpp>

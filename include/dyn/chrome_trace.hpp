@@ -1,5 +1,5 @@
-// The part of <dyn/io.hpp> that writes a profile as a Chrome trace. It needs nlohmann/json, and gives
-// <dyn/dyn.hpp> too.
+// The part of <dyn/io.hpp> that writes a profile as a Chrome trace. It needs nlohmann/json, and includes
+// <dyn/dyn.hpp>.
 #pragma once
 
 #include <cmath>

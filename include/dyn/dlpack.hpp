@@ -1,4 +1,4 @@
-// Shares tensors with other libraries through DLPack. It needs DLPack's header, and gives <dyn/dyn.hpp> too.
+// Shares tensors with other libraries through DLPack. It needs DLPack's header, and includes <dyn/dyn.hpp>.
 #pragma once
 
 #if !__has_include(<dlpack/dlpack.h>)
@@ -10,9 +10,9 @@
 
 namespace dyn {
 
-/// A writable view of the tensor's elements, which it keeps alive until the receiver calls its `deleter`. No
-/// write of dyn's changes them. Elements that another tensor shares, or that are not dyn's to write, are
-/// copied first; `t` then moves to the copy, unless it is const. Breaks a graph.
+/// A writable view of the tensor's elements, which it keeps alive until the receiver calls its `deleter`. dyn
+/// never writes to them. Elements that another tensor shares, or that dyn may not write, are copied first;
+/// `t` then refers to the copy, unless it is const. Breaks a graph.
 template <detail::one_tensor X>
 [[nodiscard]] DLManagedTensor* to_dlpack(X&& t,
                                          std::source_location where = std::source_location::current()) {
@@ -31,7 +31,8 @@ template <detail::one_tensor X>
   return detail::dlpack::export_for_writing(detail::access::data(t), variable, where);
 }
 
-/// The same for a complex tensor, whose elements are always copied.
+/// Shares a complex tensor with another library. Its elements are always copied, and `t` then refers to the
+/// copy, unless it is const.
 template <detail::complex_tensor X>
 [[nodiscard]] DLManagedTensor* to_dlpack(X&& t,
                                          std::source_location where = std::source_location::current()) {
@@ -61,7 +62,7 @@ inline any_tensor from_dlpack(DLManagedTensor* managed) {
   return managed;
 }
 
-/// The same for a tensor of DLPack 1. Throws on another major version.
+/// Imports a tensor in the form of DLPack 1, without a copy. Throws on another major version.
 inline any_tensor from_dlpack(DLManagedTensorVersioned* managed) {
   if (managed != nullptr && managed->version.major != DLPACK_MAJOR_VERSION) {
     detail::fail<error>({"from_dlpack: the tensor is of DLPack ", managed->version.major,

@@ -1,4 +1,4 @@
-// dyn: torch.compile for C++. This header gives everything that needs only Eigen and Boost.Hana.
+// dyn: torch.compile for C++. This header has everything that needs only Eigen and Boost.Hana.
 #pragma once
 
 #if __cplusplus < 202002L

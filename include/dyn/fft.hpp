@@ -1,4 +1,4 @@
-// Fourier transforms, through Eigen's FFT module. It gives <dyn/dyn.hpp> too. For FFTW, define Eigen's macro
+// Fourier transforms, through Eigen's FFT module. It includes <dyn/dyn.hpp>. For FFTW, define Eigen's macro
 // EIGEN_FFTW_DEFAULT in the whole program, and link with -lfftw3 -lfftw3f.
 #pragma once
 

@@ -1,5 +1,5 @@
-// Files: safetensors, npy, Chrome traces, saved graphs and replay. It needs nlohmann/json, and gives
-// <dyn/dyn.hpp> too.
+// Files: safetensors, npy, Chrome traces, saved graphs and replay. It needs nlohmann/json, and includes
+// <dyn/dyn.hpp>.
 #pragma once
 
 #include <dyn/chrome_trace.hpp>

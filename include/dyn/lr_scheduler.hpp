@@ -1,4 +1,4 @@
-// PyTorch's learning-rate schedules, in `dyn::optim`. It gives <dyn/dyn.hpp> too.
+// PyTorch's learning-rate schedules, in `dyn::optim`. It includes <dyn/dyn.hpp>.
 #pragma once
 
 #include <dyn/dyn.hpp>

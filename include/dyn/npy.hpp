@@ -1,5 +1,5 @@
-// The part of <dyn/io.hpp> that reads and writes NumPy's arrays. It needs no more than <dyn/dyn.hpp>, which
-// it gives.
+// The part of <dyn/io.hpp> that reads and writes NumPy's arrays. It includes <dyn/dyn.hpp>, and needs no
+// other library.
 #pragma once
 
 #include <dyn/dyn.hpp>

@@ -1,4 +1,4 @@
-// Reads NumPy's archives of arrays. It needs libzip (link with -lzip), and gives <dyn/npy.hpp> too.
+// Reads NumPy's archives of arrays. It needs libzip (link with -lzip), and includes <dyn/npy.hpp>.
 #pragma once
 
 #if !__has_include(<zip.h>)

@@ -1,4 +1,4 @@
-// Loads ONNX models as compiled functions. It needs protozero and nlohmann/json, and gives <dyn/dyn.hpp> too.
+// Loads ONNX models as compiled functions. It needs protozero and nlohmann/json, and includes <dyn/dyn.hpp>.
 //
 // Header-only, it compiles every op. With DYN_SEPARATE_IO, <dyn/io/core.hpp> does that once.
 #pragma once

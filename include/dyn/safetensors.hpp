@@ -1,5 +1,5 @@
-// The part of <dyn/io.hpp> that reads and writes safetensors. It needs nlohmann/json, and gives <dyn/dyn.hpp>
-// too.
+// The part of <dyn/io.hpp> that reads and writes safetensors. It needs nlohmann/json, and includes
+// <dyn/dyn.hpp>.
 #pragma once
 
 #include <dyn/dyn.hpp>

@@ -1,4 +1,4 @@
-// Products of Eigen's sparse matrices with tensors. It gives <dyn/dyn.hpp> and <Eigen/SparseCore> too.
+// Products of Eigen's sparse matrices with tensors. It includes <dyn/dyn.hpp> and <Eigen/SparseCore>.
 #pragma once
 
 #include <dyn/dyn.hpp>
@@ -24,12 +24,12 @@ concept sparse_expression = requires(A* a) { detail::as_sparse_expression(a); };
 template <sparse_expression A>
 inline constexpr bool is_sparse_operand<A> = true;
 
-/// Whether the product can read its arrays as they lie.
+/// Whether the product can read the matrix's arrays in place.
 template <class A>
 concept has_compressed_arrays = (A::Flags & Eigen::CompressedAccessBit) != 0 && !A::IsVectorAtCompileTime &&
                                 one_of<typename A::StorageIndex, std::int32_t, std::int64_t>;
 
-/// Whether Eigen itself keeps its positions valid, as it cannot in a map of the user's arrays.
+/// Whether Eigen guarantees that the matrix's indices are valid. It cannot for a map of the user's arrays.
 template <class A>
 inline constexpr bool is_trusted_sparse = false;
 template <class T, int Order, class Index>
@@ -37,7 +37,7 @@ inline constexpr bool is_trusted_sparse<Eigen::SparseMatrix<T, Order, Index>> = 
 template <class A>
 inline constexpr bool is_trusted_sparse<Eigen::Transpose<A>> = is_trusted_sparse<std::remove_const_t<A>>;
 
-/// What any other sparse expression is evaluated to.
+/// The matrix that an expression without `has_compressed_arrays` is evaluated to.
 template <class A>
 using evaluated_sparse = Eigen::SparseMatrix<
     typename A::Scalar, A::IsRowMajor ? Eigen::RowMajor : Eigen::ColMajor,
@@ -48,7 +48,7 @@ struct sparse_arrays {
   std::vector<ref<tensor_data>> arrays;  // the operands that follow the dense one
   std::int64_t inner_size = 0;
   bool is_column_major = false;
-  bool is_trusted = false;  // its positions are known to be valid
+  bool is_trusted = false;  // its indices are known to be valid
 };
 
 template <has_compressed_arrays A>
@@ -161,7 +161,8 @@ tensor<T> product_on_this_line(const A& a, const tensor<T>& x, location where) {
   return result;
 }
 
-/// `any_tensor` for an `any_tensor`, and otherwise a tensor of `T` with the form in Eigen that `X` has.
+/// The type of a product with `X`: `any_tensor` if `X` is one, and otherwise a tensor of `T` that looks to
+/// Eigen as `X` does.
 template <class T, class X>
 using sparse_result = std::conditional_t<erased<X>, any_tensor, tensor_formed_like<T, X>>;
 

@@ -76,7 +76,8 @@ tensor_map state_to_save(const Part& part) {
 }
 
 // A file holds tensors in row-major order. A product or a sum may round differently in another, so a resumed
-// run needs each tensor in the order that it had. The file's texts note those that differ, as in "10".
+// run needs each tensor in the order that it had. The file's metadata lists the axes of those that differ,
+// such as "10" for a column-major matrix.
 
 inline std::string order_key(const std::string& tensor_key) { return "dyn.memory_order." + tensor_key; }
 

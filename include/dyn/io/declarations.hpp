@@ -19,7 +19,8 @@ op_catalogue built_in_ops();
 extern template op_catalogue built_in_ops<void>();
 #endif
 
-/// Through this, only a program that calls `replay` compiles the passes.
+/// Sets a pass by name. It is passed as a pointer, so that only a program that calls `replay` compiles the
+/// passes.
 using pass_setter = void (*)(pass_list&, const std::string& name, const pass_value&);
 
 graph load_graph_with(const std::filesystem::path& path, op_catalogue built_in);

@@ -15,7 +15,7 @@ namespace dyn::detail::dlpack {
 /// `kDLBool`, which headers before 0.8 lack.
 inline constexpr std::uint8_t bool_code = 6;
 inline constexpr std::uint8_t complex_code = kDLComplex;
-/// In the order of `dtype`.
+/// DLPack's code for each type, in the order of `dtype`.
 inline constexpr std::uint8_t type_codes[] = {bool_code, kDLUInt,      kDLInt,      kDLInt,    kDLUInt,
                                               kDLInt,    kDLInt,       kDLFloat,    kDLBfloat, kDLFloat,
                                               kDLFloat,  complex_code, complex_code};
@@ -56,7 +56,7 @@ inline device_id device_of(DLDevice given) {
        "the CPU"});
 }
 
-/// Throws for a device whose memory has no addresses to give.
+/// DLPack's name for a device. Throws for one whose memory cannot be shared.
 inline DLDevice describe_device(std::string_view op, device_id device) {
   if (device == 0) return {kDLCPU, 0};
   const int index = target_of(device)->cuda_index();
@@ -65,7 +65,7 @@ inline DLDevice describe_device(std::string_view op, device_id device) {
                       ", whose memory other libraries cannot share; move it with dyn::to(t, \"cpu\")"});
 }
 
-/// Checks all that can be checked: the memory itself is the producer's word.
+/// The array that DLPack describes. It checks the description, but must trust that the memory is there.
 inline array_ref elements_of(const DLTensor& given) {
   if (given.ndim < 0 || (given.ndim > 0 && given.shape == nullptr))
     fail<shape_error>({"from_dlpack: the tensor has no shape for its rank of ", given.ndim});
@@ -128,7 +128,8 @@ inline ref<tensor_data> view_on(device_id device, const array_ref& array, owned<
   return target_of(device)->borrow(array, std::move(lender));
 }
 
-/// The producer may still write the elements, so they are borrowed: never packed, and copied to be kept.
+/// Imports a tensor. The producer may still write the elements, so they are borrowed: they are never packed,
+/// and whatever must keep them takes a copy.
 template <class Managed>
 any_tensor adopt(Managed* managed, bool is_read_only) {
   if (managed == nullptr) fail<error>({"from_dlpack: the pointer is null"});
@@ -160,7 +161,7 @@ struct exported {
   ref<storage> buffer;
 };
 
-/// The receiver's kernels may still be using the memory, which dyn is about to reuse.
+/// Waits for the receiver's kernels, which may still be using the memory that dyn is about to reuse.
 inline void await_receiver(const storage* buffer) noexcept {
   if (buffer == nullptr || buffer->device == 0) return;
   try {
@@ -224,7 +225,8 @@ inline ref<tensor_data> complex_copy(std::string_view op, const any_tensor& valu
   return copy;
 }
 
-/// `value` moves to the copy, and so sees the other library's writes.
+/// Exports a copy of a complex tensor. `value` then refers to the copy, and so sees the other library's
+/// writes.
 inline DLManagedTensor* export_complex_for_writing(any_tensor& value, std::source_location where) {
   const ref<tensor_data> copy = complex_copy("to_dlpack", value, where);
   const complex_parts& old = parts_behind(access::data(value));
@@ -244,8 +246,9 @@ Managed* export_for_reading(const any_tensor& value, std::source_location where)
   return share<Managed>(data.is_lent() || !data.is_aligned() ? *counted_copy(data) : data, device);
 }
 
-/// `variable` is the handle that holds `value`, or null if it cannot be changed. If the elements have to be
-/// copied, it moves to the copy, and so sees the other library's writes either way.
+/// Exports elements that the other library may write. `variable` is the handle that holds `value`, or null if
+/// it cannot be changed. If the elements have to be copied, it then refers to the copy, and so sees those
+/// writes either way.
 inline DLManagedTensor* export_for_writing(const tensor_data& value, ref<tensor_data>* variable,
                                            std::source_location where) {
   const tensor_data& data = await_elements("to_dlpack", value, where);

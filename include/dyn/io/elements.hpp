@@ -27,7 +27,8 @@ inline std::span<const std::byte> bytes_of(const any_tensor& row_major_tensor) {
   return {data.first_element(), byte_count(data.type, data.view.sizes)};
 }
 
-/// `view` is dense. The caller has checked that the file is long enough, so nothing is allocated in vain.
+/// Reads a tensor whose layout `view` is dense. The caller has checked that the file is long enough, so
+/// nothing is allocated in vain.
 template <class File>
 any_tensor read_tensor(File& file, std::uint64_t offset, stored_type stored, const layout& view) {
   ref<tensor_data> made = allocate_tensor(stored.type, view);

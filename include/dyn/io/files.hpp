@@ -15,19 +15,20 @@ namespace dyn::detail::io {
 
 inline std::string system_message() { return std::generic_category().message(errno); }
 
-/// Between paths and UTF-8. On Windows, the standard library's own conversions may use another encoding.
+/// These convert between paths and UTF-8. On Windows, the standard library may use another encoding.
 inline std::filesystem::path path_from_utf8(std::string_view text) { return system::to_native(text); }
 inline std::string utf8_of(const std::filesystem::path& path) { return system::to_utf8(path.native()); }
 
-/// Whether a name that a file gives stays inside that file's folder. It does not look at links, of which a
-/// hub's cache is made.
+/// Whether a name that a file gives stays inside that file's folder. It does not follow links, since Hugging
+/// Face's cache is made of them.
 inline bool stays_in_folder(const std::string& name) {
   const std::filesystem::path path = path_from_utf8(name);
   return !name.empty() && name.find('\0') == std::string::npos && !path.has_root_path() &&
          std::ranges::none_of(path, [](const std::filesystem::path& part) { return part == ".."; });
 }
 
-/// Call it at once on a status that has just been read, while `errno` still has the reason for a failure.
+/// Throws unless the file is a regular one. Call it just after reading the status, while `errno` still has
+/// the reason for a failure.
 template <class Error>
 void require_regular_file(const system::file_status& status) {
   using enum system::file_status::kind;
@@ -111,8 +112,9 @@ class replacement_file {
     if (!file_.write(bytes.data(), bytes.size())) fail<error>({system_message()});
   }
 
-  /// The bytes reach the disk first, so that a power cut leaves one whole file or the other. If it throws,
-  /// the old file is still there, so nothing may allocate after the rename.
+  /// Replaces the target. The bytes reach the disk first, so that a power cut leaves one whole file or the
+  /// other. An exception must mean that the old file is still there, so nothing may allocate after the
+  /// rename.
   void commit() {
     const std::filesystem::path parent = target_.parent_path();
     if (!file_.flush()) fail<error>({system_message()});

@@ -1,4 +1,4 @@
-// Holds a node against its op's form: when its graph is loaded, and in each run if its sizes can vary.
+// Checks a node against its op's `op_form`: when its graph is loaded, and in each run if its sizes can vary.
 #pragma once
 
 #include <algorithm>
@@ -44,7 +44,8 @@ inline void test_against_form(const void* rules, const op_info& op, operand_shap
                      " ); its file lacks a guard, so export it again"});
 }
 
-/// The loader saw only the example sizes, and cannot tell whether a file's guards rule out all bad ones.
+/// Has each run check the nodes whose sizes can vary. The loader saw only the example sizes, and cannot tell
+/// whether a file's guards rule out all bad ones.
 template <class FormOf>
 void test_in_each_run(const graph& g, const FormOf& form_of) {
   const auto varies = [](sym_int size) { return simplest(size).is_symbolic(); };

@@ -9,7 +9,8 @@
 
 namespace dyn::detail::io {
 
-/// It covers what the header means and not its text, so a tool may write the file again.
+/// The checksum of a graph's file. It covers what the header means and not its text, so it survives a tool
+/// that writes the file again.
 inline std::string checksum_of(const named_texts& metadata, const named_tensors& stored) {
   std::uint64_t sum = 0;
   const auto add = [&](std::string_view text) { sum = xxh64(std::as_bytes(std::span(text)), sum); };
@@ -25,7 +26,7 @@ inline std::string checksum_of(const named_texts& metadata, const named_tensors&
   return hexadecimal(sum, sizeof sum);
 }
 
-/// `writer` and `metadata` may hold more for the file already.
+/// Writes a graph, with any tensors that `writer` holds already, and with `metadata`.
 inline void write_graph_file(const std::filesystem::path& path, const graph& g, graph_writer writer = {},
                              named_texts metadata = {}) {
   metadata[graph_key] = json_text(writer.describe(g));
@@ -51,7 +52,8 @@ class graph_file {
 
   const named_texts& metadata() const { return file_.metadata; }
 
-  /// Each tensor is given once, so a file cannot ask for more copies than it has bytes.
+  /// A stored tensor in its saved layout. Each can be taken once, so a file cannot ask for more copies than
+  /// it has bytes.
   any_tensor take(const saved_tensor& wanted) {
     const auto held = stored_.extract(wanted.name);
     if (!held) fail<format_error>({"the tensor \"", excerpt(wanted.name), "\" is missing, or is used twice"});

@@ -114,7 +114,7 @@ class graph_reader {
     return made;
   }
 
-  /// `known` values come before the place that names it.
+  /// Reads the number of a value, which must be one of the `known` values that come before it.
   static id read_value(const field& number, std::size_t known) {
     const std::int64_t value = number.integer(0);
     if (static_cast<std::size_t>(value) >= known) {

@@ -1,4 +1,4 @@
-// States a frozen graph in JSON, and collects the tensors that go with it.
+// Describes a frozen graph in JSON, and collects the tensors that go with it.
 #pragma once
 
 #include <dyn/frozen/custom_op.hpp>
@@ -146,7 +146,7 @@ class graph_writer {
 
   static void add_nodes(json& into, const graph& g) {
     json& nodes = into["nodes"] = json::array();
-    list<id> drawn_by(data_of(g).values.size(), none);  // for each seed, the node that takes it anew
+    list<id> drawn_by(data_of(g).values.size(), none);  // for each seed, the node that draws it
     for (const graph::node& node : g.nodes()) {
       const value_details& details = data_of(g).details[node.id];
       if (details.op != &frozen_op::result) {

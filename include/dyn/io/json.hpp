@@ -12,7 +12,7 @@
 
 namespace dyn::detail::io {
 
-/// It starts as null. Its destructor recurses, so whoever builds one limits its depth.
+/// A JSON value, which starts as null. Its destructor recurses, so whoever builds one limits its depth.
 class json {
  public:
   using items = std::vector<json>;
@@ -44,10 +44,10 @@ class json {
     return made;
   }
 
-  /// Adds to an array, which null becomes, and returns the new item.
+  /// Appends to an array, and returns the new item. A null value first becomes an array.
   json& push_back(json item) { return make<items>().emplace_back(std::move(item)); }
   json& back() { return make<items>().back(); }
-  /// A member of an object, which null becomes. One that is missing is added.
+  /// A member of an object, which is added if it is missing. A null value first becomes an object.
   json& operator[](std::string_view key) { return make<members>()[std::string(key)]; }
 
   bool is_null() const { return held_.index() == 0; }
@@ -69,7 +69,7 @@ class json {
     return *std::get<std::unique_ptr<T>>(held_);
   }
 
-  // The boxes keep a value at 16 bytes, and a header can have one for every two of its bytes.
+  // The pointers keep a value at 16 bytes. A file's header can hold one value for every two of its bytes.
   std::variant<std::monostate, bool, std::int64_t, std::uint64_t, double, std::unique_ptr<std::string>,
                std::unique_ptr<items>, std::unique_ptr<members>>
       held_;

@@ -10,7 +10,8 @@ namespace dyn {
 /// The array that `numpy.save` wrote. `uint32` and `uint64` become `int64`. Throws `format_error` if
 /// it cannot be read.
 any_tensor load_npy(const std::filesystem::path& path);
-/// NumPy has no `bfloat16`, so that throws. If it throws, the file that was there is still whole.
+/// Writes a tensor for `numpy.load`. NumPy has no `bfloat16`, so that type throws. If it throws, the file
+/// that was there is still whole.
 void save_npy(const std::filesystem::path& path, const any_tensor& array);
 
 }  // namespace dyn

@@ -8,7 +8,7 @@
 
 namespace dyn::detail::io {
 
-/// In the order of `dtype`, without the byte order. NumPy has no bfloat16.
+/// NumPy's code for each `dtype`, without the byte order. NumPy has no bfloat16.
 inline constexpr std::string_view npy_types[] = {"b1", "u1", "i1", "i2", "u2", "i4", "i8",
                                                  "f2", "",   "f4", "f8", "c8", "c16"};
 static_assert(std::size(npy_types) == std::size(dtype_table));

@@ -8,7 +8,7 @@ namespace dyn {
 
 namespace detail::io {
 
-/// In version 1.0, whose 16 bits of length are plenty for `max_rank` sizes.
+/// Writes version 1.0 of the format, whose 16 bits of header length are plenty for `max_rank` sizes.
 inline void write_npy(const std::filesystem::path& path, const any_tensor& array) {
   if (array.dtype() == dtype::bfloat16)
     fail<error>({"NumPy has no bfloat16; use dyn::cast<float> first, or dyn::save_safetensors"});

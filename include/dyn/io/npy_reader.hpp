@@ -36,7 +36,7 @@ std::pair<std::uint64_t, std::uint64_t> find_npy_header(File& file) {
   return {begin, begin + length};
 }
 
-/// `File` is an `input_file`, or a file in an archive.
+/// Reads an array from an `input_file`, or from a file in an archive.
 template <class File>
 any_tensor read_npy(File& file) {
   const auto [begin, end] = find_npy_header(file);

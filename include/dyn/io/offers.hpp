@@ -1,4 +1,4 @@
-// Finds where a loaded graph matches the catalogue's statements. The back end has the last word on each.
+// Offers statement kernels for the runs of ops in a loaded graph that match one. The back end may decline.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,8 @@
 
 namespace dyn::detail::io {
 
-/// An inner op must have no other reader and no smaller shape, or the kernel would repeat its work.
+/// Whether the ops that end at `node` match a pattern. An inner op must have no other reader and no smaller
+/// shape, or the kernel would repeat its work.
 inline bool matches_pattern(const graph_data& data, const list<id>& readers, const graph::node& node,
                             const loop_kernel* const*& next) {
   const op_info* const op = data.details[node.id].op;

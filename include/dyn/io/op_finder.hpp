@@ -45,7 +45,8 @@ inline std::string describe(const op_request& node) {
   return given;
 }
 
-/// What all loaders share. Graphs and plans point into it, so it is never freed.
+/// The ops that users registered, and those adapted with casts. Graphs and plans point into it, so it is
+/// never freed.
 class catalogue_additions {
  public:
   DYN_SHARED static catalogue_additions& instance() {
@@ -134,8 +135,8 @@ class op_finder {
     return found != by_name_.end() ? found->second : span<const op_overload>();
   }
 
-  /// The type that stands in for another. It holds each of its values, and rounds or wraps to the same
-  /// results.
+  /// The type, `steps` wider, whose overload can compute an op on `type`. It holds each value of `type`, and
+  /// rounds or wraps to the same results.
   static dtype wider(dtype type, int steps) {
     for (; steps > 0; --steps) {
       type = is_floating(type)        ? promote(type, dtype::float32)

@@ -39,7 +39,8 @@ class graph_rebuilder {
   }
 
  private:
-  /// Guards can equate each size with the one before it, and then every use would walk that whole chain.
+  /// Path compression, as in union-find. Guards can equate each size with the one before it, and then every
+  /// use would walk that whole chain.
   static void shorten(sym_int size) {
     const sym_int end = simplest(size);
     while (symbol::word(size) != symbol::word(end)) size = std::exchange(symbol::of(size).equals, end);

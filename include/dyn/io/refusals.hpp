@@ -26,7 +26,8 @@ auto within(text place, Work work) {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
-/// Names the files that are often taken for arrays, by their first bytes. `advice` says how to convert one.
+/// Throws if a file's first bytes are those of a format that is often given by mistake. `advice` says how to
+/// convert one.
 inline void refuse_other_formats(std::string_view start, std::string_view advice) {
   if (start.starts_with("\xef\xbb\xbf")) start.remove_prefix(3);
   if (start.starts_with("version https://git-lfs"))

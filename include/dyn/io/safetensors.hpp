@@ -11,7 +11,7 @@ namespace dyn::detail::io {
 
 using named_texts = std::map<std::string, std::string>;
 
-/// In the order of `dtype`. The format has no complex128.
+/// The format's name for each `dtype`. It has no complex128.
 inline constexpr std::string_view safetensors_types[] = {"BOOL", "U8",  "I8",   "I16", "U16", "I32",
                                                          "I64",  "F16", "BF16", "F32", "F64", "C64"};
 static_assert(std::size(safetensors_types) == static_cast<std::size_t>(dtype::complex128));
@@ -145,7 +145,7 @@ class safetensors_reader {
   std::uint64_t data_start_ = 0;
 };
 
-/// The tensors' elements must exist.
+/// Writes a safetensors file. The tensors must have been computed already.
 inline void write_safetensors(const std::filesystem::path& path, const named_tensors& all,
                               const named_texts& metadata) {
   json header = json::object();

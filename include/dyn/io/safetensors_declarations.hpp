@@ -17,7 +17,7 @@ std::map<std::string, any_tensor> load_safetensors(const std::filesystem::path& 
 /// The texts in the header of the file, or of the first shard. No tensor is read.
 std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path);
 
-/// If it throws, the file that was there is still whole.
+/// Writes tensors and metadata to a safetensors file. If it throws, the file that was there is still whole.
 void save_safetensors(const std::filesystem::path& path, const std::map<std::string, any_tensor>& tensors,
                       const std::map<std::string, std::string>& metadata = {});
 /// Replaces the checkpoint in a folder with shards of up to `max_shard_bytes` of elements and their index, or

@@ -19,7 +19,7 @@ inline constexpr std::string_view arithmetic_words[] = {"size", "add", "sub", "m
                                                         "div",  "rem", "min", "max"};
 inline constexpr std::string_view flow_words[] = {"cond", "while_loop", "for_loop",
                                                   "scan", "gradient",   "function"};
-/// Whether it holds, then `relation`.
+/// The word for a guard: each `relation` where it is false, and then each where it is true.
 inline constexpr std::string_view relation_words[] = {"!=", ">=", "==", "<"};
 inline constexpr std::string_view random_key_word = "random_key";
 

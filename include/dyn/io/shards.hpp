@@ -10,7 +10,7 @@ namespace dyn::detail::io {
 inline constexpr std::string_view single_file_name = "model.safetensors",
                                   index_file_name = "model.safetensors.index.json";
 
-/// True for a link that leads nowhere too.
+/// Whether anything has this name, even a broken link.
 inline bool is_taken(const std::filesystem::path& path) { return system::is_taken(path.c_str()); }
 
 inline bool is_index(const std::filesystem::path& path) { return path.extension() == ".json"; }
@@ -53,7 +53,8 @@ inline std::set<std::string> shards_in(const named_texts& shard_of) {
   return shards;
 }
 
-/// As in transformers, a tensor that the index leaves out is loaded with its shard.
+/// Reads every shard of an index. As in transformers, a tensor that the index leaves out is loaded with its
+/// shard.
 inline named_tensors read_shards(const std::filesystem::path& index, file_access access) {
   const named_texts shard_of = read_index(index);
   named_tensors all;
@@ -101,7 +102,8 @@ inline std::vector<named_tensors> split_into_shards(const named_tensors& all, st
   return shards;
 }
 
-/// The usual name, unless a file has it: the old checkpoint must stay whole until the new one is.
+/// A shard's name: the usual one, unless a file has it. The old checkpoint must stay whole until the new one
+/// is.
 inline std::string free_shard_name(const std::filesystem::path& folder, std::size_t number,
                                    std::size_t count) {
   const auto padded = [](std::size_t n) {
@@ -157,7 +159,7 @@ inline void write_shards(const std::filesystem::path& folder, const std::vector<
   }
 }
 
-/// One rename or one removal takes the folder from its old checkpoint to the new one.
+/// Replaces a folder's checkpoint. One rename or one removal takes it from the old one to the new one.
 inline void write_checkpoint(const std::filesystem::path& folder, const named_tensors& all,
                              std::uint64_t most_bytes, named_texts metadata) {
   std::error_code problem;

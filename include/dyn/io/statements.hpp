@@ -1,5 +1,5 @@
-// Kernels for the commonest runs of arithmetic, which a loaded graph uses in place of those of its
-// statements.
+// Statement kernels for the commonest runs of arithmetic. A loaded graph has no C++ expressions to make its
+// own from.
 #pragma once
 
 #include <array>

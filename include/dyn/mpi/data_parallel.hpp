@@ -13,8 +13,9 @@ namespace dyn {
 
 namespace detail {
 
-/// The mean over the processes of a vector. It runs on its own line: an op of a graph may be dropped, merged,
-/// reordered or run again after a failure, and any of those would put the processes out of step.
+/// The mean of a vector over the processes. It runs at once, outside the graph: an op of a graph may be
+/// dropped, merged, reordered or run again after a failure, and any of those would put the processes out of
+/// step.
 template <class T>
 tensor<T> mean_over(const process_group& group, const tensor<T>& own) {
   const auto sum = [group](const tensor<T>& share) {
@@ -64,6 +65,7 @@ inline std::pair<std::string_view, std::string_view> first_difference(std::strin
 
 namespace mpi {
 
+/// The options of `data_parallel`.
 struct data_parallel_options {
   MPI_Comm communicator = MPI_COMM_WORLD;
   /// Gradients are gathered into messages of up to this size. A larger one goes alone.
@@ -95,6 +97,7 @@ class data_parallel {
     add_buckets<bfloat16>(module);
   }
 
+  /// This process's number in the communicator, from 0, and how many processes there are.
   int rank() const { return group_.rank; }
   int size() const { return group_.size; }
 
@@ -123,8 +126,8 @@ class data_parallel {
         dyn::reshape(detail::mean_over<wide>(group_, dyn::flatten(dyn::cast<wide>(x))), x.shape()));
   }
 
-  /// Checks the models and copies from rank 0 again: after that has loaded a state, or to make running
-  /// statistics agree. It breaks a graph.
+  /// Checks the models and copies the state of rank 0 again. Call it after rank 0 has loaded a state, or to
+  /// make running statistics agree. It breaks a graph.
   void broadcast(std::source_location where = std::source_location::current()) const {
     detail::break_graph({"data_parallel broadcasts the model"}, where);
     check_models();

@@ -43,8 +43,8 @@ inline bool mpi_has(int (*ask)(int*)) {
   return answer != 0;
 }
 
-/// The part of its cores' time that falls to a rank. `allowed` is 1 for each core that it may use, and
-/// `users` counts the ranks that may use each.
+/// The fraction of its cores' time that one rank gets. `allowed` is 1 for each core that the rank may use,
+/// and `users` counts the ranks that may use each core.
 inline double part_of_cores(const std::vector<int>& allowed, const std::vector<int>& users) {
   double cores = 0, own = 0;
   for (std::size_t core = 0; core < allowed.size(); ++core) {
@@ -111,7 +111,7 @@ class process_group {
 #ifdef _OPENMP
     // OMP_PROC_BIND ties this thread to one core, but OpenMP still knows how many the process was given.
     const double cores =
-        part_of_cores(allowed, users) * omp_get_num_procs() + 1e-6;  // three thirds make a whole
+        part_of_cores(allowed, users) * omp_get_num_procs() + 1e-6;  // so that 1/3 * 3 gives 1
     share_of_cores.lower_to(std::max(1, std::min(static_cast<int>(cores), system::cpu_quota() / ranks)));
 #endif
   }
@@ -119,14 +119,14 @@ class process_group {
   int rank = 0, size = 1;
 
  private:
-  /// MPI would end the process without an exception.
+  /// Throws unless MPI is running, since an MPI call would then end the process.
   static void require_running() {
     if (!mpi_has(MPI_Initialized) || mpi_has(MPI_Finalized))
       fail<error>(
           {"dyn::mpi: MPI is not running; keep one dyn::mpi::environment alive for as long as it is used"});
   }
 
-  /// MPI counts in `int`.
+  /// Calls `send(first, count)` on pieces of a message, each short enough for MPI's `int` counts.
   template <class Send>
   static void in_pieces(std::size_t length, Send send) {
     constexpr std::size_t longest = std::size_t{1} << 30;

@@ -45,7 +45,7 @@ struct attention_result {
 template <class T>
 struct basic_multihead_attention {
   parameter<T> in_proj_weight;
-  parameter<T> q_proj_weight, k_proj_weight, v_proj_weight;  // in its place, if kdim or vdim differs
+  parameter<T> q_proj_weight, k_proj_weight, v_proj_weight;  // used instead if kdim or vdim is not embed_dim
   parameter<T> in_proj_bias, bias_k, bias_v;
   basic_linear<T> out_proj;
   training_flag training;
@@ -173,7 +173,7 @@ struct basic_multihead_attention {
             detail::narrow<T>(std::move(weights)).template as<T>()};
   }
 
-  /// Self-attention takes one product for all three.
+  /// Projects the query, the key and the value. Self-attention needs only one matrix product for all three.
   std::array<tensor<T>, 3> project(const tensor<T>& query, const tensor<T>& key,
                                    const tensor<T>& value) const {
     const auto is_query = [&](const tensor<T>& other) {

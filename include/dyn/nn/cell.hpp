@@ -81,7 +81,8 @@ class shared_tensor {
   shared_tensor(const shared_tensor&) = default;
   shared_tensor(shared_tensor&&) noexcept = default;
   ~shared_tensor() = default;
-  /// Binds it to another cell. Nothing could undo that, so an earlier op that is to fail does so first.
+  /// Binds it to another cell. A failed graph could not undo that, so any error of a pending op is thrown
+  /// first.
   shared_tensor& operator=(const shared_tensor& other) { return *this = shared_tensor(other); }
   // NOLINTNEXTLINE(performance-noexcept-move-constructor)
   shared_tensor& operator=(shared_tensor&& other) {
@@ -98,6 +99,7 @@ class shared_tensor {
     return defined() ? cell_access::variable(*this) : *nothing;
   }
 
+  /// These read the value, as the tensor's members of the same names do.
   dyn::shape shape() const { return value().shape(); }
   std::int64_t size(std::int64_t dim) const { return value().size(dim); }
   std::int64_t rank() const { return value().rank(); }
@@ -114,7 +116,7 @@ class shared_tensor {
     return value().index(items, where);
   }
 
-  /// These write the cell, in place if nobody else holds its elements.
+  /// `set` and the compound assignments write the cell, in place if no other tensor shares its elements.
   template <operand_like X>
   void set(std::initializer_list<index_item> items, X&& x, location where = location::current()) const {
     const no_grad untracked;
@@ -178,7 +180,7 @@ class parameter : public detail::cells::shared_tensor<T> {
       : parameter::shared_tensor(tensor<T>(std::forward<X>(initial)), true) {}
   parameter(std::initializer_list<detail::nested_list<T>> rows) : parameter(tensor<T>(rows)) {}
 
-  /// Writes the cell. Optimizers keep state of its shape, so that cannot change.
+  /// Writes the cell. The shape cannot change, since optimizers keep state of that shape.
   void assign(tensor<T> fresh) const {
     if (this->defined() && fresh.shape() != this->shape()) {
       detail::fail<shape_error>({"assign: the parameter has the shape ", extents_of(this->shape()), ", not ",
@@ -191,7 +193,7 @@ class parameter : public detail::cells::shared_tensor<T> {
   void set_requires_grad(bool required = true) const {
     if (required != this->requires_grad()) this->variable("set_requires_grad").set_requires_grad(required);
   }
-  /// Zeros until a backward pass reaches it.
+  /// Its gradient, which is zeros until a backward pass reaches it.
   tensor<T> grad() const { return has_grad() ? this->value().grad() : dyn::zeros_like(this->value()); }
   /// Whether a backward pass has reached it since `zero_grad`.
   bool has_grad() const { return this->value().has_grad(); }

@@ -34,7 +34,7 @@ tensor<detail::widened<T>> clip_grad_norm(const std::vector<parameter<T>>& param
   return total;
 }
 
-// PyTorch's users look for it in these.
+// PyTorch's users look for it in these namespaces.
 namespace nn {
 using dyn::clip_grad_norm;
 }

@@ -67,7 +67,7 @@ struct basic_convolution {
   std::array<std::int64_t, 2 * Axes> margins_{};  // the padding as `pad` takes it
 };
 
-/// Over signals, and over images.
+/// Convolutions over signals (one axis) and over images (two axes).
 template <class T>
 using basic_conv1d = basic_convolution<T, 1>;
 template <class T>

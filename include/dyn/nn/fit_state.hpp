@@ -74,7 +74,7 @@ struct fitted_state {
   load_report report;
 };
 
-/// What the error of `fit_state` says between the name of its caller and its list of faults.
+/// The words of `fit_state`'s error between "load_state_dict:" and the list of mismatches.
 inline constexpr std::string_view misfit_lead = " nothing was loaded, since the state does not fit:";
 
 /// Compares `given` with the state that is there now. Throws one error that lists everything wrong.

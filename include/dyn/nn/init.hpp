@@ -54,7 +54,7 @@ parameter<T> normal_parameter(const shape& sizes, double deviation = 1) {
 
 namespace dyn::detail {
 
-/// For a layer that sums `fan_in` inputs. With `wanted` false, the parameter has no value.
+/// A parameter that is uniform within 1 / sqrt(`fan_in`) of 0. With `wanted` false, it has no value.
 template <class T>
 parameter<T> scaled_parameter(const shape& sizes, sym_int fan_in, bool wanted = true) {
   if (!wanted) return {};

@@ -11,8 +11,9 @@ struct keys_and_values {
   tensor<T> keys, values;
 };
 
-/// It is a value, as a tensor is: a copy goes on by itself. So give a compiled function a reference to it. If
-/// an op before an addition fails, even later in a compiled call, the cache is as it was.
+/// A cache of the keys and values of one attention layer. Copies are independent, so pass it to a compiled
+/// function by reference. If an op that came before `append` or `attend` fails, even later in a compiled
+/// call, the cache is as it was.
 template <class T>
 class basic_kv_cache {
  public:
@@ -36,6 +37,7 @@ class basic_kv_cache {
       detail::fail<index_error>({"kv_cache: it holds ", length(), " positions, so it cannot keep ", count});
     set_length(count);
   }
+  /// Forgets every position.
   void clear() { set_length(0); }
 
   /// Adds the next positions, and returns all so far. If they do not fit, it throws and changes nothing.
@@ -54,7 +56,8 @@ class basic_kv_cache {
       detail::fail<shape_error>({"kv_cache: the queries ", detail::sizes_of(queries), " and the keys ",
                                  detail::sizes_of(keys), " must have the same positions"});
     }
-    // A lone query sees every key, and `is_causal` counts from the first key.
+    // `is_causal` aligns the first query with the first key, so several queries after cached keys need a
+    // mask. A single query sees every key.
     std::optional<tensor<detail::later<bool, T>>> mask;
     if (count > 1 && past > 0) {
       const detail::making_on there(id_of(queries.device()));
@@ -68,7 +71,7 @@ class basic_kv_cache {
   }
 
  private:
-  /// Writes after the positions that count, and returns where that ends.
+  /// Writes after the first `length()` positions, and returns the length that the cache would then have.
   std::int64_t write(const tensor<T>& keys, const tensor<T>& values) {
     const detail::extents& given = detail::sizes_of(keys);
     detail::extents wanted = sizes_;
@@ -90,7 +93,7 @@ class basic_kv_cache {
     return end;
   }
 
-  /// [all the leading dimensions, count, features].
+  /// The shape in which `count` positions are stored: [all the leading dimensions, count, features].
   shape flat(std::int64_t count) const {
     detail::extents leading = sizes_;
     leading.resize(sizes_.size() - 2);
@@ -119,6 +122,7 @@ class basic_kv_cache {
   tensor<T> length_;
 };
 
+/// The cache of `float`.
 using kv_cache = basic_kv_cache<float>;
 
 }  // namespace dyn::nn

@@ -14,12 +14,12 @@ class training_flag;
 
 namespace detail {
 
-/// Hears of the state in a module, with keys such as "h.0.attn.weight".
+/// Is called on each piece of state in a module, with keys such as "h.0.attn.weight".
 class module_visitor {
  public:
   virtual void on_cell(const std::string& key, std::shared_ptr<cell>& state) = 0;
   virtual void on_flag(std::shared_ptr<bool>& /*training*/) {}
-  /// What follows is not part of the module, which only refers to it.
+  /// Called before the state of a module that is held by `std::ref`.
   virtual void on_reference() {}
 
  protected:
@@ -65,7 +65,7 @@ struct module_tag : std::conditional_t<std::is_void_v<Base>, root_module, derive
 
 template <class X>
 concept has_members = requires(const X& x) { x.dyn_module_members(); };
-/// What `compile`, `with` and their kin return.
+/// A wrapper around a callable, such as `compile` and `with` return.
 template <class X>
 concept wraps_callable = !has_members<X> && requires(const X& x) { x.original(); };
 template <class X>
@@ -185,8 +185,8 @@ class training_flag {
 }  // namespace nn
 }  // namespace dyn
 
-/// Makes a struct a module. It goes in the public part, after the members that it lists; those of a base
-/// module are found by themselves.
+/// Makes a struct a module. It goes in the public part, after the members that it lists. Those of a base
+/// module need not be listed again.
 #define DYN_MODULE(type, ...)                                                                       \
   using dyn_module_base = typename ::dyn::detail::base_module<type>::found;                         \
   using dyn_module_self [[maybe_unused]] = type; /* NOLINT(bugprone-macro-parentheses) */           \

@@ -79,7 +79,7 @@ std::vector<std::pair<std::string, detail::parameter_of<T, Module>>> named_param
   return all;
 }
 
-/// The same without the keys.
+/// The parameters, as `named_parameters` lists them, without their keys.
 template <class T = void, class Module>
 std::vector<detail::parameter_of<T, Module>> parameters(const Module& module) {
   std::vector<detail::parameter_of<T, Module>> all;

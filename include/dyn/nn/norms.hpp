@@ -65,7 +65,8 @@ struct basic_batch_norm2d {
   buffer<std::int64_t> num_batches_tracked;
   training_flag training;
   double eps;
-  /// Unset, the statistics are the plain average of all batches. Reading their count breaks the graph.
+  /// If it is unset, the running statistics are the plain average of all batches. That reads the count of
+  /// batches, which breaks the graph.
   std::optional<double> momentum;
   DYN_MODULE(basic_batch_norm2d, weight, bias, running_mean, running_var, num_batches_tracked, training);
 

@@ -31,7 +31,7 @@ struct adam_options {
   detail::setting<bool> maximize = detail::by_default(false);
 };
 
-/// Those of Adam, with another default for the decay.
+/// The options of `adamw`, with the names and defaults of torch.optim.AdamW.
 struct adamw_options {
   detail::setting<double> lr = detail::by_default(1e-3);
   detail::pair_setting betas = detail::by_default(std::pair(0.9, 0.999));
@@ -54,7 +54,7 @@ struct sgd_rule {
     group.momentum.inherit(defaults.momentum);
     group.dampening.inherit(defaults.dampening);
     group.weight_decay.inherit(defaults.weight_decay);
-    // A group that turns momentum off has no use for the constructor's kind of it.
+    // A group without momentum does not inherit `nesterov`, which needs some.
     if (group.momentum != 0) group.nesterov.inherit(defaults.nesterov);
     group.maximize.inherit(defaults.maximize);
   }
@@ -137,8 +137,8 @@ struct adam_rule {
 
 namespace optim {
 
-/// Each is made from parameters and options, `adam opt(dyn::parameters(model), {.lr = 1e-3})`, and has
-/// `step`, `zero_grad`, `lr`, `set_lr` and `add_param_group`.
+/// The optimizers. Each is made from parameters and options, `adam opt(dyn::parameters(model), {.lr =
+/// 1e-3})`, and has `step`, `zero_grad`, `lr`, `set_lr` and `add_param_group`.
 using sgd = detail::optimizers::optimizer<detail::optimizers::sgd_rule>;
 using adam = detail::optimizers::optimizer<detail::optimizers::adam_rule<adam_options, false>>;
 using adamw = detail::optimizers::optimizer<detail::optimizers::adam_rule<adamw_options, true>>;

@@ -14,8 +14,8 @@ inline void check_option(std::string_view optimizer, std::string_view option, do
   fail<error>({optimizer, ": ", option, " is ", value, ", but must be at least ", low, " and below ", high});
 }
 
-/// The steps that one parameter has taken. The tensor is the truth: when a graph fails it gets its old value
-/// back, as the parameter does. The number stands in for it until it is computed. It stays on the CPU.
+/// The number of steps that one parameter has taken. It is kept in a tensor on the CPU, so that a failed
+/// graph restores it along with the parameter. `latest_` is used while that tensor has yet to be computed.
 class step_count {
  public:
   template <class Later>
@@ -35,9 +35,9 @@ class step_count {
 
 namespace optimizers {
 
-/// `Rule` has the `name` of the optimizer, its `options`, `check(options)`, `inherit(group, defaults)`,
-/// `moments(options)`, which names the tensors that it keeps for each parameter, `momentum(options)`, which
-/// is the field that a schedule may cycle, and `update`. Copies of an optimizer share their state.
+/// An optimizer, whose copies share their state. `Rule` has its `name`, its `options`, `check(options)`,
+/// `inherit(group, defaults)`, `update`, `moments(options)`, which names the tensors that it keeps for each
+/// parameter, and `momentum(options)`, which is the field that a schedule may cycle.
 template <class Rule>
 class optimizer {
  public:
@@ -92,7 +92,7 @@ class optimizer {
 
   /// The learning rate of one group.
   double lr(std::size_t group = 0) const { return group_at(group).lr; }
-  /// Sets it for every group, or for one. That never recompiles.
+  /// Sets the learning rate of every group, or of one. That never recompiles.
   void set_lr(double rate, std::optional<std::size_t> group = std::nullopt) const {
     check_option(Rule::name, "lr", rate);
     if (group) return void(group_at(*group).lr = rate);

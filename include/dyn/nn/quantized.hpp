@@ -7,14 +7,15 @@
 
 namespace dyn {
 
+/// The options of `quantize` and `pack_codes`.
 struct quantize_options {
-  /// 4 or 8.
+  /// The bits of each code: 4 or 8.
   int bits = 8;
   /// This many neighbours in a row share a scale. It is a multiple of 16, or 0 for the whole row.
   std::int64_t group_size = 32;
-  /// `linear` then rounds its input to 8 bits too, and multiplies integers. That is several times faster on
-  /// many rows. Each 32 neighbours, or 16 if that does not divide the group size, move by up to 1/254 of
-  /// their largest.
+  /// If set, `linear` rounds its input to 8 bits too, and multiplies integers. That is several times faster
+  /// on many rows. The input is rounded in blocks of 32 elements, or 16 if 32 does not divide the group size,
+  /// and each element moves by up to 1/254 of its block's largest magnitude.
   bool round_activations = false;
 };
 
@@ -34,10 +35,12 @@ class basic_quantized_weight {
   /// It has no value until it is assigned one.
   basic_quantized_weight() = default;
 
+  /// Whether it has a value.
   bool defined() const { return packed.defined(); }
-  /// Of the matrix.
+  /// The shape of the matrix that it stands for.
   dyn::shape shape() const { return {format_.out_features, format_.in_features}; }
   std::int64_t size(std::int64_t dim) const { return shape()[dim]; }
+  /// The options that it was made with.
   int bits() const { return format_.bits; }
   std::int64_t group_size() const { return format_.group_size; }
   bool rounds_activations() const { return format_.rounds_activations; }
@@ -50,6 +53,7 @@ class basic_quantized_weight {
   detail::quantized::format format_;
 };
 
+/// The type that `quantize` and `pack_codes` return.
 using quantized_weight = basic_quantized_weight<std::uint8_t>;
 
 namespace detail {
@@ -69,7 +73,8 @@ struct quantized_access {
     return tensor_operand(weight.packed);
   }
 
-  /// Applies one of the ops that give a weight's bytes. `f` lacks what `options` says.
+  /// Makes a weight from an op that gives its bytes. The fields of `f` that `options` decides are filled in
+  /// here.
   template <class Byte>
   static basic_quantized_weight<Byte> make(const op_info& op, span<const operand> operands,
                                            quantized::format f, const quantize_options& options,
@@ -177,7 +182,7 @@ tensor<detail::later<float, Q>> dequantize(const Q& weight,
       detail::quantized::attribute_list(access::format(weight)).of_weight(), where);
 }
 
-/// `linear(x, dequantize(weight), bias)`, which reads the codes as they lie. `x` and the bias have gradients.
+/// `linear(x, dequantize(weight), bias)`, without decoding the whole matrix. `x` and the bias have gradients.
 template <detail::tensor_like X, detail::quantized_like Q>
 tensor<detail::element_of<X>> linear(X&& x, Q&& weight, optional_tensor<detail::element_of<X>> bias = {},
                                      std::source_location where = std::source_location::current()) {
@@ -196,7 +201,8 @@ tensor<detail::element_of<X>> linear(X&& x, Q&& weight, optional_tensor<detail::
   }
 }
 
-/// The same on `any_tensor`. The bias is a tensor or an optional one, and is converted to the input's type.
+/// `linear` of an `any_tensor` and a quantized weight. The bias is a tensor or an optional one, and is
+/// converted to the input's type.
 template <detail::erased X, detail::quantized_like Q, class Bias = const std::nullopt_t&>
   requires std::convertible_to<Bias, std::optional<any_tensor>>
 any_tensor linear(X&& x, Q&& weight, Bias&& bias = std::nullopt) {

@@ -45,7 +45,7 @@ struct recurrent_cell {
 
 namespace nn {
 
-/// `auto [h, c] = cell(x, {h0, c0})`. Without a state it starts from zeros.
+/// One step of an LSTM: `auto [h, c] = cell(x, {h0, c0})`. Without a state it starts from zeros.
 template <class T>
 struct basic_lstm_cell : detail::cells::recurrent_cell<T, 4> {
   using basic_lstm_cell::recurrent_cell::recurrent_cell;
@@ -69,7 +69,7 @@ struct basic_lstm_cell : detail::cells::recurrent_cell<T, 4> {
   }
 };
 
-/// `h = cell(x, h0)`. Without a state it starts from zeros.
+/// One step of a GRU: `h = cell(x, h0)`. Without a state it starts from zeros.
 template <class T>
 struct basic_gru_cell : detail::cells::recurrent_cell<T, 3> {
   using basic_gru_cell::recurrent_cell::recurrent_cell;

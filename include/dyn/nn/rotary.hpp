@@ -10,22 +10,24 @@
 
 namespace dyn::nn {
 
+/// The options of `rotary_embedding`.
 struct rotary_options {
   /// Pair `i` of `n` features turns by `base^(-2 i / n)` radians for each position. Hugging Face calls it
   /// theta.
   double base = 10000;
-  /// Neighbours are the pairs, as in GPT-J. Otherwise the first half is paired with the second, as in Llama.
+  /// If set, neighbouring features are paired, as in GPT-J. Otherwise the first half is paired with the
+  /// second, as in Llama.
   bool interleaved = false;
 };
 
-/// The turns for a run of positions. Make it once, and apply it to the queries and the keys of every layer.
+/// The rotations for some positions. Make it once, and apply it to the queries and the keys of every layer.
 template <class T>
 struct rotation {
   /// [length, 2, pairs], or [length, pairs, 2] if interleaved. The sine of a pair's first feature is negated.
   tensor<detail::widened<T>> cosines, sines;
   bool interleaved = false;
 
-  /// `x` is [..., length, features].
+  /// Rotates `x`, which is [..., length, features].
   tensor<T> operator()(const tensor<T>& x,
                        std::source_location where = std::source_location::current()) const {
     const detail::extents &sizes = detail::sizes_of(x), &own = detail::sizes_of(cosines);
@@ -40,7 +42,7 @@ struct rotation {
   }
 };
 
-/// It has no state to save or to move, and no limit on the position.
+/// The rotary embedding of one head size. It has no state to save or to move, and no limit on the position.
 template <class T>
 class basic_rotary_embedding {
   using wide = detail::widened<T>;
@@ -51,7 +53,7 @@ class basic_rotary_embedding {
   /// `features` is the size of one head.
   explicit basic_rotary_embedding(std::int64_t features, const rotary_options& options = {})
       : basic_rotary_embedding(frequencies_for(features, options.base), options.interleaved) {}
-  /// With the radians that each pair turns for each position, for a model that rescales them.
+  /// Takes the radians by which each pair turns for each position, for a model that rescales them.
   explicit basic_rotary_embedding(const std::vector<double>& frequencies, bool interleaved = false)
       : interleaved_(interleaved) {
     const std::size_t pairs = frequencies.size();
@@ -108,6 +110,7 @@ class basic_rotary_embedding {
   bool interleaved_;
 };
 
+/// The layer on `float`.
 using rotary_embedding = basic_rotary_embedding<float>;
 
 }  // namespace dyn::nn

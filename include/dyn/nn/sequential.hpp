@@ -8,8 +8,8 @@
 
 namespace dyn::nn {
 
-/// Each layer is a module or any other callable on one tensor, such as `[](auto x) { return relu(x); }`. The
-/// keys are positions: "0.weight". A layer may take indices, as an embedding does.
+/// Runs its layers in order. Each is a module or any other callable on one tensor, such as `[](auto x) {
+/// return relu(x); }`. The keys are positions: "0.weight". A layer may take indices, as an embedding does.
 template <class T>
 class basic_sequential {
  public:

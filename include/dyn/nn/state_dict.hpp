@@ -1,4 +1,4 @@
-// The state of a module, an optimizer or a generator as named tensors, and its way back.
+// Reads and restores the state of a module, an optimizer or a generator as named tensors.
 #pragma once
 
 #include <dyn/core/packed.hpp>
@@ -10,7 +10,7 @@ namespace dyn {
 
 namespace detail {
 
-/// Takes from `wanted` the keys that an ordinary file leaves out: the other names of a tied weight that is
+/// Removes from `wanted` the keys that an ordinary file leaves out: the other names of a tied weight that is
 /// stored once, and batch norm's count, which PyTorch does not insist on either.
 template <class Module>
 void excuse_absent_keys(const Module& module, const tensor_map& given, tensor_map& wanted) {
@@ -116,7 +116,7 @@ tensor_map state_dict(const Generator& source) {
   return {{"seed", scalar(source.seed())}, {"offset", scalar(source.offset())}};
 }
 
-/// Puts a generator back where it was.
+/// Restores a generator from its `state_dict`.
 template <std::same_as<generator> Generator>
 load_report load_state_dict(Generator& source, const tensor_map& state, bool strict = true) {
   const tensor_map now = dyn::state_dict(source);

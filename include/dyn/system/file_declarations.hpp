@@ -9,7 +9,7 @@
 
 namespace dyn::detail::system {
 
-/// As `std::filesystem::path::c_str` gives it.
+/// A file's name, as `std::filesystem::path::c_str` gives it.
 using file_name = const native_char*;
 
 /// Some systems refuse to move more than 2 GiB in one call.
@@ -22,9 +22,9 @@ struct file_status {
   unsigned permissions = 0;
 };
 
-/// Follows links.
+/// The status of a file, or of the file that a link leads to.
 file_status status_of(file_name name);
-/// True for a link that leads nowhere too.
+/// Whether anything has this name, even a broken link.
 bool is_taken(file_name name);
 bool is_writable(file_name name);
 /// The name without links in it. If there is no such file, it is `name` itself.
@@ -103,7 +103,8 @@ class line_reader {
   }
 
   bool is_open() const { return stream_ != nullptr; }
-  /// As `fgets` does, it keeps the newline, and gives a longer line in pieces.
+  /// Reads the next line, or returns false. As `fgets` does, it keeps the newline, and gives a long line in
+  /// pieces.
   bool next(char* line, int room) const { return is_open() && std::fgets(line, room, stream_) != nullptr; }
 
  private:

@@ -84,7 +84,7 @@ inline bool replace_file(file_name from, file_name to) {
 
 inline void remove_file(file_name name) { _wunlink(name); }
 
-/// Here `replace_file` itself waits for the disk.
+/// Does nothing, since on Windows `replace_file` itself waits for the disk.
 inline void flush_folder(file_name /*folder*/) {}
 
 inline bool file::open(file_name name, purpose how) {
@@ -102,7 +102,7 @@ inline void file::close() {
 
 inline file_status file::status() const { return windows::status_of(windows::handle_of(number_)); }
 
-/// A new file takes its permissions from its folder.
+/// Does nothing, since on Windows a new file takes its permissions from its folder.
 inline void file::set_permissions(unsigned /*permissions*/) const {}
 
 inline std::int64_t file::read_some(std::uint64_t offset, void* into, std::size_t bytes) const {

@@ -11,11 +11,10 @@ namespace dyn::detail::system {
 
 /// Null if the library cannot be loaded, and `loading_problem` then says why.
 inline void* load_library(const char* file) { return ::dlopen(file, RTLD_NOW | RTLD_LOCAL); }
-inline const char* loading_problem() {
-  return ::dlerror();
-}  // NOLINT(concurrency-mt-unsafe): each thread has its own
+// NOLINTNEXTLINE(concurrency-mt-unsafe): each thread has its own message
+inline const char* loading_problem() { return ::dlerror(); }
 
-/// Null if the library lacks it.
+/// The address of a function, or null if the library lacks it.
 inline void* find_function(void* library, const char* name) { return ::dlsym(library, name); }
 
 }  // namespace dyn::detail::system

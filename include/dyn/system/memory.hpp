@@ -30,7 +30,7 @@ inline std::byte* allocate_pages(std::size_t bytes) {
   return pages != MAP_FAILED ? static_cast<std::byte*>(pages) : nullptr;
 }
 
-/// The pages can then be run, and no longer written. Returns false if the system refuses.
+/// Makes pages executable and no longer writable. Returns false if the system refuses.
 inline bool make_executable(std::byte* pages, std::size_t bytes) {
   return ::mprotect(pages, bytes, PROT_READ | PROT_EXEC) == 0;
 }
@@ -75,7 +75,7 @@ inline void advise_huge_pages(std::byte* first, std::size_t bytes, int advice) {
 }
 #endif
 
-/// Huge pages take fewer faults and fewer address translations. Only Linux gives them for the asking.
+/// Asks Linux to back a buffer with huge pages, which take fewer faults and fewer address translations.
 inline void ask_for_huge_pages([[maybe_unused]] std::byte* first, [[maybe_unused]] std::size_t bytes) {
 #ifdef __linux__
   advise_huge_pages(first, bytes, MADV_HUGEPAGE);

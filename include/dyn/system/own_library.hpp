@@ -13,7 +13,8 @@ namespace dyn::detail::system {
 static decltype(::dladdr) find_library __attribute__((weakref("dladdr")));
 static decltype(::dlopen) open_library __attribute__((weakref("dlopen")));
 
-/// Not a lambda, for which the dynamic linker could substitute another library's copy.
+/// Opens the library that holds a variable. It is not a lambda, for which the dynamic linker could substitute
+/// another library's copy.
 DYN_PER_LIBRARY inline bool open_library_of(const void* own_variable) {
   Dl_info own{};
   return find_library != nullptr && open_library != nullptr && find_library(own_variable, &own) != 0 &&

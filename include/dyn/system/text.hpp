@@ -17,7 +17,7 @@ using native_string = std::string;
 inline native_string to_native(std::string_view text) { return native_string(text); }
 inline std::string to_utf8(const native_string& text) { return text; }
 
-/// Empty if it is not set.
+/// The value of an environment variable, which is empty if it is not set.
 inline std::string environment_variable(const char* name) {
   const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): dyn sets none
   return value != nullptr ? value : "";

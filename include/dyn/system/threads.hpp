@@ -10,7 +10,7 @@
 
 namespace dyn::detail::system {
 
-/// Unlike `std::mutex`, it has no destructor on any system, and never allocates.
+/// A mutex that, unlike `std::mutex`, has no destructor on any system and never allocates.
 class mutex {
 #ifndef _WIN32
  public:

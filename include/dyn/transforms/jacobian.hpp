@@ -83,7 +83,7 @@ class jacobians {
   sym_int columns_ = 0;
 };
 
-/// What `jacobian` and its kin return.
+/// What `jacobian`, `value_and_jacobian`, `jacfwd` and `jacrev` return.
 template <class Fn, jacobian_mode How, bool WithValue, std::size_t... By>
 class jacobian_function {
  public:
@@ -133,7 +133,7 @@ detail::jacobian_of<Fn, detail::jacobian_mode::cheaper, First, More...> jacobian
   return detail::jacobian_of<Fn, detail::jacobian_mode::cheaper, First, More...>(std::forward<Fn>(fn));
 }
 
-/// The same, but the function returns `fn`'s value and then what `jacobian` gives.
+/// The function that returns `fn`'s value, and then what `jacobian` gives.
 template <std::size_t First = 0, std::size_t... More, class Fn>
 detail::value_and_jacobian_of<Fn, First, More...> value_and_jacobian(Fn&& fn) {
   return detail::value_and_jacobian_of<Fn, First, More...>(std::forward<Fn>(fn));

@@ -9,7 +9,7 @@ namespace dyn {
 
 namespace detail {
 
-/// A tensor as it is, and a copy of an array. The same for each item of a tuple.
+/// Converts an argument to tensors: an array is copied, and a tuple is converted item by item.
 template <class X>
 auto as_tensors(const X& x) {
   if constexpr (tensor_value<X>)
@@ -81,7 +81,7 @@ auto linearize(std::index_sequence<By...> /*positions*/, std::string_view transf
       std::move(targets), flattened(std::apply(fn, std::move(prepared))));
 }
 
-/// The same by every argument. `x` is one argument, or a tuple of them.
+/// `linearize` with every argument as a target. `x` is one argument, or a tuple of them.
 template <class Fn, class X>
 auto linearize_by_all(std::string_view transform, bool for_forward_mode, Fn& fn, const X& x) {
   if constexpr (tuple_like<X>) {

@@ -77,7 +77,8 @@ class graph_analysis {
   }
 
  private:
-  /// Goes backwards, and so also finds the values that a later node reads as numbers.
+  /// Removes the nodes whose outputs nothing reads. It goes backwards, and so also finds the values that a
+  /// later node reads as numbers.
   void drop_unused(node_graph& graph) {
     for (const id slot : graph.outputs) {
       if (slot != none) is_needed_[slot] = needs_copy_[slot] = has_elements_read_[slot] = true;
@@ -118,7 +119,7 @@ class graph_analysis {
                                       return slot == none || is_steady_[slot];
                                     });
     const bool feeds_host = any_output(each, is_needed_on_host_);
-    // Products and gathers read narrow weights as they lie, so a wider copy would only take memory and time.
+    // Products and gathers read narrow weights in place, so a wider copy would only take memory and time.
     const bool widens = each.op == "Cast" || each.op.ends_with("DequantizeLinear");
     if (widens && !feeds_host && !any_output(each, needs_copy_)) each.depends_on_weights_alone = false;
     if (each.depends_on_weights_alone || (can_fold && feeds_host)) each.memo = std::make_shared<node_memo>();

@@ -64,14 +64,14 @@ inline value saturated(const value& x, dtype type, int bits = 0) {
   return cast(clamp(x, facts.is_signed ? -past_last : 0, past_last - 1), type);
 }
 
-/// `type` is needed only if both choices are numbers.
+/// Chooses `a` or `b` for each element. `type` is needed only if both are numbers.
 inline value where(const value& condition, term a, term b, dtype type = dtype::float32) {
   if (a.tensor != nullptr && b.tensor != nullptr) require_one_type(*a.tensor, *b.tensor);
   const value* const model = a.tensor != nullptr ? a.tensor : b.tensor;
   return call("where", {condition, a, b}, {}, model != nullptr ? model->type() : type);
 }
 
-/// `a + b`, where either may be absent. The same for `a & b`.
+/// `a + b` and `a & b`, where either operand may be absent.
 inline value sum_of(const value& a, const value& b) { return a && b ? a + b : a ? a : b; }
 inline value both(const value& a, const value& b) { return a && b ? a & b : a ? a : b; }
 

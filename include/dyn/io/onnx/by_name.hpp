@@ -25,7 +25,7 @@ struct term {
   // NOLINTEND(google-explicit-constructor)
 };
 
-/// model_impl.hpp defines it, since it compiles every kernel.
+/// The catalogue of all ops. It compiles every kernel, so it is defined in model_impl.hpp.
 const io::op_finder& all_ops();
 
 /// A number in the form that an op stores it.
@@ -76,7 +76,7 @@ inline value apply_named(std::string_view name, std::span<const term> terms, att
   return value(dispatch(*op, operands, attributes, {}));
 }
 
-/// Unless `result` is given, the result has the type of the first tensor.
+/// Applies an op by name. Unless `result` is given, the result has the type of the first tensor.
 inline value call(std::string_view name, std::span<const term> terms, const integers& attributes = {},
                   std::optional<dtype> result = std::nullopt) {
   for (const term& each : terms) {

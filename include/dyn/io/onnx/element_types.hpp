@@ -10,7 +10,8 @@ struct element_type {
   std::string_view name;
   /// Empty if no tensor can hold it.
   std::optional<io::stored_type> stored = std::nullopt;
-  /// Of a type that is read into a wider one. Only the operators that quantize or convert can take it.
+  /// The bits of a type that is read into a wider one, and otherwise 0. Only the operators that quantize or
+  /// convert take such a type.
   int narrow_bits = 0;
 
   /// The type itself, if dyn has it.

@@ -70,8 +70,7 @@ class matcher {
     return added_to(slot, one);
   }
 
-  /// A value as a product, whatever the order of its multiplications. The values in `whole` are not taken
-  /// apart.
+  /// A value as a product, whatever the order of its multiplications. The value `whole` is not taken apart.
   monomial as_product(id slot, id whole = none) const {
     monomial found;
     gather_factors(slot, whole, found, most_multiplications);

@@ -24,7 +24,7 @@ struct onnx_port {
   };
 
   std::string name;
-  /// These two are empty where the file does not say.
+  /// The element type and the shape, each empty if the file does not give it.
   std::optional<dyn::dtype> dtype;
   std::optional<std::vector<dimension>> shape;
 };
@@ -33,15 +33,15 @@ struct onnx_port {
 /// those and its plans, and many threads can call it at once.
 class onnx_model {
  public:
-  /// The outputs, from the inputs, each in the file's order.
+  /// Runs the model. The inputs and the outputs are in the file's order.
   std::vector<any_tensor> operator()(const std::vector<any_tensor>& arguments) const;
-  /// The same by name.
+  /// Runs the model, with its inputs and outputs by name.
   tensor_map run(const tensor_map& arguments) const;
 
-  /// What the file declares. The weights are not among the inputs.
+  /// The inputs and outputs that the file declares. The weights are not among the inputs.
   const std::vector<onnx_port>& inputs() const;
   const std::vector<onnx_port>& outputs() const;
-  /// Their names alone.
+  /// The names of the inputs and of the outputs.
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
 
@@ -61,7 +61,7 @@ class onnx_model {
 
   std::shared_ptr<const detail::onnx::program> program_;
   std::shared_ptr<detail::function_state> state_;
-  /// One for each of the program's weights. `clone` replaces these two in its copy.
+  /// One cell for each of the program's weights. `clone` replaces these and `training_` in its copy.
   mutable std::vector<std::shared_ptr<detail::cell>> weights_;
   mutable std::shared_ptr<bool> training_ = std::make_shared<bool>(false);
 };

@@ -66,7 +66,7 @@ inline std::string listed(const std::vector<onnx_port>& ports) {
   return all.empty() ? "none" : all;
 }
 
-/// An input that only lends its type or its shape may have any shape.
+/// Checks an input against its declaration. One whose elements are never read may have any shape.
 inline void check_argument(const onnx_port& port, const any_tensor& given, bool has_elements_read) {
   if (is_complex(given.dtype())) refuse_complex("onnx_model", given.dtype());
   if (port.dtype && given.dtype() != *port.dtype) {

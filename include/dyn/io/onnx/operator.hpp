@@ -32,7 +32,7 @@ class arguments {
       : runner_(runner), node_(of), instead_(instead) {}
 
   std::int64_t count() const { return instead_ != nullptr ? instead_->length() : std::ssize(node_.inputs); }
-  /// It is absent if the node omits it.
+  /// The input `k`, which is absent if the node omits it.
   const value& operator[](std::int64_t k) const {
     if (k >= count()) return runner_.at(none);
     return instead_ != nullptr ? (*instead_)[k] : runner_.at(node_.inputs[static_cast<std::size_t>(k)]);
@@ -101,7 +101,7 @@ class node_settings {
   bool has(std::string_view name) const {
     return std::ranges::find(node_.attributes, name, &node_attribute::name) != node_.attributes.end();
   }
-  /// Without `otherwise`, the node must have the attribute.
+  /// An integer attribute. Without `otherwise`, the node must have it.
   std::int64_t integer(std::string_view name, std::optional<std::int64_t> otherwise = std::nullopt) {
     return otherwise && !has(name) ? *otherwise : bounded(read(name, kind::integer).whole_numbers[0]).value();
   }
@@ -128,7 +128,7 @@ class node_settings {
     return static_cast<std::size_t>(found - choices.begin());
   }
 
-  /// These are empty if the attribute is absent.
+  /// The attributes that are lists. Each is empty if it is absent.
   integers integer_list(std::string_view name) {
     integers all;
     if (!has(name)) return all;
@@ -151,7 +151,7 @@ class node_settings {
     if (!named.exact()) refuse({"with ", name, " = ", named.name});
     return *named.exact();
   }
-  /// Integers as they are, however far from 0.
+  /// An attribute's integers, without the clamping of `integer` and `integer_list`.
   const std::vector<std::int64_t>& exact_integers(std::string_view name, bool is_list) {
     return read(name, is_list ? kind::integers : kind::integer).whole_numbers;
   }

@@ -19,7 +19,7 @@ class quantized_pattern_finder {
   }
 
  private:
-  /// The initializer or constant in a slot, or null.
+  /// The shape of the initializer or constant in a slot, or null.
   const extents* stored_shape(id slot) const {
     if (slot == none || model_.stored_types[slot] == nullptr) return nullptr;
     if (model_.constants[slot]) return &model_.constants[slot].shape();
@@ -41,7 +41,7 @@ class quantized_pattern_finder {
     return suits ? source : nullptr;
   }
 
-  /// A product by such a matrix reads its codes. If the other operand is dequantized too, it runs on
+  /// A product by a `quantized_matrix` reads its codes. If the other operand is dequantized too, it runs on
   /// integers.
   void quantized_product(node& last) {
     const node* const source = quantized_matrix(last.inputs[1]);
@@ -96,7 +96,7 @@ class quantized_pattern_finder {
     });
   }
 
-  /// Rows of such a matrix are dequantized after they are picked, if all share one scale.
+  /// Rows of a `quantized_matrix` are dequantized after they are picked, if all share one scale.
   void quantized_lookup(node& last) const {
     const node* const source = quantized_matrix(last.inputs[0]);
     if (source == nullptr || volume(*stored_shape(source->inputs[1])) != 1) return;

@@ -101,7 +101,7 @@ inline value pad(const value& x, const integers& before, const integers& after, 
   borders.resize(needed);
   return needed == 0 ? x : call("pad", {x, fill}, borders);
 }
-/// The same along one axis.
+/// Pads one axis with a constant. A negative amount crops.
 inline value pad_axis(const value& x, sym_int axis, sym_int before, sym_int after, term fill = 0,
                       pad_mode how = pad_mode::constant) {
   const integers others(static_cast<std::size_t>(x.rank() - x.axis(axis) - 1), 0);

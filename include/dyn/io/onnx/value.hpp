@@ -63,7 +63,8 @@ class value {
     return made;
   }
 
-  /// It follows from the file's constants and the inputs' sizes alone, and its elements are on the host.
+  /// Whether it follows from the file's constants and the inputs' sizes alone. Its elements are then on the
+  /// host.
   bool is_known = false;
   /// If set, the value has this integer type, and each int64 of its tensor is the bits of a `sym_int`. That
   /// happens only while a graph is exported with dynamic sizes.
@@ -109,7 +110,7 @@ value host_value(std::span<const T> elements, const integers& sizes) {
   return value(std::move(made), true);
 }
 
-/// The same for int64, where some may be symbolic.
+/// A known tensor of int64, whose elements may be symbolic.
 inline value host_value(const integers& elements, const integers& sizes) {
   std::vector<std::int64_t> words;
   for (const sym_int each : elements) words.push_back(symbol::word(simplest(each)));

@@ -38,7 +38,8 @@ inline schedule_rule cosine_rule(std::int64_t t_max, double eta_min) {
   };
   return {"cosine_annealing_lr", [=](const schedule_rule& rule, std::int64_t epoch, group_settings& groups) {
             if (epoch == 0) return;
-            // At the bottom of the curve there is nothing left to scale, so the way up starts with a sum.
+            // At the bottom of the curve `height` is 0, so the next step adds to the rate instead of scaling
+            // it.
             const bool leaves_bottom = (epoch - 1) % t_max == 0 && (epoch - 1) / t_max % 2 == 1;
             for (std::size_t group = 0; group < groups.lr.size(); ++group) {
               double& lr = groups.lr[group];
@@ -119,7 +120,8 @@ class one_cycle {
       // The values at which the phases start and end.
       const double lrs[] = {first, peak, settings_.three_phase ? first : last, last};
       const double momentums[] = {high, low, high, high};
-      // The call after the last training step goes past the end, where a line would leave these ranges.
+      // The call after the last training step goes past the end, where a linear curve would leave these
+      // ranges.
       groups.lr[group] = std::max(between(lrs[phase], lrs[phase + 1], fraction), 0.0);
       if (settings_.cycle_momentum)
         groups.momentum[group] =

@@ -61,7 +61,7 @@ class reduce_lr_on_plateau {
     }
     *progress_ = next;
   }
-  /// The same for a tensor of one element. Breaks a graph.
+  /// Takes the metric from a tensor of one element. Breaks a graph.
   template <detail::tensor_like X>
   void step(const X& metrics) const {
     step(static_cast<double>(metrics.item()));

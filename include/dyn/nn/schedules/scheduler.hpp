@@ -41,7 +41,8 @@ struct schedule_rule {
 
 namespace optim {
 
-/// Any schedule but `reduce_lr_on_plateau`. Making one sets the rates of step 0. Copies share their state.
+/// The base of every schedule but `reduce_lr_on_plateau`. Making one sets the rates of step 0. Copies share
+/// their state.
 class lr_scheduler {
  public:
   /// Moves on by one step, and sets each group's rate. Call it after the optimizer's `step`. If it throws,
@@ -94,7 +95,7 @@ class lr_scheduler {
   }
 
   void move_to(std::int64_t epoch, const rule_type::formula& apply) const {
-    // In a compiled body, an earlier op that is to fail does so first, as it would in the plain function.
+    // A failed graph could not undo this step, so any error of a pending op is thrown first.
     detail::settle_late_errors();
     group_settings groups = state_->optimizer.read();
     apply(*state_->rule, epoch, groups);

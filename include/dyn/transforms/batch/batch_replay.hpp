@@ -118,8 +118,8 @@ class batch_replay : public replay_rule {
     return false;
   }
 
-  /// An op that works along axes which it names, or along the last ones, keeps its own kernels and
-  /// derivative.
+  /// Batches a composite op through its definition. One that works along axes which it names, or along the
+  /// last ones, is applied as it is, and so keeps its own kernels and derivative.
   Tensor of_composite(call& c) const {
     if (!c.has_batch_from(1)) {
       if (lists(" linear quantized_linear pad tril triu one_hot ", c.op.name)) return c.apply();
@@ -157,8 +157,8 @@ class batch_replay : public replay_rule {
     return has_axis;
   }
 
-  /// The definition of a loss survives any label, so the loss itself checks those of the whole batch. Nothing
-  /// reads its result, and a compiled function therefore runs only the check.
+  /// Checks the labels of the whole batch, which the definition of a loss does not do, by applying the loss
+  /// itself. Nothing reads that result, so a compiled function runs only the check.
   static void check_labels_of(call c) {
     const scoped_value untracked(this_thread.modes, this_thread.modes | mode::no_grad);
     const sym_int classes = class_loss_attributes::of(c.attributes).classes();
@@ -241,7 +241,7 @@ std::vector<Tensor> results_of_no_elements(const graph& g, const std::vector<bat
 }
 
 /// Traces `body` on one element of each input, whose batch is dimension 0, and replays that on them all. With
-/// `may_keep`, the body may leave tensors of the trace behind.
+/// `may_keep`, it is no error if traced tensors outlive the body.
 template <erased Tensor, class Body>
 std::vector<Tensor> map_over_batch(std::string_view transform, const Body& body, std::vector<Tensor> inputs,
                                    bool may_keep = false) {

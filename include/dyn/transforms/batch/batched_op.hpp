@@ -20,7 +20,7 @@ Tensor reshaped(const Tensor& x, const extents& sizes) {
   return same(sizes_of(x), sizes) ? x : viewed<op::reshape>(x, as_attributes(sizes));
 }
 
-/// The other axes keep their order.
+/// Moves one axis. The others keep their order.
 template <erased Tensor>
 Tensor with_axis_moved(const Tensor& x, std::size_t from, std::size_t to) {
   if (from == to) return x;

@@ -1,6 +1,6 @@
 // Control flow on a batch. Where all elements decide alike, it is the same flow with batched bodies.
-// Otherwise every element runs each branch or turn, and keeps only the results that it would have computed
-// alone.
+// Otherwise every element runs each branch or iteration, and keeps only the results that it would have
+// computed alone.
 #pragma once
 
 #include <dyn/ir/replay.hpp>
@@ -18,8 +18,8 @@ struct batching {
   bool draws_for_each = true;
   /// Whether the ops are in control flow whose random numbers a backward pass may have to repeat.
   bool is_under_key = false;
-  /// If it is set, a bool for each element. Where that is false, the element runs these ops only beside the
-  /// others.
+  /// If it is set, a bool for each element. False marks one that would not have run these ops by itself, and
+  /// whose results are discarded.
   any_tensor is_active = {};
 };
 
@@ -155,7 +155,7 @@ class flow_rules {
   values loop() const {
     const body turn = body_at(control_.bodies.size() - 1);
     const std::size_t first = control_.takes_index ? 1 : 0, kept = control_.carried - control_.scanned;
-    // A carried value is a batch from the start if any turn could make it one.
+    // A carried value is a batch from the start if any iteration could make it one.
     flags arguments = flags_of(carried_), results;
     arguments.insert(arguments.begin(), first, 0);
     for (flags before; std::exchange(before, arguments) != arguments;) {  // a loop has at least one argument
@@ -184,7 +184,8 @@ class flow_rules {
     return found;
   }
 
-  /// A loop whose elements stop at different turns. It carries which of them go on, and the turn's number.
+  /// A loop whose elements stop at different iterations. It also carries which of them go on, and the
+  /// iteration's number.
   values until_all_stop(const body& turn) const {
     using flag = later<bool, Tensor>;
     using number = later<std::int64_t, Tensor>;
@@ -265,8 +266,8 @@ class flow_rules {
     return first;
   }
 
-  /// Runs a body for all elements, but lets no gradient out of it for those that would not have run it.
-  /// Theirs is zero times a slope that may be infinite or NaN.
+  /// Runs a body for all elements, but lets no gradient out of it where `runs` is false. That gradient would
+  /// be zero times a derivative that may be infinite or NaN.
   plain_values only_for(const tensor<later<bool, Tensor>>& runs, body code, values arguments) const {
     code.how.is_active = is_set(how_.is_active) ? among_active(runs) : runs;
     for (values* const inputs : {&arguments, &code.captures}) {

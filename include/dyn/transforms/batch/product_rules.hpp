@@ -1,5 +1,5 @@
-// How the ops that have a batch of their own are applied to one more: products, convolutions, pooling,
-// attention and linear algebra.
+// The `vmap` rules of ops that have batch dimensions already: products, convolutions, pooling, attention and
+// linear algebra.
 #pragma once
 
 #include <dyn/ops/shape/joins.hpp>
@@ -95,8 +95,8 @@ struct product_rules {
 
   static Tensor attention(call& c) {
     namespace at = detail::attention;
-    // The gradient's op takes that of the result after the common operands, and its result is one axis
-    // shorter.
+    // The gradient op has the result's gradient after the common operands, and its own result has one axis
+    // fewer.
     const bool is_gradient = c.op.name.ends_with("_grad");
     c.in[at::query].spread(c.batch);
     if (is_gradient) c.in[at::common_operands].spread(c.batch);
@@ -119,7 +119,7 @@ struct product_rules {
     return x.own_rank() == 4 ? x.own_sizes()[0] : 1;
   }
 
-  /// The first `count` operands become one batch of images each.
+  /// Merges the batch into the image dimension of the first `count` operands, and applies the op.
   static Tensor on_images(call& c, std::size_t count) {
     for (auto& x : std::span(c.in).first(count)) {
       const sym_int images = c.batch * images_in(x);

@@ -28,8 +28,8 @@ struct shape_rules {
     return c.apply();
   }
 
-  /// The numbers depend on each element's position, so a larger result has new ones for each element of the
-  /// batch.
+  /// The rule of a random op. Its numbers depend on each element's position, so a larger result has new ones
+  /// for each element of the batch.
   static Tensor random(call& c) {
     if (!c.op.attributes.empty()) return c.apply_after({c.batch});
     auto& input = c.in.back();
@@ -153,15 +153,15 @@ struct shape_rules {
     sizes[dim] = batch * sizes[dim];
     x = {reshaped(with_axis_moved(x.tensor, 0, dim), sizes)};
   }
-  /// Undoes that, where each element has `size` along `dim`.
+  /// Undoes `merge_batch_into`, where each element has `size` along `dim`.
   static Tensor with_batch_taken_out(const Tensor& merged, std::size_t dim, sym_int batch, sym_int size) {
     extents sizes = sizes_of(merged);
     sizes[dim] = size;
     return with_axis_moved(reshaped(merged, with_dim(sizes, dim, batch)), dim, 0);
   }
 
-  /// Where a batch of indices points once their tables, each of `size` rows, lie end to end. It is a gather
-  /// from a count, so an index that is out of range for its own table is still an error.
+  /// Where a batch of indices points once their tables, each of `size` rows, lie end to end. It gathers from
+  /// 0, 1, 2 and so on, so an index that is out of range for its own table is still an error.
   static Tensor positions_end_to_end(const Tensor& indices, sym_int size) {
     const sym_int batch = sizes_of(indices)[0];
     const extents own = without_dims({sizes_of(indices), sizes_of(indices), 0}, dim_bit(0)).sizes;

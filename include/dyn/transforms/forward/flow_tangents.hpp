@@ -57,7 +57,7 @@ class flow_tangents {
       all.push_back(is_set(from.tangents[k]) ? from.tangents[k] : zero_gradient<Tensor>(from.values[k]));
     }
   }
-  /// Undoes that for `count` values at the front of `rest`.
+  /// Undoes `append_with_tangents` for `count` values at the front of `rest`.
   static void take_with_tangents(with_tangents<Tensor>& into, std::span<const Tensor>& rest,
                                  std::size_t count) {
     const std::span<const Tensor> own = std::exchange(rest, rest.subspan(count)).first(count);

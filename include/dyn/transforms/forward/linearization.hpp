@@ -131,8 +131,8 @@ class linearization {
   }
 
   values targets_, outputs_;
-  list<grad_node*> nodes_;  // between the two, which keep them alive; those of the targets come first
-  list<id> readers_;        // how many each has
+  list<grad_node*> nodes_;  // from the targets, which come first, to the outputs, which keep them alive
+  list<id> readers_;        // for each node, how many operands and outputs refer to it
   hash_index index_;
   bool has_other_leaves_ = false;
 };

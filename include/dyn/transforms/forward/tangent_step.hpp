@@ -31,7 +31,8 @@ struct with_tangents {
 template <erased Tensor, class Body>
 with_tangents<Tensor> push_forward(const Body& body, with_tangents<Tensor> inputs);
 
-/// A tangent always has the element type and the sizes of its value, and one that is not set is zero.
+/// Computes the tangent of one node. A tangent has the element type and the sizes of its value, and one that
+/// is not set is zero.
 template <erased Tensor>
 class tangent_step final : forward_step {
  public:
@@ -81,8 +82,8 @@ class tangent_step final : forward_step {
     }
   }
 
-  /// Applies the op to the tangents of the operands in `replaced`, and to the first `count` operands
-  /// otherwise.
+  /// Applies the op to its first `count` operands, with tangents in place of those whose bits are set in
+  /// `replaced`.
   void of_linear(const op_info& op, unsigned replaced, std::size_t count = each_with_tangent) {
     count = std::min(count, operand_count());
     const auto is_replaced = [&](std::size_t k) {
@@ -123,7 +124,8 @@ class tangent_step final : forward_step {
     give_tangent(apply_to(*ops.sum, std::move(terms), attributes.first(reduction_attributes::count())));
   }
 
-  /// In one graph, the definition's own ops are common subexpressions, and are not computed twice.
+  /// Differentiates a composite op's definition. In one graph, its ops are common subexpressions, and are not
+  /// computed twice.
   void through_definition(const op_info& op) {
     with_tangents<Tensor> inputs{operands(), {tangents_.begin(), tangents_.end()}};
     const auto definition = [&](std::vector<Tensor> in) {
@@ -167,8 +169,8 @@ class tangent_step final : forward_step {
     give_tangent(tangent);
   }
 
-  /// The gradients are linear in the result's gradient, so differentiating them by it transposes the Jacobian
-  /// again.
+  /// Finds the tangent from the reverse-mode derivative alone. The gradients are linear in the result's
+  /// gradient, so differentiating them by it transposes the Jacobian again.
   void by_reverse_passes(std::string_view name) {
     note_missing_rule<Tensor>({name, " has no jvp rule, so its tangent took two reverse passes"});
     const bool is_function = node_.what == grad_node::role::custom;

@@ -12,8 +12,8 @@ DYN_LAZY void accumulate_gradients(const tensor_handle& root, const any_tensor* 
 /// Returns whether they are tracked, as they are if gradients are on and `root` has other leaves too.
 DYN_LAZY bool differentiate(const any_tensor& root, std::span<any_tensor> targets);
 
-/// The same for several results, given the gradient of each. Unless it is empty, `reached` is told for each
-/// target whether any gradient came to it.
+/// Replaces each of `targets` with its gradient, given `seeds`, the gradient of each of `results`. Unless it
+/// is empty, `reached` is told for each target whether any gradient came to it.
 DYN_LAZY void pull_back(std::span<const any_tensor> results, std::span<const any_tensor> seeds,
                         std::span<any_tensor> targets, std::span<bool> reached = {},
                         bool retain_graph = false);

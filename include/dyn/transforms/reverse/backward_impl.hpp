@@ -64,7 +64,7 @@ DYN_LAZY DYN_CORE bool differentiate(const any_tensor& root, std::span<any_tenso
 
 DYN_LAZY DYN_CORE void pull_back(std::span<const any_tensor> results, std::span<const any_tensor> seeds,
                                  std::span<any_tensor> targets, std::span<bool> reached, bool retain_graph) {
-  // The results hang under one scalar, whose derivative hands out the seeds.
+  // The results become the operands of one root node, whose derivative hands out the seeds.
   struct seeding final : custom_backward {
     explicit seeding(std::span<const any_tensor> given) : seeds(given) {}
     void run(gradient_exchange& step, std::span<const any_tensor> /*saved*/) override {

@@ -11,8 +11,8 @@ struct pass_memory {
   struct entry {
     grad_node* node;
     bool needed;
-    id last_part = none;           // of those that wait to be added to its gradient
-    std::int64_t part_volume = 0;  // their elements
+    id last_part = none;           // the last of the `parts` that wait to be added to its gradient
+    std::int64_t part_volume = 0;  // the elements of those parts
   };
   struct waiting_part {
     gradient_part part;
@@ -24,7 +24,7 @@ struct pass_memory {
   hash_index index;
   list<id> order;                     // of the entries, the latest op first
   std::vector<any_tensor> gradients;  // for each entry
-  std::vector<any_tensor> reached;    // likewise, once a gradient has come with a flag: see `give_if`
+  std::vector<any_tensor> reached;    // for each entry, its gradient's flag, once `give_if` has been called
   std::vector<waiting_part> parts;
   std::vector<gradient_part> gathered;  // those being assembled
   pass_memory* next_spare = nullptr;
@@ -40,7 +40,7 @@ class autograd_companion final : public tape_companion {
     while (spare_passes != nullptr) delete std::exchange(spare_passes, spare_passes->next_spare);
   }
 
-  /// That of the tape that is recording, or null. With `wanted`, it is made if need be.
+  /// The companion of the tape that is recording, or null. With `wanted`, it is made if need be.
   static autograd_companion* current(bool wanted = true);
 
   /// Holds a node until the graph has run. `place` is the tape's node for its result.
@@ -68,13 +68,13 @@ class autograd_companion final : public tape_companion {
   }
   void release() noexcept override { delete this; }
 
-  list<grad_node*> nodes;  // references to those made since the last graph ran
+  list<grad_node*> nodes;  // references to the nodes made since the last graph ran
   list<grad_node*> spare_nodes;
-  std::size_t nodes_made = 0;  // since then, and so the room that `spare_nodes` needs
+  std::size_t nodes_made = 0;  // since the last graph ran; `spare_nodes` needs that much room
   pass_memory* spare_passes = nullptr;
 
  private:
-  /// No tape is recording while its graph runs, so the node must be told where to go.
+  /// Drops a watched node. No tape is recording while its graph runs, so this names the pool that reuses it.
   void drop(grad_node* node) {
     node->is_watched = false;
     if (std::exchange(node->freed_after, none) != none) {

@@ -50,9 +50,9 @@ class function_context {
   void save_for_backward(const X&... tensors) {
     saved_ = {any_tensor(tensors)...};
   }
-  /// The tensors, in the order given: `ctx.saved()[0].as<float>()`.
+  /// The saved tensors, in the order given: `ctx.saved()[0].as<float>()`.
   const std::vector<any_tensor>& saved() const { return saved_; }
-  /// The same with their types: `auto [x, mask] = ctx.saved<float, bool>()`.
+  /// The saved tensors with their types: `auto [x, mask] = ctx.saved<float, bool>()`.
   template <element First, element... More>
   std::tuple<tensor<First>, tensor<More>...> saved() const {
     if (saved_.size() != 1 + sizeof...(More)) {
@@ -70,7 +70,7 @@ class function_context {
     kept_ = std::make_shared<V>(std::move(value));
     kept_type_ = &detail::type_tag<V>;
   }
-  /// That value. Throws unless it is a `V`.
+  /// The value that `keep` was given. Throws unless it is a `V`.
   template <class V>
   const V& kept() const {
     if (kept_type_ != &detail::type_tag<V>)

@@ -55,7 +55,7 @@ any_tensor zero_gradient(const any_tensor& t) {
   return filled(*ops_for<Later>(t.dtype()).zeros, access::data(t));
 }
 
-/// The gradient on a device.
+/// Moves a gradient to a device, unless it is there.
 template <class Later = void>
 [[gnu::noinline]] any_tensor gradient_on(any_tensor gradient, device_id device) {
   if (access::data(gradient).device == device) return gradient;
@@ -65,7 +65,7 @@ template <class Later = void>
   return apply_to(same_again, std::move(gradient), as_attributes(sizes));
 }
 
-/// A gradient with the sizes of its operand.
+/// Broadcasts or sums a gradient to `sizes`, which are those of its operand.
 template <class Later = void>
 [[gnu::noinline]] any_tensor fit_gradient(any_tensor gradient, const extents& sizes) {
   const extents given = access::data(gradient).view.sizes;

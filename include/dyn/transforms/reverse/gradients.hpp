@@ -21,13 +21,13 @@ tensor<detail::element_of<X>> detach(X&& x) {
   }
   return detail::access::wrap<tensor<detail::element_of<X>>>(detail::settle(std::forward<X>(x)).data);
 }
-/// The same for a complex tensor.
+/// The elements of a complex tensor, untracked.
 template <detail::complex_tensor X>
 tensor<typename X::value_type> detach(const X& z) {
   return detail::from_parts<detail::part_type<X>>(detail::settle(dyn::detach(detail::re(z))),
                                                   detail::settle(dyn::detach(detail::im(z))));
 }
-/// The same for a tensor of any real element type.
+/// The elements of an `any_tensor` of a real type, untracked.
 template <detail::erased X>
 any_tensor detach(const X& x) {
   return detail::visit(x.dtype(),
@@ -183,7 +183,7 @@ detail::gradient_function<std::decay_t<Fn>, false, First, More...> grad(Fn&& fn)
   return detail::gradient_function<std::decay_t<Fn>, false, First, More...>(std::forward<Fn>(fn));
 }
 
-/// The same, but the function returns `fn`'s value and then what `grad` gives.
+/// The function that returns `fn`'s value, and then what `grad` gives.
 template <std::size_t First = 0, std::size_t... More, class Fn>
 detail::gradient_function<std::decay_t<Fn>, true, First, More...> value_and_grad(Fn&& fn) {
   return detail::gradient_function<std::decay_t<Fn>, true, First, More...>(std::forward<Fn>(fn));

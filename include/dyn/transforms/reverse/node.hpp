@@ -13,13 +13,13 @@ class autograd_companion;
 class grad_node;
 struct flow;
 
-/// An operand or the result of a node. Each pointer is a reference.
+/// An operand or the result of a node. Each pointer owns a reference count.
 struct saved_value {
   grad_node* source = nullptr;  // its history
   tensor_data* data = nullptr;  // its elements, if they are kept,
   grad_node* redo = nullptr;    // or the node that computes them again
-  std::uint64_t bits = 0;       // of a C++ scalar
-  id first_size = 0;            // among the node's numbers
+  std::uint64_t bits = 0;       // of a C++ scalar; or 1 if a custom function saved its own result here
+  id first_size = 0;            // where its sizes start in the node's `numbers`
   std::uint8_t rank = 0;
   dtype type = dtype::float32;
   bool is_scalar = false;
@@ -56,7 +56,7 @@ class grad_node final : public history {
     leaf,    // `value` is its gradient so far, or the first thread's share of it
     target,  // an argument of `dyn::grad`, with the argument's own history as its operand
     op,      // `value` is its result, while a backward pass has computed that again
-    recipe,  // likewise, but it is only there to be computed again
+    recipe,  // an op that exists only to recompute a saved value, into `value`
     custom,
   };
 
@@ -72,10 +72,10 @@ class grad_node final : public history {
   /// Whether a graph that has yet to run holds it, and then the tape's node for its result, if there is one.
   bool is_watched = false;
   id place = none;
-  /// If a late error could undo the backward pass that has freed it, it keeps what it has until the graph has
-  /// run. This is how many ops came before that pass.
+  /// If a backward pass has freed it, but a pending op could still fail and undo that pass, how many ops came
+  /// before the pass. The node then keeps its saved values until the graph has run.
   id freed_after = none;
-  bool was_root = false;  // of that pass
+  bool was_root = false;  // of the backward pass that freed it
   const op_info* op = nullptr;
   id operand_count = 0, attribute_count = 0;
   list<saved_value> values;  // the operands, the result, and what a custom function saved
@@ -116,7 +116,7 @@ class grad_node final : public history {
     if (holds_gradient(value)) visit(value);
     for_each_other_share(visit);
   }
-  /// The same without `value`.
+  /// Calls `visit` on each part of a leaf's gradient except `value`.
   template <class Visit>
   void for_each_other_share(Visit visit) const {
     for (gradient_share* other = other_shares_.load(); other != nullptr; other = other->next) {
@@ -125,7 +125,8 @@ class grad_node final : public history {
   }
   /// Leaves only `value`, for any thread to take.
   void drop_other_shares();
-  /// A share that was dropped may still be a tensor of the shape [0], with no buffer.
+  /// Whether a share has a gradient. One that was dropped may still be a tensor of the shape [0], with no
+  /// buffer.
   bool holds_gradient(const any_tensor& share) const {
     if (!access::handle(share)) return false;
     const tensor_data& data = access::data(share);
@@ -170,8 +171,8 @@ inline ref<tensor_data> own_elements(const any_tensor& value) {
 /// Lets the tape that is recording see a finished node before its graph runs.
 void watch_node(grad_node& node, const tensor_data& result);
 
-/// Frees what a node has saved, once a backward pass has run it. `risky_ops` is that of the tape when the
-/// pass began.
+/// Frees what a node has saved, once a backward pass has run it. `risky_ops` is `tape::risky_ops` as it was
+/// when the pass began.
 void free_node(grad_node& node, std::size_t risky_ops, bool is_root);
 
 /// Makes the handle a new leaf, or a target of `dyn::grad` that passes gradients on to its old history.

@@ -28,7 +28,7 @@ DYN_CORE ref<grad_node> grad_node::make(role what) {
   return node;
 }
 
-/// A chain of a million nodes must not be freed by recursion.
+/// It loops, since recursion would overflow the stack on a chain of a million nodes.
 DYN_CORE void grad_node::release_chain(grad_node* unused, autograd_companion* pool) {
   if (pool == nullptr) pool = autograd_companion::current(false);
   for (unused->next_unused_ = nullptr; unused != nullptr;) {
@@ -103,7 +103,8 @@ DYN_CORE void watch_node(grad_node& node, const tensor_data& result) {
 }
 
 DYN_CORE void free_node(grad_node& node, std::size_t risky_ops, bool is_root) {
-  // A node from the last risky op on would not exist if any of them failed.
+  // If a pending op fails, the nodes before it must still have their saved values. Those from the last op
+  // that can fail onwards would not exist.
   const bool may_be_needed_again = risky_ops != 0 && may_be_undone() &&
                                    (!node.is_watched || node.place == none || node.place + 1 < risky_ops);
   if (!may_be_needed_again) return is_root ? node.drop_sources() : node.drop_saved();

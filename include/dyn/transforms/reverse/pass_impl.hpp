@@ -8,7 +8,7 @@
 
 namespace dyn::detail {
 
-/// A template only to be lazy; see `DYN_LAZY`.
+/// One backward pass. It is a template so that only programs which use it compile it: see `DYN_LAZY`.
 template <class = void>
 class backward_pass final : backward_step {
   using role = grad_node::role;
@@ -100,7 +100,8 @@ class backward_pass final : backward_step {
 
   bool has_other_leaves = false;
   std::shared_ptr<function_state> origin;
-  /// Those of the tape before this pass, whose own ops only use again what the forward pass has checked.
+  /// `tape::risky_ops` before this pass. Its own ops add no risk: they reuse what the forward pass has
+  /// checked.
   const std::size_t risky_ops = this_thread.recording != nullptr ? this_thread.recording->risky_ops : 0;
 
  private:
@@ -161,7 +162,8 @@ class backward_pass final : backward_step {
     through_definition(op);
   }
 
-  /// In one graph, the definition's ops are the forward pass's own, and are not computed twice.
+  /// Differentiates a composite op's definition. In one graph, its ops are the forward pass's own, and are
+  /// not computed twice.
   void through_definition(const op_info& op) {
     std::vector<any_tensor> in(node_->operand_count);
     std::vector<any_tensor> targets;
@@ -232,7 +234,8 @@ class backward_pass final : backward_step {
     return convert_floating(flags_->zeros_unless(flag, std::move(gradient)), type);
   }
 
-  /// Prepares to add `gradient`, which is under `flag_`, to `total`, which is under `known`.
+  /// Prepares to add `gradient`, whose flag is `flag_`, to `total`, whose flag is `known`. A flag says
+  /// whether the gradient exists in this run: see `give_if`.
   void join_flags(any_tensor& known, any_tensor& total, any_tensor& gradient) const {
     if (!is_set(total)) {
       known = flag_;
@@ -278,7 +281,8 @@ class backward_pass final : backward_step {
     add(at, leaves_gradients_ ? std::move(gradient) : gradient_on(std::move(gradient), whole.device));
   }
 
-  /// The gradient of each part is a view of that of the whole. The ops that put them together would copy it.
+  /// Assembles a gradient from its parts under a derivative of its own, which gives each part a view. The
+  /// derivatives of the ops that join them would copy instead.
   any_tensor assemble_tracked(const pass_memory::waiting_part& last) {
     struct views final : custom_backward {
       void run(gradient_exchange& step, std::span<const any_tensor> /*saved*/) override {
@@ -313,8 +317,8 @@ class backward_pass final : backward_step {
   /// A gradient goes to the device of its tensor, except under the option `.device`, where results stay.
   bool leaves_gradients_ = (this_thread.modes & mode::keeps_copies) != 0;
   grad_node* node_ = nullptr;  // whose derivative is running
-  any_tensor gradient_;        // of its result
-  any_tensor flag_;            // of that gradient, if it has one
+  any_tensor gradient_;        // of `node_`'s result
+  any_tensor flag_;            // of `gradient_`, if it has one: see `give_if`
   const flag_ops* flags_ = nullptr;
 };
 

@@ -9,7 +9,7 @@
 
 namespace dyn::detail {
 
-/// Cycles for each packet that cost less than a trip through memory. A view counts as one.
+/// The most cycles for each packet at which recomputing a value is cheaper than storing it. A view costs one.
 inline constexpr std::uint32_t most_recomputed_cycles = 32;
 
 DYN_CORE void autograd_companion::drop_unused_nodes() {
@@ -94,7 +94,7 @@ DYN_CORE void autograd_companion::recompute_cheap_values() {
   }
 }
 
-/// A composite can turn out to be a view of borrowed memory, once its graph has run.
+/// Copies each saved value that turned out, once its graph had run, to be a view of borrowed memory.
 DYN_CORE void autograd_companion::copy_borrowed() {
   for (grad_node* node : nodes) {
     for (saved_value& slot : node->values) {

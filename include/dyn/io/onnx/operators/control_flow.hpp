@@ -30,8 +30,8 @@ inline void require_ports(const node_graph& graph, std::int64_t inputs, std::int
     node_settings::refuse({"whose subgraph has the wrong number of inputs or outputs"});
 }
 
-/// The branches may give different shapes, so this is a C++ `if`. It breaks the graph unless the condition
-/// follows from constants and sizes.
+/// If. The branches may give different shapes, so this is a C++ `if`. It breaks the graph unless the
+/// condition follows from constants and sizes.
 inline node_body choose(node_settings& node) {
   const auto when_true = node.graph("then_branch"), when_false = node.graph("else_branch");
   require_ports(*when_true, 0, node.output_count());
@@ -39,7 +39,7 @@ inline node_body choose(node_settings& node) {
   return [=](const arguments& in) { return in.run(integer_of(in[0]) != 0 ? *when_true : *when_false, {}); };
 }
 
-/// What a loop of no turns stacks.
+/// The stacked output of a loop that ran no iterations.
 inline value no_rows(const onnx_port& row) {
   if (!row.dtype)
     fail<error>({"it ran no turns, and the file does not give the type of its body's output \"",
@@ -50,7 +50,7 @@ inline value no_rows(const onnx_port& row) {
   return full(sizes, 0, *row.dtype);
 }
 
-/// What it carries may change its shape from turn to turn, so this is a C++ loop.
+/// Loop. Its carried values may change shape between iterations, so this is a C++ loop.
 inline node_body loop(node_settings& node) {
   const auto body = node.graph("body");
   const std::int64_t carried = std::max<std::int64_t>(node.input_count() - 2, 0);

@@ -14,7 +14,7 @@ inline integers planar(const window& down, const window& across, std::int64_t gr
 inline value depth_as_batch(const value& x) {
   return reshape(transpose(x, 1, 2), integers{x.size(0) * x.size(2), x.size(1)} + x.sizes().part(3));
 }
-/// The reverse.
+/// The inverse of `depth_as_batch`.
 inline value depth_from_batch(const value& y, sym_int batch, sym_int depth) {
   return transpose(reshape(y, integers{batch, depth} + y.sizes().part(1)), 1, 2);
 }

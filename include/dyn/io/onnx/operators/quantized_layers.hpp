@@ -21,7 +21,7 @@ node_body around(Function compute) {
   };
 }
 
-/// The same for a pool, whose images may have their channels last.
+/// `around` for a pooling operator, whose images may have their channels last.
 template <class Function>
 node_body around_pool(node_settings& node, Function pool) {
   return around([pool, is_last = node.flag("channels_last")](const value& x) {

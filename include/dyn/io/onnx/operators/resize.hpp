@@ -112,7 +112,7 @@ class resizer {
                   static_cast<float>(static_cast<double>(each.from) * scale) + rounding_offset, 0x1p60));
   }
 
-  /// The result of dyn's own op, or nothing if that would give another.
+  /// The result of dyn's `interpolate`, or an absent value where that op would not match ONNX.
   value interpolated(const value& x, const std::vector<resized_axis>& axes) const {
     if (x.rank() < 3 || x.rank() > 5 || !is_floating(x.type()) || antialiases_ || excludes_outside_ ||
         x.count() == 0)

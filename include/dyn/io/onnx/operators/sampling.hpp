@@ -114,7 +114,7 @@ inline node_body affine_grid(node_settings& node) {
   };
 }
 
-/// Points are [regions, rows, columns, samples down, samples across].
+/// RoiAlign. The points that it samples are [regions, rows, columns, samples down, samples across].
 inline node_body roi_align(node_settings& node) {
   const bool is_max = node.choice("mode", {"avg", "max"}) == 1;
   const bool is_shifted =

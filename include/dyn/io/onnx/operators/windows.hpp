@@ -74,7 +74,7 @@ struct window_settings {
     return all;
   }
 
-  /// The same, with the padding that `auto_pad` asks for.
+  /// The windows of these taps, with the padding that `auto_pad` asks for.
   windows over(const value& x, const integers& taps) const {
     windows all = as_given(x, taps);
     for (std::int64_t k = 0; k < all.length() && keeps_size(); ++k) {
