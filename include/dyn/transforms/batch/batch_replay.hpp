@@ -184,13 +184,7 @@ class batch_replay : public replay_rule {
                          ", but must give ", c.op.result, with_batch(c.batch, c.sizes)});
     }
     note_missing_rule<Tensor>({c.op.name, " has no vmap rule, so it ran once for each element of the batch"});
-    std::vector<Tensor> results;
-    for (std::int64_t element = 0; element < c.batch; ++element) {
-      for (std::size_t k = 0; k < inputs.size(); ++k)
-        c.in[k] = {viewed<op::index>(inputs[k], part_along(0, element, 1, op::index::dropped).values())};
-      results.push_back(c.apply());
-    }
-    return join_tensors<op::stack, Tensor>(results, 0, {});
+    return products::one_by_one(c);
   }
 
   const batching& how_;

@@ -2,6 +2,7 @@
 // linear algebra.
 #pragma once
 
+#include <dyn/ops/product/integer_matmul.hpp>
 #include <dyn/ops/shape/joins.hpp>
 #include <dyn/ops/shape/parts.hpp>
 #include <dyn/targets/cpu/attention/scores.hpp>
@@ -37,16 +38,17 @@ struct product_rules {
 
   /// Vectors become matrices, so that the batch can go in front of every operand.
   static Tensor integer_matmul(call& c) {
+    const auto given = op::integer_matmul::attributes::of(c.attributes);
     const auto add_last_axis = [](batched_value<Tensor>& x, std::size_t back) {
       if (x.own_rank() == 1) x.tensor = with_unit_axes(x.tensor, dim_bit(sizes_of(x.tensor).size() - back));
     };
     add_last_axis(c.in[0], 1);
     add_last_axis(c.in[1], 0);
-    if (c.attributes[0] != 0) add_last_axis(c.in[2], 0);  // one zero point for each row
+    if (given.a_zero_point()) add_last_axis(c.in[2], 0);  // one zero point for each row
     const std::size_t rank = std::max(c.in[0].own_rank(), c.in[1].own_rank());
     // A zero point cannot have a batch that its matrix lacks.
-    if (c.attributes[0] != 0 && c.in[2].is_batched) c.in[0].spread(c.batch);
-    if (c.attributes[1] != 0 && c.in.back().is_batched) c.in[1].spread(c.batch);
+    if (given.a_zero_point() && c.in[2].is_batched) c.in[0].spread(c.batch);
+    if (given.b_zero_point() && c.in.back().is_batched) c.in[1].spread(c.batch);
     for (auto& each : c.in) each.align(rank);
     return c.apply();
   }
@@ -54,7 +56,8 @@ struct product_rules {
   /// The first operand, which holds the activations or the indices, takes any leading axes.
   static Tensor on_quantized_weight(call& c) { return c.has_batch_from(1) ? one_by_one(c) : c.apply(); }
 
-  /// A quantized weight is one matrix, so each element of a batch of them gets an op of its own.
+  /// Applies the op to each element and stacks the results, for operands that cannot hold a batch, such as
+  /// quantized weights.
   static Tensor one_by_one(call& c) {
     const std::vector<batched_value<Tensor>> whole = c.in;
     std::vector<Tensor> results;

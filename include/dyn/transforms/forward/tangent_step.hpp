@@ -60,6 +60,10 @@ class tangent_step final : forward_step {
   const saved_value& result_slot_of_node() const { return node_.values[node_.operand_count]; }
   dtype computed_type() const { return std::max(result_slot_of_node().type, dtype::float32); }
 
+  [[noreturn]] static void refuse_missing_derivative(const op_info& op) {
+    fail<error>({"jvp: ", op.name, " has no derivative; give it one, or dyn::detach its operands"});
+  }
+
   void of_op(const op_info& op) {
     const derivative_rule* const rule = op.derivative;
     if (is_custom_op(op)) return of_custom_op(op);
@@ -67,8 +71,7 @@ class tangent_step final : forward_step {
     if (op.kind == op_kind::composite) return through_definition(op);
     if (op.kind == op_kind::view || op.kind == op_kind::concat || op.kind == op_kind::update)
       return of_linear(op, all_operands);
-    if (rule == nullptr)
-      fail<error>({"jvp: ", op.name, " has no derivative; give it one, or dyn::detach its operands"});
+    if (rule == nullptr) refuse_missing_derivative(op);
     if (rule->linear_in != 0) return of_linear(op, rule->linear_in);
     if (rule->is_bilinear) return of_bilinear(op);
     if (rule->forward != nullptr) return rule->forward(*this);
@@ -139,8 +142,7 @@ class tangent_step final : forward_step {
 
   void of_custom_op(const op_info& op) {
     const op_definition& definition = custom_definition(attributes);
-    if (!definition.jvp && !definition.derivative)
-      fail<error>({"jvp: ", op.name, " has no derivative; give it one, or dyn::detach its operands"});
+    if (!definition.jvp && !definition.derivative) refuse_missing_derivative(op);
     if (!definition.jvp) return by_reverse_passes(op.name);
     std::vector<Tensor> inputs(operand_count()), tangents(operand_count());
     for (std::size_t k = 0; k < inputs.size(); ++k) {

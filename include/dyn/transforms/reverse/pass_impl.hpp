@@ -209,7 +209,7 @@ class backward_pass final : backward_step {
     gradient = fit_gradient(std::move(gradient), sizes(k));
     gradient = convert_floating(std::move(gradient), slot.type);
     add(find(slot.source),
-        leaves_gradients_ ? std::move(gradient) : gradient_on(std::move(gradient), slot.device));
+        gradients_stay_ ? std::move(gradient) : gradient_on(std::move(gradient), slot.device));
   }
 
   void add(id at, any_tensor gradient) {
@@ -278,7 +278,7 @@ class backward_pass final : backward_step {
             ? assemble_tracked(last)
             : convert_floating(last.assemble(last.view->sizes_of(whole), m_.gathered), whole.type);
     m_.gathered.clear();
-    add(at, leaves_gradients_ ? std::move(gradient) : gradient_on(std::move(gradient), whole.device));
+    add(at, gradients_stay_ ? std::move(gradient) : gradient_on(std::move(gradient), whole.device));
   }
 
   /// Assembles a gradient from its parts under a derivative of its own, which gives each part a view. The
@@ -315,7 +315,7 @@ class backward_pass final : backward_step {
   std::size_t target_count_ = 0;
   bool tracks_ = false;
   /// A gradient goes to the device of its tensor, except under the option `.device`, where results stay.
-  bool leaves_gradients_ = (this_thread.modes & mode::keeps_copies) != 0;
+  bool gradients_stay_ = (this_thread.modes & mode::keeps_copies) != 0;
   grad_node* node_ = nullptr;  // whose derivative is running
   any_tensor gradient_;        // of `node_`'s result
   any_tensor flag_;            // of `gradient_`, if it has one: see `give_if`
