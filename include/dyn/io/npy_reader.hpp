@@ -28,11 +28,7 @@ std::pair<std::uint64_t, std::uint64_t> find_npy_header(File& file) {
         {"it has version ", major, ".", minor, " of the format, but only 1.0, 2.0 and 3.0 are known"});
   std::uint64_t length = 0;
   std::memcpy(&length, start.data() + length_at, begin - length_at);
-  if (length > max_header_bytes)
-    fail<format_error>({"its header claims ", length, " bytes, but the limit is ", max_header_bytes});
-  if (begin + length > file.size())
-    fail<format_error>(
-        {"it is cut off: its header ends at byte ", begin + length, ", but it has ", file.size()});
+  check_header_length(begin, length, file.size());
   return {begin, begin + length};
 }
 

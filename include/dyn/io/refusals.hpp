@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyn/core/errors.hpp>
+#include <dyn/io/config.hpp>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,15 @@ auto within(text place, Work work) {
   } catch (const error& problem) {
     fail<format_error>({join(place), ": ", problem.what()});
   }
+}
+
+/// Throws if a header of `length` bytes that starts at `begin` is over the limit, or ends past its file.
+inline void check_header_length(std::uint64_t begin, std::uint64_t length, std::uint64_t file_bytes) {
+  if (length > max_header_bytes)
+    fail<format_error>({"its header claims ", length, " bytes, but the limit is ", max_header_bytes});
+  if (begin + length > file_bytes)
+    fail<format_error>(
+        {"it is cut off: its header ends at byte ", begin + length, ", but it has ", file_bytes});
 }
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";

@@ -81,12 +81,8 @@ class safetensors_reader {
       fail<format_error>({"it is cut off: it has only ", file_.size(), " bytes"});
     if (!has_json)
       fail<format_error>({"it is not a safetensors file: no JSON header follows its first 8 bytes"});
-    if (length > max_header_bytes)
-      fail<format_error>({"its header claims ", length, " bytes, but the limit is ", max_header_bytes});
+    check_header_length(sizeof length, length, file_.size());
     data_start_ = sizeof length + length;
-    if (data_start_ > file_.size())
-      fail<format_error>(
-          {"it is cut off: its header ends at byte ", data_start_, ", but it has ", file_.size()});
     return read_text(file_, sizeof length, length);
   }
 

@@ -102,10 +102,9 @@ inline value pad(const value& x, const integers& before, const integers& after, 
   return needed == 0 ? x : call("pad", {x, fill}, borders);
 }
 /// Pads one axis with a constant. A negative amount crops.
-inline value pad_axis(const value& x, sym_int axis, sym_int before, sym_int after, term fill = 0,
-                      pad_mode how = pad_mode::constant) {
+inline value pad_axis(const value& x, sym_int axis, sym_int before, sym_int after, term fill = 0) {
   const integers others(static_cast<std::size_t>(x.rank() - x.axis(axis) - 1), 0);
-  return pad(x, integers{before} + others, integers{after} + others, fill, how);
+  return pad(x, integers{before} + others, integers{after} + others, fill);
 }
 
 /// Indices as int64, where a negative one has counted from the end of an axis of this size.

@@ -95,6 +95,8 @@ inline value softplus(const value& x) {
   return call("softplus", {x, 1.0, linear_from});
 }
 
+inline value softsign(const value& x) { return x / (unary("abs", x) + 1); }
+
 /// Multiplies by the second input, if there is one.
 inline value gated(const arguments& in, const value& activated) {
   return in[1] ? activated * in[1] : activated;
@@ -191,8 +193,7 @@ inline constexpr operator_row rows[] = {
     {"Swish", "T", 1, gated_swish},
     {"SwiGLU", "TT", 1, gated_swish},
     {"Softplus", "T", 1, plain<+[](const arguments& in) { return softplus(in[0]); }>},
-    {"Softsign", "T", 1,
-     [](node_settings&) { return formula([](const value& x) { return x / (unary("abs", x) + 1); }); }},
+    {"Softsign", "T", 1, [](node_settings&) { return formula(softsign); }},
     {"Elu", "T", 1,
      [](node_settings& node) {
        return formula([alpha = node.real("alpha", 1)](const value& x) { return call("elu", {x, alpha}); });

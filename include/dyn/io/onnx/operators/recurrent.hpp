@@ -30,7 +30,7 @@ inline checked_list<activation> activations_of(node_settings& node, std::vector<
       if (name == op) return [=](const value& x) { return unary(op, x); };
     }
     if (name == "softplus") return pointwise::softplus;
-    if (name == "softsign") return [](const value& x) { return x / (unary("abs", x) + 1); };
+    if (name == "softsign") return pointwise::softsign;
     if (name == "elu") return [a = alpha(1)](const value& x) { return call("elu", {x, a}); };
     if (name == "leakyrelu") return [a = alpha(0.01F)](const value& x) { return call("leaky_relu", {x, a}); };
     if (name == "thresholdedrelu") return [a = alpha(1)](const value& x) { return where(x > a, x, 0); };
