@@ -83,6 +83,24 @@ TEST_CASE("a missing gradient counts as zeros, and a frozen parameter gets none"
   CHECK(throws([&] { sync.average_gradients(); }, {"frozen was frozen"}));
 }
 
+/// Like an ONNX model, it does not say at compile time that it holds doubles.
+struct from_file {
+  dyn::parameter<double> weight{dyn::tensor<double>{1}};
+  using dyn_parameter_type = dyn::parameter<float>;
+  using dyn_types_from_file = void;
+  void dyn_visit(const std::string& key, dyn::detail::module_visitor& visitor) const {
+    dyn::detail::visit_state(weight, key + "weight", visitor);
+  }
+};
+
+TEST_CASE("parameters whose type only a file knows are averaged") {
+  const from_file model;
+  const data_parallel sync(model);
+  model.weight.set_grad(dyn::tensor<double>{2.0 * rank});
+  sync.average_gradients();
+  CHECK(model.weight.grad().item() == 1);
+}
+
 TEST_CASE("each collective runs once, whatever one rank's graph does with it") {
   const data_parallel sync((net()));
   const floats x{2.0F * rank};

@@ -136,3 +136,10 @@ TEST_CASE("onnx: threads share a model") {
   }
   CHECK(right == 60);
 }
+
+TEST_CASE("onnx: parameters of another type than float are not passed over") {
+  const dyn::onnx_model model =
+      load(stored<double>("w", {2, 2}, {1, 2, 3, 4}) + node("MatMul", {"w", "w"}, {"y"}) + output("y"));
+  CHECK(throws<dyn::error>([&] { dyn::parameters(model); }, {"w holds float64", "parameters<float>"}));
+  CHECK(dyn::parameters<double>(model).size() == 1);
+}

@@ -170,7 +170,8 @@ class data_parallel {
 
   template <class T, class Module>
   void add_buckets([[maybe_unused]] const Module& module) {
-    if constexpr (detail::has(detail::parameter_types<Module>(), static_cast<std::size_t>(dtype_of<T>))) {
+    constexpr unsigned needed_by = detail::types_from_file | 1U << static_cast<unsigned>(dtype_of<T>);
+    if constexpr ((detail::parameter_types<Module>() & needed_by) != 0) {
       detail::gradient_bucket<T> bucket;
       for (const parameter<T>& each : dyn::parameters<T>(module)) {
         if (!each.requires_grad()) continue;

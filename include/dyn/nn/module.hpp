@@ -50,7 +50,7 @@ void for_each_flag(const Module& module, F f) {
 
 template <class Asked, class Module>
 constexpr auto chosen_parameter_type() {
-  constexpr unsigned types = parameter_types<Module>();
+  constexpr unsigned types = parameter_types<Module>() & ~types_from_file;
   static_assert(!std::is_void_v<Asked> || std::popcount(types) <= 1,
                 "dyn: this module has parameters of several element types; ask for one type at a time, as in "
                 "dyn::parameters<float>(model)");
@@ -73,6 +73,11 @@ std::vector<std::pair<std::string, detail::parameter_of<T, Module>>> named_param
   std::vector<std::pair<std::string, found>> all;
   detail::address_numbers cells;
   detail::for_each_cell(module, [&](const std::string& key, const std::shared_ptr<detail::cell>& state) {
+    if (std::is_void_v<T> && state->is_parameter && state->type != found::dtype()) {
+      detail::fail<error>({"parameters: ", detail::one_line(key), " holds ", state->type, ", not ",
+                           found::dtype(),
+                           "; ask for one type at a time, as in dyn::parameters<float>(model)"});
+    }
     if (state->is_parameter && state->type == found::dtype() && cells.number(state.get()).second)
       detail::cell_access::pointer(all.emplace_back(key, found()).second) = state;
   });
