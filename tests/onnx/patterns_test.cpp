@@ -127,6 +127,18 @@ TEST_CASE("onnx: a product reads a dequantized weight's codes") {
   CHECK(holds(model({x})[0], {1, 2}, {5, 245}));
 }
 
+TEST_CASE("onnx: a product of two dequantized operands may pass the range of int32") {
+  constexpr std::int64_t depth = 40000;
+  const dyn::onnx_model model =
+      load(input("x", {1, depth}) + stored("codes", {depth, 1}, std::vector<std::uint8_t>(depth, 255)) +
+           number("scale", 1) + stored<std::uint8_t>("zero", {}, {0}) +
+           node("QuantizeLinear", {"x", "scale", "zero"}, {"q"}) +
+           node("DequantizeLinear", {"q", "scale", "zero"}, {"a"}) +
+           node("DequantizeLinear", {"codes", "scale", "zero"}, {"w"}) + node("MatMul", {"a", "w"}, {"y"}) +
+           output("y"));
+  CHECK(holds(model({dyn::full({1, depth}, 255.0F)})[0], {1, 1}, {255.0L * 255 * depth}, 1e-4));
+}
+
 TEST_CASE(
     "onnx: constants that are spelled out are folded, and one that cannot be fails only where it is "
     "reached") {

@@ -70,9 +70,11 @@ class quantized_pattern_finder {
     const element_type* const activation_type = activation != nullptr && input(*activation, 2) != none
                                                     ? model_.stored_types[activation->inputs[2]]
                                                     : nullptr;
-    if (activation_type != nullptr && (activation_type->name == "uint8" || activation_type->name == "int8") &&
-        (block == 0 || is_whole) && stored_shape(activation->inputs[1]) != nullptr &&
-        volume(*stored_shape(activation->inputs[1])) == 1) {
+    // The file adds floats, so a sum that might not fit in int32 is left to those.
+    constexpr std::int64_t most_terms = std::numeric_limits<std::int32_t>::max() / (255 * 255);
+    if (columns <= most_terms && activation_type != nullptr &&
+        (activation_type->name == "uint8" || activation_type->name == "int8") && (block == 0 || is_whole) &&
+        stored_shape(activation->inputs[1]) != nullptr && volume(*stored_shape(activation->inputs[1])) == 1) {
       return replace(last, "MatMulIntegerToFloat",
                      {activation->inputs[0], source->inputs[0], activation->inputs[1], source->inputs[1],
                       activation->inputs[2], input(*source, 2), input(last, 2)},
