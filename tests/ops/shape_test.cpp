@@ -155,4 +155,8 @@ TEST_CASE("einsum never builds a product that it can avoid") {
   CHECK(gives(LATER(einsum("i,j,j,i", column, column, column, column)), {}, {0x1p40}));
   const floats tall = unsqueeze(column, 1);
   CHECK(gives(LATER(einsum("ij,kj,k->i", tall, tall, column)[0]), {}, {0x1p20}));
+  // Every pair takes as many multiplications, but the first two would leave all three subscripts.
+  const floats a = dyn::ones({300, 500}), b = dyn::ones({300, 8}), c = dyn::ones({500, 8});
+  const auto report = dyn::explain([&] { return einsum("ij,ik,jk->ik", a, b, c); });
+  for (const dyn::kernel_info& kernel : report.plans.at(0)) CHECK(kernel.sizes.size() <= 2);
 }

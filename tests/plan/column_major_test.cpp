@@ -20,6 +20,19 @@ floats spread(const floats& x) {
 
 }  // namespace
 
+TEST_CASE("a product takes the order of a column-major input of its shape") {
+  const std::int64_t problems[][3] = {{9, 3, 11},   {300, 4, 500}, {3, 200, 70},
+                                      {70, 200, 2}, {130, 90, 75}, {9, 40000, 10}};
+  for (const auto& [m, k, n] : problems) {
+    const floats a = scattered({m, k}), b = scattered({k, n}, 2), x = transpose(scattered({n, m}, 3), 0, 1);
+    const floats shift = scattered({n}, 4);
+    const auto [product, total] =
+        dyn::compile([&] { return std::pair<floats, floats>(matmul(a, b), sum(x)); })();
+    CHECK(dyn::to_eigen(product).rowStride() == 1);
+    CHECK(agrees([&] { return matmul(a, b) * x + shift; }, {}));
+  }
+}
+
 TEST_CASE(
     "pad, cat, roll and set on zeros keep the order of a column-major operand, and of a row-major one") {
   const Eigen::ArrayXXf by_column{{0, 1, 2}, {3, 4, 5}};

@@ -145,6 +145,15 @@ TEST_CASE("temporaries that do not live at once share their memory") {
   CHECK(plan.slot_count == 2);
 }
 
+TEST_CASE("a reduction of a whole large array leaves its readers to a loop that threads can share") {
+  for (const std::int64_t size : {8192, 8193}) {
+    const floats x = dyn::full({size}, 2.0F);
+    const body scaled = [&] { return x / amax(x); };
+    CHECK(gives(scaled, {size}, numbers(size, 1)));
+    CHECK(dyn::explain(scaled).kernels == (size == 8192 ? 1 : 2));
+  }
+}
+
 TEST_CASE("the benchmark's programs make few kernels") {
   CHECK(kernels(BODY(return dyn::softmax(x * 0.125, -1)), {64, 1024}) == 1);
   CHECK(kernels(BODY(return dyn::gelu(plus(x, y), "tanh")), {64, 1024}, {1024}) == 1);

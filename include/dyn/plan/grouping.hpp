@@ -9,6 +9,8 @@ namespace dyn::detail {
 struct fusion_rules {
   /// The largest tile that may be kept for the sake of reading a reduction in its own loop.
   std::int64_t most_tile_elements = std::int64_t{1} << 17;
+  /// The limit in its place if that tile would be the whole loop, which then runs on one thread.
+  std::int64_t most_lone_tile_elements = std::int64_t{1} << 13;
   /// The narrowest strip of columns worth reading from memory.
   std::int64_t least_columns = 64;
   /// A value costing at most this many cycles for each packet may be computed again rather than stored.

@@ -271,7 +271,10 @@ class grouper {
                                                                          : 1);
       tile = min_of(tile * size, rules_.most_tile_elements + 1);
     }
-    if (tile > rules_.most_tile_elements) return "it reduces more elements than stay in cache";
+    const bool is_lone = loop.whole == first_dims(loop.axes.size());
+    if (is_lone && tile > rules_.most_lone_tile_elements)
+      return "it reduces the whole loop, which threads could not share with its readers";
+    if (!is_lone && tile > rules_.most_tile_elements) return "it reduces more elements than stay in cache";
     g_.groups[place.group] = loop;
     return nullptr;
   }

@@ -3,6 +3,7 @@
 
 #include <dyn/ir/replay.hpp>
 #include <dyn/plan/assembled_homes.hpp>
+#include <dyn/plan/column_major_shapes.hpp>
 #include <dyn/plan/fused_scatters.hpp>
 #include <dyn/plan/indexed_loads.hpp>
 #include <dyn/plan/small_products.hpp>
@@ -25,6 +26,7 @@ class lowering : public replay_rule {
                              .type = input.dtype,
                              .bits = is_tensor ? input.id : input.id - data.tensors.size(),
                              .home = is_tensor ? data.tensors[input.id].view : layout{}}));
+      if (device_ == 0) column_major_.note(values.back().view);
     }
     readers_.assign(data.values.size(), 0);
     for (const id output : g.outputs()) ++readers_[output];
@@ -111,12 +113,13 @@ class lowering : public replay_rule {
       case op_kind::composite: return cast(op.demote, composite(op, in, attributes));
       case op_kind::size: return {p_.add_size(attributes[0]), {}};
       default:
-        if (op.fold != nullptr && op.fold->contracts && sums_small_products_ &&
-            is_small_product(in[0].view, in[1].view, sizes))
+        const bool is_product = op.fold != nullptr && op.fold->contracts;
+        if (is_product && sums_small_products_ && is_small_product(in[0].view, in[1].view, sizes))
           return cast(op.demote, add_small_product(p_, i, in[0], in[1]));
         if (op.reads_narrow_floats && device_ == 0 && !skip_widening(in[1])) skip_widening(in[0]);
         i.what = role::external;
         i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[op.order_model(in.size())].view);
+        if (is_product && column_major_.has(sizes)) i.home = column_major_shapes::layout_of(sizes);
         if (op.ordered_like_last) in = in.first(in.size() - 1);
         return cast(op.demote, p_.whole(p_.add(with_attributes(i, attributes), in)));
     }
@@ -234,6 +237,7 @@ class lowering : public replay_rule {
   bool sums_small_products_;
   program p_;
   scatter_lowering scatters_{p_};
+  column_major_shapes column_major_;
   list<id> readers_;               // for each value of the graph, how many readers it has
   bool is_in_definition_ = false;  // of a composite, whose ops all count as that one node
   id node_ = none;                 // the graph's value being lowered

@@ -91,16 +91,19 @@ class contraction_plan {
     return found;
   }
 
-  /// The pair that takes the fewest multiplications. An outer product is the last resort.
+  /// The pair that takes the fewest multiplications, and then the one with the smallest result. An outer
+  /// product is the last resort.
   std::pair<std::size_t, std::size_t> cheapest_pair() const {
     const auto cost = [&](std::pair<std::size_t, std::size_t> pair) {
       const roles found = roles_of(pair.first, pair.second);
-      double work = 1;
-      for (const subscripts* labels : {&found.batch, &found.left, &found.right, &found.inner})
-        work *= static_cast<double>(volume(sizes[*labels]));
+      const auto count = [&](const subscripts& labels) { return static_cast<double>(volume(sizes[labels])); };
+      const double results = count(found.batch) * count(found.left) * count(found.right);
       const bool is_outer =
           found.batch.empty() && found.inner.empty() && !found.left.empty() && !found.right.empty();
-      return std::pair(found.rank() > max_rank ? 2 : is_outer ? 1 : 0, work);
+      return std::tuple(found.rank() > max_rank ? 2
+                        : is_outer              ? 1
+                                                : 0,
+                        results * count(found.inner), results);
     };
     std::pair<std::size_t, std::size_t> best{0, 1};
     auto least = cost(best);
