@@ -34,6 +34,8 @@ void use(dyn::tensor<float>& t, const dyn::tensor<double>& wide, Eigen::ArrayXf&
   t[0] = 1;                        // error: write t.set({i}, value)
   t[0] += 1;                       // error: write t.set({i}, t[i] + x)
   t[dyn::slice(2)];                // error: write slice(0, n) or slice(n, dyn::end)
+  t.set({t < 0}, 0);               // error: write masked_fill
+  where(t > 0 && t < 1, t, 0);     // error: write a & b
   t = 0;                           // error: dyn::full_like(t, value)
   dyn::tensor<float> sized(3, 4);  // error: write dyn::zeros<T>({rows, columns})
 

@@ -30,7 +30,8 @@ template <class Fn, class... Args>
 constexpr bool check_callable() {
   static_assert(
       can_call<Fn, Args...>,
-      "dyn: the compiled function cannot take these arguments; check their number. An array arrives as a "
+      "dyn: the compiled function cannot take these arguments, or its body has the error above; check their "
+      "number. An array arrives as a "
       "temporary dyn::tensor of its element type, so make its parameter auto or const auto&, not auto& or an "
       "Eigen type; pass std::ref(array) to get the array itself");
   return can_call<Fn, Args...>;

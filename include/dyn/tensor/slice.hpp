@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <dyn/core/any_tensor.hpp>
 #include <dyn/core/refusal.hpp>
 #include <dyn/core/shape.hpp>
 #include <optional>
@@ -54,6 +55,9 @@ struct index_item {
   template <detail::size_like I>
   index_item(I at) : position(at) {}
   index_item(const slice& part) : range(part) {}
+  DYN_REFUSE_FOR(detail::tensor_like X,
+                 "a tensor is no index here; write masked_fill, masked_select or index_select",
+                 index_item(const X&));
   // NOLINTEND(google-explicit-constructor)
 
   std::optional<sym_int> position;

@@ -88,6 +88,10 @@ detail::pointwise_expr<op::where, C, A, B> where(C&& condition, A&& a, B&& b,
                                             std::forward<B>(b));
 }
 
+DYN_REFUSE_FOR(std::same_as<bool> C,
+               "the condition is one bool; to combine masks, write a & b and a | b, not && and ||",
+               void where(C, const detail::tensor_like auto&, const auto&));
+
 /// `x` with `value`, a scalar or a tensor, where the mask holds. The result has the element type of `x`.
 template <detail::tensor_like X, detail::tensor_like M, detail::operand_like V>
 detail::tensor_like auto masked_fill(X&& x, M&& mask, V&& value,

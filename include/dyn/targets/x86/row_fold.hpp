@@ -5,6 +5,7 @@
 #pragma once
 
 #include <dyn/core/thread_state.hpp>
+#include <dyn/ir/loop.hpp>
 #include <dyn/math/symbolic.hpp>
 #include <dyn/targets/x86/elements.hpp>
 #include <limits>
@@ -12,9 +13,6 @@
 namespace dyn::detail::x86 {
 
 class row_fold {
-  /// The instructions of `reducer::trace` start with its two parameters and the identity.
-  static constexpr id identity_instruction = 2;
-
  public:
   /// Its partial totals go to the operand number `operand`.
   [[gnu::cold]] row_fold(machine_builder& code, const reducer& how,
@@ -25,7 +23,8 @@ class row_fold {
         checks_range_(operand + 1 < operands.size() &&
                       operands[operand + 1].how == kernel_recipe::access::on_demand) {
     const scoped_value<scalar_fn*> tracing(simd::traced_function, &combine_);
-    for (id k = 0; k < identity_instruction; ++k) simd::emit(opcode::parameter, type_, none);
+    // The instructions of `reducer::trace` start with its two parameters and the identity.
+    for (id k = 0; k < loop_program::identity; ++k) simd::emit(opcode::parameter, type_, none);
     combined_ = how.trace();
   }
 
@@ -79,7 +78,7 @@ class row_fold {
 
  private:
   id identity() const {
-    return vector_arithmetic(code_, type_).number(combine_.ops[identity_instruction].bits);
+    return vector_arithmetic(code_, type_).number(combine_.ops[loop_program::identity].bits);
   }
 
   [[gnu::cold]] id combine(id a, id b) {
