@@ -30,7 +30,7 @@ std::string fields(std::uint32_t number, const std::vector<T>& all) {
   return out;
 }
 
-enum type : std::int8_t { float32 = 1, uint8 = 2, int8 = 3, int64 = 7, text = 8, boolean = 9 };
+enum type : std::int8_t { float32 = 1, uint8 = 2, int8 = 3, int64 = 7, text = 8, boolean = 9, float64 = 11 };
 
 /// The start of a tensor, which its elements or their location must follow.
 inline std::string tensor_header(const std::string& name, type of, const sizes& shape) {
@@ -41,10 +41,11 @@ inline std::string tensor_header(const std::string& name, type of, const sizes& 
 
 template <class T = float>
 std::string stored(const std::string& name, const sizes& shape, const std::vector<T>& elements) {
-  const type of = std::same_as<T, float> ? float32
-                  : sizeof(T) == 8       ? int64
-                  : std::is_signed_v<T>  ? int8
-                                         : uint8;
+  const type of = std::same_as<T, float>    ? float32
+                  : std::same_as<T, double> ? float64
+                  : sizeof(T) == 8          ? int64
+                  : std::is_signed_v<T>     ? int8
+                                            : uint8;
   const std::string raw(reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(T));
   return field(5, tensor_header(name, of, shape) + field(9, raw));
 }

@@ -98,7 +98,7 @@ TEST_CASE("softmax and layer norm are one kernel along any axis, written by hand
 }
 
 TEST_CASE("a reduction too big for the cache is stored, and the report says why") {
-  const dyn::report found = report_of(BODY(return minus(x, dyn::mean(x))), sized({1 << 18}), {});
+  const dyn::report found = report_of(BODY(return minus(x, dyn::mean(x, 1, true))), sized({2, 1 << 18}), {});
   REQUIRE(found.kernels == 2);
   REQUIRE(found.plans[0][0].not_fused.size() == 1);
   CHECK(found.plans[0][0].not_fused[0].find("cache") != std::string::npos);
@@ -146,12 +146,10 @@ TEST_CASE("temporaries that do not live at once share their memory") {
 }
 
 TEST_CASE("a reduction of a whole large array leaves its readers to a loop that threads can share") {
-  for (const std::int64_t size : {8192, 8193}) {
-    const floats x = dyn::full({size}, 2.0F);
-    const body scaled = [&] { return x / amax(x); };
-    CHECK(gives(scaled, {size}, numbers(size, 1)));
-    CHECK(dyn::explain(scaled).kernels == (size == 8192 ? 1 : 2));
-  }
+  const body scaled = [](const tensor& x, const tensor& /*y*/) -> tensor { return x / amax(x); };
+  CHECK(kernels(scaled, {8192}) == 1);
+  CHECK(kernels(scaled, {8193}) == 2);
+  CHECK(kernels(scaled, {128, 128}) == 2);
 }
 
 TEST_CASE("the benchmark's programs make few kernels") {

@@ -10,7 +10,7 @@ namespace dyn::detail {
 class column_major_shapes {
  public:
   [[gnu::cold]] void note(const layout& input) {
-    if (input.rank() == 2 && hint(input.sizes[0]) > 1 && hint(input.sizes[1]) > 1 &&
+    if (input.rank() == 2 && hint(input.sizes[0]) >= least_side && hint(input.sizes[1]) >= least_side &&
         hint(input.strides[0]) == 1 && hint(input.strides[1]) > 1 && !has(input.sizes))
       shapes_.push_back({hint(input.sizes[0]), hint(input.sizes[1])});
   }
@@ -30,6 +30,9 @@ class column_major_shapes {
   }
 
  private:
+  /// The kernels for thinner products choose their own order of rows and columns.
+  static constexpr std::int64_t least_side = 32;
+
   struct matrix_shape {
     std::int64_t rows, columns;
   };
