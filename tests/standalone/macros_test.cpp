@@ -1,4 +1,4 @@
-// Eigen's documented macros, and those of <windows.h>, change no result.
+// Eigen's documented macros, and those of <windows.h> and <getopt.h>, change no result.
 #define EIGEN_DEFAULT_TO_ROW_MAJOR
 #define EIGEN_DEFAULT_DENSE_INDEX_TYPE int
 #define EIGEN_INITIALIZE_MATRICES_BY_NAN
@@ -11,6 +11,7 @@
 #define near
 #define far
 #define small char
+#include <getopt.h>
 
 #include <doctest/doctest.h>
 

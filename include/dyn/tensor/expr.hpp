@@ -35,11 +35,11 @@ class expr : public detail::expr_base<T, expr<T, Op, Args...>> {
   using base = detail::expr_base<T, expr>;
   /// A value with a form in Eigen is indexed by its base, so the members here then take a type that nothing
   /// converts to. With a `requires` clause in its place, Clang would not let them hide those of `tensor`.
-  struct no_argument {
-    no_argument(const no_argument&) = delete;
+  struct never_given {
+    never_given(const never_given&) = delete;
   };
   template <class Parameter>
-  using if_plain = std::conditional_t<std::is_same_v<base, tensor<T>>, Parameter, const no_argument&>;
+  using if_plain = std::conditional_t<std::is_same_v<base, tensor<T>>, Parameter, const never_given&>;
 
  public:
   expr(const expr&) = default;
