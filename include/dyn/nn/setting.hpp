@@ -9,7 +9,7 @@ namespace dyn::detail {
 /// The value that a field has when it is left out, as in `setting<double> lr = by_default(1e-3)`.
 template <class T>
 struct by_default {
-  constexpr explicit by_default(T usual) : value(usual) {}
+  constexpr explicit by_default(const T& usual) : value(usual) {}
   T value;
 };
 
@@ -45,7 +45,7 @@ class pair_setting : public std::pair<double, double> {
   // NOLINTBEGIN(google-explicit-constructor)
   template <class A, class B>
   constexpr pair_setting(const std::pair<A, B>& given) : pair(given) {}
-  constexpr pair_setting(by_default<pair> usual) : pair(usual.value), usual_(usual.value) {}
+  constexpr pair_setting(const by_default<pair>& usual) : pair(usual.value), usual_(usual.value) {}
   // NOLINTEND(google-explicit-constructor)
 
   /// Takes the other's values if these were left out, and `first` and `second` have not been changed since.
