@@ -3,9 +3,14 @@
 
 #include <dyn/dyn.hpp>
 
-#include <Eigen/SparseCore>
 #include <memory>
 #include <vector>
+
+// Clang warns of a variable in Eigen 3.4's triangular solver.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
+#include <Eigen/SparseCore>
+#pragma GCC diagnostic pop
 
 namespace dyn {
 
