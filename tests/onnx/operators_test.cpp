@@ -18,9 +18,8 @@ TEST_CASE("onnx: a mask of one column is broadcast in opset 23, and hides the ot
 TEST_CASE("onnx: a seeded operator draws anew each time, and the same numbers after each load") {
   const std::string draw =
       node("Dropout", {"x", "half", "on"}, {"drawn"}, attribute("seed", 1)) + output("drawn");
-  const std::string ends = input("x", {64}) + input("on", {}, boolean) + number("half", 0.5) + output("y");
-  const std::string body =
-      input("turn", {}, int64) + input("goes_on", {}, boolean) + output("goes_on") + draw;
+  const std::string ends = input("x", {64}) + input("on", {}, bool8) + number("half", 0.5) + output("y");
+  const std::string body = input("turn", {}, int64) + input("goes_on", {}, bool8) + output("goes_on") + draw;
   const std::string loop = ends + stored<std::int64_t>("turns", {}, {2}) +
                            node("Loop", {"turns", ""}, {"y"}, subgraph("body", body));
   const std::vector<dyn::any_tensor> inputs{dyn::ones({64}), dyn::full<bool>({}, true)};
@@ -44,7 +43,7 @@ TEST_CASE("onnx: an empty tensor can be joined to any other") {
 
 TEST_CASE("onnx: a loop of no turns gives the declared type, and never guesses one") {
   const auto counting_to = [](const std::string& declared) {
-    const std::string body = input("turn", {}, int64) + input("goes_on", {}, boolean) + output("goes_on") +
+    const std::string body = input("turn", {}, int64) + input("goes_on", {}, bool8) + output("goes_on") +
                              field(12, field(1, "turn") + declared);
     return load(input("n", {}, int64) + node("Loop", {"n", ""}, {"y"}, subgraph("body", body)) + output("y"));
   };

@@ -73,7 +73,7 @@ TEST_CASE("onnx: a key whose score attention replaces may hold NaN or infinity")
       CAPTURE(low);
       CAPTURE(shifts);
       const dyn::onnx_model model = load(
-          input("k", {1, 2}) + input("hidden", {2}, boolean) + stored<float>("q", {1, 1}, {1}) +
+          input("k", {1, 2}) + input("hidden", {2}, bool8) + stored<float>("q", {1, 1}, {1}) +
           stored<float>("v", {2, 1}, {5, 7}) + stored<float>("bias", {2}, {1, 2}) + number("low", low) +
           node("MatMul", {"q", "k"}, {"scores"}) + node("Where", {"hidden", "low", "scores"}, {"masked"}) +
           node("Add", {"masked", "bias"}, {"shifted"}) +
@@ -144,7 +144,7 @@ TEST_CASE(
     "reached") {
   const std::string broken = list("three", {3}) + node("Reshape", {"a", "three"}, {"bad"}) + output("bad");
   const dyn::onnx_model model = load(
-      input("goes_wrong", {}, boolean) + list("a", {6, 8}) + list("b", {2}) + node("Div", {"a", "b"}, {"c"}) +
+      input("goes_wrong", {}, bool8) + list("a", {6, 8}) + list("b", {2}) + node("Div", {"a", "b"}, {"c"}) +
       node("If", {"goes_wrong"}, {"y"},
            subgraph("then_branch", broken) + subgraph("else_branch", output("c"))) +
       output("y"));

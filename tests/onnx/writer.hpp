@@ -30,7 +30,7 @@ std::string fields(std::uint32_t number, const std::vector<T>& all) {
   return out;
 }
 
-enum type : std::int8_t { float32 = 1, uint8 = 2, int8 = 3, int64 = 7, text = 8, boolean = 9, float64 = 11 };
+enum type : std::int8_t { float32 = 1, uint8 = 2, int8 = 3, int64 = 7, text = 8, bool8 = 9, float64 = 11 };
 
 /// The start of a tensor, which its elements or their location must follow.
 inline std::string tensor_header(const std::string& name, type of, const sizes& shape) {
