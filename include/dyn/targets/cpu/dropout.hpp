@@ -87,7 +87,8 @@ void run_dropout(const kernel_operand* in, std::byte* out, std::size_t count) {
   const kernel_operand x = in[4];
   const packet<lane> scale = static_cast<lane>(p < 1 ? 1 / (1 - p) : 0);
   // With 31 bits of each word, the last one dropped fits a signed lane at either end of the range.
-  const auto last_dropped = static_cast<integer>(static_cast<std::int64_t>(p * 0x1p31) - 1);
+  const double share = p > 0 ? std::min(p, 1.0) : 0;  // converting any other number is undefined
+  const auto last_dropped = static_cast<integer>(static_cast<std::int64_t>(share * 0x1p31) - 1);
   random_words source(in[0], only_value<std::uint64_t>(in[1]), only_value<std::uint64_t>(in[2]));
   for (std::size_t first = 0; first < count; first += random_words::most) {
     const std::size_t last = std::min(count, first + random_words::most);
