@@ -42,7 +42,7 @@ TEST_CASE("limits: ONNX's subgraphs") {
       graph =
           node("If", {"yes"}, {"y"}, subgraph("then_branch", graph) + subgraph("else_branch", output("x"))) +
           output("y");
-    return model_of(input("x", {1}) + input("yes", {}, boolean) + graph);
+    return model_of(input("x", {1}) + input("yes", {}, bool8) + graph);
   };
   const auto deepest = static_cast<std::size_t>(stated("Depth of an ONNX"));
   CHECK(holds(load_bytes(nested(deepest))({floats{7}, dyn::full<bool>({}, true)})[0], {7}));
