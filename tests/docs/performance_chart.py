@@ -87,7 +87,9 @@ def draw() -> str:
         ),
     ]
     size = f'width="{PANEL * len(panels)}" height="{max(height for _, height in panels)}"'
-    caption = "dyn's speed-up on 2 cores of an AMD EPYC with AVX-512. Above 1 dyn is faster, and below 1 slower."
+    caption = (
+        "dyn's speed-up on 2 cores of an AMD EPYC with AVX-512. Above 1 dyn is faster, and below 1 slower."
+    )
     lines = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">']
     lines += [f'<rect {size} fill="white"/>', text(8, 16, caption, 'font-size="13"')]
     for k, (elements, _) in enumerate(panels):
