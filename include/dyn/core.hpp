@@ -4,6 +4,9 @@
 // file.
 #pragma once
 
+// It comes first because, as C++23, libc++'s `std::equal` instantiates the `==` of `any_tensor` at once.
+#include <dyn/ops/typed_call.hpp>
+
 #include <dyn/compile/report_impl.hpp>
 #include <dyn/core/containers_impl.hpp>
 #include <dyn/core/device_impl.hpp>
