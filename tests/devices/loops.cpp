@@ -79,6 +79,16 @@ TEST_CASE("each way of sharing a reduction among threads gives the CPU's result"
   CHECK(agrees([](const inputs& in) -> tensors { return {dyn::argmax(in[0])}; }, {noise({17001})}, 0));
 }
 
+TEST_CASE("a row's own value is not overwritten while the row's other threads read it") {
+  const function update = [](const inputs& in) -> tensors {
+    const floats gain = dyn::cumsum(in[1], 0);
+    const floats scaled = (in[0] - dyn::amax(in[0], 1, true)) * gain;
+    return {dyn::cumsum(gain + dyn::sum(scaled, 1, true), 0), scaled};
+  };
+  for (const std::int64_t columns : {100, 17001})
+    CHECK(agrees(update, {noise({3, columns}), noise({3, 1}, 2)}, 1e-5));
+}
+
 TEST_CASE("a result that fits is found, though a partial sum or product does not") {
   const auto there = [](const floats& x) { return dyn::to(x, test_device()); };
   const floats huge = there({{3e38F, 3e38F, -3e38F, 3e38F}, {3e38F, 3e38F, -inf, 1}});

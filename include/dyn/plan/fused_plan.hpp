@@ -85,8 +85,10 @@ fused_layout lay_out(const graph& g, const program& p, const grouping& groups);
 /// Makes one step of an op that supports an epilogue, such as a product, and the pointwise loop after it.
 void fuse_epilogues(fused_layout& plan);
 
-/// Shares workspace slots among temporaries, and finds the inputs that each output may overwrite.
-void plan_memory(fused_layout& plan);
+/// Shares workspace slots among temporaries, and finds the inputs that each output may overwrite. If
+/// threads share the rows that a loop reduces, a value of which a row has only one is never updated in place:
+/// one thread would write it while others still read it.
+void plan_memory(fused_layout& plan, bool threads_share_rows);
 
 /// Where the sizes are fixed, fits the temporaries closely together, and into outputs that are written later.
 void pack_temporaries(fused_layout& plan);

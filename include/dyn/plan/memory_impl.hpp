@@ -20,7 +20,8 @@ class memory_planner {
   };
 
  public:
-  explicit memory_planner(fused_layout& plan) : plan_(plan), uses_(plan.buffers.size(), {}) {}
+  memory_planner(fused_layout& plan, bool threads_share_rows)
+      : plan_(plan), threads_share_rows_(threads_share_rows), uses_(plan.buffers.size(), {}) {}
 
   [[gnu::cold]] void run() {
     for (id k = 0; k < plan_.outputs.size(); ++k) {
@@ -150,7 +151,7 @@ class memory_planner {
   [[gnu::cold]] void find_loop_donors(id step, bool may_overwrite_inputs) {
     const plan_step& next = plan_.steps[step];
     const loop_body& body = next.body;
-    const dim_set whole = body.whole_axes();
+    const dim_set whole = threads_share_rows_ ? 0 : body.whole_axes();
     list<id> finished, finished_temporaries;  // that the step has read for the last time
     const auto for_each_stream = [&](id op, auto visit) {
       for (const loop_body::operand& operand : body.operands_of(body.ops[op])) {
@@ -204,6 +205,7 @@ class memory_planner {
   }
 
   fused_layout& plan_;
+  bool threads_share_rows_;
   list<input_use> uses_;
   list<std::uint8_t> released_ = list<std::uint8_t>(plan_.buffers.size(), 0);
   list<std::uint8_t> overwritten_ = released_;  // a temporary that has handed its slot on
@@ -212,6 +214,8 @@ class memory_planner {
   list<id> dead_inputs_;
 };
 
-DYN_COLD void plan_memory(fused_layout& plan) { memory_planner(plan).run(); }
+DYN_COLD void plan_memory(fused_layout& plan, bool threads_share_rows) {
+  memory_planner(plan, threads_share_rows).run();
+}
 
 }  // namespace dyn::detail

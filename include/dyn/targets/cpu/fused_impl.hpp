@@ -22,7 +22,7 @@ DYN_COLD fused_layout plan_steps(const graph& g, const plan_settings& settings) 
   fused_layout plan = lay_out(g, code, groups);
   if (settings.choose_kernels != nullptr) settings.choose_kernels(settings, g, plan);
   fuse_epilogues(plan);
-  plan_memory(plan);
+  plan_memory(plan, /*threads_share_rows=*/false);
   pack_temporaries(plan);
   if (settings.generates_code) attach_generator(g, plan);
   if (settings.finish != nullptr) settings.finish(settings, g, plan);

@@ -24,7 +24,7 @@ inline fused_layout plan_device_steps(const graph& g, device_id device, const de
       settings.ask_reuse != nullptr ? settings.ask_reuse(settings, code) : list<reuse>();
   fused_layout plan = lay_out(g, code, make_groups(code, rules_for(facts), asked));
   fuse_epilogues(plan);
-  plan_memory(plan);
+  plan_memory(plan, /*threads_share_rows=*/true);
   return plan;
 }
 
