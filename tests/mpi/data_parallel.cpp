@@ -87,18 +87,20 @@ TEST_CASE("a missing gradient counts as zeros, and a frozen parameter gets none"
 struct from_file {
   dyn::parameter<double> weight{dyn::tensor<double>{1}};
   using dyn_parameter_type = dyn::parameter<float>;
-  using dyn_types_from_file = void;
   void dyn_visit(const std::string& key, dyn::detail::module_visitor& visitor) const {
     dyn::detail::visit_state(weight, key + "weight", visitor);
   }
+  floats operator()(const floats& x) const { return x; }
 };
 
-TEST_CASE("parameters whose type only a file knows are averaged") {
-  const from_file model;
-  const data_parallel sync(model);
-  model.weight.set_grad(dyn::tensor<double>{2.0 * rank});
-  sync.average_gradients();
-  CHECK(model.weight.grad().item() == 1);
+TEST_CASE("parameters whose type only a file knows are averaged, in a sequential too") {
+  const from_file alone, layer;
+  for (const auto& [sync, model] : {std::pair{data_parallel(alone), alone},
+                                    {data_parallel(dyn::nn::sequential(std::cref(layer))), layer}}) {
+    model.weight.set_grad(dyn::tensor<double>{2.0 * rank});
+    sync.average_gradients();
+    CHECK(model.weight.grad().item() == 1);
+  }
 }
 
 TEST_CASE("each collective runs once, whatever one rank's graph does with it") {

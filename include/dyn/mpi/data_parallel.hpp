@@ -168,21 +168,19 @@ class data_parallel {
                       " has ", ours, "; build the same model on every rank"}));
   }
 
+  /// A module's type does not tell which element types it holds, since an ONNX model has its file's.
   template <class T, class Module>
-  void add_buckets([[maybe_unused]] const Module& module) {
-    constexpr unsigned needed_by = detail::types_from_file | 1U << static_cast<unsigned>(dtype_of<T>);
-    if constexpr ((detail::parameter_types<Module>() & needed_by) != 0) {
-      detail::gradient_bucket<T> bucket;
-      for (const parameter<T>& each : dyn::parameters<T>(module)) {
-        if (!each.requires_grad()) continue;
-        const std::size_t bytes = static_cast<std::size_t>(each.numel()) * sizeof(detail::widened<T>);
-        if (bucket.bytes != 0 && bucket.bytes + bytes > bucket_bytes_)
-          buckets_.emplace_back(std::exchange(bucket, {}));
-        bucket.members.push_back(each);
-        bucket.bytes += bytes;
-      }
-      if (bucket.bytes != 0) buckets_.emplace_back(std::move(bucket));
+  void add_buckets(const Module& module) {
+    detail::gradient_bucket<T> bucket;
+    for (const parameter<T>& each : dyn::parameters<T>(module)) {
+      if (!each.requires_grad()) continue;
+      const std::size_t bytes = static_cast<std::size_t>(each.numel()) * sizeof(detail::widened<T>);
+      if (bucket.bytes != 0 && bucket.bytes + bytes > bucket_bytes_)
+        buckets_.emplace_back(std::exchange(bucket, {}));
+      bucket.members.push_back(each);
+      bucket.bytes += bytes;
     }
+    if (bucket.bytes != 0) buckets_.emplace_back(std::move(bucket));
   }
 
   detail::process_group group_;

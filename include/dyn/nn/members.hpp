@@ -136,9 +136,6 @@ void visit_state(const X& x, const std::string& key, module_visitor& visitor) {
   }
 }
 
-/// The bit of `parameter_types` that says that a file may give the module parameters of other types too.
-inline constexpr unsigned types_from_file = 1U << 31;
-
 /// The element types of the parameters in an `X`, a bit for each. `Outer` ends the recursion of a tree.
 template <class X, class... Outer>
 constexpr unsigned parameter_types() {
@@ -153,8 +150,7 @@ constexpr unsigned parameter_types() {
               parameter_types<Members, X, Outer...>());
     }(static_cast<decltype(std::declval<const X&>().dyn_module_members())*>(nullptr));
   } else if constexpr (visits_itself<X>) {
-    return parameter_types<typename X::dyn_parameter_type>() |
-           (requires { typename X::dyn_types_from_file; } ? types_from_file : 0);
+    return parameter_types<typename X::dyn_parameter_type>();
   } else if constexpr (wraps_callable<X>) {
     return parameter_types<wrapped<X>, Outer...>();
   } else if constexpr (refers<X>) {

@@ -50,7 +50,7 @@ void for_each_flag(const Module& module, F f) {
 
 template <class Asked, class Module>
 constexpr auto chosen_parameter_type() {
-  constexpr unsigned types = parameter_types<Module>() & ~types_from_file;
+  constexpr unsigned types = parameter_types<Module>();
   static_assert(!std::is_void_v<Asked> || std::popcount(types) <= 1,
                 "dyn: this module has parameters of several element types; ask for one type at a time, as in "
                 "dyn::parameters<float>(model)");

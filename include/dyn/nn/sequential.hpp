@@ -35,8 +35,7 @@ class basic_sequential {
   template <class Layer>
   basic_sequential& append(Layer layer) {
     static_assert(
-        (detail::parameter_types<Layer>() & ~detail::types_from_file &
-         ~detail::parameter_types<basic_sequential>()) == 0,
+        (detail::parameter_types<Layer>() & ~detail::parameter_types<basic_sequential>()) == 0,
         "dyn::nn::sequential: this layer has parameters of another element type; use basic_sequential<T>");
     stages_.push_back(std::make_unique<stage_of<Layer>>(std::move(layer)));
     return *this;

@@ -51,7 +51,6 @@ class onnx_model {
   void reset() const { state_->reset(); }
 
   using dyn_parameter_type = parameter<float>;
-  using dyn_types_from_file = void;
   void dyn_visit(const std::string& key, detail::module_visitor& visitor) const;
 
  private:
