@@ -68,6 +68,7 @@ bool same(const extents& a, const extents& b);
 bool same(const layout& a, const layout& b);
 
 dim_order row_major(std::size_t rank);
+dim_order column_major(std::size_t rank);
 /// The order in which a layout's dimensions lie in memory. Broadcast and unit dimensions keep their place.
 dim_order memory_order(const layout& view);
 /// A layout with no gaps, whose dimensions lie in memory in this order.

@@ -69,6 +69,12 @@ DYN_CORE dim_order row_major(std::size_t rank) {
   return order;
 }
 
+DYN_COLD dim_order column_major(std::size_t rank) {
+  dim_order order;
+  for (std::size_t d = rank; d-- > 0;) order.push_back(static_cast<std::uint8_t>(d));
+  return order;
+}
+
 DYN_CORE dim_order memory_order(const layout& view) {
   dim_order order = row_major(view.rank());
   const auto step = [&](std::size_t at) {

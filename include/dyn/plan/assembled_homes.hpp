@@ -12,13 +12,11 @@ namespace dyn::detail {
 /// one.
 [[gnu::cold]] inline layout home_around(const extents& sizes, const layout& part) {
   bool is_column_major = part.rank() == sizes.size();
-  dim_order order;
   for (std::size_t d = sizes.size(); d-- > 0 && is_column_major;) {
     const std::int64_t stride = std::abs(hint(part.strides[d]));
     is_column_major = hint(part.sizes[d]) > 1 && stride > (d == 0 ? 0 : std::abs(hint(part.strides[d - 1])));
-    order.push_back(static_cast<std::uint8_t>(d));
   }
-  return is_column_major ? dense(sizes, order) : dense(sizes);
+  return is_column_major ? dense(sizes, column_major(sizes.size())) : dense(sizes);
 }
 
 /// Whether each part is one slice, computed from an array whose elements lie as far apart as there are

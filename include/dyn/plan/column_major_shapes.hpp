@@ -22,13 +22,6 @@ class column_major_shapes {
     return false;
   }
 
-  [[gnu::cold]] static layout layout_of(const extents& sizes) {
-    dim_order order;
-    order.push_back(1);
-    order.push_back(0);
-    return dense(sizes, order);
-  }
-
  private:
   /// The kernels for thinner products choose their own order of rows and columns.
   static constexpr std::int64_t least_side = 32;

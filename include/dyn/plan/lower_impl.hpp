@@ -119,7 +119,7 @@ class lowering : public replay_rule {
         if (op.reads_narrow_floats && device_ == 0 && !skip_widening(in[1])) skip_widening(in[0]);
         i.what = role::external;
         i.home = op.external_layout(sizes, in.empty() ? nullptr : &in[op.order_model(in.size())].view);
-        if (is_product && column_major_.has(sizes)) i.home = column_major_shapes::layout_of(sizes);
+        if (is_product && column_major_.has(sizes)) i.home = dense(sizes, column_major(2));
         if (op.ordered_like_last) in = in.first(in.size() - 1);
         return cast(op.demote, p_.whole(p_.add(with_attributes(i, attributes), in)));
     }
