@@ -68,6 +68,17 @@ TEST_CASE("an ONNX model runs where its weights are, or where its options say") 
   }
 }
 
+TEST_CASE("an ONNX attention gives NaN or 0 where its softmax is NaN, as the file says") {
+  const floats queries{{0}, {-3e38F}, {not_a_number}}, values{{5, 1}, {7, inf}};
+  for (const bool guards : {false, true}) {
+    const dyn::onnx_model model =
+        onnx_writer::load(onnx_writer::guarded_attention(guards), {.device = test_device()});
+    const long double undefined = guards ? 0 : not_a_number;
+    CHECK(holds(model({queries, floats{0, 0}, values})[0], {3, 2},
+                {6, inf, undefined, not_a_number, undefined, not_a_number}));
+  }
+}
+
 TEST_CASE("a gradient moves with its parameter, and an optimizer's state follows it") {
   const dyn::nn::linear layer(1, 1, false);
   layer.weight.assign(floats{{1}});

@@ -82,10 +82,38 @@ TEST_CASE("onnx: a key whose score attention replaces may hold NaN or infinity")
       for (const floats& keys : {floats{1, not_a_number}, floats{1, inf}}) {
         const std::vector<dyn::any_tensor> inputs{reshape(keys, {1, 2}), bools{false, true}};
         CHECK(holds(model(inputs)[0], {1, 1}, {5}));
-        CHECK(has_op(model, inputs, "scaled_dot_product_attention") == (!shifts && low < -1e4F));
+        CHECK(has_op(model, inputs, "scaled_dot_product_attention") == (!shifts && std::isinf(low)));
         if (low == std::numeric_limits<float>::lowest())
           CHECK(holds(model({reshape(keys, {1, 2}), bools{true, true}})[0], {1, 1}, {6}));
       }
+    }
+  }
+}
+
+TEST_CASE("onnx: attention gives NaN or 0 where its softmax is NaN, as the file says") {
+  constexpr float big = std::numeric_limits<float>::max();
+  for (const bool guards : {false, true}) {
+    const dyn::onnx_model model = load(guarded_attention(guards));
+    const long double undefined = guards ? 0 : not_a_number;
+    // A few queries and many have a kernel each.
+    for (const std::int64_t count : {1, 20}) {
+      CAPTURE(guards);
+      CAPTURE(count);
+      const auto gives = [&](float query, const floats& bias, float last_value, long double first,
+                             long double last) {
+        const std::vector<dyn::any_tensor> inputs{dyn::full<float>({count, 1}, query), bias,
+                                                  reshape(floats{5, 1, 7, last_value}, {2, 2})};
+        CHECK(has_op(model, inputs, "scaled_dot_product_attention"));
+        numbers rows;
+        for (std::int64_t q = 0; q < count; ++q) rows.insert(rows.end(), {first, last});
+        return holds(model(inputs)[0], {count, 2}, rows);
+      };
+      CHECK(gives(0, {0, 0}, 3, 6, 2));
+      CHECK(gives(0, {-inf, -inf}, 3, undefined, undefined));
+      CHECK(gives(-big, {0, 0}, 3, undefined, undefined));
+      CHECK(gives(0, {0, not_a_number}, 3, undefined, undefined));
+      CHECK(gives(0, {0, inf}, 3, undefined, undefined));
+      CHECK(gives(not_a_number, {0, 0}, inf, undefined, not_a_number));
     }
   }
 }

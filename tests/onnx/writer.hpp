@@ -114,4 +114,13 @@ inline std::string layer() {
          node("Reshape", {"rows", "shape"}, {"y"}) + output("y");
 }
 
+/// An attention over two keys. If it `guards`, weights that are NaN become 0, as in what PyTorch exports.
+inline std::string guarded_attention(bool guards) {
+  return input("q", {-1, 1}) + input("bias", {2}) + input("v", {2, 2}) + stored<float>("k", {1, 2}, {2, 4}) +
+         number("zero", 0) + node("MatMul", {"q", "k"}, {"scores"}) +
+         node("Add", {"scores", "bias"}, {"shifted"}) + node("Softmax", {"shifted"}, {"weights"}) +
+         node("IsNaN", {"weights"}, {"lost"}) + node("Where", {"lost", "zero", "weights"}, {"safe"}) +
+         node("MatMul", {guards ? "safe" : "weights", "v"}, {"y"}) + output("y");
+}
+
 }  // namespace onnx_writer

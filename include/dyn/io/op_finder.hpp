@@ -180,6 +180,8 @@ class op_finder {
         if (values[round].is_symbolic() && !op.varies(flat.size())) return false;
         flat.push_back(values[round]);
         ++taken;
+      } else if (spec.is_optional && round == 0) {
+        flat.push_back(0);
       } else {
         return taken == total;
       }

@@ -46,6 +46,7 @@ struct attribute_spec {
   std::string_view name;
   attribute_kind kind;
   attribute_rule rule = {};
+  bool is_optional = false;  // a saved graph may leave it out, and it is then 0
 };
 
 using attribute_values = span<const sym_int>;
@@ -101,6 +102,16 @@ using axis_or_flat = attribute<std::int64_t, attribute_kind::fixed, attribute_ru
 using new_axis = attribute<std::size_t, attribute_kind::fixed, attribute_rule::new_axis>;
 /// A set of the first operand's axes.
 using axes = attribute<dim_set, attribute_kind::axes, attribute_rule::axes>;
+
+/// A field that a saved graph may lack. One that is added to a released op must be of this kind.
+template <class Field>
+struct optional : Field {
+  static constexpr attribute_spec named(std::string_view name) {
+    attribute_spec spec = Field::named(name);
+    spec.is_optional = true;
+    return spec;
+  }
+};
 
 }  // namespace attr
 

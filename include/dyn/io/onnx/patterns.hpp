@@ -192,13 +192,11 @@ class pattern_finder {
       return factor && !is_number(factor) ? x * factor : x;
     };
     const value q = scaled(in[query], in[query_factor]), k = scaled(in[keys], in[key_factor]);
-    // A score that is replaced by so low a number gets no weight, like one that a mask of bool hides. A bias
-    // could not stand for that, since it lets a NaN through, and dyn's op takes only one of the two.
-    constexpr double weightless = -1e30;
+    // A mask of bool replaces scores by minus infinity. A bias could not stand for that, since it lets a NaN
+    // through, and dyn's op takes only one of the two.
     bool suits = is_floating(q.type()) && q.rank() >= 2 && k.rank() >= 2 && in[values].rank() >= 2 &&
                  (!in[score_factor] || is_number(in[score_factor])) &&
-                 (!in[fill] || (is_number(in[fill]) && real_of(in[fill]) <= weightless && !in[bias] &&
-                                in[condition].rank() > 0 && k.size(-1) > 0));
+                 (!in[fill] || (is_number(in[fill]) && real_of(in[fill]) == -infinity && !in[bias]));
     if (suits) {
       const integers scores =
           broadcast(q.sizes().part(0, -2), k.sizes().part(0, -2)) + integers{q.size(-2), k.size(-1)};
@@ -212,11 +210,9 @@ class pattern_finder {
       const value mask = !in[fill]            ? in[bias]
                          : form.fills_if_true ? unary("logical_not", in[condition])
                                               : in[condition];
-      const value mixed = attention::fused(q, transpose(k, -2, -1), in[values], mask, scale, false, false);
-      if (!in[fill] || real_of(in[fill]) == -infinity) return mixed;
-      // If all of a query's scores are replaced by one finite number, the keys weigh the same.
-      return where(reduce("any", mask, dim_bit(mask.axis(-1))), mixed,
-                   reduce("mean", in[values], dim_bit(in[values].axis(-2))));
+      return attention::fused(
+          q, transpose(k, -2, -1), in[values], mask, scale, false, false,
+          form.zeroes_nan ? attention::nan_weights::zeroed : attention::nan_weights::kept);
     }
     value scores = products::times(matmul(q, k), scale);
     if (in[score_factor]) scores = form.divides ? scores / in[score_factor] : scores * in[score_factor];

@@ -233,7 +233,8 @@ detail::op_expr<op::scaled_dot_product_attention, Q, K, V> scaled_dot_product_at
   static_assert(detail::floating<T> && detail::tensor_of<K, T> && detail::tensor_of<V, T>,
                 "dyn::scaled_dot_product_attention needs a query, a key and a value of one floating type; "
                 "convert them with dyn::cast");
-  const sym_int values[] = {is_causal, enable_gqa, scale.has_value(), attn_mask.value.has_value()};
+  const sym_int values[] = {is_causal, enable_gqa, scale.has_value(), attn_mask.value.has_value(),
+                            static_cast<int>(detail::attention::nan_weights::zeroed_if_unseen)};
   return detail::access::wrap<detail::op_expr<op::scaled_dot_product_attention, Q, K, V>>(
       detail::attention::attend<T>(std::forward<Q>(query), std::forward<K>(key), std::forward<V>(value),
                                    attn_mask.value, dropout_p, scale.value_or(0), values, where));

@@ -47,10 +47,15 @@ class formula {
     else if (given.attn_mask())
       scores = scores + mask.as<T>();
     if (given.is_causal()) allow(dyn::tril(dyn::ones<bool>({size_of(q, -2), size_of(k, -2)})));
-    const tensor<bool> sees_any = dyn::any(scores != masked, -1, true);
-    scores = dyn::where(sees_any, scores, T{0});
+    if (given.nans() == nan_weights::kept) {
+      weights_ = dyn::softmax(scores, -1);
+      return;
+    }
+    tensor<bool> has_weights = dyn::any(scores != masked, -1, true);
+    if (given.nans() == nan_weights::zeroed) has_weights = has_weights & dyn::all(scores < -masked, -1, true);
+    scores = dyn::where(has_weights, scores, T{0});
     const tensor<T> shares = dyn::softmax(scores, -1);
-    weights_ = dyn::where(sees_any, shares, T{0});
+    weights_ = dyn::where(has_weights, shares, T{0});
   }
 
   /// `kept` multiplies the weights.

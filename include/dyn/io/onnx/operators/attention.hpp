@@ -2,8 +2,11 @@
 #pragma once
 
 #include <dyn/io/onnx/operator.hpp>
+#include <dyn/targets/cpu/attention/scores.hpp>
 
 namespace dyn::detail::onnx::attention {
+
+using detail::attention::nan_weights;
 
 /// [batch, length, heads * features] as [batch, heads, length, features].
 inline value split_heads(const value& x, sym_int heads) {
@@ -18,13 +21,13 @@ inline value join_heads(const value& x) {
 
 /// dyn's op. `mask` is absent, a mask of bool or a bias.
 inline value fused(const value& query, const value& key, const value& values, const value& mask, double scale,
-                   bool is_causal, bool groups_heads) {
+                   bool is_causal, bool groups_heads, nan_weights nans = nan_weights::zeroed_if_unseen) {
   require_one_type(query, key);
   require_one_type(query, values);
   const term terms[] = {query, key, values,
                         query.type() == dtype::float64 ? term(scale) : term(static_cast<float>(scale)), mask};
   return call("scaled_dot_product_attention", std::span(terms).first(mask ? 5 : 4),
-              {is_causal, groups_heads, /*has a scale=*/1, static_cast<bool>(mask)});
+              {is_causal, groups_heads, /*has a scale=*/1, static_cast<bool>(mask), static_cast<int>(nans)});
 }
 
 /// One attention. Its tensors are [batch, heads, length, features], and the key may have fewer heads.

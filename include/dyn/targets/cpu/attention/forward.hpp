@@ -114,8 +114,10 @@ class forward_kernel {
       }
     }
     const gemm::matrix<T> out = p_.template matrix_of<T>(out_, head);
-    for (std::int64_t q = 0; q < count; ++q)
-      store_row(out.from(first + q, 0), sums.from(q, 0).data, normaliser(total[q / lanes])[q % lanes]);
+    for (std::int64_t q = 0; q < count; ++q) {
+      store_row(out.from(first + q, 0), sums.from(q, 0).data,
+                final_factor(total[q / lanes][q % lanes], sums.from(q, 0).data, head));
+    }
   }
 
   static void scale_rows(gemm::target<T> rows, std::int64_t count, packet factors) {
@@ -123,6 +125,22 @@ class forward_kernel {
       T* const row = rows.from(r, 0).data;
       for (std::int64_t j = 0; j < rows.stride; j += lanes) (gemm::load(row + j) * factors[r]).store(row + j);
     }
+  }
+
+  /// What turns a query's weighted `sums` of the values into its result, given the `total` of its weights. If
+  /// the weights are to be zeroed, it sums again, since a value that is not finite still gives NaN.
+  T final_factor(T total, T* sums, std::int64_t head) const {
+    if (p_.nans == nan_weights::zeroed && is_nan(total)) {
+      std::fill_n(sums, gemm::padded<T>(p_.values), T{0});
+      const gemm::matrix<const S> values = p_.operand(value, head);
+      for (std::int64_t k = 0; k < p_.keys; ++k) {
+        for (std::int64_t j = 0; j < p_.values; ++j)
+          sums[j] += T{0} * static_cast<T>(*values.from(k, j).data);
+      }
+      return 1;
+    }
+    const bool keeps_nan = p_.nans == nan_weights::kept && p_.keys != 0;
+    return total != 0 ? 1 / total : keeps_nan ? std::numeric_limits<T>::quiet_NaN() : 0;
   }
 
   void store_row(gemm::matrix<T> to, const T* sums, T factor) const {
@@ -190,7 +208,8 @@ class forward_kernel {
     std::fill_n(own.sums, gemm::padded<T>(p_.values), T{0});
     for (k = 0; k + 4 <= count; k += 4) add_values<0, 1, 2, 3>(own, values, k);
     for (; k < count; ++k) add_values<0>(own, values, k);
-    store_row(p_.template matrix_of<T>(out_, head).from(row, 0), own.sums, normaliser<T>(total)[0]);
+    store_row(p_.template matrix_of<T>(out_, head).from(row, 0), own.sums,
+              final_factor(total, own.sums, head));
   }
 
   problem<S> p_;

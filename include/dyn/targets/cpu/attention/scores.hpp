@@ -18,9 +18,17 @@ namespace dyn::detail::attention {
 /// The positions of the first operands. A mask comes last.
 enum slot : std::uint8_t { query, key, value, scale, common_operands };
 
-/// The last two say whether that operand was given.
+/// What becomes of a query's weights where their softmax is NaN: because no score is above minus infinity, or
+/// because one is NaN or infinity.
+enum class nan_weights : std::uint8_t {
+  zeroed_if_unseen,  // in the first case only, as in PyTorch
+  kept,
+  zeroed,
+};
+
+/// `scale` and `attn_mask` say whether that operand was given.
 DYN_ATTRIBUTES(attributes, (attr::flag, is_causal), (attr::flag, enable_gqa), (attr::flag, scale),
-               (attr::flag, attn_mask));
+               (attr::flag, attn_mask), (attr::optional<attr::choice<nan_weights::zeroed>>, nans));
 
 template <class T>
 inline constexpr T minus_infinity = bottom_value<T>();
@@ -65,6 +73,7 @@ class problem {
         features(size(job.in[query], 1)),
         values(size(job.in[value], 1)),
         causal(attributes::of(job.attributes).is_causal()),
+        nans(attributes::of(job.attributes).nans()),
         job_(job),
         batch_rank_(batch_rank),
         mask_(attributes::of(job.attributes).attn_mask() ? &job.in.back() : nullptr) {
@@ -74,6 +83,7 @@ class problem {
   std::int64_t queries, keys, features, values;
   std::int64_t heads = 1;
   bool causal;
+  nan_weights nans;
 
   T factor() const {
     T given = static_cast<T>(1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(features, 1))));

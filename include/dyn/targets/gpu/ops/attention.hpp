@@ -111,7 +111,18 @@ for (ix start = begin; start < end; start += 64) {
   BARRIER();
 }
 
-const out_t normal = total == 0 ? 0 : 1 / total;
+// Where no key is seen the sums are 0, and an infinite factor makes them NaN.
+out_t normal = total == 0 && !(IS_FORWARD && keeps_nan) ? 0 : 1 / total;
+#if IS_FORWARD
+if (zeroes_nan && total != total) {
+  normal = 1;
+  UNROLL for (i32 j = 0; j < SPAN; ++j) {
+    const ix d = (slice * SPAN + j) * 16 + across;
+    sums[j] = 0;
+    for (ix k = 0; d < width && k < keys; ++k) sums[j] += 0 * (out_t)VALUE(k, d);
+  }
+}
+#endif
 #if PASS == 1
 if (is_live && across == 0) {
   const ix at = 3 * (head * queries + own);
@@ -190,14 +201,14 @@ class attention_kernel {
                "gradient_column");
       call.array("totals", totals_);
     }
-    const bool has_mask = attention::attributes::of(job_.attributes).attn_mask();
+    const auto given = attention::attributes::of(job_.attributes);
+    const bool has_mask = given.attn_mask();
     if (has_mask) matrices(job_.in.back(), "mask", "mask_head", "mask_row", "mask_column");
     call.constant("MASK", !has_mask                               ? 0
                           : job_.in.back().type == dtype::boolean ? 1
                                                                   : 2)
         .constant("PASS", pass);
-    call.array("scale", attention::attributes::of(job_.attributes).scale() ? job_.in[attention::scale]
-                                                                           : usual_scale());
+    call.array("scale", given.scale() ? job_.in[attention::scale] : usual_scale());
 
     const std::int64_t width = out.size_from_end(1), span = width > 64 ? 8 : 4;
     const std::int64_t slices = pass == 1 ? 1 : ceil_div(width, 16 * span);
@@ -206,7 +217,9 @@ class attention_kernel {
         .integer("features", features_)
         .integer("values", values_);
     call.integer("headroom", static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(keys_))));
-    call.integer("is_causal", attention::attributes::of(job_.attributes).is_causal() ? 1 : 0)
+    call.integer("is_causal", given.is_causal() ? 1 : 0)
+        .integer("keeps_nan", given.nans() == attention::nan_weights::kept && keys_ != 0 ? 1 : 0)
+        .integer("zeroes_nan", given.nans() == attention::nan_weights::zeroed ? 1 : 0)
         .integer("width", width)
         .integer("slices", slices);
     const std::int64_t groups = row_major_over(heads_).count() * ceil_div(out.size_from_end(2), 16) * slices;
