@@ -104,7 +104,12 @@ strings reached_from(const include_map& headers, strings reached) {
   return reached;
 }
 
-TEST_CASE("the check of includes finds one that points up, sideways or round") {
+bool is_of_system(const std::string& header) {
+  const strings names{"dlfcn.h", "fcntl.h", "io.h", "pthread.h", "sched.h", "unistd.h", "windows.h"};
+  return header.starts_with("sys/") || std::ranges::count(names, header) != 0;
+}
+
+TEST_CASE("the check of includes finds one to a higher or equal row of the table, and a cycle") {
   const row_map rows{{"io", 0}, {"nn", 0}, {"core", 1}};
   CHECK(wrong_way({{"dyn/io/a.hpp", {"dyn/io/b.hpp", "dyn/core/a.hpp", "vector"}}}, rows).empty());
   CHECK(wrong_way({{"dyn/core/a.hpp", {"dyn/io/a.hpp"}}}, rows).size() == 1);
@@ -132,12 +137,9 @@ TEST_CASE("every header is reached from one that users include") {
 }
 
 TEST_CASE("only the system layer includes the system's headers") {
-  const strings of_system{"dlfcn.h", "fcntl.h", "io.h", "pthread.h", "sched.h", "unistd.h", "windows.h"};
   for (const auto& [header, included] : read_includes()) {
     if (folder_of(header) == "system") continue;
-    for (const std::string& other : included)
-      CHECK_MESSAGE(!(other.starts_with("sys/") || std::ranges::count(of_system, other) != 0), header, ": ",
-                    other);
+    for (const std::string& other : included) CHECK_MESSAGE(!is_of_system(other), header, ": ", other);
   }
 }
 
@@ -148,12 +150,11 @@ TEST_CASE("dyn.hpp needs no package but Eigen and Boost.Hana") {
   REQUIRE(std::erase(headers.at("dyn/targets/x86/unrolled/kernel.hpp"),
                      "dyn/targets/x86/unrolled_code.hpp") == 1);
   for (const std::string& header : reached_from(headers, {"dyn/dyn.hpp"})) {
-    const std::string package = header.substr(0, header.find_first_of("/."));
-    const bool is_in_folder = header.find('/') != std::string::npos;
-    CHECK_MESSAGE((is_in_folder ? package == "dyn" || package == "Eigen" || package == "sys" ||
-                                      header.starts_with("boost/hana/")
-                                : package != "mpi"),
-                  header);
+    const bool is_standard = header.find_first_of("/.") == std::string::npos;
+    const bool is_allowed = is_standard || is_of_system(header) || header == "omp.h" ||
+                            header.starts_with("dyn/") || header.starts_with("Eigen/") ||
+                            header.starts_with("boost/hana/");
+    CHECK_MESSAGE(is_allowed, header);
   }
 }
 
