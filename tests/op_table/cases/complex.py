@@ -13,11 +13,9 @@ dyn::tensor<std::complex<T>> pair_up(const dyn::any_tensor& x, const dyn::any_te
   return dyn::complex(x.as<T>(), y.as<T>());
 }
 template <class T>
-op_table::tensors parts(const dyn::tensor<std::complex<T>>& z) { return {real(z), imag(z)}; }
+std::vector<dyn::any_tensor> parts(const dyn::tensor<std::complex<T>>& z) { return {real(z), imag(z)}; }
 template <class T>
-op_table::tensors parts(const dyn::tensor<T>& x) { return {x}; }""".replace(
-        "op_table::tensors", "std::vector<dyn::any_tensor>"
-    )
+std::vector<dyn::any_tensor> parts(const dyn::tensor<T>& x) { return {x}; }"""
 )
 
 
@@ -44,10 +42,8 @@ case("add and sub", "2.0 - (z + w) + typed<T>(u)", "2.0 - (z + w) + u", **Z, **W
 case("mul", "z * conj(w) * std::complex<T>(1, 2)", "z * conj(w) * (1 + 2j)", **Z, **W)
 case("div", "z / w", **Z, **W)
 case("polar", "dyn::polar(abs(z) + 1, angle(z))", "polar(abs(z) + 1, angle(z))", **Z)
-for function in ("exp", "log", "sqrt", "sin", "cos", "tanh"):
+for function in ("exp", "log", "sqrt", "sin", "cos", "tanh", "tan", "cosh"):
     case(function, f"{function}(z)", **Z)
-case("tan", "tan(z)", **Z)
-case("cosh", "cosh(z)", **Z)
 case("pow", "pow(z, w)", **Z, u=between(-1, 1, 4), v=between(-1, 1, 4))
 case("pow whole", "pow(z, -3)", **Z)
 case("where", "where(typed<bool>(m), z, w)", "where(m, z, w)", **Z, **W, m=mask(3, 4))
