@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(other_library,
 }
 
 TEST_CASE_FIXTURE(other_library,
-                  "dlpack: an import is an aligned base and an offset, whichever way it runs") {
+                  "dlpack: an import is an aligned base and an offset, for a stride of either sign") {
   const auto starts_at = [&](DLManagedTensor* given) {
     const gpu::device_array array = gpu::array_of(dyn::detail::access::data(dyn::from_dlpack(given)));
     return std::vector<std::int64_t>{static_cast<std::int64_t>(array.word - memory), array.offset,
@@ -101,7 +101,7 @@ TEST_CASE_FIXTURE(other_library,
   CHECK(f.stats().bytes_copied == 12);
 }
 
-TEST_CASE_FIXTURE(other_library, "dlpack: a CUDA tensor that is refused stays its producer's") {
+TEST_CASE_FIXTURE(other_library, "dlpack: a refused CUDA tensor is left for its producer to delete") {
   const auto refused = [&](DLManagedTensor* given, words wanted) {
     return throws<dyn::device_error>([&] { dyn::from_dlpack(given); }, wanted);
   };
@@ -120,7 +120,8 @@ TEST_CASE_FIXTURE(other_library, "dlpack: a CUDA tensor that is refused stays it
   CHECK(deletions == 0);
 }
 
-TEST_CASE_FIXTURE(other_library, "dlpack: an export is finished, and is not reused before its receiver is") {
+TEST_CASE_FIXTURE(other_library,
+                  "dlpack: an export waits for dyn's work, and its deleter for the receiver's") {
   floats t = narrow(dyn::to(floats{1, 2, 3}, "cuda:1"), 0, 1, 2);
   const CUdeviceptr address = address_of(t);
   const std::size_t others_work = 1;

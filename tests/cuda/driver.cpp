@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(on_double, "driver: any thread may call, and keeps its own con
 }
 
 TEST_CASE_FIXTURE(leaving_nothing,
-                  "driver: an upload frees its source at once, and a small one does not wait") {
+                  "driver: an upload's source can be reused at once, and a small upload does not wait") {
   const auto device = cuda::open_driver(fake::sm_80);
   constexpr std::size_t most = cuda::uploader::most_staged / sizeof(int);
   const auto arrives = [&](std::size_t count, std::size_t parts) {
@@ -213,7 +213,7 @@ int fail_each_call(const std::function<void()>& program) {
   int tried = 0;
   for (const auto& counted : std::exchange(fake::seen.calls, {})) {
     const std::string& function = counted.first;
-    // What cannot be given back is lost, whatever dyn does.
+    // If a call that releases something fails, dyn cannot avoid the leak.
     const auto named = [&](std::string_view part) { return function.find(part) != std::string::npos; };
     if (named("Destroy") || named("Free") || named("Unload") || named("Release") || named("Current"))
       continue;
@@ -242,7 +242,7 @@ TEST_CASE_FIXTURE(leaving_nothing,
   CHECK(fail_each_call([&] { use_everything(binary); }) > 100);
 }
 
-TEST_CASE_FIXTURE(on_double, "driver: what outlives the driver at exit is let go of quietly") {
+TEST_CASE_FIXTURE(on_double, "driver: objects that outlive the driver at exit make no call to it") {
   auto device = cuda::open_driver(fake::sm_80);
   {
     const device_block x(*device, 64), workspace(*device, 4096);

@@ -1,4 +1,4 @@
-// Commands that come again are launched as a CUDA graph, which always does what plain launches would.
+// Repeated commands are launched as a CUDA graph, which always does what plain launches would.
 #include "support.hpp"
 
 namespace {
@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(replaying, "graphs: one is built for the second call, and only
   CHECK(calls("cuLaunchKernel") == 4);
 }
 
-TEST_CASE_FIXTURE(replaying, "graphs: words that keep changing are launched plainly until they settle") {
+TEST_CASE_FIXTURE(replaying, "graphs: none is used while the kernels' arguments keep changing") {
   for (std::uint64_t k = 0; k < 4; ++k) CHECK_FALSE(goes_as_graph({k, k, k}));
   CHECK(calls("cuGraphCreate") == 0);
   CHECK(goes_as_graph({3, 3, 3}));
@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(replaying, "graphs: words that keep changing are launched plai
   for (int round = 0; round < 3; ++round) CHECK_FALSE(goes_as_graph({1}));
 }
 
-TEST_CASE_FIXTURE(replaying, "graphs: steps that keep changing are built ever more seldom") {
+TEST_CASE_FIXTURE(replaying, "graphs: rebuilds become rarer while the list of commands keeps changing") {
   for (int round = 0; round < 60; ++round) goes_as_graph(std::vector<std::uint64_t>(2 + round / 3 % 2, 7));
   CHECK(calls("cuGraphCreate") == 2);
   for (int round = 0; round < 4; ++round) goes_as_graph({1, 2, 3, 4});

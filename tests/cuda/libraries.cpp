@@ -42,8 +42,8 @@ TEST_CASE_FIXTURE(on_double, "libraries: autocast lets tensor cores narrow the o
 /// An array with gaps in memory of its own, which starts as small numbers.
 template <class T>
 struct laid_out {
-  /// `order` lists the dimensions from the fastest. With `gap` 1, each but that one is padded, and so is the
-  /// start.
+  /// `order` lists the dimensions from the fastest. With a `gap` of 1, the offset and every stride but the
+  /// fastest are padded by one element.
   laid_out(gpu::driver& device, std::array<std::int64_t, 4> sizes, std::array<int, 4> order, std::int64_t gap)
       : offset(gap), memory(device, room * sizeof(T)) {
     array.type = dyn::dtype_of<T>;

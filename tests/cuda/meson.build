@@ -1,4 +1,4 @@
-# Builds the double of NVIDIA's libraries and the cases that run on it, for `run`.
+# Builds the test double of NVIDIA's libraries and the cases that run on it, for `run`.
 if not has_cuda
   subdir_done()
 endif

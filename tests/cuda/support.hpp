@@ -36,7 +36,8 @@ struct on_double {
   }
 };
 
-/// Also checks that the case leaves nothing behind. It is for cases that open a driver of their own.
+/// A fixture that also checks that the case leaks no CUDA object. It is for cases that open a driver of their
+/// own.
 struct leaving_nothing : on_double {
   ~leaving_nothing() { CHECK(fake::live_objects() == objects_before); }
   std::size_t objects_before = fake::live_objects();

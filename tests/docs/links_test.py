@@ -82,7 +82,7 @@ class Manual(unittest.TestCase):
 
     def test_rows_fit_their_tables(self) -> None:
         for page in PAGES:
-            list(pages.table_rows(page))
+            list(pages.table_rows(page))  # which asserts that each row has as many cells as its heading
 
 
 if __name__ == "__main__":

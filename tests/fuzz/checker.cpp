@@ -21,7 +21,7 @@ bool agrees(type t, bool is_exact, real expected, real found, real terms) {
   return std::abs(nearest - expected) <= tolerance(t, expected, terms);
 }
 
-/// Whether no size of its first operand can make the op overflow on the way to a result that fits.
+/// Whether the op avoids intermediate overflow, however large the elements of its first operand are.
 bool takes_any_scale(const given& g) {
   constexpr std::string_view ops[] = {"mean",      "var",        "std_dev",  "norm",
                                       "normalize", "layer_norm", "rms_norm", "group_norm"};
@@ -41,7 +41,7 @@ bool is_cast_under_autocast(const given& g) {
          (g.t == type::float32 && (op == "matmul" || op == "linear" || op == "conv2d" || op == "conv1d"));
 }
 
-/// In the op or its derivative, where autocast may round their operands.
+/// Whether the op or its derivative has matrix products inside, whose operands autocast may round.
 bool has_hidden_products(const given& g) {
   const std::string_view op = g.s.op->name;
   return op == "einsum" || op == "matmul_like" || (op == "conv1d" && g.t != type::float32);
@@ -217,7 +217,7 @@ void checker::judge(const given& g, const array& expected, const array& found) {
   }
 }
 
-/// How fast the result follows its operands.
+/// The tangent of the op's result, or nothing where finite differences cannot be trusted.
 std::optional<array> checker::follow(const given& g, const array& middle) {
   motions moving;
   real fastest = 0;

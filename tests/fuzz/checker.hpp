@@ -1,8 +1,7 @@
-// Watches a plain run. It holds each op to its reference, and each gradient to finite differences of them.
+// Checks an uncompiled run: each op against its reference, and each gradient against finite differences.
 //
 // A reference starts from the library's own operands, so errors do not add up from step to step. Gradients
-// are checked in forward mode: each leaf moves in a random direction, and each variable carries how fast it
-// follows.
+// are checked in forward mode: each leaf moves in a random direction, and each variable carries its tangent.
 #pragma once
 
 #include "fuzzer.hpp"
@@ -12,14 +11,15 @@ namespace fuzz {
 
 class checker final : observer {
  public:
-  /// With `noise`, it checks nothing. It spoils each result whose rounding may vary, by as much as that may.
+  /// With `noise`, it checks nothing. Instead it adds a random error, the size of the tolerance, to each
+  /// result that compiled code may round differently.
   checker(const program& p, action around, tally& counts, std::optional<dice> noise = {});
 
   /// Throws if the library and a reference disagree.
   outcome run(std::uint64_t seed);
   /// Whether compiled code may round this value of the outcome differently.
   bool may_vary(std::size_t value) const;
-  /// Whether it may take another branch, or another number of turns.
+  /// Whether compiled code may take another branch, or run another number of iterations.
   bool may_branch_otherwise() const { return all_vary_; }
 
  private:
@@ -30,7 +30,7 @@ class checker final : observer {
   };
   /// The number and the tangent of each operand that moves.
   using motions = std::vector<std::pair<std::size_t, const array*>>;
-  /// One side of the equation between the two modes.
+  /// A directional derivative from forward or from reverse mode. `size` sums its terms' magnitudes.
   struct dot_product {
     real sum = 0, size = 0;
     void add(const array& a, const array& b);

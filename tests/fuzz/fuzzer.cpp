@@ -53,7 +53,7 @@ class baseline {
   }
 
   void compare(const outcome& found) {
-    // A callable back end is named first.
+    // An error from a callable back end starts with the back end's name, so only the endings are compared.
     if (!found.error.ends_with(expected_.error) || found.error.empty() != expected_.error.empty())
       throw std::runtime_error("it threw \"" + found.error + "\", and eagerly \"" + expected_.error + '"');
     counts_.errors += program_.fails ? 1 : 0;
@@ -112,7 +112,8 @@ std::string describe(const recipe& r, std::size_t call) {
   return "call " + std::to_string(call + 1) + ", " + ways[static_cast<int>(r.how)] + around;
 }
 
-/// Each simpler recipe that is one change away.
+/// Calls `offer` once for each way to remove one sketch from `part`, or to replace one with its body. `part`
+/// is changed during each call, and restored afterwards.
 void simplify(std::vector<sketch>& part, const std::function<void()>& offer) {
   for (std::size_t k = part.size(); k-- > 0;) {
     const std::vector<sketch> whole = part;

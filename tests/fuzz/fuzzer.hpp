@@ -1,4 +1,10 @@
-// The fuzzer's face: try the program of a seed, and shrink one that fails.
+// The fuzzer's interface: try the program of a seed, and shrink one that fails.
+//
+// A seed gives a `recipe`: a list of operations, the sizes of each call, and a way to run them. For each
+// call, a `writer` turns the recipe into a `program`, whose steps are defined in rows/. A `machine` first
+// runs the program uncompiled, which these files call the plain run, and a `checker` compares each step of
+// that run with a naive reference. Then a `subject` runs the program compiled or exported, and must agree
+// with the plain run.
 #pragma once
 
 #include <map>
@@ -7,7 +13,7 @@
 
 namespace fuzz {
 
-/// What has been compared, so that a test can tell that the comparisons are not idle.
+/// What has been compared, so that a test can tell that few comparisons were skipped.
 struct tally {
   /// For each op, the element types at which its reference has judged a result, as bits.
   std::map<std::string_view, unsigned> judged_ops;
@@ -24,7 +30,7 @@ using sabotage = std::function<bool(const std::vector<std::string>& ops)>;
 /// Returns what is wrong, followed by the program, or nothing.
 std::optional<std::string> try_recipe(const recipe& r, tally& counts, const sabotage& planted = {});
 
-/// The simplest recipe that still fails that it can find, by leaving out steps, calls, sizes and options.
+/// Leaves out steps, calls and options, and reduces sizes, for as long as the recipe still fails.
 recipe shrink(recipe failing, const sabotage& planted = {});
 
 /// Tries a seed. Returns the report on its shrunken program, if it fails.

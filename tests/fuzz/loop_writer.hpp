@@ -204,7 +204,7 @@ class loop_writer {
     return {add_array(dyn::dtype::int64, 0, random_loop::axis_values(rank(), 0), {.number = value}), true};
   }
 
-  /// Many of its positions are out of range.
+  /// Adds a gather, many of whose indices are out of range.
   void add_gather() {
     const integer size = d_.between(0, 12), stride = d_.one_in(2) ? 1 : d_.between(-3, 3);
     const body::operand position = operand_of(d_.one_in(2) ? dyn::dtype::int32 : dyn::dtype::int64, false);
@@ -221,7 +221,7 @@ class loop_writer {
            {{source, true}, {add_stream(type_, 0), true}, position, add_number(size), add_number(stride)});
   }
 
-  /// It comes last, since no op of the loop can read it. Many of its positions are out of range.
+  /// Adds a scatter, many of whose indices are out of range. It must come last, since no op can read it.
   void add_scatter() {
     using dyn::dtype;
     const dtype type = std::array{dtype::float32, dtype::float64, dtype::int32, dtype::int64}[d_.below(4)];

@@ -1,4 +1,4 @@
-// Runs a random loop both ways, and compares all the memory that it may have touched.
+// Runs a random loop with and without generated code, and compares all the memory that it may have touched.
 #include "loops.hpp"
 
 #include <dyn/targets/cpu/codegen.hpp>

@@ -24,7 +24,7 @@ any_tensor buffer_of(type t, const line& elements) {
   return detail::access::wrap<any_tensor>(detail::on_device(*data, by_default));
 }
 
-/// Any strides over a buffer, which no single op gives.
+/// A view of a buffer with arbitrary strides, which no single op can make.
 any_tensor view_of(const any_tensor& buffer, const view& where) {
   const detail::layout layout{extents_of(dyn::shape(where.sizes)), extents_of(dyn::shape(where.strides)),
                               where.offset};
@@ -246,7 +246,8 @@ void tensor_machine::differentiate(const step& s) {
   set(s.to.id, dyn::grad(loss)(get(s.in[0].id).as<float>()));
 }
 
-/// Its operands are the carried tensor, and the predicate or the count. A last argument names the turn.
+/// Runs control flow with dyn's functions. The step's operands are the carried tensor, and the predicate or
+/// the count.
 void tensor_machine::library_flow(const step& s) {
   using counter = dyn::tensor<std::int64_t>;
   const floats x = get(s.in[0].id).as<float>();

@@ -1,4 +1,5 @@
-// Runs steps on the library's tensors. This face of it names no type of the library.
+// Runs steps on the library's tensors. This interface names no type of the library, so its users need not
+// include dyn.
 #pragma once
 
 #include <memory>

@@ -32,7 +32,7 @@ real largest(type t);
 real stored(type t, real x);
 /// What `cast` makes of `x`, which is a `from`.
 real converted(type to, type from, real x);
-/// These wrap for integers, and are not rounded otherwise.
+/// A sum and a product that wrap if `t` is an integer type. Floating results are not rounded to `t`.
 real plus(type t, real a, real b);
 real times(type t, real a, real b);
 
@@ -75,7 +75,7 @@ struct array {
   array reshape(const ints& to) const;
 };
 
-/// Zeros must have one sign, and any NaN equals any other.
+/// Whether the shapes and elements are equal. 0 differs from -0, and any NaN equals any other.
 bool same_elements(const array& a, const array& b);
 array filled(const ints& sizes, real value);
 array with_terms(array a, real terms);

@@ -105,8 +105,9 @@ const row& row_named(std::string_view name) {
 
 recipe recipe_of(std::uint64_t seed) {
   dice d{dice{seed}.next()};
-  // A program that uses a few rows often meets their combinations more than a uniform one does. The first
-  // five files hold what the planner moves and fuses, and are drawn more often.
+  // A program draws from only a few rows, so that their combinations come up more often than with a uniform
+  // choice. The first five lists of `all_rows()` hold what the planner moves and fuses, and are drawn more
+  // often.
   std::vector<const row*> menu{some_row(d, all_rows()[1])};
   for (integer n = d.between(2, 7); n > 0; --n)
     menu.push_back(some_row(d, all_rows()[d.below(d.one_in(2) ? 5 : std::ssize(all_rows()))]));

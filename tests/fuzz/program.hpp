@@ -12,7 +12,7 @@
 
 namespace fuzz {
 
-/// The same numbers with every standard library.
+/// A random number generator (SplitMix64) that gives the same numbers with every standard library.
 struct dice {
   std::uint64_t state;
 
@@ -52,15 +52,15 @@ struct given {
   real scalar(std::size_t k) const { return x.at(k).data.at(0); }
   /// The product of the operands' magnitudes, each taken as at least 1.
   real size() const;
-  /// The same product without the first operand.
+  /// `size()` without the first operand.
   real size_after_first() const { return size() / std::max<real>(x.at(0).largest(), 1); }
 };
 
 enum class accuracy : std::uint8_t {
   exact,      // equal to the reference
   same_bits,  // within rounding of the reference, and compiled code gives the bits of eager code
-  summed,     // within rounding of both
-  composed,   // likewise, but the reference says nothing of NaN and infinities
+  summed,     // within rounding of the reference, and compiled code within rounding of eager code
+  composed,   // as `summed`, but not compared with the reference on NaN and infinities
 };
 
 /// What the machine does for a step that is not an op.
@@ -149,11 +149,13 @@ struct program {
   int results[2] = {-1, -1};  // of float, for a call on arrays
   ints result_sizes[2];
   bool breaks = false, fails = false, has_flow = false, has_gradients = false;
-  /// It applies an op that only derivatives use. Those take sizes that fit for granted, so none may change.
+  /// Whether it applies an op that only derivatives use. Those ops assume that their sizes match, so the
+  /// program cannot be run on other sizes.
   bool is_rigid = false;
 };
 
-/// One row to write. It fits itself to whatever came before, so any can be left out.
+/// A step whose operands are not chosen yet. The writer fits it to the steps before it, so shrinking can
+/// leave out any sketch.
 struct sketch {
   const row* op;
   std::uint64_t salt;
@@ -186,7 +188,7 @@ struct recipe {
 };
 
 recipe recipe_of(std::uint64_t seed);
-/// Throws if the library refuses a step.
+/// Writes the program of one call. Throws if the library refuses a step.
 program write(const recipe& r, const call& c);
 /// The same steps on arguments that are larger in every dimension.
 program grown(program p, integer growth, dice d);

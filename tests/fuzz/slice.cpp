@@ -18,7 +18,7 @@ TEST_CASE("random programs agree with eager ops, a naive reference and finite di
     failures += failure ? 1 : 0;
   }
 
-  // The comparisons are not idle.
+  // Few comparisons were skipped, and each kind of case came up.
   CHECK(counts.unjudged_steps < counts.steps / 20);
   CHECK(counts.unjudged_values < counts.values / 100);
   CHECK(counts.gradients > count / 20);
@@ -29,8 +29,8 @@ TEST_CASE("random programs agree with eager ops, a naive reference and finite di
   for (const auto& [op, some] : counts.judged_ops) types |= some;
   CHECK(types == (1U << fuzz::type_count) - 1);
 
-  // An op with no reference here is fuzzed through its rows in the op table. Control flow is held to C++'s
-  // own.
+  // An op with no reference here is fuzzed through its rows in the op table. Control flow is compared with
+  // C++'s own `if` and `for`.
   std::vector<std::string_view> library = fuzz::library_ops();
   for (const char* flow : {"cond", "for_loop", "while_loop"}) std::erase(library, flow);
   for (const fuzz::rows& area : fuzz::all_rows()) {
@@ -54,7 +54,7 @@ TEST_CASE("random loops give the same bits generated and instantiated, and touch
   CHECK(counts.generated_ops > counts.ops / 2);
 }
 
-TEST_CASE("random machine loops and straight-line functions give the bits of their plans" *
+TEST_CASE("random small graphs give the same bits with and without generated code" *
           doctest::skip(!fuzz::can_try_loops())) {
   fuzz::small_tally counts;
   for (int seed = 0, failures = 0; seed < 600 && failures < 3; ++seed) {

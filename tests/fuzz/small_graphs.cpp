@@ -44,7 +44,7 @@ class body_writer {
     if (x.size(-2) == rows && x.size(-1) == columns) return x;
     return pad(x, {0, columns - x.size(-1), rows - x.size(-2), 0}, "constant", 0.25);
   }
-  /// With the batch of `x` too.
+  /// A recent value, fitted to these sizes and broadcast to the batch of `x`.
   matrix other(const matrix& x, integer rows, integer columns) {
     const matrix y = fitted(recent(), rows, columns);
     return y.rank() < x.rank() ? matrix(y + 0 * narrow(narrow(x, -1, 0, 1), -2, 0, 1)) : y;
@@ -174,7 +174,7 @@ class small_case {
     return text.str();
   }
 
-  /// It lies against a guard page, with its dimensions in any order.
+  /// A random input that lies against a guard page, with its dimensions stored in any order.
   matrix random(std::vector<integer> sizes, bool has_batch, integer rows, integer columns) {
     static const guarded_memory memory[5];
     if (has_batch) sizes.insert(sizes.end(), batch_.begin(), batch_.end());

@@ -1,4 +1,5 @@
-// Random programs on small matrices, as machine loops and straight-line functions, against their plans.
+// Random programs on small matrices, which must give the same bits as generated machine loops or
+// straight-line functions as they do without generated code.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@ struct small_tally {
   std::int64_t programs = 0, generated = 0;
 };
 
-/// Says how the two ways differ, if they do.
+/// Describes the first difference between the results with and without generated code, if there is one.
 std::optional<std::string> try_small_graph(std::uint64_t seed, small_tally& counts);
 
 }  // namespace fuzz

@@ -35,7 +35,8 @@ any_tensor erased(tensor<T> x) {
   return dyn::detail::access::wrap<any_tensor>(std::move(dyn::detail::access::whole(x)));
 }
 
-/// `F` at those of `T...` that the first operand holds, or else the result.
+/// Instantiates `F` for each of `T...`. A step runs the one for its first operand's type, or for its result's
+/// type if it has no operand.
 template <class... T, class F>
 constexpr typed_op at(F /*f*/) {
   return [](const step& s, tensors& in) {

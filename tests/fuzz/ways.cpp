@@ -46,7 +46,8 @@ void choose_passes(Options& options, dice& d, std::string& words) {
   }
 }
 
-/// A mode changes no result, and does not go with a pass.
+/// Turns off the pass "codegen" unless `generates` is true. That also drops the mode, which cannot be
+/// combined with a pass and changes no result.
 template <class Options>
 Options with_codegen(Options options, bool generates) {
   if (generates) return options;

@@ -11,7 +11,7 @@ namespace fuzz {
 /// One compiled function or frozen graph, for all the calls of a recipe.
 class subject {
  public:
-  /// Unless it `generates` code, it has the same settings and the pass codegen off.
+  /// Takes its settings from the recipe. If `generates` is false, it also turns off the pass "codegen".
   static std::unique_ptr<subject> make(const recipe& r, const std::vector<program>& calls,
                                        const sabotage& planted, bool generates = true);
   virtual ~subject() = default;

@@ -47,7 +47,7 @@ struct writer {
 
   /// One of the call's sizes, from 1 to `most`.
   integer size(integer most);
-  /// The same, but perhaps 0.
+  /// One of the call's sizes, from 0 to `most`.
   integer size_or_none(integer most);
   /// Up to `rank` sizes of at most `most`.
   ints batch(integer rank, integer most = 3);
@@ -57,17 +57,17 @@ struct writer {
   /// A number that `t` holds exactly.
   operand scalar(type t);
 
-  /// Often the latest result.
+  /// An existing variable, which is often the latest result.
   variable pick();
-  /// The same, cast to one of the types if need be and with at least this rank.
+  /// An existing variable, cast to one of the types and unsqueezed to at least this rank if need be.
   variable pick(unsigned types, integer rank = 0);
   /// A variable of just this type and shape: one that is cut to fit, or a new input.
   variable exactly(type t, const ints& sizes);
-  /// One that broadcasts to the sizes.
+  /// A variable that broadcasts to the sizes.
   variable partner(type t, ints sizes);
   /// Positions from 0, short of `bound`.
   variable positions(const ints& sizes, integer bound, unsigned types = index_types);
-  /// One whose elements are from -1 to 1.
+  /// A variable whose elements are from -1 to 1.
   variable bounded(type t, const ints& sizes);
   variable cast(const variable& x, type t);
   variable constant(type t, const array& value);
@@ -78,7 +78,8 @@ struct writer {
   variable emit(type t, std::vector<operand> in, ints args = {});
   /// Adds a step of another row. The result has the type of the first operand, unless one is given.
   variable helper(std::string_view name, std::vector<operand> in, ints args = {}, std::optional<type> t = {});
-  /// With `runs`, it finds the result's sizes. Otherwise `s.to` has them, and takes the place of `s.in[0]`.
+  /// Adds a step. With `runs`, it runs the step to find the result's sizes. Otherwise the result is taken to
+  /// be a copy of `s.in[0]`.
   variable add(step s, bool runs = true);
   step begin(type t, std::vector<operand> in, ints args = {}) const;
   /// Adds a step that gives no result.

@@ -1,4 +1,4 @@
-"""Writes tests of long random statements, which programs built at run time cannot have."""
+"""Writes tests of long random C++ expressions, which the fuzzer cannot build at run time."""
 
 import random
 import sys

@@ -135,7 +135,7 @@ class gradient_check {
   /// A derived sample may ask for the mean of nothing, whose gradients are NaN or 0 by accident.
   bool is_meant(const arrays& values) const { return sample_.kind == "given" || all_finite(values); }
 
-  /// Broadcasting makes ties, and a narrower result has too few digits.
+  /// Whether finite differences apply. Broadcasting makes ties, and a narrower result has too few digits.
   bool is_smooth(const arrays& gradients) const {
     const auto is_narrower = [](const array& a) {
       return dyn::detail::is_floating(a.type) && a.type != dtype::float64;
@@ -178,7 +178,8 @@ class gradient_check {
     compare(evaluate(by_backward(forward, plain_), sample_.inputs), wanted, sample_.type, tolerance());
   }
 
-  /// Along two random directions for each variable. Every element moves, so an error in any of them shows.
+  /// Compares the gradients with central differences along two random directions for each variable. Every
+  /// element moves, so an error in any of them shows.
   void check_differences(const computation& f, const arrays& gradients) const {
     std::mt19937 random(1);
     for (std::size_t k = 0, variable = 0; k < plain_.size(); ++k) {
@@ -215,7 +216,7 @@ class gradient_check {
     return moves;
   }
 
-  /// Of the weighted sum. An infinite result that stays so adds nothing.
+  /// The change in the weighted sum of the results. An infinite result that stays so adds nothing.
   static long double change(const arrays& from, const arrays& to) {
     long double total = 0;
     for (std::size_t k = 0; k < from.size(); ++k) {

@@ -118,7 +118,7 @@ def positive(*shape: int, **options: object) -> Input:
 
 
 def nonzero(*shape: int, **options: object) -> Input:
-    """As `positive`, with either sign."""
+    """Magnitudes between 0.25 and 3, or integers from 1 to 9, with either sign."""
 
     def one(draw: Draw, type: str) -> float:
         sign = -1 if draw() < 0.5 and not is_unsigned(type) else 1

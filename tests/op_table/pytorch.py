@@ -53,7 +53,7 @@ def results_of(row: Row, sample: Sample) -> list[torch.Tensor]:
 
 
 def gradients_of(row: Row, sample: Sample) -> list[torch.Tensor]:
-    """Of the weighted sum of the results that gradients.cpp takes too; none if PyTorch has no derivative."""
+    """The gradients of the same weighted sum as in gradients.cpp; none if PyTorch has no derivative."""
     inputs = {name: tensor_of(a).requires_grad_(a.role != "constant") for name, a in sample.inputs.items()}
     variables = [value for value in inputs.values() if value.requires_grad]
     try:

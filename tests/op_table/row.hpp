@@ -26,7 +26,7 @@ struct row {
 void check_values(const row& r);
 void check_gradients(const row& r);
 void check_transforms(const row& r);
-/// All of those.
+/// Checks the row's values, gradients and transforms.
 void check(const row& r);
 
 /// The rows of every area that is linked in.

@@ -103,7 +103,8 @@ class round_trips {
     }
   }
 
-  /// Once through the loaded graph, and then as graphs of their own, which hold the ops of the derivatives.
+  /// Differentiates the loaded graph. Then saves the gradients as graphs of their own, which hold the ops of
+  /// the derivatives.
   void check_gradients(const row& r, const sample& given) {
     const computation plain = expression_of(r, given.type);
     const computation first = by_grad(folded(plain), given.inputs);

@@ -66,14 +66,16 @@ class transform_check {
 
   std::string where;
 
-  /// Weighing the tangents of the results gives what weighing those of the inputs with the gradient does.
+  /// Checks that the weighted sum of the results' tangents equals the dot product of the gradient with the
+  /// inputs' tangents.
   void forward_mode(const sample& in_double) {
     const arrays along = directions(in_double.inputs);
     const computation f = expression_of(row_, dtype::float64);
     where = "jvp";
     const arrays tangents = evaluate(mode::eager, by_jvp(f, along), in_double.inputs);
     if (&sample_ == &in_double) {
-      // Its options make the gradient of `embedding` other than its derivative. It is linear in its weight.
+      // `padding_idx` and `scale_grad_by_freq` make the gradient of `embedding` differ from its derivative.
+      // The op is linear in its weight, so its tangent is the op applied to the weight's tangent.
       if (std::string_view(row_.label).starts_with("embedding ") && row_.order == 0)
         return compare(tangents, evaluate(mode::eager, f, with_variables_from(along)), 1);
       expect_slope(f, along, tangents);

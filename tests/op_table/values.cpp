@@ -57,7 +57,8 @@ std::string difference(const arrays& found, const arrays& wanted, double tol) {
   return {};
 }
 
-/// Updates `where` as it goes, so that an exception can be placed too.
+/// What is wrong with a sample's results, or nothing. It keeps the current mode and layout in `where`, so
+/// that the caller can report them after an exception too.
 std::string problem_with(const row& r, const sample& s, const sample& given, std::string& where) {
   const computation expression = expression_of(r, s.type);
   arrays wanted = s.results;

@@ -20,7 +20,7 @@ constexpr double most_elements = 3000, most_work = 10'000;
 constexpr int most_turns = 8, most_recorded_turns = 100;
 int turns = 0, recorded_turns = 0;
 
-/// Whatever `work` does may loop only so often.
+/// Runs `work` with a fresh limit on loop iterations.
 template <class Work>
 auto with_few_turns(Work work) {
   turns = recorded_turns = 0;
@@ -32,7 +32,8 @@ const std::filesystem::path& graph_path() {
   return path;
 }
 
-/// An empty tensor with a long side may still be walked.
+/// The number of elements, with each size of 0 counted as 1: a kernel may still loop over an empty tensor's
+/// other dimensions.
 double bulk(const extents& sizes, span<const dyn::sym_int> symbols = {}) {
   double all = 1;
   for (const dyn::sym_int size : sizes)
@@ -52,7 +53,8 @@ double work(const dyn::graph& g, span<const dyn::sym_int> symbols) {
   return all;
 }
 
-/// Mostly valid as indices and as probabilities, and not singular.
+/// An input whose elements are mostly valid as indices and as probabilities, and whose matrices are seldom
+/// singular.
 dyn::any_tensor made_up(dyn::dtype type, const extents& sizes, std::size_t way) {
   return filled(type, sizes, [&](std::int64_t k) {
     const auto step = static_cast<float>(k * k % 7);
@@ -150,7 +152,8 @@ std::optional<dyn::graph> load_correcting(std::string_view input, json& document
   return std::nullopt;
 }
 
-/// The example sizes, or those with each dynamic size of one value changed.
+/// Runs the graph on its example sizes. With `changes_sizes`, all the dynamic sizes that equal one chosen
+/// example get another value.
 void run_if_small(const dyn::graph& g, std::size_t way, bool changes_sizes) {
   const span<symbol* const> symbols = data_of(g).frozen->symbols->symbols();
   const std::int64_t changed = changes_sizes ? symbols[way / 210 % symbols.size()]->hint : -1;

@@ -10,8 +10,8 @@ namespace parsers {
 
 using json = nlohmann::json;
 
-/// The input, with the results that the shape rules give in place of those that it states. It is discarded
-/// JSON unless that loads.
+/// The input, with the results that the shape rules give in place of those that it states. If that graph does
+/// not load, the result's `is_discarded()` is true.
 const json& corrected(std::string_view input);
 
 // These compile every kernel, so they have a file of their own: graph_runs.cpp.

@@ -67,7 +67,7 @@ class editor {
     collect(graph_, key, found);
     return found;
   }
-  /// Where there is none, a change goes nowhere.
+  /// One of the places at random, or a scratch value if there are none.
   json& any(const std::vector<json*>& places) { return places.empty() ? nowhere_ = {} : *one_of(places); }
 
   std::size_t value_count() const {
@@ -141,7 +141,7 @@ class editor {
     }
   }
 
-  /// No guard comes with it.
+  /// Makes some sizes of one input dynamic, without adding a guard.
   void make_dynamic() {
     const std::size_t input = below(graph_["inputs"].size());
     json& shape = graph_["inputs"].at(input)["shape"];

@@ -17,7 +17,7 @@ extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, st
 
 namespace parsers {
 
-/// libFuzzer keeps the input that aborts.
+/// Aborts if the promise is broken, which makes libFuzzer keep the input.
 inline void require(bool holds, std::string_view promise) {
   if (holds) return;
   std::fprintf(stderr, "broken: %s\n", std::string(promise).c_str());
@@ -43,7 +43,7 @@ inline std::string_view text_of(const std::uint8_t* data, std::size_t size) {
   return {reinterpret_cast<const char*>(data), size};
 }
 
-/// After one of libFuzzer's own mutations.
+/// The text after one of libFuzzer's own mutations.
 inline std::string mutated(std::string text, std::size_t most) {
   const std::size_t size = std::min(text.size(), most);
   text.resize(most);

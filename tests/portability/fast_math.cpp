@@ -8,7 +8,8 @@
 #include <cstring>
 #include <dyn/dyn.hpp>
 
-// Under another name, so that the linker does not put these references in the place of the sound ones.
+// The namespace is renamed, so that the linker does not replace the reference functions of
+// fast_math_accuracy.cpp with these copies, which have -ffast-math.
 #define math_cases fast_math_cases
 #pragma GCC diagnostic push
 #if defined(__clang__) && __clang_major__ >= 18

@@ -1,4 +1,5 @@
-// What the tests of the controls share: a back end that counts, and a way to catch an error's text.
+// Helpers for the tests of what gets compiled: a back end that records its graphs, and ways to capture the
+// text of errors and of std::cerr.
 #pragma once
 
 #include <dyn/dyn.hpp>

@@ -10,7 +10,7 @@ TEST_CASE("random loops give the same bits generated and instantiated") {
   CHECK(counts.generated_loops > counts.loops / 2);
 }
 
-TEST_CASE("random machine loops and straight-line functions give the bits of their plans") {
+TEST_CASE("random small graphs give the same bits with and without generated code") {
   fuzz::small_tally counts;
   for (int seed = 0; seed < 300; ++seed) REQUIRE(fuzz::try_small_graph(seed, counts).value_or("") == "");
   CHECK(counts.generated > counts.programs / 2);

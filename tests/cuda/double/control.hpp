@@ -1,5 +1,5 @@
-// What a test can see and change of the double: one library that stands in for NVIDIA's driver, cuBLASLt and
-// cuDNN, and that passes NVRTC's calls on to the real one.
+// The settings and the log of the test double, which is one library that stands in for NVIDIA's driver,
+// cuBLASLt and cuDNN, and that passes NVRTC's calls on to the real one.
 //
 // Queued work runs only when it is waited for, so a missing wait shows. Copies, products and convolutions are
 // computed on the host. Kernels are checked against their signatures and logged, but compute nothing.
@@ -29,7 +29,8 @@ struct settings {
   std::size_t largest_allocation = std::numeric_limits<std::size_t>::max();
   bool has_shut_down = false;  // as the driver has when static destructors run
 
-  /// This function gives `status` once, after it has succeeded `successes` times.
+  /// Injects one failure: the API function of this name succeeds `successes` times, and then returns
+  /// `status`.
   struct {
     std::string function;
     int status = 0;

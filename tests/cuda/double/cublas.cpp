@@ -34,7 +34,8 @@ struct operation {
   std::int32_t forms[2] = {CUBLAS_OP_N, CUBLAS_OP_N};
 };
 
-/// The heuristic hands this on as its algorithm, which then relies on all that was promised.
+/// The heuristic stores these in the algorithm that it returns, so that `cublasLtMatmul` can check the
+/// promised alignments.
 struct preference {
   std::uint64_t most_workspace = 0, implementations = ~std::uint64_t{0};
   std::uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK, alignments[4] = {256, 256, 256, 256};

@@ -99,7 +99,7 @@ void require_match(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, cudnnTe
           "the arrays are not all channels-last");
 }
 
-/// Ranks the algorithms that dyn must pass over above the one that it may take.
+/// Lists the algorithms with the unacceptable ones first, so that dyn has to skip them.
 template <class Candidate>
 void rank(int room, int* count, Candidate* ranked) {
   const auto candidate = [](int number, cudnnStatus_t status, cudnnDeterminism_t order,

@@ -9,7 +9,7 @@ struct CUfunc_st {
   fake::compiled code;
 };
 
-/// A module is its one function, so that unloading it ends both.
+/// A module and its one function are the same object, so that unloading the module invalidates both handles.
 struct CUmod_st : CUfunc_st {};
 
 struct CUgraphNode_st {

@@ -89,7 +89,7 @@ T& use(T* handle) {
   return *handle;
 }
 
-/// No queued work may use the object.
+/// Invalidates the handle. Throws if queued work still uses the object.
 void destroy(const void* handle);
 
 /// Throws if this thread has no context.
@@ -112,7 +112,7 @@ work checked_launch(const CUDA_KERNEL_NODE_PARAMS& launch);
 /// Counts a call, and gives the status that a test has asked it to fail with, or 0.
 int count_call(std::string function);
 
-/// Some functions do their work even though they fail.
+/// Whether an injected failure comes before the function does its work, or after.
 enum class fails : std::uint8_t { before, after };
 
 /// The body of each function of the API. `invalid` is the status for a broken rule, and 0 is success.

@@ -33,7 +33,7 @@ nvrtcResult forward(Function* own, const char* name, Call call) {
   });
 }
 
-/// The same for a function that takes a program and gives one thing.
+/// Forwards a call that takes a program and has one output parameter.
 template <class Function, class Out>
 nvrtcResult query(Function* own, const char* name, nvrtcProgram program, Out* out) {
   return forward(own, name, [&](auto real) { return real(notes_of(program).real, out); });

@@ -173,7 +173,7 @@ array maxima(const given& g) {
       });
 }
 
-/// The same places, in the whole array.
+/// The place of each window's maximum in the whole array.
 array places_of_maxima(const given& g) {
   const array found = maxima(g);
   const integer plane = count(trailing(g.x[0].sizes, 2));
@@ -247,7 +247,8 @@ ints some_filter(writer& w) {
   const integer kind = ints{linear, cubic, area, nearest}[w.d.below(4)];
   return {kind, kind == linear || kind == cubic ? w.d.below(2) : 0};
 }
-/// Doubling or halving puts no position near a whole number that it is not on.
+/// The length to resample to. `nearest` only doubles the size, so that no rounding error can pick another
+/// element.
 integer some_length(writer& w, integer kind, integer size) { return kind == nearest ? 2 * size : w.size(30); }
 
 }  // namespace

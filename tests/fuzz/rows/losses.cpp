@@ -6,7 +6,7 @@ namespace {
 
 enum reduction : std::uint8_t { none, averaged, added };
 
-/// "mean" divides by `weight`.
+/// Applies the loss's reduction to its terms. "mean" divides by `weight`.
 array reduced(const given& g, const array& terms, real weight) {
   const real size = 4 * g.size() * g.size();
   if (g.args[0] == none) return with_terms(terms, size);

@@ -12,13 +12,13 @@ namespace {
 enum traits : unsigned {
   plain = 0,
   to_float = 1,      // integers become float
-  to_bool = 2,       // the result
-  on_bools = 4,      // the operands
-  divides = 8,       // by its second operand
+  to_bool = 2,       // the result is bool
+  on_bools = 4,      // the operands become bool
+  divides = 8,       // it divides by its second operand
   cancels = 16,      // its error is relative to its operands
   settings = 32,     // the operands after the first are scalars
-  first_order = 64,  // it has no derivative beyond that
-  constant = 128,    // it has none
+  first_order = 64,  // it has no second derivative
+  constant = 128,    // it has no derivative
   scaled = 256,      // its third operand is a scalar
 };
 

@@ -98,7 +98,7 @@ void write_norm(writer& w) {
     w.emit(x.holds, {x, {x.holds, orders[kind]}}, {axes, w.d.below(2), kind});
 }
 
-/// It keeps the reduced axes.
+/// The p-norms, with the reduced axes kept at size 1.
 array norms(const given& g) {
   const real p = g.scalar(1);
   return fold(g.x[0], g.args[0], [&](const line& values) {
