@@ -180,6 +180,11 @@ tally() {
   rm "$output"
 }
 
+# doctest_counts FILE: restates the counts in a doctest program's output as "N passed, N failed".
+doctest_counts() {
+  sed -nE 's/.*test cases:.*\| *([0-9]+) passed \| *([0-9]+) failed.*/\1 passed, \2 failed/p' "$1"
+}
+
 # print_total LOG: prints the sum of the counts in LOG, and fails if any test did.
 print_total() {
   awk '{ passed += $1; failed += $2 } END { printf "%d passed, %d failed\n", passed, failed; exit failed > 0 }' "$1"

@@ -39,18 +39,27 @@ TEST_CASE("on toolkit_alone: NVIDIA's own libraries have every function that dyn
 
 // Descriptors need no GPU. Choosing an algorithm does, so here that step declines.
 TEST_CASE("on toolkit_alone: NVIDIA's own libraries accept dyn's descriptors") {
-  cuda::cublas->cublasLtMatmulAlgoGetHeuristic = [](auto...) { return CUBLAS_STATUS_NOT_SUPPORTED; };
+  static bool was_asked = false;
+  cuda::cublas->cublasLtMatmulAlgoGetHeuristic = [](auto...) {
+    was_asked = true;
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  };
   for (const std::optional<dyn::dtype> rounded_to : {std::optional<dyn::dtype>(), {dyn::dtype::half}}) {
     const gpu::library_array matrices{dyn::dtype::float32, {3, 8, 8, 1}, {64, 8, 1, 0}, 16};
     CHECK(cuda::cublas_product::plan(nullptr, {matrices, matrices, matrices, rounded_to}) == nullptr);
+    CHECK(std::exchange(was_asked, false));
 #ifdef CUDNN_MAJOR
-    cuda::cudnn->cudnnGetConvolutionForwardAlgorithm_v7 = [](auto...) { return CUDNN_STATUS_NOT_SUPPORTED; };
+    cuda::cudnn->cudnnGetConvolutionForwardAlgorithm_v7 = [](auto...) {
+      was_asked = true;
+      return CUDNN_STATUS_NOT_SUPPORTED;
+    };
     const gpu::library_array images{dyn::dtype::float32, {4, 4, 3, 3}, {36, 9, 3, 1}, 16};
     CHECK(cuda::cudnn_convolution::plan(nullptr, {.input = images,
                                                   .weight = images,
                                                   .output = images,
                                                   .padding = {1, 1},
                                                   .rounded_to = rounded_to}) == nullptr);
+    CHECK(std::exchange(was_asked, false));
 #endif
   }
 }
