@@ -30,7 +30,7 @@ TEST_CASE("an allowed callable is one node, and may read data without a break") 
   }
 }
 
-TEST_CASE("an allowed callable runs with this call's captures and arguments, on its own line") {
+TEST_CASE("an allowed callable runs with this call's captures and arguments, before the body goes on") {
   names order;
   auto f = dyn::compile([&](auto x, float scale, int shift) {
     const auto affine = dyn::allow_in_graph(

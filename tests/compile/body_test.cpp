@@ -79,7 +79,7 @@ TEST_CASE("side effects happen on every call") {
   CHECK(s.item() == 22);
 }
 
-TEST_CASE("a tensor reference stays the caller's, and a read comes before a later write") {
+TEST_CASE("a tensor reference stays the caller's, and an op reads it as it was before a later write") {
   const auto f = dyn::compile([](floats& x) {
     floats y = x * 2;
     x += 1;

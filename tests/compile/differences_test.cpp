@@ -18,7 +18,7 @@ TEST_CASE("set copies a buffer only if someone else holds it") {
   CHECK(holds(sharer, {1, 2, 3}));
 }
 
-TEST_CASE("a division by zero throws on its line if the divisor exists, and otherwise later") {
+TEST_CASE("a division by zero throws at once if the divisor is already computed, and otherwise later") {
   bool passed_the_line = false;
   ints before{0};
   ints after{0};
@@ -73,7 +73,7 @@ TEST_CASE("other threads can use a tensor only once it is computed") {
   f(floats{1, 2});
 }
 
-TEST_CASE("work happens at the next break") {
+TEST_CASE("recorded ops run at the next break, or at the return") {
   strings events;
   const auto logging = [&](const dyn::graph& g, const dyn::backend_args& args) -> dyn::executable {
     return [&events, run = dyn::lookup_backend("eager")(g, args)](auto in, auto out) {

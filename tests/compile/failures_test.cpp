@@ -60,7 +60,7 @@ TEST_CASE("after eval, other threads can read an argument when the call is over"
   CHECK(f.stats().bytes_copied == 4000);
 }
 
-TEST_CASE("an allowed callable keeps the contexts of its line, and the type of its exception") {
+TEST_CASE("an allowed callable runs under the autocast scope of its call, and keeps its exception's type") {
   const auto square = dyn::allow_in_graph([](const tensor& a) { return matmul(a, a); }, "square");
   auto f = dyn::compile([&](auto x) {
     const tensor wide = square(x);

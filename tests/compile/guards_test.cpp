@@ -99,7 +99,7 @@ TEST_CASE("a new scalar, index and length on each of 10,000 calls take a handful
   CHECK(f.stats().compiles <= 4);
 }
 
-TEST_CASE("a function whose graphs never repeat stops compiling, until one does") {
+TEST_CASE("a function whose graphs never repeat stops compiling, until a graph repeats") {
   const auto f = dyn::compile(by_pattern);
   const floats zero{0};
   for (unsigned pattern = 0; pattern < 4 * budget::compiles; ++pattern)
@@ -120,7 +120,8 @@ TEST_CASE("a full cache drops the plans that have gone unused") {
   constexpr std::int64_t patterns = 2 * budget::plans;
   for (std::int64_t pattern = 1; pattern <= patterns; ++pattern) {
     f(zero, pattern);
-    for (int call = 0; call <= budget::hits_per_compile; ++call) f(zero, 0);  // these earn the next compile
+    for (int call = 0; call <= budget::hits_per_compile; ++call)
+      f(zero, 0);  // a function may compile again only after this many cache hits
   }
   CHECK(token.use_count() - 1 == budget::plans);
   const std::int64_t compiles = f.stats().compiles;

@@ -68,7 +68,7 @@ TEST_CASE("the target may overlap the argument in any way") {
     const auto f = compile(each.first);
     vector wanted(n);
     for (std::size_t i = 0; i < n; ++i) wanted[i] = each.second(static_cast<float>(i));
-    // The first start does not overlap, so the plan is made for separate arrays.
+    // The first target does not overlap the argument, so the plan is made for separate arrays.
     for (const std::size_t start : {n + 1, std::size_t{1}, std::size_t{0}, std::size_t{2}, n / 2}) {
       INFO("case ", &each - cases, ", target at ", start);
       vector memory(2 * n + 1);

@@ -1,4 +1,5 @@
-// What must run on its own line, and what a late error must undo.
+// What a compiled body must run at once, and what a late error must undo. An error is late if it is thrown
+// when the graph runs, after the body has gone past the op that caused it.
 #include <utility>
 
 #include "support/expect.hpp"
@@ -23,7 +24,7 @@ verdict fails_before(const action& change) {
                 {"division by zero"});
 }
 
-TEST_CASE("a callable sees its captures as they are on its line") {
+TEST_CASE("a callable sees its captures as they are when the body calls it") {
   float gain = 1;
   floats offset;
   const auto scale =
@@ -91,7 +92,7 @@ TEST_CASE("a catch that is meant for another op does not swallow a late error") 
   CHECK(throws(f, {"division by zero"}));
 }
 
-TEST_CASE("nor does a catch around the reading of another tensor, and no later op takes effect") {
+TEST_CASE("a catch around item() of another tensor swallows no late error, and no later op takes effect") {
   floats weight{1};
   CHECK(fails_before([&] {
     try {
@@ -112,7 +113,7 @@ TEST_CASE("nor does a catch around the reading of another tensor, and no later o
   CHECK(holds(dyn::compile(own_error)(), {7}));
 }
 
-TEST_CASE("a callable runs on its own line when its argument needs a gradient") {
+TEST_CASE("a callable runs at once when its argument needs a gradient") {
   const auto checked = dyn::allow_in_graph(
       [](const floats& x) -> floats {
         if (x.to_vector()[0] > 5) fail_late();
@@ -135,7 +136,7 @@ TEST_CASE("a callable runs on its own line when its argument needs a gradient") 
   }
 }
 
-TEST_CASE("a parameter is not bound to another cell after a late error") {
+TEST_CASE("a late error undoes the assignment of one parameter to another") {
   dyn::parameter<float> a{1};
   const dyn::parameter<float> b{2};
   CHECK(fails_before([&] { a = b; }));
@@ -190,7 +191,7 @@ TEST_CASE("a variable that is moved into the op that fails keeps its value") {
   CHECK(holds(x, {2, 4}));
 }
 
-TEST_CASE("changes between two checks stay if only the second fails, and all stay if neither does") {
+TEST_CASE("changes between two divisions stay if only the second fails, and all stay if neither does") {
   floats first{0}, second{0}, spare{9};
   const floats given{1};
   const auto f = dyn::compile([&](std::int64_t divisor) {
@@ -233,7 +234,7 @@ TEST_CASE("a late error leaves each variable tracked, untracked or a leaf as it 
   }
 }
 
-TEST_CASE("a backward pass after a check that holds frees its graph, and zero_grad drops the gradient") {
+TEST_CASE("backward and zero_grad after a division take effect only if the division succeeds") {
   const floats w = leaf({1, 2});
   floats y, seen;
   const auto f = dyn::compile([&](std::int64_t divisor) {
@@ -268,7 +269,7 @@ TEST_CASE("a step that fails on a label keeps the gradients that it had not appl
   CHECK_FALSE(w.has_grad());
 }
 
-TEST_CASE("a body that does not run has no effect, and gives no gradient and no step") {
+TEST_CASE("a branch or a loop body that does not run has no effect, and gives no gradient and no step") {
   const dyn::parameter<float> w{0, 4};
   const floats x = leaf({1, 2});
   const dyn::optim::sgd optimizer({w}, {.lr = 1, .weight_decay = 0.5});
@@ -292,7 +293,7 @@ TEST_CASE("a body that does not run has no effect, and gives no gradient and no 
   CHECK(holds(x.grad(), {1, 1}));
 }
 
-TEST_CASE("nor does it give a NaN in an exported gradient") {
+TEST_CASE("a branch or a loop body that does not run puts no NaN in an exported gradient") {
   using function = std::function<floats(const floats&)>;
   const function loss = [](const floats& w) -> floats {
     const floats root = dyn::sqrt(w), first = root[0];

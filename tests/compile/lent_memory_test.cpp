@@ -10,7 +10,8 @@ using namespace expect;
 using vector = std::vector<float>;
 using function = std::function<floats(const floats&)>;
 
-/// Enough that a function which has seen no write reads in place.
+/// A function reads its arguments from copies at first. This many calls with no write are enough for it to
+/// read them in place.
 constexpr int calls = 4;
 
 TEST_CASE("a body sees an argument as it was when the call began") {
@@ -63,7 +64,7 @@ TEST_CASE("a body may free an argument, or the container that holds it") {
   }
 }
 
-TEST_CASE("a write that is put back is seen at any break, with or without a graph") {
+TEST_CASE("a write that the body undoes is seen at any break, even one with no ops to run") {
   std::vector<float> values{1, 2};
   const auto f = dyn::compile([&](floats x) {
     for (int turn = 0; turn < 10; ++turn) dyn::eval(x + 1);
@@ -129,7 +130,7 @@ TEST_CASE("an inner into may write an argument in any call") {
   }
 }
 
-TEST_CASE("each op reads borrowed memory as it is on its line, through a view too") {
+TEST_CASE("each op reads borrowed memory as it is when the op is called, through a view too") {
   vector frame(8, 1);
   const floats whole = dyn::borrow(frame);
   const body fn = [&]() -> dyn::any_tensor {
@@ -193,7 +194,7 @@ TEST_CASE("a function that writes nothing comes to read in place, with the plan 
   CHECK(f.stats().bytes_copied == 0);
 }
 
-TEST_CASE("calls that throw early, or that are lent nothing, do not count as having shown no write") {
+TEST_CASE("calls that throw early, or that take no array, are no evidence that the body writes nothing") {
   vector values{1};
   bool throws_early = true;
   const auto f = dyn::compile(function([&](const floats& x) -> floats {
@@ -257,7 +258,7 @@ TEST_CASE("returned views share one copy, unless their own would be smaller") {
   }
 }
 
-TEST_CASE("an array that a body borrows is read as it is on each op's line") {
+TEST_CASE("an array that a body borrows is read as it is when each op is called") {
   std::array<float, 2> buffer{};
   const auto f = dyn::compile([&](const floats& x) {
     const floats seen = dyn::borrow(buffer);

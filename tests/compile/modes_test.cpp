@@ -45,7 +45,7 @@ TEST_CASE("modes: a custom back end gets its passes as given, and may hand them 
                    {.backend = backend,
                     .passes = {{"target", "gpu"}, {"unroll", std::size_t{4}}, {"static-memory", true}}});
   const std::byte* const first = address_of(f().as<float>());
-  const floats other = scattered({1000});  // it would take that memory, had that been freed
+  const floats other = scattered({1000});  // if the result's buffer had been freed, this would take it
   CHECK(address_of(f().as<float>()) == first);
   REQUIRE(seen.passes.size() == 3);
   CHECK(seen.passes.begin()->name == "target");
@@ -61,7 +61,7 @@ TEST_CASE("modes: a custom back end gets its passes as given, and may hand them 
   CHECK((seen.mode == dyn::mode::max_autotune && seen.passes.empty()));
 }
 
-TEST_CASE("modes: the eager back end says that it has no use for them") {
+TEST_CASE("modes: the eager back end warns that a mode changes nothing") {
   const floats x{1, 2};
   const controls::captured_errors errors;
   CHECK(agrees(LATER(x * 2), {.backend = "eager", .mode = dyn::mode::standard}));
@@ -71,7 +71,7 @@ TEST_CASE("modes: the eager back end says that it has no use for them") {
   CHECK(mentions(errors.text(), {"warning", "eager", "changes nothing"}));
 }
 
-TEST_CASE("modes: they reach an executor and a backward pass") {
+TEST_CASE("modes: modes and passes reach an executor and its backward pass") {
   floats x = scattered({8, 8});
   const dyn::graph g = dyn::export_graph([](const floats& a) { return matmul(a, a); }, x).graph();
   const dyn::executor by_eigen(g, {.passes = {{"kernel-mm", false}}});

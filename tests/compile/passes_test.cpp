@@ -97,7 +97,7 @@ TEST_CASE("kernel-mm and kernel-bmm choose between our kernels and Eigen's produ
   }
   const dyn::options by_eigen{.passes = {{"kernel-mm", false}, {"kernel-bmm", false}}};
   CHECK(explained(both, {}).kernels == 2);
-  CHECK(explained(both, by_eigen).kernels == 4);  // it takes no epilogue
+  CHECK(explained(both, by_eigen).kernels == 4);  // Eigen's product takes no epilogue
   for (int k = 0; const body& fn : products()) {
     INFO("product ", k++);
     CHECK(agrees(fn, by_eigen));

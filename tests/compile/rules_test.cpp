@@ -59,7 +59,7 @@ TEST_CASE("every op and context in the headers has a rule, and no name has two")
   CHECK_FALSE(dyn::rules::lookup("no_such_op").has_value());
 }
 
-/// In place of a count of ops, where that is the business of another test.
+/// Stands for any count of ops above 1, where this test does not pin the exact one.
 constexpr std::size_t several = SIZE_MAX;
 
 /// A call of a function, and the ops that it records if its rule says that it records any.

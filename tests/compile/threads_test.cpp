@@ -53,7 +53,7 @@ TEST_CASE("a batch norm refuses to train while another thread's compiled call ha
   CHECK(holds(layer.running_mean.value(), {1}, {0.2}, 1e-6));
 }
 
-TEST_CASE("the first team of threads waits for enough work") {
+TEST_CASE("worker threads first start for a large job, and then share smaller ones too") {
   std::thread([] {
     const auto members = [](double cycles) {
       std::atomic<int> count = 0;
@@ -68,7 +68,7 @@ TEST_CASE("the first team of threads waits for enough work") {
   }).join();
 }
 
-TEST_CASE("eight threads that miss together share one compile") {
+TEST_CASE("eight threads that miss the cache together share one compile") {
   const floats shared{1, 2};
   const auto f = dyn::compile([&](const floats& x, int k) { return x * k + shared; });
   const auto is_right = [&](int id, int turn) {

@@ -34,7 +34,7 @@ bool copies_right(std::int64_t item, pair sizes, pair to, pair from) {
   return target == expected;
 }
 
-TEST_CASE("a copy of rows, fills, points or squares moves each element and leaves the gaps") {
+TEST_CASE("a strided copy of any layout moves each element, and leaves the gaps between them alone") {
   std::string wrong;
   for (const std::int64_t item : {1, 2, 4, 8}) {
     for (const std::int64_t m : {1, 2, 3, 4, 5, 9, 16, 17, 35}) {

@@ -137,7 +137,7 @@ TEST_CASE("thin products read the packed copy of a mapped weight, and give the s
 }
 
 TEST_CASE("a large term does not swallow all the small ones after it") {
-  // In one chain, each 1 would be lost. At most those in the first chain may be.
+  // One running sum would lose each 1 beside 2^25. Only those in the first partial sum may be lost.
   floats column = dyn::ones({2000, 1});
   column.set({0, 0}, 0x1p25F);
   for (const std::int64_t rows : {1, 3, 20}) {
@@ -164,11 +164,11 @@ TEST_CASE("a very deep product does not drift") {
   }
 }
 
-TEST_CASE("a very deep product takes each term once, whether its pieces are shared or its result") {
+TEST_CASE("a very deep product takes each term once, whether threads split its depth or its result") {
   const doubles a = scattered<double>({3, 40001}, lying::by_columns), b = scattered<double>({40001, 5});
   const doubles bias = scattered<double>({5});
   CHECK(is_product(linear(a, transpose(b, 0, 1), bias), a, b, 0x1p-50, values_of(bias)));
-  // Each of a batch is cut in the same places, but its pieces are computed one after another.
+  // In a batch, the depth is split in the same places, but the pieces are computed one after another.
   const doubles twice = expand(b, {2, 40001, 5}), both = dyn::stack({a, a});
   CHECK(holds(matmul(both, twice * 1)[1], {3, 5}, values_of(matmul(a, b))));
 }

@@ -64,7 +64,7 @@ TEST_CASE("sums of products along either axis are exact, with each factor broadc
   }
 }
 
-TEST_CASE("a sum takes the factors of a product, unless that would break up a named statement") {
+TEST_CASE("a sum of products is one step, unless the product is a statement of its own") {
   const auto steps = [](auto fn) {
     return dyn::explain(fn, matrix(48, 80, 0), matrix(48, 80, 1)).plans[0][0].steps;
   };
@@ -93,7 +93,7 @@ TEST_CASE("values of a row or a column are right in every tile that reuses them"
   });
   for (const auto& sizes : awkward_sizes) {
     const std::int64_t rows = sizes.first, columns = sizes.second;
-    for (const int steps : {1, 151}) {  // the second has more calls in a tile than are kept
+    for (const int steps : {1, 151}) {  // 151 needs more calls per tile than the loop caches
       CAPTURE(rows);
       CAPTURE(columns);
       CAPTURE(steps);

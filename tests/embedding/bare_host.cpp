@@ -36,7 +36,7 @@ TEST_CASE("libraries act as one in a program without dyn") {
   CHECK_FALSE(b.under_no_grad(a.is_tracking));
 }
 
-TEST_CASE("one with another standard library keeps its own state") {
+TEST_CASE("a library built for another ABI of the standard library keeps its own state") {
   const probe a("first"), other("old_abi");
   CHECK(a.under_no_grad(other.is_tracking));
   CHECK(other.under_no_grad(a.is_tracking));

@@ -11,10 +11,10 @@ namespace expect {
 /// One call, ready to be made.
 struct subject {
   body call;
-  /// The tensors that it changes, and how to give them other values.
+  /// The tensors that the call changes, and how to give them other values.
   std::function<dyn::tensor_map()> state = [] { return dyn::tensor_map(); };
   std::function<void(const dyn::tensor_map&)> set_state = [](const dyn::tensor_map&) {};
-  /// What the body assigns to them on its way to their last values.
+  /// Intermediate values that the body assigns to those tensors. A failed call may leave one behind.
   dyn::tensor_map passing = {};
 };
 
@@ -22,7 +22,7 @@ class allocation_sweep {
  public:
   explicit allocation_sweep(std::function<subject()> prepare) : prepare_(std::move(prepare)) {}
 
-  /// Each number fails alone, and then with all that follow it, as when memory has really run out.
+  /// Each allocation fails alone, and then with all that follow it, as when memory has really run out.
   verdict run(bool in_full) {
     const long count = learn();
     if (count == 0) return {"the call allocates nothing"};
@@ -87,7 +87,7 @@ class allocation_sweep {
     dyn::any_tensor result;
     try {
       heap::fail_at(which, stays);
-      result = s.call();  // it may succeed, having done without
+      result = s.call();  // the call may succeed without that allocation
       heap::stop_failing();
     } catch (const std::bad_alloc&) {
       heap::stop_failing();
@@ -114,7 +114,8 @@ class allocation_sweep {
   long thrown_ = 0;
 };
 
-/// With the thread's pool closed, each small block is an allocation too.
+/// Sweeps the allocations of the call that `prepare` gives. The sweep runs after the thread's pool of small
+/// blocks has closed, so that each of those is an allocation too.
 inline verdict survives(const std::function<subject()>& prepare, bool in_full = runs_in_full()) {
   verdict found;
   as_a_thread_ends([&] { found = allocation_sweep(prepare).run(in_full); });

@@ -8,7 +8,7 @@ long bytes_alive();
 
 /// Allocation number `which` from now fails, counting from 0, and with `stays` so does every later one.
 void fail_at(long which, bool stays);
-/// Ends that, and returns how many allocations were asked for meanwhile.
+/// Lets allocations succeed again, and returns how many were asked for since `fail_at`.
 long stop_failing();
 
 }  // namespace heap

@@ -100,7 +100,7 @@ TEST_CASE("libraries: registries, graphs, kept values and errors cross between t
   });
 }
 
-TEST_CASE("libraries: what points into one is still good after dlclose") {
+TEST_CASE("libraries: a library's compiled function and gradients still work after dlclose") {
   floats x{1, 2}, y;
   plugin::function f;
   {

@@ -40,9 +40,8 @@ struct outside_main {
   floats kept = f(floats{1, 2});
   bool worked = everything_works(f);
 
-  outside_main() {
-    dyn::compile(function(total), {.backend = "eager", .mode = dyn::mode::reduce_overhead});
-  }  // warns
+  // These options print a warning, which must work before std::cerr is constructed.
+  outside_main() { dyn::compile(function(total), {.backend = "eager", .mode = dyn::mode::reduce_overhead}); }
   ~outside_main() {
     if (everything_works(f) && holds(kept, {}, {8})) return;
     std::puts("dyn gave a wrong result in a static destructor");
@@ -55,7 +54,7 @@ struct outside_main {
 bool holds_in_child(const std::function<bool()>& check) {
   const pid_t child = fork();
   if (child == 0) {
-    alarm(120);  // a lock that nobody will release
+    alarm(120);  // ends a child that waits for a lock which nobody will release
     try {
       std::_Exit(check() ? 0 : 1);
     } catch (...) {
@@ -68,17 +67,17 @@ bool holds_in_child(const std::function<bool()>& check) {
 
 }  // namespace
 
-TEST_CASE("it works before main, and fails this program if it does not after") {
+TEST_CASE("dyn works before main, and a static destructor checks it again after main") {
   CHECK(first_and_last.worked);
 }
 
-TEST_CASE("it works in the destructor of a thread_local") {
+TEST_CASE("dyn works in the destructor of a thread_local") {
   bool worked = false;
   as_a_thread_ends([&] { worked = everything_works(first_and_last.f); });
   CHECK(worked);
 }
 
-TEST_CASE("it works in a child that was forked after a team had run, and in that child's child") {
+TEST_CASE("dyn works in a child that was forked after an OpenMP team had run, and in that child's child") {
   const auto works = [] { return everything_works(first_and_last.f); };
   REQUIRE(works());
   CHECK(holds_in_child([&] { return works() && holds_in_child(works); }));

@@ -1,4 +1,5 @@
-// Names the library's function strongly. The cases name it only weakly, for which a linker keeps no library.
+// A strong reference to the library's function. The test cases have only a weak one, so without this the
+// linker would drop the library.
 struct plugin;
 extern "C" const plugin* dyn_test_plugin();
 

@@ -9,7 +9,7 @@ struct plugin {
 
   /// 2 x + 1, as plain ops.
   floats (*affine)(floats x);
-  /// The same, compiled by the library.
+  /// Returns `affine`, compiled by the library.
   function (*compile_affine)();
   floats (*call)(const function& f, floats x);
   floats (*draw)();

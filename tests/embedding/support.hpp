@@ -10,7 +10,7 @@
 
 namespace expect {
 
-/// tests/embedding/run sets it. The everyday tests run a slice.
+/// Whether to run the long form of each test, as tests/embedding/run asks. tests/run takes a sample.
 inline bool runs_in_full() { return std::getenv("DYN_TEST_IN_FULL") != nullptr; }
 
 /// Runs `work` in the destructor of a thread_local, after the thread's pool of small blocks has closed.

@@ -34,7 +34,7 @@ TEST_CASE("a thread keeps a freed block only up to the stated size") {
 }
 
 TEST_CASE("a million calls with changing shapes from eight threads, and resets, hold memory flat") {
-  const no_warnings quiet;  // of the function that keeps needing plans
+  const no_warnings quiet;  // `specialised` warns that it keeps needing new plans
   floats weight{2};
   weight.set_requires_grad(true);
   const std::function<floats(floats)> fn = [](floats x) -> floats { return dyn::sum(x * 2 + 1); };
@@ -57,7 +57,7 @@ TEST_CASE("a million calls with changing shapes from eight threads, and resets, 
       case 0: return usual(x).item();
       case 1: return specialised(x).item();
       case 2: return step(x).item();
-      case 3: return frozen(x).item() / 2 + frozen(x).item() / 2;  // a second run generates its spec's code
+      case 3: return frozen(x).item() / 2 + frozen(x).item() / 2;  // the second run at a size generates code
       default: reduced.into(std::span(&total, 1), x); return total;
     }
   };
@@ -81,7 +81,7 @@ TEST_CASE("a million calls with changing shapes from eight threads, and resets, 
     blocks = round == 0 ? blocks_now : blocks;
     bytes = round == 0 ? bytes_now : bytes;
     INFO("round ", round);
-    // The lists of guard failures keep their room, which a later round may be the first to need.
+    // Some growth is allowed: the lists of guard failures keep their capacity, and may reach it late.
     CHECK(blocks_now - blocks < 32);
     CHECK(bytes_now - bytes < 32 << 10);
     if (round != 0) CHECK(held < 16 << 20);

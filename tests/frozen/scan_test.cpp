@@ -244,7 +244,8 @@ TEST_CASE("a machine loop draws the random numbers that its turns would") {
   }
 }
 
-TEST_CASE("a loop that draws from a generator of its own goes turn by turn, even if that is a twin") {
+TEST_CASE(
+    "a loop that draws from a generator of its own goes turn by turn, even with a copy of the default one") {
   std::optional<dyn::generator> own;
   const auto step = [&](const doubles& t) -> doubles {
     if (!own) own = dyn::default_generator();
@@ -381,7 +382,7 @@ TEST_CASE("a long loop's gradient follows what its turns did, and calls no code 
 }
 
 TEST_CASE(
-    "a long loop tells apart tensors with equal elements, and takes one that each turn makes for the same") {
+    "a long loop tells apart captured tensors that start equal, and accepts a constant made in each turn") {
   std::vector<doubles> terms;
   terms.reserve(turns);
   for (int i = 0; i < turns; ++i) terms.push_back(doubles{i < 2 ? 0 : 1});

@@ -121,7 +121,7 @@ TEST_CASE("crafted graph: there must be something to resample, and no factor lea
   CHECK(refused_with_input(linear, 1, "float64 0"));
   CHECK(refused_with_input({"adaptive_avg_pool2d", {"1,2,2"}, R"("size":[1,1])", "1,1,1"}, 0, "1,0,2",
                            "empty"));
-  // The first target is at 0 steps, which was NaN when a step was infinite.
+  // A tiny factor makes the step infinite. The first output is 0 steps along, and 0 times infinity is NaN.
   const one_node nearest{"resample_axis", {"3", "float64 "}, resampling(0, 2), "2"};
   CHECK(holds(dyn::executor(nearest.load()).run({floats{5, 6, 7}, doubles{1e-320}[0]})[0], {5, 7}));
 }

@@ -18,7 +18,7 @@ dyn::graph reloaded(const dyn::graph& g) {
   return dyn::load_graph(folder / "graph");
 }
 
-/// Both draw from one seed.
+/// Whether `g` gives the same results from one seed before and after it is saved and loaded.
 verdict runs_alike(const dyn::graph& g, const tensors& inputs) {
   dyn::manual_seed(3);
   const tensors wanted = dyn::executor(g).run(inputs);

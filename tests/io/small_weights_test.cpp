@@ -21,7 +21,7 @@ std::pair<dyn::any_tensor, std::size_t> run_from_a_file(const std::function<floa
   return {result, profile.rows().size()};
 }
 
-TEST_CASE("a loaded graph reads a small weight as it lies") {
+TEST_CASE("a loaded graph reads a quantized or 16-bit weight without converting it first") {
   const floats w{{-8, 2}, {1, 8}}, x{{1, 2}};
   const dyn::tensor<dyn::half> narrow = dyn::cast<dyn::half>(w);
   const dyn::quantized_weight q = dyn::quantize(w, {.bits = 4});

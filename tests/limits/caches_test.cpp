@@ -69,7 +69,7 @@ TEST_CASE("limits: the ops whose rule is changed at run time") {
 
 TEST_CASE("limits: the plans of a function, and its guard failures") {
   const std::int64_t plans = stated("Plans of a function"), failures = stated("Guard failures kept");
-  const std::int64_t runs = stated("Compiles in a row", 1);  // which earn the next compile
+  const std::int64_t runs = stated("Compiles in a row", 1);  // cache hits that allow one more compile
   dyn::reset();
   const auto f = dyn::compile(function(plus_one), {.dynamic = false});
   for (std::int64_t length = 1; length <= plans + 1; ++length) {
@@ -202,7 +202,7 @@ TEST_CASE("limits: the small blocks that a thread keeps") {
   if (block_pool::most_kept == 0) return;  // under AddressSanitizer
   std::thread([&] {
     block_pool& pool = dyn::detail::small_blocks;
-    pool.give(pool.take(bytes), bytes);  // opens it
+    pool.give(pool.take(bytes), bytes);  // the first use opens the pool
     std::vector<void*> blocks(limit + 1);
     for (void*& block : blocks) block = pool.take(bytes);
     for (void* block : blocks) pool.give(block, bytes);

@@ -19,7 +19,7 @@ void check_refusal(std::int64_t limit, const std::function<bool(std::int64_t)>& 
 
 floats repeated(const dyn::shape& sizes) { return dyn::expand(floats{2}, sizes); }
 
-/// For an input too large to compute on.
+/// The shape of `fn(x)`, found by tracing alone, for an input that is too large to compute on.
 dyn::shape traced_shape(const std::function<floats(floats)>& fn, const floats& x) {
   const dyn::graph g = dyn::export_graph(fn, x).graph();
   return g.value(g.outputs()[0]).shape;

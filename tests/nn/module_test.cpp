@@ -1,4 +1,4 @@
-// Cells, `DYN_MODULE`, and the state of modules, optimizers and generators.
+// Parameters, buffers, `DYN_MODULE`, and the state of modules, optimizers and generators.
 #include "support/expect.hpp"
 
 namespace module_test {
@@ -94,7 +94,7 @@ TEST_CASE("a parameter stays a leaf, can be frozen, and never keeps borrowed mem
   CHECK_FALSE(w.has_grad());
 }
 
-TEST_CASE("a compiled module keeps its face") {
+TEST_CASE("a compiled module still gives its members, parameters and state") {
   const shifted model;
   const auto f = dyn::compile(model, {.fullgraph = true});
   dyn::sum(f(floats{3, 4})).backward();

@@ -32,7 +32,7 @@ rates recorded_numbers(const std::string& name) {
   return all;
 }
 
-/// It gives PyTorch's numbers, and the same bits if it is made anew from its state before each step.
+/// Whether a schedule gives PyTorch's numbers, and the same bits if it is reloaded before each step.
 template <class Schedule, class Optimizer>
 verdict follows(const std::string& name, const std::function<Schedule(const Optimizer&)>& make,
                 const std::function<void(const Schedule&, int)>& step) {

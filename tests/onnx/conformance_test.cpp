@@ -79,7 +79,7 @@ struct tally {
         std::cout << each.name << ": " << std::strstr(why.what(), "dyn") << '\n';
       return void(++refused);
     }
-    // Their expected values are NumPy's random numbers, so only the types and the shapes can agree.
+    // Cases of random ops expect NumPy's random numbers, so only the types and the shapes can agree.
     static const std::regex draws("bernoulli|training_dropout(?!_zero_ratio)");
     const bool is_random = std::regex_search(each.name, draws);
     std::string problem;
@@ -102,8 +102,9 @@ struct tally {
     } catch (const dyn::error& failure) {
       problem = failure.what();
     }
-    // The first kind asks `half` for the log of 1 + 9e-5, which it rounds to 1. The second counts the taps
-    // that lie past the padding, which neither ONNX Runtime nor PyTorch does, nor ONNX's own other tests.
+    // Two kinds of case expect values that we dispute. The first takes the log of 1 + 9e-5 in `half`, which
+    // rounds that to 1. The second counts the taps that lie past the padding, which neither ONNX Runtime nor
+    // PyTorch does, nor ONNX's own other tests.
     static const std::regex disputed(
         "small_log_probability_float16.*expanded|dilations_large_count_include_pad_is_1_ceil_mode_is_True");
     if (problem.starts_with("output 0: element") && std::regex_search(each.name, disputed))

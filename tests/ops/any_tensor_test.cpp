@@ -38,7 +38,7 @@ TEST_CASE("an integer any_tensor that meets a half keeps its range") {
   CHECK(gives(LATER(count * small), {49984}));  // the half nearest to 50000
 }
 
-TEST_CASE("to converts an any_tensor, where as insists") {
+TEST_CASE("to<T> converts an any_tensor of another type, and as<T> refuses it") {
   const any_tensor x = doubles{1.5, -2.5};
   CHECK(x.to<std::int32_t>().to_vector() == std::vector<std::int32_t>{1, -2});
   CHECK(x.to<double>().to_vector() == std::vector<double>{1.5, -2.5});

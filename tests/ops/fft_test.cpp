@@ -32,10 +32,10 @@ number bin_of(const list& line, std::size_t k) {
   return number(total);
 }
 
-/// A NaN is the worst of all.
+/// The larger of two errors, where NaN counts as the largest.
 double worse(double a, double b) { return std::isnan(b) ? b : std::max(a, b); }
 
-/// The largest error in about 40 of the bins, for each root of the length.
+/// The largest error in about 40 of the bins, divided by the square root of the length.
 double error_of(const list& bins, const list& line) {
   double worst = 0;
   for (std::size_t k = 0; k < bins.size(); k += bins.size() / 40 + 1)

@@ -111,7 +111,7 @@ TEST_CASE("convolutions are right across the edges of their blocks") {
   }
 }
 
-TEST_CASE("a convolution's tail fuses with it, and a packed weight changes no bit") {
+TEST_CASE("a convolution's epilogue fuses with it, and a packed weight changes no bit") {
   dyn::manual_seed(3);
   const floats x = dyn::randn({2, 8, 23, 21}), w = dyn::randn({72, 4, 3, 3}), up = dyn::randn({72, 4, 3, 3});
   const floats scale = dyn::randn({72, 1, 1}), skip = channels_last(dyn::randn({2, 72, 23, 21}));

@@ -45,7 +45,7 @@ TEST_CASE("an index out of range is an error with the index and the size, wherev
   CHECK(refuses<dyn::index_error>(LATER(dyn::index_select(floats(), 0, longs{0})), {"index 0", "size 0"}));
 }
 
-TEST_CASE("indices that exist are checked on their line, and computed ones at the next break") {
+TEST_CASE("indices that are already computed are checked at once, and others at the next break") {
   const floats x{1, 2, 3};
   const longs bad{5};
   floats state{0};

@@ -138,7 +138,7 @@ TEST_CASE("batch_norm updates the caller's statistics inside one graph") {
   CHECK(holds(mean, {1.5, 15}));
 }
 
-TEST_CASE("a bad label throws on its own line, or at the return if the graph computes it") {
+TEST_CASE("a bad label throws at once, or at the return if the graph computes it") {
   const floats x = counting({2, 3});
   const longs labels{0, 3};
   CHECK(refuses<index_error>(LATER(nll_loss(x, longs{-1, 0})), {"nll_loss", "label -1", "3 classes"}));

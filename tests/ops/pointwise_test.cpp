@@ -1,4 +1,4 @@
-// Every pointwise op, compiled and not, against long double. A new op needs one row here.
+// The basic pointwise ops, compiled and not, against long double. The op table has all of the ops.
 #include "support/expect.hpp"
 
 using namespace expect;

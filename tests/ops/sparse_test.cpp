@@ -78,7 +78,7 @@ TEST_CASE("a sparse product does not depend on the number of threads") {
   }
 }
 
-TEST_CASE("a sparse product sees its matrix as it is on its line, in every call") {
+TEST_CASE("a sparse product sees its matrix as it is when matmul is called, in every call") {
   sparse_columns a = two_by_three();
   const doubles x{1, 10, 100};
   bool changes = false;

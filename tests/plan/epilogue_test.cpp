@@ -1,4 +1,5 @@
-// Pointwise ops that run on each block of a product: how many kernels they make, and that no bit changes.
+// Epilogues, the pointwise ops that run on each block of a product: how many kernels they make, and that no
+// bit changes.
 #include "support/expect.hpp"
 
 namespace {
@@ -19,7 +20,7 @@ verdict fuses_into(std::int64_t kernels, const body& fn) {
   return {};
 }
 
-TEST_CASE("a pointwise tail is part of the product's kernel, on every path") {
+TEST_CASE("an epilogue is part of the product's kernel, on every path") {
   struct product_sizes {
     int m, k, n;
   };
@@ -43,19 +44,19 @@ TEST_CASE("a pointwise tail is part of the product's kernel, on every path") {
   }
 }
 
-TEST_CASE("batches, single elements and empty results take a tail too") {
+TEST_CASE("batches, single elements and empty results take an epilogue too") {
   const floats many = wavy({700, 3, 3}), heads = wavy({4, 20, 24}), v = wavy({40}), none = wavy({0, 40});
   const floats fewer = wavy({400, 3, 3});
   CHECK(fuses_into(1, LATER(matmul(many, many) * 2 + many)));
   CHECK(fuses_into(1, LATER(matmul(fewer, fewer) + fewer[0])));
   const floats wide = wavy({700, 3, 8}), tall = wavy({700, 8, 3});
-  CHECK(fuses_into(2, LATER(matmul(wide, tall) + many[0])));  // a tile of the tail would be one matrix
+  CHECK(fuses_into(2, LATER(matmul(wide, tall) + many[0])));  // a tile of the epilogue would be one matrix
   CHECK(fuses_into(1, LATER(reshape(transpose(matmul(heads, transpose(heads, 1, 2)), 0, 1), {20, 80}))));
   CHECK(fuses_into(1, LATER(exp(matmul(v, v)))));
   CHECK(gives(LATER(relu(matmul(none, v))), {0}, {}));
 }
 
-TEST_CASE("a tail may have several results, the raw product among them") {
+TEST_CASE("an epilogue may have several results, the raw product among them") {
   const floats x = wavy({30, 20}), w = wavy({20, 50}), raw = matmul(x, w);
   floats kept, doubled;
   for (const bool keeps_raw : {false, true}) {
@@ -79,7 +80,7 @@ TEST_CASE("what needs more than one element of the product is a kernel of its ow
   CHECK(fuses_into(2, LATER(matmul(w[0], x) + x)));
 }
 
-TEST_CASE("a tail updates a variable in place, unless the product is still reading it") {
+TEST_CASE("an epilogue updates a variable in place, unless the product is still reading it") {
   const auto address = [](const floats& t) { return dyn::detail::access::data(t).first_element(); };
   const floats x = wavy({100, 100});
   for (const bool reads_itself : {false, true}) {
@@ -92,7 +93,7 @@ TEST_CASE("a tail updates a variable in place, unless the product is still readi
   }
 }
 
-TEST_CASE("into may aim a fused product at its own operand") {
+TEST_CASE("into may write a fused product over its own operand") {
   const floats w = wavy({500, 500});
   const std::function fn = [&](const floats& x) -> floats { return relu(matmul(reshape(x, {-1, 500}), w)); };
   std::vector<float> samples = wavy({20 * 500}).to_vector();
@@ -101,7 +102,7 @@ TEST_CASE("into may aim a fused product at its own operand") {
   CHECK((samples == wanted));
 }
 
-TEST_CASE("explain shows a product and its tail as one kernel") {
+TEST_CASE("explain shows a product and its epilogue as one kernel") {
   const floats x = wavy({8, 8});
   CHECK(mentions(printed(dyn::explain(body(LATER(relu(matmul(x, x) + x))))),
                  {"kernel 0 over [8, 8]: matmul add relu"}));

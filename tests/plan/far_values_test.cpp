@@ -1,5 +1,5 @@
-// What keeps the memory of a long graph low: values that are computed again, and results that lend their
-// room.
+// What keeps the memory of a long graph low: values that are computed again, and temporaries that use
+// the buffers of results.
 #include "support/expect.hpp"
 
 namespace far_values_test {
@@ -28,7 +28,7 @@ TEST_CASE("an activation is computed again for a much later product, if its oper
   CHECK(kernels_with_gelu(false) == 1);
 }
 
-TEST_CASE("the targets of many results survive a late error, though temporaries share their room") {
+TEST_CASE("the targets of many results survive a late error, though temporaries share the results' memory") {
   constexpr std::int64_t count = 1 << 15;
   const auto f = dyn::compile([](const floats& x, const longs& position) {
     const floats sums = cumsum(cumsum(x, 0), 0), picked = index_select(sums, 0, cumsum(position, 0));

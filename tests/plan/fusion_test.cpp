@@ -104,7 +104,7 @@ TEST_CASE("a reduction too big for the cache is stored, and the report says why"
   CHECK(found.plans[0][0].not_fused[0].find("cache") != std::string::npos);
 }
 
-TEST_CASE("a matrix product takes in the loop after it, and not the one before") {
+TEST_CASE("a matrix product fuses with the loop after it, and not the one before") {
   CHECK(kernels(BODY(return exp_of(dyn::matmul(times(x, x), y))), {48, 80}, {80, 7}) == 2);
 }
 

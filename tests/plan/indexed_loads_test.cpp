@@ -149,7 +149,7 @@ TEST_CASE("products of small matrices fuse with each other") {
   CHECK(gives([&] { return 1 / matmul(negative, zeros); }, {100, 3}, numbers(300, inf)));
 }
 
-TEST_CASE("coordinates that are computed from points lie together") {
+TEST_CASE("stacked coordinates keep the layout of their points, with each point's adjacent in memory") {
   const floats p = transpose(scattered({40, 3}), 0, 1);
   const body turned = [&] { return dyn::stack(std::vector<floats>{p[1] * 2, p[2] - p[0], p[0] * p[1]}); };
   CHECK(agrees(turned, {}));

@@ -102,7 +102,7 @@ TEST_CASE("a weight that changes every step is not packed again") {
   }
 }
 
-TEST_CASE("borrowed and lent memory is read afresh in every call") {
+TEST_CASE("borrowed memory and array arguments are read afresh in every call") {
   Eigen::MatrixXf memory(side, side);
   const floats borrowed = dyn::borrow(memory);
   const auto f = dyn::compile(std::function([](const floats& w) -> floats { return matmul(filled(1), w); }));

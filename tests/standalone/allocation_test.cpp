@@ -120,7 +120,7 @@ TEST_CASE("a warm into allocates nothing for the state that its body updates") {
   }
 }
 
-TEST_CASE("a product allocates nothing once its weight is packed, and no temporary for its tail") {
+TEST_CASE("a product allocates nothing once its weight is packed, and no temporary for its epilogue") {
   const floats weight = dyn::from(std::vector<float>(std::size_t{40} * side, 1), {40, side});
   std::vector<float> in(std::size_t{side} * 40, 1), out(side * side);
   const auto f = dyn::compile(
@@ -265,7 +265,7 @@ TEST_CASE("a thread frees the small blocks that it kept, and tensors that outlas
       for (int k = 0; k < 100; ++k) last = last + dyn::ones({k + 1, 2})[k];
     }).join();
   };
-  // This thread's own pool gives blocks away, so it is a new one too.
+  // The starting thread is new too, because blocks would otherwise move out of the main thread's pool.
   CHECK(growth(blocks_alive, [&] { std::thread(on_a_thread).join(); }) == 0);
 }
 
@@ -356,7 +356,7 @@ TEST_CASE("old values that cannot be overwritten, and values that are computed t
   CHECK(peak_of([&] { CHECK(twice().item() == 240); }) <= 4 + 56);
 }
 
-TEST_CASE("a function gives back many snapshots that are large only in all") {
+TEST_CASE("a function gives back its snapshots of many arrays, which are large only together") {
   std::vector<std::vector<float>> arrays(20, std::vector<float>(side * side / 2, 1));
   std::vector<floats> borrowed(arrays.size());
   for (std::size_t k = 0; k < arrays.size(); ++k) borrowed[k] = dyn::borrow(arrays[k]);
@@ -392,7 +392,7 @@ TEST_CASE("a function gives back the large buffers that its recent calls have no
   }
 }
 
-TEST_CASE("it also gives back those of calls that once overlapped") {
+TEST_CASE("a function gives back the buffers of calls that once overlapped") {
   const floats many = dyn::ones({4 * side * side});
   dyn::compiled<floats(int)> f;
   f = dyn::compile([&](int depth) -> floats {

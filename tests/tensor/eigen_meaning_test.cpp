@@ -53,7 +53,7 @@ TEST_CASE("* does not compile where Eigen would take a matrix product, and does 
   CHECK((!multiplies<lazy, block> && multiplies<fixed_array, fixed_array>));
 }
 
-TEST_CASE("a matrix stays one through grad, export and control flow") {
+TEST_CASE("an Eigen matrix argument still refuses * through grad, export and control flow") {
   const Eigen::MatrixXf m{{1, 2}, {3, 4}};
   const auto total = [](auto a) {
     CHECK(!multiplies<decltype(a), decltype(a)>);

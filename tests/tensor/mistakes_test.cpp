@@ -37,7 +37,7 @@ TEST_CASE("backward on an untracked tensor names set_requires_grad") {
 template <class X>
 constexpr bool has_rows = requires(X x) { x.rows(); };
 
-TEST_CASE("to a trait, a mistake with a message of its own is still invalid") {
+TEST_CASE("type traits see a mistake as invalid, though it has an overload that explains it") {
   CHECK_FALSE(has_rows<floats>);
   CHECK_FALSE(std::is_convertible_v<floats, float>);
   CHECK_FALSE(std::is_convertible_v<bools, bool>);

@@ -23,7 +23,7 @@ TEST_CASE("a graph that fails leaves no gradient behind") {
   CHECK(holds(w.grad(), {0, 1}));
 }
 
-TEST_CASE("nor does it leave a gradient that needed no op") {
+TEST_CASE("a graph that fails leaves no gradient behind, even one that needed no op") {
   const floats w = leaf({1, 2}), given{3, 4};
   const auto step = dyn::compile([&] {
     fail_late();
