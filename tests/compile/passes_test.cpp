@@ -99,7 +99,8 @@ TEST_CASE("kernel-mm and kernel-bmm choose between our kernels and Eigen's produ
   CHECK(explained(both, {}).kernels == 2);
   CHECK(explained(both, by_eigen).kernels == 4);  // Eigen's product takes no epilogue
   for (int k = 0; const body& fn : products()) {
-    INFO("product ", k++);
+    const int number = k++;  // INFO evaluates its arguments only when a check fails
+    INFO("product ", number);
     CHECK(agrees(fn, by_eigen));
   }
 }
@@ -123,7 +124,8 @@ TEST_CASE("matmul-padding pads awkward sizes, and leaves whole tiles and vectors
   CHECK(effects(LATER(matmul(whole, whole)), padding).empty());
   CHECK(effects(LATER(matmul(awkward[0], awkward)), padding).empty());
   for (int k = 0; const body& fn : products()) {
-    INFO("product ", k++);
+    const int number = k++;  // INFO evaluates its arguments only when a check fails
+    INFO("product ", number);
     CHECK(agrees(fn, padding));
   }
   std::int64_t rows = 47;

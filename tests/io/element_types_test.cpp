@@ -75,7 +75,7 @@ TEST_CASE("files: every 8-bit float has the value that ml_dtypes gives it") {
   std::string every_byte;
   for (int byte = 0; byte < 256; ++byte) every_byte += static_cast<char>(byte);
   for (int row = 0; const char* type : {"F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2", "F8_E5M2FNUZ", "F8_E8M0"}) {
-    INFO(type);
+    INFO(std::string(type));
     CHECK(holds(from_safetensors(type, 256, every_byte).as<float>(), values_of(recorded[row++])));
   }
   CHECK(std::signbit(from_safetensors("F8_E4M3", 1, "\x80").as<float>().item()));

@@ -26,7 +26,7 @@ TEST_CASE("npz: stored and deflated arrays come back by name") {
   numbers counted;
   for (int value = -3; value < 21; ++value) counted.push_back(value);
   for (const char* name : {"stored.npz", "deflated.npz"}) {
-    INFO(name);
+    INFO(std::string(name));
     const dyn::tensor_map read = dyn::load_npz(fixture(name));
     CHECK(read.size() == 6);
     CHECK(holds(read.at("arr_0").as<double>(), {}, {2.5}));
@@ -43,7 +43,7 @@ TEST_CASE("npz: stored and deflated arrays come back by name") {
 TEST_CASE("npz: a damaged archive is refused") {
   const scratch_folder folder;
   for (const char* name : {"stored.npz", "deflated.npz"}) {
-    INFO(name);
+    INFO(std::string(name));
     const std::string whole = folder.read(fixture(name));
     CHECK(refused(whole.substr(0, whole.size() / 2), {"cut off"}));
     constexpr std::size_t checksum_at = 16, size_at = 24;

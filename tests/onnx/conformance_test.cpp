@@ -194,7 +194,7 @@ TEST_CASE("onnx: each of ONNX's node tests passes or is refused by name") {
 
 TEST_CASE("onnx: ONNX's tests of small models pass or are refused by name") {
   for (const char* folder : {"simple", "pytorch-converted", "pytorch-operator"}) {
-    INFO(folder);
+    INFO(std::string(folder));
     CHECK(check_folder(folder).passed > 10);
   }
 }

@@ -44,7 +44,7 @@ TEST_CASE("each mode of padding fuses, under any view and in either order of mem
   const floats tall = scattered({70, 45});
   for (const floats& x : {tall, floats(transpose(tall, 0, 1)), floats(flip(tall, {1}))}) {
     for (const char* mode : {"constant", "reflect", "replicate", "circular"}) {
-      CAPTURE(mode);
+      INFO(std::string(mode));
       const auto padded = [&] { return floats(pad(x, {3, 9, -2, 4}, mode)); };
       const body plain = [&] { return padded() * 2 + 1; };
       const body stepped = [&] {

@@ -35,7 +35,7 @@ TEST_CASE("cpu quota: version 2 gives whole cores, and the smallest of the neste
   CHECK(of_container("250000 100000\n") == 2);
   CHECK(of_container("5000 100000\n") == 1);
   for (const char* text : {"max 100000\n", "", "words", "400000\n", "400000 0\n", "99999999999999999999 1\n"})
-    CHECK_MESSAGE(of_container(text) == no_quota, text);
+    CHECK_MESSAGE(of_container(text) == no_quota, std::string(text));
 
   const auto nested = [&](const std::string& outer, const std::string& inner) {
     return quota_of(
