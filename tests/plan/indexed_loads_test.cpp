@@ -44,7 +44,7 @@ TEST_CASE("each mode of padding fuses, under any view and in either order of mem
   const floats tall = scattered({70, 45});
   for (const floats& x : {tall, floats(transpose(tall, 0, 1)), floats(flip(tall, {1}))}) {
     for (const char* mode : {"constant", "reflect", "replicate", "circular"}) {
-      CAPTURE(mode);
+      INFO(std::string(mode));
       const auto padded = [&] { return floats(pad(x, {3, 9, -2, 4}, mode)); };
       const body plain = [&] { return padded() * 2 + 1; };
       const body stepped = [&] {
@@ -149,7 +149,7 @@ TEST_CASE("products of small matrices fuse with each other") {
   CHECK(gives([&] { return 1 / matmul(negative, zeros); }, {100, 3}, numbers(300, inf)));
 }
 
-TEST_CASE("coordinates that are computed from points lie together") {
+TEST_CASE("stacked coordinates keep the layout of their points, with each point's adjacent in memory") {
   const floats p = transpose(scattered({40, 3}), 0, 1);
   const body turned = [&] { return dyn::stack(std::vector<floats>{p[1] * 2, p[2] - p[0], p[0] * p[1]}); };
   CHECK(agrees(turned, {}));
