@@ -112,11 +112,17 @@ TEST_CASE("tuning: processes that write one cache together lose no choice") {
   std::vector<pid_t> children;
   for (int child = 0; child < processes; ++child) {
     if (children.emplace_back(fork()) != 0) continue;
-    for (int k = 0; k < each; ++k)
-      dyn::compile(doubling(5100 + child * each + k), cached_in(folder / "cache"))();
+    [&]() noexcept {  // or an exception would take the child on to the other tests
+      for (int k = 0; k < each; ++k)
+        dyn::compile(doubling(5100 + child * each + k), cached_in(folder / "cache"))();
+    }();
     _exit(0);
   }
-  for (const pid_t child : children) CHECK(waitpid(child, nullptr, 0) == child);
+  for (const pid_t child : children) {
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(status == 0);
+  }
   for (int k = 0; k < processes * each; ++k)
     CHECK(mentions(tuning_of(doubling(5100 + k), cached_in(folder / "cache")), {"from the tuning cache"}));
 }

@@ -18,8 +18,8 @@ void on_eight_threads(const std::function<void(int)>& work) {
 
 }  // namespace
 
-TEST_CASE("a thread keeps a freed block only up to the stated size") {
-  if (dyn::detail::block_pool::most_kept == 0) return;  // under AddressSanitizer
+TEST_CASE("a thread keeps a freed block only up to the stated size" *
+          doctest::skip(dyn::detail::block_pool::most_kept == 0)) {  // under AddressSanitizer
   const std::int64_t limit = stated("Small blocks", 1);
   std::thread([&] {
     const auto kept_of = [](std::size_t bytes) {
