@@ -58,7 +58,8 @@ double work(const dyn::graph& g, span<const dyn::sym_int> symbols) {
 dyn::any_tensor made_up(dyn::dtype type, const extents& sizes, std::size_t way) {
   return filled(type, sizes, [&](std::int64_t k) {
     const auto step = static_cast<float>(k * k % 7);
-    return is_floating(type) ? 0.9F - step / 8 : way % 7 == 0 ? step * 40 : step > 1 ? 0.0F : 1.0F;
+    const float wide_step = step * (type == dyn::dtype::int8 ? 30.0F : 40.0F);
+    return is_floating(type) ? 0.9F - step / 8 : way % 7 == 0 ? wide_step : step > 1 ? 0.0F : 1.0F;
   });
 }
 

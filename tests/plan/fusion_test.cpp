@@ -141,7 +141,7 @@ TEST_CASE("temporaries that do not live at once share their memory") {
   const dyn::report found = report_of(products, sized({8, 8}), sized({8, 8}));
   const dyn::detail::program code = dyn::detail::lower(found.graphs[0], 0, true);
   dyn::detail::fused_layout plan = lay_out(found.graphs[0], code, make_groups(code, {}));
-  plan_memory(plan);
+  plan_memory(plan, false);
   CHECK(plan.slot_count == 2);
 }
 
