@@ -15,7 +15,7 @@ PAGE = pages.ROOT / "docs/performance.md"
 PICTURE = pages.ROOT / "docs/performance.svg"
 
 FASTER, SLOWER = "#3b86bd", "#e8833a"
-TICKS = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32]
+TICKS = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64]
 # In pixels: the height of a row, and a panel's room for its labels, its bars and the gap after them.
 ROW, LABELS, BARS, GAP = 15, 195, 215, 30
 PANEL = LABELS + BARS + GAP
