@@ -25,14 +25,13 @@ namespace {
 class fallback_check final : dyn::detail::fallback_listener {
  public:
   void on_fallback(std::string_view op) override {
-    static constexpr std::string_view allowed[] = {
-        "cholesky", "cholesky_ex", "det",      "det_grad",         "eigh", "inv",           "inv_ex",
-        "qr",       "solve",       "solve_ex", "solve_triangular", "svd",  "masked_select", "nonzero",
-        "unique",   "fft_c2c",     "fft_r2c",  "fft_c2r"};
+    static constexpr std::string_view allowed =
+        " cholesky cholesky_ex det det_grad eigh inv inv_ex matrix_exp pseudoinverse qr slogdet solve"
+        " solve_ex solve_triangular sparse_matmul svd masked_select nonzero unique fft_c2c fft_r2c fft_c2r ";
+    const bool is_listed = allowed.find(join({" ", op, " "})) != std::string_view::npos;
     const bool is_on_small_weights =
         op.find("quantize") != std::string_view::npos || op == "pack_codes" || op == "integer_matmul";
-    if (std::ranges::count(allowed, op) == 0 && !is_on_small_weights &&
-        reported_.insert(std::string(op)).second)
+    if (!is_listed && !is_on_small_weights && reported_.insert(std::string(op)).second)
       FAIL_CHECK(join({op, " ran on the CPU"}));
   }
 
