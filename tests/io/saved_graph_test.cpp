@@ -197,6 +197,18 @@ TEST_CASE("a loaded graph gets kernels for runs of arithmetic, unless they would
   CHECK(offers(dyn::export_graph(shared, x).graph()) == 0);
 }
 
+TEST_CASE("a saved graph leaves out an optional attribute that is 0") {
+  const auto attend = [](const floats& x) { return floats(dyn::scaled_dot_product_attention(x, x, x)); };
+  const floats x = counting({2, 3});
+  const dyn::graph g = dyn::export_graph(attend, x).graph();
+  const scratch_folder folder;
+  dyn::save_graph(folder / "graph", g);
+  const std::string text = dyn::load_safetensors_metadata(folder / "graph").at("dyn.graph");
+  CHECK(mentions(text, {"is_causal"}));
+  CHECK_FALSE(mentions(text, {"nans"}));
+  CHECK(runs_alike(g, {x}));
+}
+
 TEST_CASE("only a whole frozen graph can be saved") {
   const dyn::graph part = dyn::explain([](const floats& x) { return floats(x * 2); }, floats{1}).graphs.at(0);
   CHECK(throws([&] { reloaded(part); }, {"save_graph", "export_graph"}));
