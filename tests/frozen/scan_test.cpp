@@ -424,21 +424,25 @@ TEST_CASE("random numbers in a long loop are those of the plain function") {
   }
 }
 
-TEST_CASE(
-    "a matrix's sum has the same bits with and without generated code, beside a batch of such matrices") {
+TEST_CASE("a matrix's sum has the same bits in a machine loop, whatever axes the tensors beside it have") {
   dyn::manual_seed(5);
-  const doubles xs = dyn::rand<double>({turns, 2, 4}), weights = dyn::rand<double>({2, 4});
-  for (const std::int64_t batch : {3, 4}) {  // 4 is also the length of a row
-    const doubles gains = ramp({batch, 2, 4});
-    const function scaled = [&](const doubles& all) {
-      const auto step = [&](const doubles& carry, const doubles& x) {
-        return std::pair{carry, doubles(weights * sum(x) * gains)};
+  const doubles xs = dyn::rand<double>({turns, 2, 4});
+  for (const dyn::shape& sizes : {dyn::shape{3, 2, 4}, {4, 2, 4}, {4, 2}, {4, 4}, {3, 4, 2}, {4, 2, 3}}) {
+    const doubles gains = dyn::rand<double>(sizes);
+    for (const bool is_summed : {false, true}) {
+      CAPTURE(sizes);
+      CAPTURE(is_summed);
+      const function beside = [&](const doubles& all) {
+        const auto step = [&](const doubles& carry, const doubles& x) {
+          return std::pair{
+              carry, is_summed ? doubles(sum(sum(gains * carry, -1)) + sum(x)) : doubles(gains * sum(x))};
+        };
+        return dyn::scan(step, dyn::ones<double>({}), all).second;
       };
-      return dyn::scan(step, weights, all).second;
-    };
-    const doubles instantiated = dyn::compile(scaled, {.passes = {{"codegen", false}}})(xs);
-    CHECK(holds(dyn::compile(scaled)(xs), instantiated.shape(), values_of(instantiated)));
-    if (batch == 3) CHECK(is_machine_loop(scaled, xs));
+      const doubles instantiated = dyn::compile(beside, {.passes = {{"codegen", false}}})(xs);
+      CHECK(holds(dyn::compile(beside)(xs), instantiated.shape(), values_of(instantiated)));
+      CHECK(is_machine_loop(beside, xs));
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <dyn/plan/recompute_costs.hpp>
 #include <dyn/plan/waiting_budget.hpp>
 
@@ -242,7 +243,8 @@ class grouper {
     const dim_set kept = span_of(place.axes);
     for (std::size_t d = 0; d < i.domain.size(); ++d) {
       if (!has(i.reduced, d) || same(i.domain[d], 1)) continue;
-      std::size_t axis = 0;
+      // The dimensions of a total stay in their order, which decides how it rounds.
+      std::size_t axis = kept == 0 ? static_cast<std::size_t>(std::bit_width(span_of(place.axes))) : 0;
       while (axis < loop.axes.size() &&
              (has(span_of(place.axes), axis) || !same(loop.axes[axis], i.domain[d])))
         ++axis;

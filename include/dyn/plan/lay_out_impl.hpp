@@ -125,6 +125,8 @@ class step_builder {
                        .used = m.readers != 0,
                        .edges = i.edges,
                        .checks_positions = i.checks_positions};
+      op.totals_row_major = op.fold != nullptr && op.reduced == op.axes &&
+                            std::ranges::is_sorted(memory_order(p_.operands[i.first_operand].view));
       if (i.checks_positions) {
         plan_.first_safe_step = current_step() + 1;
         plan_.has_fused_checks = true;

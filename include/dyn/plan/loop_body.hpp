@@ -37,6 +37,7 @@ struct loop_body {
     bool checks_positions = false;  // of a gather or a scatter: one that is out of range is an error
     id target = none;               // of a gather or a scatter, among `loop_sizes::targets`
     bool is_accepted = false;       // the plan's generator can take its kernel
+    bool totals_row_major = false;  // it reduces all the elements of a row-major tensor
 
     std::uint32_t item_size() const { return static_cast<std::uint32_t>(element_size(type)); }
     bool is_indexed() const { return edges != edge_rule::not_indexed; }

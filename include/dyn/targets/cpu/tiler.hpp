@@ -101,6 +101,23 @@ class tiler {
         if (votes(order_[j], order_[i]) > 0) std::swap(order_[i], order_[j]);
       }
     }
+    keep_order_of_small_totals();
+  }
+
+  /// A small row-major tensor is totalled in its own order, whatever else the loop reads. A machine loop
+  /// relies on that to give the same bits.
+  void keep_order_of_small_totals() {
+    dim_set pinned = 0;
+    for (const loop_body::op& op : body_.ops) {
+      std::int64_t terms = 1;
+      for (const std::uint8_t axis : order_) terms *= has(op.axes, axis) ? sizes_.extents[axis] : 1;
+      pinned |= op.totals_row_major && terms <= longest_traced_row ? op.axes : 0;
+    }
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      for (std::size_t j = i + 1; j < order_.size() && has(pinned, order_[i]); ++j) {
+        if (has(pinned, order_[j]) && order_[i] < order_[j]) std::swap(order_[i], order_[j]);
+      }
+    }
   }
 
   bool continues(std::size_t inner, std::size_t outer) const {

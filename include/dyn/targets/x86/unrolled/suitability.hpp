@@ -45,18 +45,11 @@ template <class = void>
     has_one_axis = has_one_axis || (has(fold.reduced, d) && fold.domain[d] == terms);
   if (has_one_axis && terms <= longest_ordered_row) return true;
   if (terms != all || terms > longest_traced_row) return false;
-  // Beside an op with a further axis of one of its sizes, the reduction may be laid along that axis.
-  const auto has_rival_axis = [&](const instruction& i) {
-    return any_of(fold.domain, [&](sym_int size) {
-      return size != 1 && std::count(i.domain.begin(), i.domain.end(), size) >
-                              std::count(fold.domain.begin(), fold.domain.end(), size);
-    });
-  };
   const auto may_turn_loop = [&](const instruction& i) {
     const auto is_turned = [](const reading& read) { return !runs_in_order(read.view); };
     return i.is_in_loop() && volume(i.domain) % terms == 0 &&
            !(i.what == instruction::role::reduce && i.op->fold->contracts) &&
-           (!runs_in_order(i.home) || has_rival_axis(i) || any_of(p.operands_of(i), is_turned));
+           (!runs_in_order(i.home) || any_of(p.operands_of(i), is_turned));
   };
   if (has_one_axis) return true;
   // A sum of products reads its two factors, and folds each by its own rows unless both are one run.
