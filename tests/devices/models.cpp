@@ -76,6 +76,15 @@ TEST_CASE("an ONNX attention gives NaN or 0 where its softmax is NaN, as the fil
     const long double undefined = guards ? 0 : not_a_number;
     CHECK(holds(model({queries, floats{0, 0}, values})[0], {3, 2},
                 {6, inf, undefined, not_a_number, undefined, not_a_number}));
+    const auto total = [&](const floats& q, const floats& v) {
+      return floats(sum(model({q, floats{0, 0}, v})[0].as<float>()));
+    };
+    const floats finite{{5, 1}, {7, 3}}, first_two = narrow(queries, 0, 0, 2);
+    CHECK(holds(dyn::grad(total)(queries, finite), {3, 1}, {2, undefined, undefined}));
+    for (const floats& some : {first_two, queries}) {
+      CHECK(holds(dyn::grad([&](const floats& v) { return total(some, v); })(finite), {2, 2},
+                  numbers(4, undefined + 0.5)));
+    }
   }
 }
 

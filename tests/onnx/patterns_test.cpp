@@ -118,6 +118,29 @@ TEST_CASE("onnx: attention gives NaN or 0 where its softmax is NaN, as the file 
   }
 }
 
+TEST_CASE("onnx: the derivatives of attention are NaN or 0 where its weights are") {
+  const floats bias{0, 0}, values{{5, 1}, {7, 3}};
+  for (const bool guards : {false, true}) {
+    const dyn::onnx_model model = load(guarded_attention(guards));
+    const long double undefined = guards ? 0 : not_a_number, share = undefined + 0.5;
+    const auto attend = [&](const floats& q, const floats& v) { return model({q, bias, v})[0].as<float>(); };
+    for (const float odd : {-3e38F, 3e38F, std::numeric_limits<float>::quiet_NaN()}) {
+      CAPTURE(guards);
+      CAPTURE(odd);
+      const floats queries = reshape(floats{0, odd}, {2, 1});
+      const auto by_queries = [&](const floats& q) { return attend(q, values); };
+      const auto slope = dyn::grad([&](const floats& q) { return floats(sum(by_queries(q))); });
+      CHECK(holds(slope(queries), {2, 1}, {2, undefined}));
+      CHECK(holds(dyn::grad([&](const floats& v) { return floats(sum(attend(queries, v))); })(values), {2, 2},
+                  {share, share, share, share}));
+      // Forward mode, and a gradient that is differentiated, do not use the tiled kernels.
+      const floats along = dyn::ones({2, 1});
+      CHECK(holds(std::get<1>(dyn::jvp(by_queries, queries, along)), {2, 2}, {1, 1, undefined, undefined}));
+      CHECK(holds(std::get<0>(dyn::vjp(slope, queries)), {2, 1}, {2, undefined}));
+    }
+  }
+}
+
 TEST_CASE("onnx: an atan2 that is spelled out gives 0 at the origin, as the exported program did") {
   constexpr long double pi = std::numbers::pi_v<long double>;
   const dyn::onnx_model model =

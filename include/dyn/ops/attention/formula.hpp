@@ -52,7 +52,10 @@ class formula {
       return;
     }
     tensor<bool> has_weights = dyn::any(scores != masked, -1, true);
-    if (given.nans() == nan_weights::zeroed) has_weights = has_weights & dyn::all(scores < -masked, -1, true);
+    if (given.nans() == nan_weights::zeroed) {
+      has_weights = has_weights & dyn::all(scores < -masked, -1, true);
+      is_defined_ = has_weights;
+    }
     scores = dyn::where(has_weights, scores, T{0});
     const tensor<T> shares = dyn::softmax(scores, -1);
     weights_ = dyn::where(has_weights, shares, T{0});
@@ -78,6 +81,7 @@ class formula {
     const tensor<T> by_q = dyn::matmul(tensor<T>(of_q * factor_), dyn::transpose(keys_, -1, -2));
     tensor<T> of_scores = by_q + tensor<T>(dyn::matmul(queries_, dyn::transpose(of_k, -1, -2)));
     if (of_mask) of_scores = of_scores + *of_mask;
+    if (is_defined_) of_scores = dyn::where(*is_defined_, of_scores, T{0});
     const tensor<T> mean = dyn::sum(of_scores * weights_, -1, true);
     const tensor<T> of_weights = (of_scores - mean) * weights_;
     return tensor<T>(dyn::matmul(of_weights, values_)) + tensor<T>(dyn::matmul(weights_, of_v));
@@ -85,6 +89,7 @@ class formula {
 
  private:
   tensor<T> factor_, keys_, values_, queries_, weights_;
+  std::optional<tensor<bool>> is_defined_;  // for each query, if weights that are NaN become 0
 };
 
 }  // namespace dyn::detail::attention

@@ -90,6 +90,19 @@ class backward_kernel {
     }
   }
 
+  /// Turns a column of packets of scores into weights, and returns their totals.
+  packet make_weights(gemm::target<T> scores, std::int64_t keys) const {
+    packet largest = minus_infinity<T>;
+    T totals[lanes];
+    exponentiate(scores, keys, largest, p_.headroom()).store(totals);
+    for (std::int64_t q = 0; q < lanes; ++q) {
+      if (!p_.discards(totals[q])) continue;
+      for (std::int64_t k = 0; k < keys; ++k) *scores.from(k, q).data = 0;
+      totals[q] = 0;
+    }
+    return gemm::load(totals);
+  }
+
   /// Fills the weights and the slopes for `count` queries from `first`. The slopes include the scale.
   void weigh(const workspace& own, std::int64_t head, std::int64_t first, std::int64_t count,
              std::int64_t keys) const {
@@ -105,8 +118,7 @@ class backward_kernel {
                          gemm::padded<T>(count));
     const packet factor = p_.factor();
     for (std::int64_t q = 0; q < count; q += lanes) {
-      packet largest = minus_infinity<T>;
-      const packet normal = normaliser(exponentiate(weights.from(0, q), keys, largest, p_.headroom()));
+      const packet normal = p_.normaliser(make_weights(weights.from(0, q), keys));
       packet mean = T{0};
       for (std::int64_t k = 0; k < keys; ++k)
         mean = simd::fma(gemm::load(weights.from(k, q).data), gemm::load(slopes.from(k, q).data), mean);

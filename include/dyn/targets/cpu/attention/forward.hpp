@@ -114,10 +114,8 @@ class forward_kernel {
       }
     }
     const gemm::matrix<T> out = p_.template matrix_of<T>(out_, head);
-    for (std::int64_t q = 0; q < count; ++q) {
-      store_row(out.from(first + q, 0), sums.from(q, 0).data,
-                final_factor(total[q / lanes][q % lanes], sums.from(q, 0).data, head));
-    }
+    for (std::int64_t q = 0; q < count; ++q)
+      finish_row(out.from(first + q, 0), sums.from(q, 0).data, total[q / lanes][q % lanes], head);
   }
 
   static void scale_rows(gemm::target<T> rows, std::int64_t count, packet factors) {
@@ -127,23 +125,22 @@ class forward_kernel {
     }
   }
 
-  /// What turns a query's weighted `sums` of the values into its result, given the `total` of its weights. If
-  /// the weights are to be zeroed, it sums again, since a value that is not finite still gives NaN.
-  T final_factor(T total, T* sums, std::int64_t head) const {
-    if (p_.nans == nan_weights::zeroed && is_nan(total)) {
-      std::fill_n(sums, gemm::padded<T>(p_.values), T{0});
-      const gemm::matrix<const S> values = p_.operand(value, head);
-      for (std::int64_t k = 0; k < p_.keys; ++k) {
-        for (std::int64_t j = 0; j < p_.values; ++j)
-          sums[j] += T{0} * static_cast<T>(*values.from(k, j).data);
-      }
-      return 1;
+  /// Sums the values with weights of 0, which still gives NaN where one is not finite.
+  void sum_without_weights(T* sums, std::int64_t head) const {
+    std::fill_n(sums, gemm::padded<T>(p_.values), T{0});
+    const gemm::matrix<const S> values = p_.operand(value, head);
+    for (std::int64_t k = 0; k < p_.keys; ++k) {
+      for (std::int64_t j = 0; j < p_.values; ++j) sums[j] += T{0} * static_cast<T>(*values.from(k, j).data);
     }
-    const bool keeps_nan = p_.nans == nan_weights::kept && p_.keys != 0;
-    return total != 0 ? 1 / total : keeps_nan ? std::numeric_limits<T>::quiet_NaN() : 0;
   }
 
-  void store_row(gemm::matrix<T> to, const T* sums, T factor) const {
+  /// Stores a query's result, from its weighted `sums` of the values and the `total` of its weights.
+  void finish_row(gemm::matrix<T> to, T* sums, T total, std::int64_t head) const {
+    if (p_.discards(total)) {
+      sum_without_weights(sums, head);
+      total = 1;
+    }
+    const T factor = p_.normaliser(total)[0];
     std::int64_t j = 0;
     for (; to.column_stride == 1 && j + lanes <= p_.values; j += lanes)
       (gemm::load(sums + j) * factor).store(to.data + j);
@@ -208,8 +205,7 @@ class forward_kernel {
     std::fill_n(own.sums, gemm::padded<T>(p_.values), T{0});
     for (k = 0; k + 4 <= count; k += 4) add_values<0, 1, 2, 3>(own, values, k);
     for (; k < count; ++k) add_values<0>(own, values, k);
-    store_row(p_.template matrix_of<T>(out_, head).from(row, 0), own.sums,
-              final_factor(total, own.sums, head));
+    finish_row(p_.template matrix_of<T>(out_, head).from(row, 0), own.sums, total, head);
   }
 
   problem<S> p_;

@@ -43,12 +43,6 @@ DYN_INLINE simd::packet<T> shift_for(simd::packet<T> largest) {
   return simd::select(largest == minus_infinity<T>, simd::packet<T>(T{0}), largest);
 }
 
-/// The factor that makes weights add up to 1, or 0 if they all are.
-template <class T>
-DYN_INLINE simd::packet<T> normaliser(simd::packet<T> total) {
-  return simd::select(total == T{0}, total, T{1} / total);
-}
-
 /// A row-major matrix as the right operand of a product. Its rows hold whole packets.
 template <class T>
 struct padded_rows {
@@ -94,6 +88,15 @@ class problem {
   /// Weights are divided by 2 to this power, which is exact and cancels when they are normalised. They then
   /// add up to less than 1, so a weighted sum of finite values cannot overflow.
   int headroom() const { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(keys))); }
+
+  /// The factor that makes weights with this total add up to 1. Where they are all 0 it is 0 too, or infinity
+  /// if they are to become NaN.
+  DYN_INLINE packet normaliser(packet total) const {
+    const packet inverse = T{1} / total;
+    return nans == nan_weights::kept && keys != 0 ? inverse : simd::select(total == T{0}, total, inverse);
+  }
+  /// Whether a query's weights, which have this total, must all be replaced by 0.
+  bool discards(T total) const { return nans == nan_weights::zeroed && is_nan(total); }
 
   /// For one product of all the queries with all the keys or values.
   double cycles() const {

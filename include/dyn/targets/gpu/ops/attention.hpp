@@ -77,7 +77,7 @@ for (ix start = begin; start < end; start += 64) {
     out_t weight = scores[j];
 #if !FINDS_TOTALS
     const ix at = 3 * (head * queries + q);
-    weight = is_seen ? exp(weight - totals_get(at)) * totals_get(at + 1) : 0;
+    weight = is_seen && totals_get(at + 1) != 0 ? exp(weight - totals_get(at)) * totals_get(at + 1) : 0;
     if (NEEDS_SLOPES && is_seen) weight *= slopes[j] - totals_get(at + 2);
 #endif
     weights[down][across + 16 * j] = weight;
@@ -112,10 +112,10 @@ for (ix start = begin; start < end; start += 64) {
 }
 
 // Where no key is seen the sums are 0, and an infinite factor makes them NaN.
-out_t normal = total == 0 && !(IS_FORWARD && keeps_nan) ? 0 : 1 / total;
+const bool discards = zeroes_nan && total != total;
+const out_t normal = discards || (total == 0 && !keeps_nan) ? 0 : 1 / total;
 #if IS_FORWARD
-if (zeroes_nan && total != total) {
-  normal = 1;
+if (discards) {
   UNROLL for (i32 j = 0; j < SPAN; ++j) {
     const ix d = (slice * SPAN + j) * 16 + across;
     sums[j] = 0;
@@ -128,7 +128,7 @@ if (is_live && across == 0) {
   const ix at = 3 * (head * queries + own);
   totals_set(at, largest == -INFINITE ? 0 : largest);
   totals_set(at + 1, normal);
-  totals_set(at + 2, slope_total * normal);
+  totals_set(at + 2, discards ? 0 : slope_total * normal);
 }
 #else
 UNROLL for (i32 j = 0; j < SPAN; ++j) {
