@@ -118,11 +118,12 @@ class graph_writer {
       return;
     }
     for (const std::string& name : node.attributes.names()) {
-      const auto is_left_out = [&](const attribute_spec& spec) {
-        return spec.name == name && spec.is_optional && same(node.attributes[name][0], 0);
-      };
-      if (any_of(details.op->attributes, is_left_out)) continue;
-      for (const sym_int value : node.attributes[name]) about["attributes"][name].push_back(size(value));
+      const bool is_optional = any_of(details.op->attributes, [&](const attribute_spec& spec) {
+        return spec.name == name && spec.is_optional;
+      });
+      for (const sym_int value : node.attributes[name]) {
+        if (!is_optional || !same(value, 0)) about["attributes"][name].push_back(size(value));
+      }
     }
     if (const std::optional<dtype> type = operands_as(*details.op, node))
       about["operands_as"] = word(type_words, *type);
