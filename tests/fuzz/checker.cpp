@@ -173,6 +173,8 @@ void checker::watch_op(const step& s, const std::function<void()>& run) {
   g.found = &found;
   array expected = s.op->reference(g);
   if (is_beyond_reference(g) || std::isnan(expected.terms)) expected.terms = infinity;
+  if (s.op->op().starts_with("scaled_dot_product_attention") && s.args[0] != 0)
+    may_spread_nan_ = may_spread_nan_ || !std::ranges::all_of(g.x, &array::is_finite);
   const bool is_coarse =
       modes_.autocast && has_hidden_products(g) && is_floating(g.t) && g.t != type::float64;
   if (is_coarse) expected.terms *= epsilon(*modes_.autocast) / epsilon(type::float32);  // its products round

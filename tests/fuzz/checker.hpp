@@ -21,6 +21,8 @@ class checker final : observer {
   bool may_vary(std::size_t value) const;
   /// Whether compiled code may take another branch, or run another number of iterations.
   bool may_branch_otherwise() const { return all_vary_; }
+  /// Whether a causal attention met a number that is not finite. How far that spreads depends on the kernel.
+  bool may_spread_nan() const { return may_spread_nan_; }
 
  private:
   struct state {
@@ -63,7 +65,7 @@ class checker final : observer {
   dice random_{1};
   dot_product accumulated_;  // in the leaves' gradients
   int channel_ = 0, channels_ = 1;
-  bool all_vary_ = false, met_singularity_ = false;
+  bool all_vary_ = false, met_singularity_ = false, may_spread_nan_ = false;
   struct {
     bool tracks = true;
     std::optional<type> autocast;

@@ -82,7 +82,7 @@ class baseline {
     const array& want = *expected_.values[k].elements;
     const real gap = distance(have.elements, want);
     if (is_floating(have.holds) && gap <= 2 * epsilon(have.holds) * want.largest()) return true;
-    real spread = 0;
+    real spread = plain_.may_spread_nan() ? infinity : 0;
     for (std::size_t trial = 0; trial < 24 && !(gap <= 2 * spread); ++trial) {
       if (trial == noisy_.size())
         noisy_.push_back(checker(program_, recipe_.around, counts_, dice{trial}).run(seed_));
