@@ -22,6 +22,12 @@ real distance(const std::optional<array>& a, const array& b) {
   return most;
 }
 
+/// `a`, with NaN wherever `model` has it.
+std::optional<array> with_nans_of(const array& model, const std::optional<array>& a) {
+  if (!a || a->sizes != model.sizes) return a;
+  return map(*a, model, [](real own, real other) { return std::isnan(other) ? other : own; });
+}
+
 std::string difference(const outcome::value& found, const array& expected) {
   if (!found.elements) return found.name + " has no value";
   if (found.elements->sizes != expected.sizes)
@@ -80,9 +86,10 @@ class baseline {
   bool is_rounding(std::size_t k, const outcome::value& have) {
     if (!plain_.may_vary(k)) return false;
     const array& want = *expected_.values[k].elements;
-    const real gap = distance(have.elements, want);
+    const real gap =
+        distance(plain_.may_spread_nan() ? with_nans_of(want, have.elements) : have.elements, want);
     if (is_floating(have.holds) && gap <= 2 * epsilon(have.holds) * want.largest()) return true;
-    real spread = plain_.may_spread_nan() ? infinity : 0;
+    real spread = 0;
     for (std::size_t trial = 0; trial < 24 && !(gap <= 2 * spread); ++trial) {
       if (trial == noisy_.size())
         noisy_.push_back(checker(program_, recipe_.around, counts_, dice{trial}).run(seed_));
