@@ -424,6 +424,24 @@ TEST_CASE("random numbers in a long loop are those of the plain function") {
   }
 }
 
+TEST_CASE(
+    "a matrix's sum has the same bits with and without generated code, beside a batch of such matrices") {
+  dyn::manual_seed(5);
+  const doubles xs = dyn::rand<double>({turns, 2, 4}), weights = dyn::rand<double>({2, 4});
+  for (const std::int64_t batch : {3, 4}) {  // 4 is also the length of a row
+    const doubles gains = ramp({batch, 2, 4});
+    const function scaled = [&](const doubles& all) {
+      const auto step = [&](const doubles& carry, const doubles& x) {
+        return std::pair{carry, doubles(weights * sum(x) * gains)};
+      };
+      return dyn::scan(step, weights, all).second;
+    };
+    const doubles instantiated = dyn::compile(scaled, {.passes = {{"codegen", false}}})(xs);
+    CHECK(holds(dyn::compile(scaled)(xs), instantiated.shape(), values_of(instantiated)));
+    CHECK(is_machine_loop(scaled, xs));
+  }
+}
+
 TEST_CASE("a matrix's sum has the same bits in a machine loop, whatever axes the tensors beside it have") {
   dyn::manual_seed(5);
   const doubles xs = dyn::rand<double>({turns, 2, 4});
